@@ -1,0 +1,1 @@
+"""Learn online decision rules with natural policy gradient and curricula."""

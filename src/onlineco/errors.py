@@ -1,0 +1,47 @@
+"""Errors that are the user's to fix, and the checks that raise them."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import Any
+
+
+class UserError(ValueError):
+    """A mistake in settings or files. Commands show it as one line, with no traceback."""
+
+
+class SettingError(UserError):
+    """A bad value. The message starts with the name of its key."""
+
+
+@contextmanager
+def section(name: str) -> Iterator[None]:
+    """Name the config section in setting errors: a problem knows `n`, its user typed `env.n`."""
+    try:
+        yield
+    except SettingError as error:
+        raise UserError(f"{name}.{error}") from None
+
+
+def check_integer(key: str, value: Any, low: int, high: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise SettingError(f"{key} must be a whole number from {low:,} to {high:,}, not {value!r}")
+
+
+def check_number(key: str, value: Any, low: float, high: float) -> None:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high and math.isfinite(value)):
+        raise SettingError(f"{key} must be a number from {low:g} to {high:g}, not {value!r}")
+
+
+def check_numbers(key: str, values: Any, low: float, high: float) -> None:
+    if isinstance(values, str) or not isinstance(values, Sequence):
+        raise SettingError(f"{key} must be a list of numbers, not {values!r}")
+    for index, value in enumerate(values):
+        check_number(f"{key}[{index}]", value, low, high)
+
+
+def check_choice(key: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise SettingError(f"{key} must be one of {', '.join(choices)}, not {value!r}")

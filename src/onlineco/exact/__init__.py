@@ -1,0 +1,1 @@
+"""Exact values and dynamic programmes, on plain arrays."""

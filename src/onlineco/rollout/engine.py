@@ -1,0 +1,43 @@
+"""What a program may ask of an engine, and what an engine gives back."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from onlineco.features import Basis
+from onlineco.npg import Batch
+from onlineco.ops import Lanes
+from onlineco.policy import Values
+
+Body = Callable[[Lanes, Values], Values]
+
+
+class Grid(NamedTuple):
+    """Where a program runs: on groups × lanes episodes.
+
+    `repeat(start, stop, body, carry)` does `carry = body(t, carry)` for t in range(start, stop). The
+    bounds may grow with the group. The body takes all it needs of a lane from the carry, whose first
+    entry says whether the episode is still going: an engine may stop early once it is not.
+    """
+
+    iteration: Lanes
+    group: Lanes
+    lane: Lanes
+    repeat: Callable[[Lanes, Lanes, Body, Values], Values]
+
+
+Program = Callable[[Grid, Any], Sequence[Lanes]]  # of the grid and the learner's table
+Kernel = Callable[[int, Tensor], Tensor]  # (iteration, θ) → float32 [outputs, groups, lanes]
+
+
+class Engine(Protocol):
+    name: str
+    device: torch.device
+
+    def compile(self, program: Program, basis: Basis, groups: int, lanes: int) -> Kernel:
+        """The kernel's result may be overwritten by its next call."""
+
+    def statistics(self, basis: Basis, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The same as `npg.fisher_and_gradient`."""

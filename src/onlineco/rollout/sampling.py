@@ -1,0 +1,53 @@
+"""Programs, compiled and ready to call: batches for the learner, and estimates of a policy's value."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from onlineco.npg import Batch
+from onlineco.rollout.engine import Engine
+from onlineco.rollout.programs import Evaluation, Sampling
+
+_EPISODES_PER_GROUP = 512
+
+
+class Estimate(NamedTuple):
+    value: float
+    stderr: float
+
+
+class BatchSource:
+    def __init__(self, engine: Engine, program: Sampling, lanes: int) -> None:
+        self.kernel = engine.compile(program, program.basis, program.problem.n, lanes)
+        self.options = program.problem.options
+        self.variables = self.options * program.basis.variable_count
+
+    def __call__(self, iteration: int, theta: Tensor) -> Batch:
+        return self.unpack(self.kernel(iteration, theta))
+
+    def unpack(self, outputs: Tensor) -> Batch:
+        k, grid = self.options, outputs.shape[1:]
+        slopes = self.variables + k * k
+        return Batch(
+            outputs[: self.variables].view(k, -1, *grid),
+            outputs[self.variables : slopes].view(k, k, *grid),
+            outputs[slopes : slopes + k],
+        )
+
+
+class Simulator:
+    """Plays at least `episodes` fresh episodes for each value of `iteration`."""
+
+    def __init__(self, engine: Engine, program: Evaluation, episodes: int) -> None:
+        groups = math.ceil(episodes / _EPISODES_PER_GROUP)
+        self.kernel = engine.compile(program, program.basis, groups, _EPISODES_PER_GROUP)
+        self.unused_theta = torch.zeros(program.basis.size, dtype=torch.float64, device=engine.device)
+
+    def totals(self, theta: Tensor | None = None, iteration: int = 0) -> Tensor:
+        return self.kernel(iteration, self.unused_theta if theta is None else theta).flatten().double()
+
+    def __call__(self, theta: Tensor | None = None, iteration: int = 0) -> Estimate:
+        totals = self.totals(theta, iteration).cpu().numpy()
+        return Estimate(float(totals.mean()), float(totals.std(ddof=1)) / math.sqrt(len(totals)))
