@@ -5,9 +5,9 @@ gives a small table with a row per step; `rule` then reads its chances from that
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ import numpy as np
 from onlineco import ops
 from onlineco.errors import UserError
 from onlineco.ops import Lanes
-from onlineco.policy import Observer, Rule, Tabulated, Values, per_option, softmax, tabulate
+from onlineco.policy import Observer, Rule, Tabulated, Values, bounded, per_option, softmax, tabulate
 
+FEATURE_KINDS = ("polynomial", "one_hot", "tailored")
 MAX_FEATURES = 4096
 
 
@@ -47,6 +48,10 @@ class Basis:
 
     def features(self, t: Any, variables: Any) -> Any:
         """φ as [..., size], from steps [...] and variables [V, ...]. NumPy or torch."""
+        raise NotImplementedError
+
+    def project(self, x: np.ndarray, variables: np.ndarray) -> np.ndarray:
+        """x·φ as [K, H, N], for a batch's variables [K, V, H, N]."""
         raise NotImplementedError
 
     def fold(self, theta: Any) -> Any:
@@ -103,6 +108,11 @@ class PolynomialBasis(Basis):
     def features(self, t: Any, variables: Any) -> Any:
         return monomials(ops.like(self.clock, variables)[t], variables, self.degrees)
 
+    def project(self, x: np.ndarray, variables: np.ndarray) -> np.ndarray:
+        table = self.fold(x)
+        products = horner(lambda column: table[:, column, None], tuple(variables.swapaxes(0, 1)), self.degrees)
+        return np.broadcast_to(products, (len(variables), *variables.shape[2:]))
+
     def fold(self, theta: Any) -> Any:
         return ops.like(self.clock, theta) @ theta.reshape(self.clock.shape[1], -1)
 
@@ -125,7 +135,7 @@ def monomials(leading: Any, variables: Any, degrees: Sequence[int]) -> Any:
 _EXPONENTS = np.arange(2.0 * MAX_FEATURES)
 
 
-def horner(coefficients: Sequence[Lanes], variables: Values, degrees: Sequence[int]) -> Lanes:
+def horner(coefficient: Callable[[int], Lanes], variables: Values, degrees: Sequence[int]) -> Lanes:
     """Σ coefficient·monomial in nested form, at one multiply-add per coefficient.
 
     The first variable is summed out first. Problems list the arrival before the state, so most of
@@ -134,7 +144,7 @@ def horner(coefficients: Sequence[Lanes], variables: Values, degrees: Sequence[i
 
     def nested(position: int, stride: int, level: int) -> Lanes:
         if level < 0:
-            return coefficients[position]
+            return coefficient(position)
         terms = (
             nested(position + power * stride, stride * degrees[level], level - 1)
             for power in reversed(range(degrees[level]))
@@ -152,11 +162,29 @@ class _Polynomial(Rule):
     basis: PolynomialBasis
     table: Any
 
+    def logits(self, t: Lanes, state: Values, arrival: Values) -> Values:
+        basis, coefficient = self.basis, partial(ops.lookup, self.table, t)
+        return tuple(horner(coefficient, x, basis.degrees) for x in basis.variables(t, state, arrival))
+
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        basis = self.basis
-        coefficients = [ops.lookup(self.table, t, column) for column in range(math.prod(basis.degrees))]
-        logits = tuple(horner(coefficients, x, basis.degrees) for x in basis.variables(t, state, arrival))
-        return softmax(logits, basis.allowed(t, state, arrival))
+        return softmax(self.logits(t, state, arrival), self.basis.allowed(t, state, arrival))
+
+    # The general forms of these two are right as well, but slower for accept/reject.
+
+    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Values:
+        if self.basis.options > 1:
+            return super().choose(t, state, arrival, uniform)
+        # u < σ(z) as σ⁻¹(u) < z: the slow logarithm then does not wait for the previous decision.
+        bar = ops.log(uniform / (1 - uniform) + 1e-17)
+        return ((bar < self.logits(t, state, arrival)[0]) & self.basis.allowed(t, state, arrival)[0],)
+
+    def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
+        if self.basis.options > 1:
+            return super().entropy(t, state, arrival)
+        certainty = abs(bounded(self.logits(t, state, arrival)[0]))
+        odds = ops.exp(-certainty)
+        entropy = ops.log(1 + odds) + certainty * odds / (1 + odds)
+        return ops.where(self.basis.allowed(t, state, arrival)[0], entropy, 0.0)
 
 
 @dataclass(frozen=True)
@@ -200,6 +228,10 @@ class TabulatedBasis(Basis):
     def features(self, t: Any, variables: Any) -> Any:
         return ops.like(self.cells, variables)[t, ops.floor(variables[0])]
 
+    def project(self, x: np.ndarray, variables: np.ndarray) -> np.ndarray:
+        no, yes = (self.cells @ x).T[..., None]
+        return np.where(variables[:, 0] > 0, yes, no)
+
     def logits(self, theta: Any) -> Any:
         """[..., size] → [..., n, 2]."""
         logits = (theta @ ops.like(self.flat, theta).T).reshape(*theta.shape[:-1], -1, 2)
@@ -212,6 +244,9 @@ class TabulatedBasis(Basis):
 
     def rule(self, table: Any) -> Rule:
         return Tabulated(self.observe, table)
+
+    def policy(self, theta: np.ndarray) -> Rule:
+        return Tabulated.of(self.observe, self.logits(theta))
 
     def adopt(self, theta: np.ndarray) -> np.ndarray:
         if self.degree is not None:

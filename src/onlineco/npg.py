@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from scipy.linalg import lapack
 from torch import Tensor
 
+from onlineco.errors import UserError
 from onlineco.features import Basis
 
 _CHUNK_ENTRIES = 2**22
@@ -41,7 +44,19 @@ def fisher_and_gradient(basis: Basis, batch: Batch) -> tuple[Tensor, Tensor]:
 
 
 def solve_damped(fisher: Tensor, gradient: Tensor, radius: float, damping: float) -> Tensor:
-    """Solve (F + damping·I) g = ∇, and shorten g to the radius. It never waits for a GPU."""
+    """Solve (F + damping·I) g = ∇, and shorten g to the radius."""
+    if fisher.is_cpu:  # at the secretary's d = 20, torch's overhead is ten times the arithmetic
+        matrix = fisher.numpy().copy()
+        matrix.ravel()[:: len(matrix) + 1] += damping
+        _, step, failed = lapack.dposv(matrix.T, gradient.numpy(), lower=True, overwrite_a=True)
+        if failed:
+            raise UserError(f"npg.damping={damping:g} is too small for features this large; raise it")
+        return torch.from_numpy(step * (radius / max(radius, np.linalg.norm(step))))
+    return _solve_damped_on_device(fisher, gradient, radius, damping)
+
+
+def _solve_damped_on_device(fisher: Tensor, gradient: Tensor, radius: float, damping: float) -> Tensor:
+    """No step of this waits for a GPU."""
     damped = fisher.clone()
     damped.diagonal().add_(damping)
     factor, _ = torch.linalg.cholesky_ex(damped.T)  # LAPACK's own layout saves a transposing copy

@@ -25,8 +25,12 @@ class Rule:
         """π(a | s) for every action."""
         raise NotImplementedError
 
-    def entropy(self, t: Lanes, state: Values, arrival: Values, chances: Values) -> Lanes:
-        return sum(chance * surprise(chance) for chance in chances)
+    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Values:
+        """For each option, whether it is taken."""
+        return sample(self.chances(t, state, arrival), uniform)
+
+    def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
+        return sum(chance * surprise(chance) for chance in self.chances(t, state, arrival))
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,11 @@ class Tabulated(Rule):
 
     observe: Observer
     table: Any
+    logits: np.ndarray | None = None  # unclipped, for the exact analysis of a fixed policy
+
+    @classmethod
+    def of(cls, observe: Observer, logits: np.ndarray) -> "Tabulated":
+        return cls(observe, tabulate(logits), logits)
 
     def _read(self, t: Lanes, state: Values, arrival: Values, *columns: int) -> Values:
         (seen,) = self.observe(t, state, arrival)
@@ -55,17 +64,17 @@ class Tabulated(Rule):
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
         return self._read(t, state, arrival, 0, 2)
 
-    def entropy(self, t: Lanes, state: Values, arrival: Values, chances: Values) -> Lanes:
+    def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
         return self._read(t, state, arrival, 4)[0]
 
 
 def tabulate(logits: Any) -> Any:
     """Logits [n, 2] → [n, 6]: the chance to decline, the chance to accept and the entropy, for no and yes."""
-    bounded = logits.clip(-LOGIT_LIMIT, LOGIT_LIMIT)
-    odds = ops.exp(bounded)
+    logits = logits.clip(-LOGIT_LIMIT, LOGIT_LIMIT)
+    odds = ops.exp(logits)
     decline = 1 / (1 + odds)
     accept = odds * decline
-    columns = (decline, accept, -ops.log(decline) - accept * bounded)
+    columns = (decline, accept, -ops.log(decline) - accept * logits)
     if isinstance(logits, np.ndarray):
         return np.concatenate(columns, axis=1)
     import torch
@@ -76,8 +85,7 @@ def tabulate(logits: Any) -> Any:
 def softmax(logits: Values, allowed: Values) -> Values:
     """The log-linear policy of §2.1, where declining has logit 0 and a barred option has chance 0."""
     if len(logits) == 1:
-        bounded = ops.minimum(ops.maximum(logits[0], -LOGIT_LIMIT), LOGIT_LIMIT)
-        weights = [1.0, ops.where(allowed[0], ops.exp(bounded), 0.0)]
+        weights = [1.0, ops.where(allowed[0], ops.exp(bounded(logits[0])), 0.0)]
     else:
         top = functools.reduce(ops.maximum, (ops.where(ok, z, 0.0) for z, ok in zip(logits, allowed)), 0.0)
         weights = [
@@ -86,6 +94,10 @@ def softmax(logits: Values, allowed: Values) -> Values:
         ]
     share = 1 / sum(weights)
     return tuple(weight * share for weight in weights)
+
+
+def bounded(logit: Lanes) -> Lanes:
+    return ops.minimum(ops.maximum(logit, -LOGIT_LIMIT), LOGIT_LIMIT)
 
 
 def surprise(chance: Lanes) -> Lanes:

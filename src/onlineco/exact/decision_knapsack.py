@@ -21,7 +21,7 @@ _SETTLED = 1e-6  # a chance this close to 0 or 1 is left as it is
 def success_optimum(items: Items, n: int, budget: float, target: float) -> Optimum | None:
     """Two grids, extrapolated to a spacing of 0 from an error that is quadratic in it.
 
-    The error estimate is the difference between the two. None if no fine enough grid is affordable.
+    The error estimate is the size of that correction. None if no fine enough grid is affordable.
     """
 
     def grid(resolution: float) -> list[Axis]:
@@ -41,7 +41,7 @@ def success_optimum(items: Items, n: int, budget: float, target: float) -> Optim
     on_fine, on_coarse = cache.remember("okd-1", items.fingerprint() + repr((n, fine, coarse)).encode(), values)
     return Optimum(
         value=min(max(on_fine + (on_fine - on_coarse) / 3, 0.0), 1.0),
-        error=abs(on_fine - on_coarse),
+        error=abs(on_fine - on_coarse) / 3,
         method="discretised dynamic programme",
         policy=lambda: _policy(items, n, budget, target, *coarse),
     )

@@ -45,6 +45,7 @@ class Problem:
     n: int
 
     inputs: ClassVar[tuple[str, ...]] = ()  # names for an arrival's entries, to decide on real ones
+    non_negative: ClassVar[tuple[str, ...]] = ()  # those of them that are refused below 0
 
     def __post_init__(self) -> None:
         check_integer("n", self.n, 1, MAX_STEPS)
@@ -126,8 +127,6 @@ class TableProblem(Problem):
 
     rows: np.ndarray | None = dataclasses.field(default=None, repr=False, compare=False)
 
-    non_negative: ClassVar[tuple[str, ...]] = ()
-
     def with_rows(self, rows: np.ndarray) -> Self:
         raise NotImplementedError
 
@@ -142,7 +141,8 @@ class TableProblem(Problem):
 
 def first_state(problem: Problem, draw: Draw) -> Values:
     """`problem.start`, with a plain 0 read as the real number that it will become."""
-    return tuple(np.float32(x) if type(x) in (int, float) else np.bool_(x) if type(x) is bool else x for x in problem.start(draw))
+    plain = {int: np.float64, float: np.float64, bool: np.bool_}
+    return tuple(plain[type(x)](x) if type(x) in plain else x for x in problem.start(draw))
 
 
 def act(problem: Problem, state: Values, arrival: Values, taken: Values) -> tuple[Values, Lanes, Lanes]:

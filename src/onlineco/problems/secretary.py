@@ -14,7 +14,7 @@ from onlineco.errors import SettingError, check_integer, check_numbers
 from onlineco.exact.secretary import RecordSeries, threshold_logits
 from onlineco.features import TabulatedBasis, check_size, time_powers
 from onlineco.ops import Lanes
-from onlineco.policy import Observer, Rule, Tabulated, Values, tabulate
+from onlineco.policy import Observer, Rule, Tabulated, Values
 from onlineco.problems.contract import Draw, Optimum, TableProblem
 from onlineco.rng import MAX_SEED, Key, Purpose, numpy_stream
 
@@ -89,7 +89,7 @@ class Secretary(TableProblem):
         return TabulatedBasis(self.observe, cells, degree)
 
     def threshold(self, skip: int) -> Tabulated:
-        return Tabulated(self.observe, tabulate(threshold_logits(self.n, skip)))
+        return Tabulated.of(self.observe, threshold_logits(self.n, skip))
 
     def baselines(self) -> dict[str, Rule | Observer]:
         if self.rows is None:

@@ -19,7 +19,7 @@ class Grid(NamedTuple):
 
     `repeat(start, stop, body, carry)` does `carry = body(t, carry)` for t in range(start, stop). The
     bounds may grow with the group. The body takes all it needs of a lane from the carry, whose first
-    entry says whether the episode is still going: an engine may stop early once it is not.
+    entry is 1.0 while the episode goes on: an engine may stop early once it is 0.0.
     """
 
     iteration: Lanes

@@ -15,7 +15,7 @@ ESTIMATORS = ("coin", "paired")
 
 
 class Episode(NamedTuple):
-    alive: Lanes
+    alive: Lanes  # 1.0 or 0.0: a CPU carries numbers through a loop faster than flags
     total: Lanes  # of the regularised rewards
     words: Values  # its place in its random stream
     state: Values
@@ -24,7 +24,7 @@ class Episode(NamedTuple):
 def begin(grid: Grid, problem: Problem, key: Key) -> Episode:
     draw = Stream(starting_words(key, grid.iteration, grid.group, grid.lane))
     state = first_state(problem, draw)
-    return Episode(True, 0.0, draw.words, state)
+    return Episode(1.0, 0.0, draw.words, state)
 
 
 def play(
@@ -35,11 +35,10 @@ def play(
     def advance(t: Lanes, carry: Values) -> Values:
         alive, total, draw, state = carry[0], carry[1], Stream(carry[2:6]), carry[6:]
         arrival = problem.arrive(t, state, draw)
-        chances = rule.chances(t, state, arrival)
-        after, reward, done = act(problem, state, arrival, sample(chances, draw()))
+        after, reward, done = act(problem, state, arrival, rule.choose(t, state, arrival, draw()))
         if reg:
-            reward = reward + reg * problem.reward_scale * rule.entropy(t, state, arrival, chances)
-        return (ops.where(done, False, alive), total + ops.where(alive, reward, 0.0), *draw.words, *after)
+            reward = reward + reg * problem.reward_scale * rule.entropy(t, state, arrival)
+        return ops.where(done, 0.0, alive), total + ops.where(alive > 0, reward, 0.0), *draw.words, *after
 
     carry = grid.repeat(start, stop, advance, (episode.alive, episode.total, *episode.words, *episode.state))
     return Episode(carry[0], carry[1], carry[2:6], carry[6:])
@@ -75,7 +74,7 @@ class Sampling:
     key: Key
     sampler: Rule | None = None  # None is the learner itself
     actions: Literal["learner", "uniform", "sampler"] = "learner"  # who acts at step h
-    estimator: str = "coin"
+    estimator: str | None = "coin"  # None stops at step h, for when only the Fisher matrix is wanted
     reg: float = 0.0
     entropy_clip: float = 15.0
 
@@ -88,7 +87,7 @@ class Sampling:
         state, draw = reached.state, Stream(reached.words)
         arrival = problem.arrive(h, state, draw)
         chances = learner.chances(h, state, arrival)
-        entropy = learner.entropy(h, state, arrival, chances)
+        entropy = learner.entropy(h, state, arrival)
         if self.actions == "uniform":
             weights = self.basis.naive().chances(h, state, arrival)
         else:
@@ -97,13 +96,15 @@ class Sampling:
 
         def outcome(taken: Values) -> Lanes:
             after, reward, done = act(problem, state, arrival, taken)
-            rest = Episode(ops.where(done, False, reached.alive), 1.0 * reward, draw.words, after)
+            rest = Episode(ops.where(done, 0.0, reached.alive), 1.0 * reward, draw.words, after)
             return play(grid, problem, learner, rest, h + 1, problem.n, self.reg).total / problem.reward_scale
 
         def bonus(chance: Lanes) -> Lanes:
             return self.reg * ops.minimum(surprise(chance), self.entropy_clip)
 
-        if self.estimator == "coin":
+        if self.estimator is None:
+            advantages = [0.0] * len(weights)
+        elif self.estimator == "coin":
             drawn, override = sample(weights, action_draw), coin_draw < 0.5
             taken = tuple(ops.where(override, x, y) for x, y in zip(sample(chances, override_draw), drawn))
             weights = tuple(1.0 * flag for flag in (~any_of(drawn), *drawn))
@@ -127,7 +128,7 @@ class Sampling:
         outputs += _mean_score([w * a for w, a in zip(weights, advantages)], chances)
         if self.actions == "sampler":
             outputs += [*_mean_score(weights, chances), _dot(weights, advantages)]
-        return [ops.where(reached.alive, 1.0 * output, 0.0) for output in outputs]
+        return [ops.where(reached.alive > 0, 1.0 * output, 0.0) for output in outputs]
 
 
 def _dot(a: Any, b: Any) -> Lanes:

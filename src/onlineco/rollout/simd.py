@@ -7,11 +7,11 @@ every step, and give up on some loops without a word.
 import math
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 
 from onlineco.rollout.trace import Loop, Node, Trace
 
-WIDTH = 16
+WIDTH = 16 if binding.get_host_cpu_features().get("avx512f") else 8  # any wider, and registers spill
 INT, LONG, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
 _TYPES = {"bool": ir.IntType(1), "int": INT, "float": FLOAT}
 _INT_OPERATIONS = {
@@ -57,7 +57,8 @@ class Lowering:
         b.position_at_end(head)
         counter, alive, *_ = phis = [b.phi(value.type) for value in initial]
         self.values.update(zip((loop.counter, *loop.carried), phis))
-        any_alive = b.icmp_unsigned("!=", b.bitcast(alive, ir.IntType(WIDTH)), ir.IntType(WIDTH)(0))
+        flags = b.bitcast(b.fcmp_ordered(">", alive, _floats(0)), ir.IntType(WIDTH))
+        any_alive = b.icmp_unsigned("!=", flags, flags.type(0))
         b.cbranch(b.and_(b.icmp_signed("<", counter, self.values[loop.stop]), any_alive), body, done)
         b.position_at_end(body)
         self.block(loop.body)

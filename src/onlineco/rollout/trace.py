@@ -12,7 +12,7 @@ from typing import Any, Literal, NoReturn
 
 import numpy as np
 
-from onlineco.errors import UserError
+from onlineco.errors import BRANCHING, UserError
 from onlineco.ops import Symbolic
 from onlineco.policy import Values
 from onlineco.rollout.engine import Body, Grid, Program
@@ -39,7 +39,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Loop:
-    """`for counter in range(start, stop)`, cut short once the first carried value is false in all lanes."""
+    """`for counter in range(start, stop)`, cut short once the first carried value is 0 in all lanes."""
 
     start: Node
     stop: Node
@@ -134,10 +134,7 @@ class Symbol(Symbolic):
         return math.prod([self] * (exponent - 1), start=self)  # type: ignore[call-overload]
 
     def __bool__(self) -> NoReturn:
-        raise UserError(
-            "a value that differs between episodes cannot steer if, and, or, not, min or max; "
-            "use ops.where, &, |, ~, ops.minimum or ops.maximum"
-        )
+        raise UserError(BRANCHING)
 
     def __float__(self) -> NoReturn:
         raise UserError(
@@ -163,6 +160,7 @@ class _Recorder:
         self.block = self.trace.statements
         self.constants: list[Node | Loop] = []
         self.tables: dict[int, tuple[Any, Symbol, Symbol]] = {}
+        self.floats: dict[float, Symbol] = {}
         self.count = 0
 
     def node(self, operation: str, operands: Values, kind: Kind, varying: bool, *detail: int) -> Symbol:
@@ -180,11 +178,13 @@ class _Recorder:
         """Zero and bit patterns go into the text, where the compiler can use them; the rest is data."""
         if literal or kind == "bool" or (kind == "float" and value == 0):
             symbol = self.node("literal", (), kind, False, int(value))
+        elif kind == "float" and value in self.floats:
+            return self.floats[value]  # one symbol, so that the compiler sees repeated work as the same
         elif kind == "int":
             symbol = self.node("constant", (), kind, False, len(self.trace.ints))
             self.trace.ints.append(int(value))
         else:
-            symbol = self.node("constant", (), kind, False, len(self.trace.floats))
+            symbol = self.floats[value] = self.node("constant", (), kind, False, len(self.trace.floats))
             self.trace.floats.append(float(value))
         self.constants.append(symbol.node)
         return symbol

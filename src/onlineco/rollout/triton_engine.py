@@ -57,7 +57,7 @@ def _block(statements: list[Node | Loop]) -> Iterator[str]:
         carried = ", ".join(f"v{node.id}" for node in loop.carried)
         yield f"{carried} = {', '.join(map(_lanes, loop.initial))}"
         yield f"{counter} = v{loop.start.id}"
-        yield f"while ({counter} < v{loop.stop.id}) & (tl.max(v{loop.carried[0].id}.to(tl.int32), 0) > 0):"
+        yield f"while ({counter} < v{loop.stop.id}) & (tl.max(v{loop.carried[0].id}, 0) > 0):"
         yield from (f"    {line}" for line in _block(loop.body))
         yield f"    {carried} = {', '.join(map(_lanes, loop.updated))}"
         yield f"    {counter} = {counter} + 1"

@@ -1,0 +1,64 @@
+defaults:
+  - _self_
+  - env: secretary
+  - sampler: warm_start
+  - reg: none
+  - curriculum: single_step
+  - mode: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0               # training noise only; the problem has env.instance_seed
+device: auto          # auto, cpu, cuda
+engine: auto          # auto, torch, numba, triton
+threads: 1
+
+iterations:
+  warmup: 10000
+  final: 30000
+
+npg:
+  lr: 0.1             # η
+  batch_size: 100     # N, per step of the horizon
+  radius: 10          # G
+  solver: damped      # damped, exact
+  estimator: coin     # coin (Algorithm 2), paired
+  damping: 1.0e-6
+  normalise: false    # give every step the same length in the Fisher metric
+  half_life: null     # if set, η is divided by 1 + iteration / half_life
+
+features:
+  kind: polynomial    # polynomial (the paper's), one_hot, tailored
+  degree: null        # d0; null is the problem's default
+
+data:                 # to train on a table
+  file: null
+  size: null          # column names
+  value: null
+  score: null
+  holdout: 0.2        # the share at the end of the file that is kept for scoring
+  decimal: null       # point or comma; needed only if the file is ambiguous
+  encoding: utf-8-sig
+
+log:
+  every: 100          # iterations between rows of metrics.csv
+  diagnostics: true   # ln κ, err and avg err
+  comparator: reference   # or optimum: the π* of sampled diagnostics
+  bound: false        # Theorem 6's terms, for the secretary
+  episodes: 10000     # for a sampled reward
+  final_episodes: 262144
+
+checkpoint:
+  seconds: 20
+
+hydra:
+  run:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
+    subdir: ${job_folder:${hydra.overrides.task}}
+  output_subdir: null   # a run writes its config itself, once it knows that the folder is its own
+  job:
+    name: onlineco
+  help:
+    app_name: onlineco train

@@ -1,0 +1,2 @@
+# Train on warmup.* once.
+kind: single_step

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /sampler: warm_start
+  - override /reg: entropy

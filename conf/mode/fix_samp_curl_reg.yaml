@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /sampler: fixed
+  - override /reg: entropy

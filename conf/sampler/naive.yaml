@@ -1,0 +1,3 @@
+# A uniformly random policy draws the states.
+states: naive
+start: zero

@@ -1,0 +1,3 @@
+# The learner draws its own states, from θ = 0.
+states: current
+start: zero

@@ -1,0 +1,3 @@
+from onlineco.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The quantities that the paper's theory is about, and the scoring of policies."""

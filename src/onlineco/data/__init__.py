@@ -1,0 +1,1 @@
+"""Users' tables of arrivals: reading them, and scoring rules on them."""

@@ -1,0 +1,76 @@
+"""What the user sees while a stage trains: a progress bar, or plain lines without a terminal."""
+
+import logging
+import time
+from datetime import timedelta
+from typing import Self
+
+from rich import progress
+from rich.console import Console
+
+from onlineco.records import Row
+from onlineco.terminal import number
+from onlineco.training.plan import Stage
+
+log = logging.getLogger(__name__)
+
+_PLAIN_LINES = 10
+_PATIENCE = 500  # iterations without reward
+
+
+class Display:
+    def __init__(self, stage: Stage, done: int, reference: float | None, bar: bool) -> None:
+        self.stage, self.first, self.reference = stage, done, reference
+        self.title = f"{stage.phase} (n = {stage.problem.n})"
+        self.started, self.next_line = time.perf_counter(), done
+        self.last_reward: int | None = done  # None once the user is warned
+        console = Console()
+        self.bar = progress.Progress(
+            progress.TextColumn("{task.description}"),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TextColumn("{task.fields[status]}"),
+            progress.TimeRemainingColumn(elapsed_when_finished=True),
+            console=console,
+            auto_refresh=False,
+            disable=not (bar and console.is_terminal),
+        )
+        self.task = self.bar.add_task(self.title, total=stage.iterations, completed=done, status="")
+        self.status, self.refreshed = "", 0.0
+
+    def __enter__(self) -> Self:
+        self.bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self.bar.disable:
+            self.bar.stop()
+
+    def show(self, done: int, row: Row | None) -> None:
+        total, now = self.stage.iterations, time.perf_counter()
+        if row:
+            self.status = f"reward {number(row['reward'])}  reference {number(self.reference)}"
+            self._watch_reward(done, row["reward"])
+        if not self.bar.disable:
+            if now - self.refreshed > 0.2 or done == total:
+                self.bar.update(self.task, completed=done, status=self.status, refresh=True)
+                self.refreshed = now
+        elif row and (done >= self.next_line or done == total):
+            self.next_line = done + max(total // _PLAIN_LINES, _PATIENCE)
+            left = timedelta(seconds=round((now - self.started) * (total - done) / max(done - self.first, 1)))
+            log.info(f"{self.title}  {done}/{total}  {self.status}" + (f"  {left} left" if done > self.first else ""))
+
+    def _watch_reward(self, done: int, reward: float) -> None:
+        stage = self.stage
+        if self.last_reward is None:
+            return
+        if abs(reward) * stage.samples_per_iteration >= stage.problem.reward_scale:
+            self.last_reward = done
+        elif done - self.last_reward >= max(min(_PATIENCE, stage.iterations), 50):
+            advice = "an easier warmup.*" if stage.phase == "warmup" else "mode=curl"
+            log.warning(
+                f"Warning: for {done - self.last_reward} iterations the policy has earned next to no reward, so "
+                f"there is little to learn from. Try {advice}, curriculum=auto or +recipe=fast, "
+                "and check that the goal can be reached."
+            )
+            self.last_reward = None

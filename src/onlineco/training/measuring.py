@@ -1,0 +1,101 @@
+"""Turns a stage's iterations into the rows of metrics.csv."""
+
+import numpy as np
+from torch import Tensor
+
+from onlineco.analysis import bound
+from onlineco.analysis.monitors import ExactMonitor, SampledMonitor, Window
+from onlineco.analysis.secretary import SecretaryAnalysis
+from onlineco.errors import UserError
+from onlineco.features import TabulatedBasis
+from onlineco.policy import Rule
+from onlineco.problems.contract import baselines
+from onlineco.records import Row
+from onlineco.rng import Purpose
+from onlineco.rollout.engine import Engine
+from onlineco.rollout.programs import Evaluation, Sampling
+from onlineco.rollout.sampling import Estimate, Simulator
+from onlineco.training.plan import Stage
+from onlineco.training.progress import Progress
+from onlineco.training.settings import Settings
+
+_MAX_WAITING = 1000  # iterations whose θ and g are kept for the next row
+
+
+class Measurer:
+    def __init__(self, settings: Settings, stage: Stage, engine: Engine, training: Sampling) -> None:
+        self.settings, self.stage, self.engine, self.training = settings, stage, engine, training
+        self.reference = next(iter(baselines(stage.problem).values()), None)
+        self.diagnosing = settings.log.diagnostics
+        self.theorem: bound.Theorem6 | None = None
+        self.monitor: ExactMonitor | SampledMonitor
+
+        if (series := stage.problem.record_series()) and isinstance(stage.basis, TabulatedBasis):
+            analysis = SecretaryAnalysis(series, stage.basis, settings.reg.coef)
+            self.monitor = ExactMonitor(analysis, training.sampler)
+            if settings.log.bound:
+                self.theorem = bound.Theorem6(analysis, self.monitor.sampler, settings.npg.lr, settings.npg.radius)
+        else:
+            optimum = stage.problem.optimum() if settings.log.comparator == "optimum" else None
+            comparator = optimum.policy() if optimum else self.reference
+            self.diagnosing = settings.log.diagnostics and comparator is not None
+            self.monitor = SampledMonitor(
+                engine, training, settings.npg.batch_size, settings.log.episodes, comparator if self.diagnosing else None
+            )
+
+    def take(self, progress: Progress, iteration: int, theta: Tensor, g: Tensor, log: bool) -> Row | None:
+        """Take in θ_t and g_t. Between rows this only keeps them, and so never waits for a GPU."""
+        progress.thetas.append(theta)
+        progress.directions.append(g)
+        if not log and len(progress.thetas) < _MAX_WAITING:
+            return None
+        if not theta.isfinite().all():
+            raise UserError("θ is no longer finite; run `onlineco check` on the problem, or lower npg.lr")
+        diagnostics = self._catch_up(progress, iteration)
+        if not log:
+            return None
+
+        stage, reward = self.stage, self.monitor.reward(iteration, theta)
+        if self.diagnosing:
+            ln_kappa, limited = self.monitor.ln_kappa(iteration, theta)
+            diagnostics |= {"ln_kappa": ln_kappa, "kappa_limited": int(limited)}
+        return {
+            "phase": stage.phase,
+            "iteration": stage.earlier_iterations + iteration,
+            "samples": stage.samples(iteration),
+            "n": stage.problem.n,
+            "reward": reward.value,
+            "reward_stderr": reward.stderr,
+            **diagnostics,
+        }
+
+    def value(self, theta: Tensor, episodes: int) -> Estimate:
+        if isinstance(self.monitor, ExactMonitor):
+            return self.monitor.reward(0, theta)
+        return self._simulator(None, episodes)(theta)
+
+    def reference_value(self, episodes: int) -> float | None:
+        if isinstance(self.monitor, ExactMonitor):
+            return self.monitor.analysis.series.value(self.monitor.star)
+        return self._simulator(self.reference, episodes)().value if self.reference else None
+
+    def _simulator(self, rule: Rule | None, episodes: int) -> Simulator:
+        key = self.training.key._replace(purpose=Purpose.FINAL_VALUE)
+        return Simulator(self.engine, Evaluation(self.stage.problem, self.stage.basis, key, rule), episodes)
+
+    def _catch_up(self, progress: Progress, iteration: int) -> Row:
+        window = Window(iteration + 1 - len(progress.thetas), progress.thetas, progress.directions)
+        progress.thetas, progress.directions = [], []
+        found: Row = {}
+        if self.diagnosing:
+            errs = self.monitor.errs(window)
+            decay = max(0.0, 1 - self.settings.npg.lr * self.settings.reg.coef)
+            weights = decay ** np.arange(len(errs))[::-1]
+            progress.err_sum = decay ** len(errs) * progress.err_sum + float(weights @ errs)
+            progress.err_weight = decay ** len(errs) * progress.err_weight + float(weights.sum())
+            found |= {"err": float(errs[-1]), "avg_err": progress.err_sum / progress.err_weight}
+        if self.theorem:
+            for theta, g in zip(window.thetas, window.directions):
+                progress.bound = self.theorem.advance(progress.bound, theta.cpu().numpy(), g.cpu().numpy())
+            found |= {column: progress.bound[column] for column in bound.COLUMNS}
+        return found

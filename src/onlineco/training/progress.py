@@ -1,0 +1,56 @@
+"""How far a run has got: all that a checkpoint must hold, and its file."""
+
+import io
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from onlineco import records
+from onlineco.errors import UserError
+from onlineco.files import write_atomically
+
+
+@dataclass
+class Progress:
+    """Plain numbers, lists and tensors, so that it loads with `weights_only=True`."""
+
+    stage: int = 0
+    iteration: int = 0  # updates done in the stage
+    theta: Tensor | None = None  # None until the stage starts
+    previous_theta: Tensor | None = None  # the result of the stage before
+    rows: list[records.Row] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=lambda: {"warmup": 0.0, "final": 0.0})
+    # The stage's running diagnostics, and the iterations that they have yet to take in.
+    err_sum: float = 0.0
+    err_weight: float = 0.0
+    bound: dict[str, float] = field(default_factory=dict)
+    thetas: list[Tensor] = field(default_factory=list)
+    directions: list[Tensor] = field(default_factory=list)
+
+    def next_stage(self) -> "Progress":
+        return Progress(self.stage + 1, previous_theta=self.theta, rows=self.rows, seconds=self.seconds)
+
+
+def save(path: Path, settings: dict[str, Any], progress: Progress) -> None:
+    content = io.BytesIO()
+    torch.save({"format": records.FORMATS[records.CHECKPOINT], "settings": settings, "progress": vars(progress)}, content)
+    write_atomically(path, content.getvalue())
+
+
+def load(path: Path, device: torch.device) -> tuple[dict[str, Any], Progress]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch.load does not look at the checksums
+                raise zipfile.BadZipFile("a checksum is wrong")
+        content = torch.load(path, map_location=device, weights_only=True)
+    except Exception as error:
+        raise UserError(
+            f"{path} is damaged ({type(error).__name__}), and nothing was changed; "
+            "restore it from a copy, or train in another folder"
+        ) from None
+    records.check_format(records.CHECKPOINT, path, content)
+    return content["settings"], Progress(**content["progress"])

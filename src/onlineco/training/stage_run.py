@@ -1,0 +1,102 @@
+"""Trains one stage, and records it as it goes."""
+
+import copy
+import logging
+import time
+import warnings
+from typing import Any
+
+import lightning
+from lightning.pytorch.plugins.environments import LightningEnvironment
+
+from onlineco.records import Row
+from onlineco.rollout.engine import Engine
+from onlineco.rollout.sampling import BatchSource
+from onlineco.training.display import Display
+from onlineco.training.folder import RunFolder
+from onlineco.training.measuring import Measurer
+from onlineco.training.module import NaturalPolicyGradient, Rollouts
+from onlineco.training.plan import Plan
+from onlineco.training.progress import Progress
+from onlineco.training.signals import Interruptions
+
+log = logging.getLogger(__name__)
+logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+
+
+class StageRun(lightning.Callback):
+    """Lightning's own logger, bar and checkpoints each cost more per epoch than a secretary iteration."""
+
+    def __init__(
+        self, plan: Plan, progress: Progress, engine: Engine, folder: RunFolder, signals: Interruptions
+    ) -> None:
+        self.plan, self.progress, self.folder, self.signals = plan, progress, folder, signals
+        self.settings, self.stage = plan.settings, plan.stages[progress.stage]
+        self.clock = self.saved_at = time.perf_counter()
+
+        previous = None if progress.previous_theta is None else progress.previous_theta.cpu().numpy()
+        theta = plan.first_theta(self.stage, previous) if progress.theta is None else progress.theta.cpu().numpy()
+        sampling = plan.sampling(self.stage, previous)
+        self.module = NaturalPolicyGradient(self.stage.basis, engine, self.settings.npg, theta, progress.iteration)
+        self.source = BatchSource(engine, sampling, self.settings.npg.batch_size)
+        self.measurer = Measurer(self.settings, self.stage, engine, sampling)
+
+    def run(self, bar: bool) -> None:
+        module, stage, device = self.module, self.stage, self.module.engine.device
+        reference = self.measurer.reference_value(self.settings.log.episodes)
+        with Display(stage, module.iteration, reference, bar) as self.display, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="lightning")  # about optimisers, workers and GPUs
+            if module.iteration < stage.iterations:
+                lightning.Trainer(
+                    accelerator=device.type,
+                    devices=1,
+                    max_epochs=stage.iterations - module.iteration,
+                    barebones=True,
+                    callbacks=[self],
+                    plugins=[LightningEnvironment()],  # or it would take over a Slurm job's signals
+                ).fit(module, datamodule=Rollouts(self.source, module))
+            module.to(device)
+            self.save()
+            self.closing_row = self._close()
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        self.signals.arm()  # Lightning has just installed a SIGTERM handler that exits with 0
+
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        iteration = self.module.iteration - 1
+        is_logged = iteration % self.settings.log.every == 0
+        if row := self.measurer.take(self.progress, iteration, outputs["theta"], outputs["g"], is_logged):
+            self.progress.rows.append(row)
+            self.folder.log(row)
+        if row or iteration % 100 == 0:
+            self.display.show(iteration, row)
+        if self.signals.pending or time.perf_counter() - self.saved_at >= self.settings.checkpoint.seconds:
+            self.save()
+
+    def save(self) -> None:
+        progress, now = self.progress, time.perf_counter()
+        progress.iteration, progress.theta = self.module.iteration, self.module.theta.clone()
+        progress.seconds[self.stage.phase] += now - self.clock
+        self.clock = self.saved_at = now
+        interrupted = bool(self.signals.pending)
+        self.folder.save(progress)
+        if interrupted:
+            log.warning(
+                f"Interrupted, and saved at {self.stage.phase} iteration {progress.iteration}. To continue, repeat "
+                f"the command with the same folder: {self.folder.path}"
+            )
+            self.signals.deliver()
+
+    def _close(self) -> Row:
+        """The row for θ_T. It stays out of the last checkpoint, so a longer run has just its own rows."""
+        module, stage = self.module, self.stage
+        g = module.direction(self.source(stage.iterations, module.theta))
+        row = self.measurer.take(copy.copy(self.progress), stage.iterations, module.theta, g, log=True)
+        assert row
+        self.display.show(stage.iterations, row)
+        # Within the warm-up, the next stage's first row has the same number of samples.
+        following = self.plan.stages[self.progress.stage + 1 :]
+        if not following or following[0].phase != stage.phase:
+            self.progress.rows.append(row)
+            self.folder.log(row)
+        return row
