@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's Figs. 3 and 4.
+# The paper's Fig. 3.
 defaults:
   - override /env: secretary
 

@@ -21,6 +21,7 @@ from onlineco.rollout.simd import WIDTH
 
 _POINTERS = ("ints", "floats", "tables", "table", "out")
 _SCALARS = ("iteration", "group", "groups", "first_lane", "lanes")
+_SIGNATURE = "void(i8, i8, i4[::1], f4[::1], f4[::1], f4[:, ::1], f4[:, :, ::1], i8)"
 _LOWERING_VERSION = hashlib.sha256(Path(simd.__file__).read_bytes()).hexdigest()[:8]
 
 _compiled: dict[str, Callable[..., None]] = {}
@@ -56,7 +57,8 @@ def _jit(recorded: trace.Trace) -> Callable[..., None]:
     if name not in _compiled:
         function = types.FunctionType(_play_groups.__code__, {**globals(), "_play_lanes": play_lanes}, name)
         function.__qualname__ = name
-        _compiled[name] = numba.njit(function, nogil=True, cache=True)
+        with simd.in_written_order():
+            _compiled[name] = numba.njit(_SIGNATURE, nogil=True, cache=True)(function)
     return _compiled[name]
 
 

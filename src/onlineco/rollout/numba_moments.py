@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-_BLOCK = 128  # lanes at a time, so that both factors stay in the nearest caches
+_BLOCK = 104  # lanes at a time: both factors stay in the nearest caches, and N = 100 is one block
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
@@ -58,11 +58,12 @@ def _weighted_moments(
 ) -> None:
     steps, lanes = weights.shape
     rows, columns = degrees[:split].prod(), degrees[split:].prod()
-    left_space, right_space = np.empty(rows * _BLOCK), np.empty(columns * _BLOCK)
-    x, product = np.empty((len(degrees), _BLOCK)), np.empty((rows, columns))
+    left, right = np.zeros((rows + 2, _BLOCK)), np.zeros((columns + 2, _BLOCK))  # padded to whole tiles
+    x, product = np.zeros((len(degrees), _BLOCK)), np.empty((rows + 2, columns + 2))
     kept = np.empty(_BLOCK, dtype=np.int64)
+    right[0] = 1
     for t in range(first_step, steps, stride):
-        out[t] = 0
+        product[:] = 0
         for start in range(0, lanes, _BLOCK):
             # Ended episodes, and in the gradient those without a reward, weigh nothing.
             count = 0
@@ -71,28 +72,46 @@ def _weighted_moments(
                 count += weights[t, lane] != 0
             if count == 0:
                 continue
-            left = left_space[: rows * count].reshape(rows, count)
-            right = right_space[: columns * count].reshape(columns, count)
+            padded = (count + 7) // 8 * 8  # whole vectors
+            left[0, count:padded], x[:, count:padded] = 0, 0
             for i in range(count):
-                left[0, i], right[0, i] = weights[t, kept[i]], 1.0
+                left[0, i] = weights[t, kept[i]]
             for v in range(len(degrees)):
                 for i in range(count):
                     x[v, i] = variables[v, t, kept[i]]
-            _expand(left, x, degrees, 0, split)
-            _expand(right, x, degrees, split, len(degrees))
-            np.dot(left, right.T, product)
-            for row in range(rows):
-                for column in range(columns):
-                    out[t, row * columns + column] += product[row, column]
+            _expand(left, x, degrees, 0, split, padded)
+            _expand(right, x, degrees, split, len(degrees), padded)
+            _add_product(product, left, right, padded)
+        for row in range(rows):
+            for column in range(columns):
+                out[t, row * columns + column] = product[row, column]
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray, count: int) -> None:
+    """out += left · rightᵀ, in 3 × 3 tiles that stay in registers. At 25 × 25, BLAS mostly repacks."""
+    for i in range(0, len(left) - 2, 3):
+        for j in range(0, len(right) - 2, 3):
+            aa = ab = ac = ba = bb = bc = ca = cb = cc = 0.0
+            for k in range(count):
+                a, b, c = left[i, k], left[i + 1, k], left[i + 2, k]
+                x, y, z = right[j, k], right[j + 1, k], right[j + 2, k]
+                aa, ab, ac = aa + a * x, ab + a * y, ac + a * z
+                ba, bb, bc = ba + b * x, bb + b * y, bc + b * z
+                ca, cb, cc = ca + c * x, cb + c * y, cc + c * z
+            for row, (x, y, z) in enumerate(((aa, ab, ac), (ba, bb, bc), (ca, cb, cc))):
+                out[i + row, j] += x
+                out[i + row, j + 1] += y
+                out[i + row, j + 2] += z
 
 
 @numba.njit(cache=True, nogil=True)
-def _expand(out: np.ndarray, x: np.ndarray, degrees: np.ndarray, start: int, stop: int) -> None:
+def _expand(out: np.ndarray, x: np.ndarray, degrees: np.ndarray, start: int, stop: int, count: int) -> None:
     """Fill `out` with its first row times each monomial of x[start:stop], last index fastest."""
     filled = 1
     for v in range(stop - 1, start - 1, -1):
         for row in range(filled, filled * degrees[v]):
-            target, source, factor = out[row], out[row - filled], x[v]
-            for i in range(out.shape[1]):
-                target[i] = source[i] * factor[i]
+            source = np.uint64(row - filled)  # unsigned, or Numba checks it for a negative index
+            for i in range(count):
+                out[np.uint64(row), i] = out[source, i] * x[np.uint64(v), i]
         filled *= degrees[v]

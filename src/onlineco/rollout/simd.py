@@ -5,13 +5,15 @@ every step, and give up on some loops without a word.
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import binding, ir
 
 from onlineco.rollout.trace import Loop, Node, Trace
 
-WIDTH = 16 if binding.get_host_cpu_features().get("avx512f") else 8  # any wider, and registers spill
+WIDTH = 16  # two AVX2 registers, so that each coefficient loaded serves two multiply-adds
 INT, LONG, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
 _TYPES = {"bool": ir.IntType(1), "int": INT, "float": FLOAT}
 _INT_OPERATIONS = {
@@ -19,6 +21,16 @@ _INT_OPERATIONS = {
 }  # fmt: skip
 _FLOAT_OPERATIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
 _FUSE = ("contract",)  # allows fused multiply-adds, and no other liberty
+
+
+@contextmanager
+def in_written_order() -> Iterator[None]:
+    """LLVM's scheduler would finish one register's half of a step first, and spill all that it loaded."""
+    binding.set_option("onlineco", "-enable-misched=false")
+    try:
+        yield
+    finally:
+        binding.set_option("onlineco", "-enable-misched=true")
 
 
 class Lowering:

@@ -34,6 +34,8 @@ class NaturalPolicyGradient(lightning.LightningModule):
     def direction(self, batch: npg.Batch) -> Tensor:
         """g_t."""
         learner = self.learner
+        if batch.slope.is_cpu and not batch.slope.numpy().any():  # no reward; a GPU would have to wait to know
+            return torch.zeros_like(self.theta)
         fisher, gradient = self.engine.statistics(self.basis, batch)
         if learner.normalise:
             return npg.solve_normalised(fisher, gradient, learner.radius, learner.damping)
