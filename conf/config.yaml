@@ -21,10 +21,9 @@ npg:
   lr: 0.1             # η
   batch_size: 100     # N, per step of the horizon
   radius: 10          # G
-  solver: damped      # damped, exact
+  solver: damped      # damped, exact, normalised
   estimator: coin     # coin (Algorithm 2), paired
   damping: 1.0e-6
-  normalise: false    # give every step the same length in the Fisher metric
   half_life: null     # if set, η is divided by 1 + iteration / half_life
 
 features:

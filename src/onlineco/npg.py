@@ -10,6 +10,8 @@ from torch import Tensor
 from onlineco.errors import UserError
 from onlineco.features import Basis
 
+SOLVERS = ("damped", "exact", "normalised")
+
 _CHUNK_ENTRIES = 2**22
 
 
@@ -63,6 +65,18 @@ def _solve_damped_on_device(fisher: Tensor, gradient: Tensor, radius: float, dam
     half = torch.linalg.solve_triangular(factor, gradient[:, None], upper=False)
     g = torch.linalg.solve_triangular(factor.T, half, upper=True)[:, 0]
     return g * (radius / torch.linalg.vector_norm(g).clamp_(min=radius))
+
+
+def solve_normalised(fisher: Tensor, gradient: Tensor, radius: float, damping: float) -> Tensor:
+    """The damped direction, at the length that moves the undecided states' logits by about 1.
+
+    Neither the rewards' size nor their rarity then matters, so one η suits every problem. The damping
+    is relative to F's mean eigenvalue, which falls as the policy grows certain.
+    """
+    tiny = 1e-100
+    relative = fisher / fisher.diagonal().mean().clamp(min=tiny)
+    g = solve_damped(relative, gradient / gradient.norm().clamp(min=tiny), 1 / tiny, damping)
+    return g / torch.maximum((g @ relative @ g).clamp(min=tiny).sqrt(), g.norm() / radius)
 
 
 def solve_exact(fisher: Tensor, gradient: Tensor, radius: float) -> Tensor:

@@ -39,7 +39,7 @@ def check_format(kind: str, path: Path, content: Any) -> None:
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    text = json.dumps({"format": FORMATS[path.name], **_strict(content)}, indent=2, allow_nan=False)
+    text = json.dumps({"format": FORMATS[path.name], **strict(content)}, indent=2, allow_nan=False)
     write_atomically(path, f"{text}\n".encode())
 
 
@@ -54,12 +54,12 @@ def read_json(kind: str, path: Path) -> dict[str, Any]:
     return dict(content)
 
 
-def _strict(value: Any) -> Any:
+def strict(value: Any) -> Any:
     """JSON has no infinity, so it is written as the text "inf", which `float` reads back."""
     if isinstance(value, Mapping):
-        return {key: _strict(item) for key, item in value.items()}
+        return {key: strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
+        return [strict(item) for item in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 

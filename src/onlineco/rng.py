@@ -29,6 +29,7 @@ class Purpose(IntEnum):
     ERR_ITERATION = 5
     INSTANCE = 6
     CURRICULUM = 7
+    SCORING = 8
 
 
 class Key(NamedTuple):

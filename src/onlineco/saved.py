@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ class SavedPolicy:
     kind: str
     degree: int | None
     problem: Problem
-    data: Mapping[str, Any] | None = field(default=None)  # the `data.*` settings, if trained on a table
+    data: Mapping[str, Any] | None = None  # the `data.*` settings, if trained on a table
 
     def write(self, path: Path) -> None:
         features = {"kind": self.kind, "degree": self.degree}
@@ -79,8 +79,8 @@ def deployed(problem: Problem, rule: Rule, sampled: bool = False) -> Rule:
 class Policy:
     """Decides arrivals one at a time, and keeps track of the episode. Get one from `load_policy`."""
 
-    def __init__(self, saved: SavedPolicy, seed: int | None) -> None:
-        self.problem, self.theta = saved.problem, saved.theta
+    def __init__(self, saved: SavedPolicy, seed: int | None, problem: Problem | None = None) -> None:
+        self.problem, self.theta = problem or saved.problem, saved.theta
         if not self.problem.input_names:
             raise UserError(f"{type(self.problem).__name__} needs `inputs`, the names of an arrival's entries")
         basis, theta = saved.on(self.problem)

@@ -50,7 +50,9 @@ def ln_kappa_of_matrices(star: np.ndarray, sampler: np.ndarray) -> tuple[float, 
     """ln κ and the direction that attains it. Infinite if Σ* sees a direction that Σ does not."""
     if not star.any():
         return -math.inf, None
-    diagonal = np.where(sampler.diagonal() > 0, sampler.diagonal(), star.diagonal())
+    diagonal = sampler.diagonal()
+    if star.diagonal()[diagonal == 0].any():
+        return math.inf, None
     unit = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
     star, sampler = (matrix * np.outer(unit, unit) for matrix in (star, sampler))
     values, vectors = np.linalg.eigh(sampler)

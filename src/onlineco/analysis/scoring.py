@@ -6,9 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
+from onlineco.features import Basis
 from onlineco.policy import Rule
 from onlineco.problems.contract import Problem, TableProblem, act, baselines, first_state
 from onlineco.rng import Key, Purpose, numpy_stream
+from onlineco.rollout import make_engine
+from onlineco.rollout.programs import Evaluation
+from onlineco.rollout.sampling import Simulator
 from onlineco.saved import deployed
 
 LEARNED, HINDSIGHT = "learned", "hindsight optimum"
@@ -37,6 +41,21 @@ def contenders(problem: Problem, learned: Rule) -> dict[str, Rule]:
     return {LEARNED: deployed(problem, learned), "learned, drawing its actions": learned, **baselines(problem)}
 
 
+def simulated(problem: Problem, basis: Basis, theta: np.ndarray, episodes: int, seed: int) -> Scores:
+    """Every rule meets the same fresh episodes."""
+    engine, key, rules = make_engine(), Key(seed, Purpose.SCORING), contenders(problem, basis.policy(theta))
+    if optimum := problem.optimum():
+        rules["optimal policy"] = optimum.policy()
+    totals = {
+        name: Simulator(engine, Evaluation(problem, basis, key, rule), episodes).totals().cpu().numpy()
+        for name, rule in rules.items()
+    }
+    result = compare(totals, f"{len(totals[LEARNED]):,} simulated episodes of {problem.n} arrivals")
+    if optimum:
+        result.notes.append(f"The optimum is {optimum.value:.7g} ({optimum.method}).")
+    return result
+
+
 def on_table(problem: TableProblem, learned: Rule, rows: np.ndarray) -> Scores:
     """Disjoint runs of n rows, in the file's order. `problem` holds what the rules were fitted on."""
     count, spare = divmod(len(rows), problem.n)
@@ -54,7 +73,7 @@ def on_table(problem: TableProblem, learned: Rule, rows: np.ndarray) -> Scores:
 
 def replay(problem: TableProblem, rule: Rule, windows: np.ndarray) -> np.ndarray:
     """Each window's total reward."""
-    draw = numpy_stream(Key(0, Purpose.FINAL_VALUE), len(windows))
+    draw = numpy_stream(Key(0, Purpose.SCORING), len(windows))
     arrivals, state = problem.replay(windows), first_state(problem, draw)
     total, alive = np.zeros(len(windows)), np.ones(len(windows), dtype=bool)
     for t in np.arange(problem.n):
@@ -71,7 +90,7 @@ def compare(totals: dict[str, np.ndarray], episodes: str) -> Scores:
         for name, own in totals.items()
     ]
     unclear = [score.rule for score in scores if score.verdict == "unclear"]
-    note = f"This is too little data to tell the learned policy from: {'; '.join(unclear)}."
+    note = f"These episodes are too few to tell the learned policy from: {'; '.join(unclear)}."
     return Scores(episodes, scores, [note] if unclear else [])
 
 

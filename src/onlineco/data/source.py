@@ -30,8 +30,8 @@ class DataSource:
         except LookupError:
             raise SettingError(f"encoding {self.encoding!r} is unknown") from None
 
-    def columns(self, problem: Problem) -> dict[str, str]:
-        """Each input's heading. One that is not set goes by the input's own name."""
+    def headings(self, problem: Problem) -> tuple[list[str], list[str]]:
+        """Each input's heading (by default its own name), and those that must not be negative."""
         chosen = {"size": self.size, "value": self.value, "score": self.score}
         for name, heading in chosen.items():
             if heading is not None and name not in problem.input_names:
@@ -39,14 +39,13 @@ class DataSource:
                     f"data.{name} does not apply to {type(problem).__name__}, "
                     f"whose arrivals have {' and '.join(problem.input_names)}; is env the one you meant?"
                 )
-        return {name: name if chosen.get(name) is None else str(chosen[name]) for name in problem.input_names}
+        headings = {name: name if chosen.get(name) is None else str(chosen[name]) for name in problem.input_names}
+        return list(headings.values()), [headings[name] for name in problem.non_negative]
 
     def read(self, problem: Problem) -> np.ndarray:
         if not isinstance(problem, TableProblem):
             raise UserError(f"data.file: {type(problem).__name__} cannot take its arrivals from a table")
-        columns = self.columns(problem)
-        non_negative = [columns[name] for name in problem.non_negative]
-        return read_table(Path(str(self.file)), list(columns.values()), non_negative, self.decimal, self.encoding)
+        return read_table(Path(str(self.file)), *self.headings(problem), self.decimal, self.encoding)
 
     def split(self, rows: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows to train on, and the last whole runs of n rows that fit in the held-out share."""

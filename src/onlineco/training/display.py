@@ -46,11 +46,11 @@ class Display:
         if not self.bar.disable:
             self.bar.stop()
 
-    def show(self, done: int, row: Row | None) -> None:
+    def show(self, done: int, row: Row | None, sampler_rewarded: bool = False) -> None:
         total, now = self.stage.iterations, time.perf_counter()
         if row:
             self.status = f"reward {number(row['reward'])}  reference {number(self.reference)}"
-            self._watch_reward(done, row["reward"])
+            self._watch_reward(done, row["reward"], sampler_rewarded)
         if not self.bar.disable:
             if now - self.refreshed > 0.2 or done == total:
                 self.bar.update(self.task, completed=done, status=self.status, refresh=True)
@@ -60,11 +60,11 @@ class Display:
             left = timedelta(seconds=round((now - self.started) * (total - done) / max(done - self.first, 1)))
             log.info(f"{self.title}  {done}/{total}  {self.status}" + (f"  {left} left" if done > self.first else ""))
 
-    def _watch_reward(self, done: int, reward: float) -> None:
+    def _watch_reward(self, done: int, reward: float, sampler_rewarded: bool) -> None:
         stage = self.stage
         if self.last_reward is None:
             return
-        if abs(reward) * stage.samples_per_iteration >= stage.problem.reward_scale:
+        if sampler_rewarded or abs(reward) * stage.samples_per_iteration >= stage.problem.reward_scale:
             self.last_reward = done
         elif done - self.last_reward >= max(min(_PATIENCE, stage.iterations), 50):
             advice = "an easier warmup.*" if stage.phase == "warmup" else "mode=curl"

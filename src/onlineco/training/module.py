@@ -37,7 +37,7 @@ class NaturalPolicyGradient(lightning.LightningModule):
         if batch.slope.is_cpu and not batch.slope.numpy().any():  # no reward; a GPU would have to wait to know
             return torch.zeros_like(self.theta)
         fisher, gradient = self.engine.statistics(self.basis, batch)
-        if learner.normalise:
+        if learner.solver == "normalised":
             return npg.solve_normalised(fisher, gradient, learner.radius, learner.damping)
         if learner.solver == "exact":
             return npg.solve_exact(fisher, gradient, learner.radius)

@@ -147,7 +147,7 @@ def _check_options(settings: Settings, problem: Problem) -> None:
     if settings.log.bound:
         if problem.record_series() is None or settings.features.kind == "tailored":
             raise UserError("log.bound needs env=secretary without data, and polynomial or one_hot features")
-        if learner.normalise or learner.half_life or learner.lr * settings.reg.coef > 1:
+        if learner.solver == "normalised" or learner.half_life or learner.lr * settings.reg.coef > 1:
             raise UserError("log.bound needs a constant step, with npg.lr × reg.coef at most 1")
     if settings.log.comparator == "optimum" and problem.optimum() is None:
         raise UserError("log.comparator=optimum, but this problem's optimum is unknown or too large to compute")

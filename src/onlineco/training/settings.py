@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from onlineco.data.source import DataSource
 from onlineco.errors import SettingError, check_choice, check_integer, check_number, section
 from onlineco.features import FEATURE_KINDS, MAX_FEATURES
+from onlineco.npg import SOLVERS
 from onlineco.rng import MAX_SEED
 from onlineco.rollout import DEVICES, ENGINES
 from onlineco.rollout.programs import ESTIMATORS
@@ -84,17 +85,15 @@ class Learner:
     solver: str
     estimator: str
     damping: float
-    normalise: bool
     half_life: float | None
 
     def __post_init__(self) -> None:
         check_number("lr", self.lr, 1e-12, 1e6)
         check_integer("batch_size", self.batch_size, 1, MAX_LANES)
         check_number("radius", self.radius, 1e-12, 1e9)
-        check_choice("solver", self.solver, ("damped", "exact"))
+        check_choice("solver", self.solver, SOLVERS)
         check_choice("estimator", self.estimator, ESTIMATORS)
         check_number("damping", self.damping, 1e-14, 1e6)
-        _check_flag("normalise", self.normalise)
         if self.half_life is not None:
             check_number("half_life", self.half_life, 1, MAX_ITERATIONS)
 

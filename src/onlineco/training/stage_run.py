@@ -8,6 +8,7 @@ from typing import Any
 
 import lightning
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from torch import Tensor
 
 from onlineco.records import Row
 from onlineco.rollout.engine import Engine
@@ -69,7 +70,7 @@ class StageRun(lightning.Callback):
             self.progress.rows.append(row)
             self.folder.log(row)
         if row or iteration % 100 == 0:
-            self.display.show(iteration, row)
+            self._show(iteration, row, outputs["g"])
         if self.signals.pending or time.perf_counter() - self.saved_at >= self.settings.checkpoint.seconds:
             self.save()
 
@@ -87,13 +88,18 @@ class StageRun(lightning.Callback):
             )
             self.signals.deliver()
 
+    def _show(self, iteration: int, row: Row | None, g: Tensor) -> None:
+        # A curriculum's sampler can lead to rewards long before the learner earns any by itself.
+        is_led = self.stage is self.plan.final and self.settings.sampler.states == "curriculum"
+        self.display.show(iteration, row, sampler_rewarded=bool(row and is_led and g.any()))
+
     def _close(self) -> Row:
         """The row for θ_T. It stays out of the last checkpoint, so a longer run has just its own rows."""
         module, stage = self.module, self.stage
         g = module.direction(self.source(stage.iterations, module.theta))
         row = self.measurer.take(copy.copy(self.progress), stage.iterations, module.theta, g, log=True)
         assert row
-        self.display.show(stage.iterations, row)
+        self._show(stage.iterations, row, g)
         # Within the warm-up, the next stage's first row has the same number of samples.
         following = self.plan.stages[self.progress.stage + 1 :]
         if not following or following[0].phase != stage.phase:

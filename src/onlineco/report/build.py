@@ -1,0 +1,61 @@
+"""`onlineco report`: from a folder of runs to figures, a table and a page."""
+
+import logging
+import re
+from pathlib import Path
+
+from onlineco.errors import UserError
+from onlineco.files import write_atomically
+from onlineco.report import page, statistics, style
+from onlineco.report.curves import three_panels
+from onlineco.report.policy_figure import policy_figure
+from onlineco.report.runs import Experiment, find_runs, group
+from onlineco.saved import SavedPolicy
+
+log = logging.getLogger(__name__)
+
+
+def build_report(root: Path) -> Path:
+    runs, left_out = find_runs(root)
+    notes = [f"{folder.relative_to(root)}: {reason}" for folder, reason in left_out]
+    for note in notes:
+        log.warning(f"Left out {note}")
+    out = root / "report"
+    out.mkdir(exist_ok=True)
+
+    sections, stems = [], set()
+    for experiment in group(runs):
+        stem = re.sub(r"[^\w=-]+", "_", experiment.title).strip("_")[:80] or "experiment"
+        while stem.casefold() in stems:
+            stem += "_"
+        stems.add(stem.casefold())
+        rows = [statistics.table_row(experiment, setup) for setup in experiment.setups]
+        with style.styled():
+            sections.append(page.Section(experiment.title, rows, _pictures(experiment, out / stem)))
+    if sections:
+        write_atomically(out / "table.csv", page.table_csv([row for each in sections for row in each.rows]).encode())
+    write_atomically(out / "index.html", page.index_html(f"onlineco: {root.resolve().name}", sections, notes).encode())
+    return out / "index.html"
+
+
+def _pictures(experiment: Experiment, stem: Path) -> list[page.Picture]:
+    pictures, plain = [], [setup for setup in experiment.setups if not setup.mode.endswith("_reg")]
+    if plain:
+        path = style.save(three_panels(experiment, plain), stem)
+        pictures.append(page.Picture(path, "Reward, ln κ and avg err in the final phase."))
+    if len(plain) < len(experiment.setups):
+        path = style.save(three_panels(experiment, experiment.setups), Path(f"{stem}.reg"))
+        pictures.append(page.Picture(path, "With the entropy-regularised modes", folded=bool(plain)))
+
+    candidates = [(setup, run) for setup in experiment.setups for run in setup.runs]
+    setup, best = max(candidates, key=lambda pair: pair[1].summary["value"])
+    try:
+        saved = SavedPolicy.read(best.folder)
+    except UserError as error:
+        log.info(f"No picture of the policy: {error}")
+        return pictures
+    # A table's rows are not stored, so neither is its optimal policy.
+    if figure := policy_figure(saved, None if saved.data else saved.problem.optimum()):
+        caption = f"The best run's policy: {setup.label}, seed {best.summary['seed']}."
+        pictures.append(page.Picture(style.save(figure, Path(f"{stem}.policy")), caption))
+    return pictures

@@ -1,0 +1,134 @@
+"""Finds the runs below a folder, and groups those that differ only in their seed."""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onlineco import records
+from onlineco.errors import UserError
+
+MODES = [mode + reg for reg in ("", "_reg") for mode in ("curl", "fix_samp_curl", "direct", "naive_samp")]
+
+_INCIDENTAL = ("seed", "threads", "checkpoint.seconds", "device", "engine")
+_MODE_KEYS = ("sampler.states", "sampler.start")
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    summary: dict[str, Any]
+    rows: list[records.Row]  # of the final phase
+
+    def column(self, name: str) -> np.ndarray:
+        return np.array([row[name] for row in self.rows])
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Runs with the same settings, one per seed."""
+
+    mode: str
+    variant: str  # the settings that tell it from the experiment's other setups of this mode
+    runs: list[Run]
+
+    @property
+    def label(self) -> str:
+        return f"{self.mode} ({self.variant})" if self.variant else self.mode
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Setups on one target problem."""
+
+    title: str
+    setups: list[Setup]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return self.setups[0].runs[0].summary
+
+
+def find_runs(root: Path) -> tuple[list[Run], list[tuple[Path, str]]]:
+    """The finished runs, and the other folders with the reason that each is left out."""
+    if not root.is_dir():
+        raise UserError(f"{root} is not a folder")
+    markers = (records.SUMMARY, records.CHECKPOINT, records.METRICS, records.FAILURE)
+    runs, left_out, seen = [], [], {}
+    for folder in sorted({path.parent for name in markers for path in root.rglob(name)}):
+        try:
+            run = _read_run(folder)
+        except UserError as error:
+            left_out.append((folder, str(error)))
+            continue
+        identity = (_key(_essential(run)), run.summary["seed"])
+        if identity in seen:  # it would narrow the bands without adding evidence
+            left_out.append((folder, f"the same settings and seed as {seen[identity]}"))
+        else:
+            seen[identity] = folder.relative_to(root)
+            runs.append(run)
+    if not runs and not left_out:
+        raise UserError(f"there are no runs below {root}")
+    return runs, left_out
+
+
+def _read_run(folder: Path) -> Run:
+    if not (folder / records.SUMMARY).exists():
+        failure = folder / records.FAILURE
+        raise UserError(f"failed: {failure.read_text(encoding='utf-8').strip()}" if failure.exists() else "unfinished")
+    summary = records.read_json(records.SUMMARY, folder / records.SUMMARY)
+    rows = [row for row in records.read_metrics(folder / records.METRICS) if row["phase"] == "final"]
+    every, total = (summary["settings"][key] for key in ("log.every", "iterations.final"))
+    if [row["iteration"] for row in rows] != [*range(0, total, every), total]:
+        raise UserError(f"{records.METRICS} does not have the rows that {records.SUMMARY} describes")
+    return Run(folder, summary, rows)
+
+
+def group(runs: list[Run]) -> list[Experiment]:
+    by_name: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        by_name[run.summary["experiment"]][_key(_problem(run))].append(run)
+    experiments = []
+    for name, by_problem in sorted(by_name.items()):
+        variants = _differences([_problem(members[0]) for members in by_problem.values()])
+        for variant, members in zip(variants, by_problem.values()):
+            experiments.append(Experiment(f"{name} ({variant})" if variant else name, _setups(members)))
+    return experiments
+
+
+def _setups(runs: list[Run]) -> list[Setup]:
+    by_settings: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        by_settings[_key(_essential(run))].append(run)
+    groups = [sorted(members, key=lambda run: run.summary["seed"]) for members in by_settings.values()]
+    settings = [{k: v for k, v in _essential(members[0]).items() if k not in _MODE_KEYS} for members in groups]
+    if len({each["reg.coef"] for each in settings} - {0}) < 2:  # then the mode's name says it all
+        settings = [{**each, "reg.coef": None} for each in settings]
+    setups = [Setup(members[0].summary["mode"], variant, members) for members, variant in zip(groups, _differences(settings))]
+    return sorted(setups, key=lambda setup: (MODES.index(setup.mode), setup.variant))
+
+
+def _essential(run: Run) -> dict[str, Any]:
+    return {key: value for key, value in run.summary["settings"].items() if key not in _INCIDENTAL}
+
+
+def _problem(run: Run) -> dict[str, Any]:
+    return {key: value for key, value in _essential(run).items() if key.startswith(("env.", "data."))}
+
+
+def _key(settings: dict[str, Any]) -> str:
+    return repr(sorted((key, float(value) if type(value) is int and abs(value) < 2**53 else value) for key, value in settings.items()))
+
+
+def _differences(settings: list[dict[str, Any]]) -> list[str]:
+    """For each, the keys on which they do not all agree."""
+    keys = sorted({key for each in settings for key in each if each[key] != settings[0].get(key)})
+    return [", ".join(f"{key}={_brief(each.get(key))}" for key in keys) for each in settings]
+
+
+def _brief(value: Any) -> str:
+    text = "null" if value is None else str(value)
+    return text if len(text) <= 30 else f"{text[:14]}…{hashlib.sha256(text.encode()).hexdigest()[:6]}"
