@@ -51,8 +51,12 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="changes to env.* or data.*")
         command.add_argument("--problem", metavar="FILE.py:CLASS", help="for a problem that is not built in")
     evaluate.add_argument("--data", metavar="FILE", help="score on this table's runs of n consecutive rows")
-    evaluate.add_argument("--resample", action="store_true", help="draw episodes from the table, as training does")
-    evaluate.add_argument("--episodes", type=int, default=2**18, help="how many to simulate (default %(default)s)")
+    evaluate.add_argument(
+        "--resample", action="store_true", help="draw episodes from the table, as training does"
+    )
+    evaluate.add_argument(
+        "--episodes", type=int, default=2**18, help="how many to simulate (default %(default)s)"
+    )
     evaluate.add_argument("--json", action="store_true", help="print JSON instead of a table")
     evaluate.add_argument("--seed", type=int, default=0, help="for the simulated episodes")
     decide.add_argument("--seed", type=int, help="draw the actions, instead of taking the likeliest")

@@ -6,7 +6,6 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -63,7 +62,9 @@ def evaluate(options: Namespace) -> None:
     else:
         rows = source.read(problem)
         if len(rows) < problem.n:
-            raise UserError(f"{source.file} has {len(rows):,} rows, fewer than the env.n={problem.n} of one run")
+            raise UserError(
+                f"{source.file} has {len(rows):,} rows, fewer than the env.n={problem.n} of one run"
+            )
         assert isinstance(problem, TableProblem)
         # A policy trained on histograms sees sizes and values as they are, whatever the table's scale.
         scales = {key: 1.0 for key in ("size_scale", "value_scale") if getattr(problem, key, 1) is None}
@@ -127,7 +128,9 @@ def _parse_settings(words: Sequence[str], sections: Sequence[str]) -> dict[str, 
         key, equals, text = word.lstrip("+").partition("=")
         name, _, field = key.partition(".")
         if not (equals and field and name in found):
-            raise UserError(f"cannot read {word!r}: expected {' or '.join(f'{s}.KEY=VALUE' for s in sections)}")
+            raise UserError(
+                f"cannot read {word!r}: expected {' or '.join(f'{s}.KEY=VALUE' for s in sections)}"
+            )
         found[name][field] = _parse_value(key, text)
     return found
 

@@ -110,7 +110,9 @@ class PolynomialBasis(Basis):
 
     def project(self, x: np.ndarray, variables: np.ndarray) -> np.ndarray:
         table = self.fold(x)
-        products = horner(lambda column: table[:, column, None], tuple(variables.swapaxes(0, 1)), self.degrees)
+        products = horner(
+            lambda column: table[:, column, None], tuple(variables.swapaxes(0, 1)), self.degrees
+        )
         return np.broadcast_to(products, (len(variables), *variables.shape[2:]))
 
     def fold(self, theta: Any) -> Any:

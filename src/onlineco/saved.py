@@ -43,7 +43,9 @@ class SavedPolicy:
             check_numbers("theta", content["theta"], -math.inf, math.inf)
             with section("problem"):
                 restored = specs.restore(content["problem"], problem)
-            saved = cls(np.array(content["theta"], dtype=np.float64), kind, degree, restored, content.get("data"))
+            saved = cls(
+                np.array(content["theta"], dtype=np.float64), kind, degree, restored, content.get("data")
+            )
             if len(saved.theta) != (size := restored.basis(kind, degree).size):
                 raise UserError(f"theta has {len(saved.theta)} entries, but its features number {size}")
         except (KeyError, TypeError, AttributeError) as error:
@@ -82,7 +84,9 @@ class Policy:
     def __init__(self, saved: SavedPolicy, seed: int | None, problem: Problem | None = None) -> None:
         self.problem, self.theta = problem or saved.problem, saved.theta
         if not self.problem.input_names:
-            raise UserError(f"{type(self.problem).__name__} needs `inputs`, the names of an arrival's entries")
+            raise UserError(
+                f"{type(self.problem).__name__} needs `inputs`, the names of an arrival's entries"
+            )
         basis, theta = saved.on(self.problem)
         self._rule = deployed(self.problem, basis.policy(theta), sampled=seed is not None)
         self._random = np.random.default_rng(seed or 0)

@@ -16,7 +16,9 @@ def number(value: float | str | None) -> str:
     if value is None:
         return "unknown"
     value = float(value)
-    return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.2f}" if abs(value) >= 100 else f"{value:.4f}"
+    return (
+        f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.2f}" if abs(value) >= 100 else f"{value:.4f}"
+    )
 
 
 class _ConsoleHandler(logging.Handler):
@@ -50,7 +52,13 @@ def show_table(title: str, headings: list[str], rows: list[list[str]]) -> None:
 
 def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
     stderr, optimum = summary["value_stderr"], summary["optimal_value"]
-    rows = [["learned policy", number(summary["value"]), f"standard error {number(stderr)}" if stderr else "exact"]]
+    rows = [
+        [
+            "learned policy",
+            number(summary["value"]),
+            f"standard error {number(stderr)}" if stderr else "exact",
+        ]
+    ]
     if summary["reference"]:
         rows.append(["reference", number(summary["reference_value"]), summary["reference"]])
     if optimum:
@@ -69,7 +77,12 @@ def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
 
 def show_scores(title: str, scores: Mapping[str, Any]) -> None:
     rows = [
-        [score["rule"], number(score["mean"]), f"{number(score['low'])} to {number(score['high'])}", score["verdict"]]
+        [
+            score["rule"],
+            number(score["mean"]),
+            f"{number(score['low'])} to {number(score['high'])}",
+            score["verdict"],
+        ]
         for score in scores["scores"]
     ]
     show_table(f"{title}: {scores['episodes']}", ["rule", "mean", "95% interval", "learned is"], rows)

@@ -43,7 +43,9 @@ class ExactMonitor:
 
     def ln_kappa(self, iteration: int, theta: Tensor) -> tuple[float, bool]:
         at = theta.cpu().numpy()
-        return self.analysis.ln_kappa(at, Visitation.of(self.star), self.analysis.sampling(at, self.sampler)), False
+        return self.analysis.ln_kappa(
+            at, Visitation.of(self.star), self.analysis.sampling(at, self.sampler)
+        ), False
 
     def errs(self, window: Window) -> np.ndarray:
         pieces = math.ceil(len(window.thetas) * self.analysis.series.n / _EXACT_ENTRIES)
@@ -54,16 +56,23 @@ class ExactMonitor:
 class SampledMonitor:
     """Draws on its own random streams, so that it cannot disturb training."""
 
-    def __init__(self, engine: Engine, training: Sampling, lanes: int, episodes: int, comparator: Rule | None):
+    def __init__(
+        self, engine: Engine, training: Sampling, lanes: int, episodes: int, comparator: Rule | None
+    ):
         self.engine, self.training = engine, training
         key = training.key._replace
         evaluation = Evaluation(training.problem, training.basis, key(purpose=Purpose.REWARD))
         self.simulator = Simulator(engine, evaluation, episodes)
         if comparator:
-            star = replace(training, sampler=comparator, actions="sampler", key=key(purpose=Purpose.COMPARATOR_STATES))
+            star = replace(
+                training, sampler=comparator, actions="sampler", key=key(purpose=Purpose.COMPARATOR_STATES)
+            )
             own = replace(training, estimator=None, key=key(purpose=Purpose.SAMPLER_STATES))
             self.advantages = BatchSource(engine, replace(star, estimator="paired"), lanes)
-            self.states = BatchSource(engine, replace(star, estimator=None), lanes), BatchSource(engine, own, lanes)
+            self.states = (
+                BatchSource(engine, replace(star, estimator=None), lanes),
+                BatchSource(engine, own, lanes),
+            )
 
     def reward(self, iteration: int, theta: Tensor) -> Estimate:
         return self.simulator(theta, iteration)
@@ -96,7 +105,9 @@ class SampledMonitor:
         outputs = self.advantages.kernel(window.first + index, window.thetas[index]).cpu()
         variables = self.advantages.unpack(outputs).variables.numpy()
         mean_scores, advantages = outputs[-1 - len(variables) : -1].numpy(), outputs[-1].numpy()
-        predicted = mean_scores * self.training.basis.project(window.directions[index].cpu().numpy(), variables)
+        predicted = mean_scores * self.training.basis.project(
+            window.directions[index].cpu().numpy(), variables
+        )
         return float(advantages.sum(dtype=np.float64) - predicted.sum()) / advantages.shape[1]
 
 

@@ -38,7 +38,11 @@ class Scores(NamedTuple):
 
 def contenders(problem: Problem, learned: Rule) -> dict[str, Rule]:
     """The policy as `decide` plays it, then as training does, then the problem's own rules."""
-    return {LEARNED: deployed(problem, learned), "learned, drawing its actions": learned, **baselines(problem)}
+    return {
+        LEARNED: deployed(problem, learned),
+        "learned, drawing its actions": learned,
+        **baselines(problem),
+    }
 
 
 def simulated(problem: Problem, basis: Basis, theta: np.ndarray, episodes: int, seed: int) -> Scores:

@@ -39,7 +39,9 @@ class DataSource:
                     f"data.{name} does not apply to {type(problem).__name__}, "
                     f"whose arrivals have {' and '.join(problem.input_names)}; is env the one you meant?"
                 )
-        headings = {name: name if chosen.get(name) is None else str(chosen[name]) for name in problem.input_names}
+        headings = {
+            name: name if chosen.get(name) is None else str(chosen[name]) for name in problem.input_names
+        }
         return list(headings.values()), [headings[name] for name in problem.non_negative]
 
     def read(self, problem: Problem) -> np.ndarray:

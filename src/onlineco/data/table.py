@@ -17,7 +17,9 @@ _HEADER_LINES = 50
 _DELIMITERS = ",;\t|"
 _MARKS = {".": "point", ",": "comma"}
 _NUMBER = {
-    mark: re.compile(rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?")
+    mark: re.compile(
+        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
+    )
     for mark, group in ((".", ", \xa0\u202f'’"), (",", ". \xa0\u202f'’"))
 }
 
@@ -64,7 +66,9 @@ class Table:
     def learn_mark(self, record: Record) -> None:
         """A number such as 12,5 settles what the comma in 1,250 means."""
         for cell in record.cells:
-            if len(self.marks) > 1 and (marks := {mark for mark in self.marks if _NUMBER[mark].fullmatch(cell)}):
+            if len(self.marks) > 1 and (
+                marks := {mark for mark in self.marks if _NUMBER[mark].fullmatch(cell)}
+            ):
                 self.marks = marks
 
     def numbers(self, record: Record) -> list[float]:
@@ -102,7 +106,9 @@ class Table:
         wanted, closest = set(_names(self.columns)), (0, 0, 0, [""])
         for row, line in enumerate(itertools.islice(self.lines, _HEADER_LINES), 1):
             for delimiter in _DELIMITERS:
-                cells = next(csv.reader([line.strip("\r\n")[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+                cells = next(
+                    csv.reader([line.strip("\r\n")[:100_000]], delimiter=delimiter, skipinitialspace=True), []
+                )
                 names = _names(cells)
                 if wanted <= set(names):
                     if repeated := [column for column in self.columns if names.count(_name(column)) > 1]:

@@ -36,9 +36,13 @@ def success_optimum(items: Items, n: int, budget: float, target: float) -> Optim
         return None
 
     def values() -> list[float]:
-        return [[float(table[-1, -1]) for table in _backwards(items, n, *axes)][-1] for axes in (fine, coarse)]
+        return [
+            [float(table[-1, -1]) for table in _backwards(items, n, *axes)][-1] for axes in (fine, coarse)
+        ]
 
-    on_fine, on_coarse = cache.remember("okd-1", items.fingerprint() + repr((n, fine, coarse)).encode(), values)
+    on_fine, on_coarse = cache.remember(
+        "okd-1", items.fingerprint() + repr((n, fine, coarse)).encode(), values
+    )
     return Optimum(
         value=min(max(on_fine + (on_fine - on_coarse) / 3, 0.0), 1.0),
         error=abs(on_fine - on_coarse) / 3,

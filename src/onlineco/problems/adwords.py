@@ -67,7 +67,9 @@ class AdWords(Problem):
         }
 
     def resized(self, n: int, **changes: Any) -> Self:
-        advertisers = changes.get("advertisers", min(max(2, round(self.advertisers * n / self.n)), MAX_ADVERTISERS))
+        advertisers = changes.get(
+            "advertisers", min(max(2, round(self.advertisers * n / self.n)), MAX_ADVERTISERS)
+        )
         check_integer("advertisers", advertisers, 2, MAX_ADVERTISERS)
         target = self.target * advertisers / self.advertisers
         return replace(self, n=n, **{"advertisers": advertisers, "target": target, **changes})

@@ -34,11 +34,17 @@ def check_problem(problem: Problem) -> list[str]:
     if largest > _LARGEST_OBSERVED:
         advice.append(f"observe returns values as large as {largest:.3g}; scale them to about [0, 1]")
     if not totals.any():
-        advice.append("random play earned no reward; add `resized` or `relaxed`, so that a warm-up can see some")
+        advice.append(
+            "random play earned no reward; add `resized` or `relaxed`, so that a warm-up can see some"
+        )
     elif np.abs(totals).mean() > _LARGEST_OBSERVED**2 * problem.reward_scale:
-        advice.append(f"episodes earn about {np.abs(totals).mean():.3g}; set `reward_scale` to a typical reward")
+        advice.append(
+            f"episodes earn about {np.abs(totals).mean():.3g}; set `reward_scale` to a typical reward"
+        )
     if not problem.input_names:
-        advice.append("without `inputs`, the names of an arrival's entries, a policy cannot decide on real ones")
+        advice.append(
+            "without `inputs`, the names of an arrival's entries, a policy cannot decide on real ones"
+        )
     if not problem.baselines():
         advice.append("without `baselines` there is no reference, and no κ or err")
     return advice
@@ -59,7 +65,9 @@ def check_traceable(problem: Problem) -> None:
     with _blaming(problem):
         _check_shapes(problem)
         basis = problem.basis("polynomial", 1)
-        trace.record(Evaluation(problem, basis, Key(0, Purpose.REWARD)), basis.fold(np.zeros(basis.size)).shape)
+        trace.record(
+            Evaluation(problem, basis, Key(0, Purpose.REWARD)), basis.fold(np.zeros(basis.size)).shape
+        )
 
 
 def _check_shapes(problem: Problem) -> None:
@@ -78,7 +86,9 @@ def _check_shapes(problem: Problem) -> None:
     if np.asarray(done).dtype != bool:
         raise UserError("step's third result, done, must be a comparison's result, True or False")
     if type(problem).perceive is Problem.perceive and len(problem.input_names) not in (0, len(arrival)):
-        raise UserError(f"inputs has {len(problem.input_names)} names, but an arrival has {len(arrival)} entries")
+        raise UserError(
+            f"inputs has {len(problem.input_names)} names, but an arrival has {len(arrival)} entries"
+        )
 
 
 def _expect_tuple(name: str, value: Any, length: int | None = None, why: str = "") -> tuple[Any, ...]:
@@ -93,7 +103,12 @@ def _play(problem: Problem, rule: Rule | None = None) -> tuple[np.ndarray, float
     """Totals on the numbers that the engines' first group draws, and the largest variable observed."""
     basis = problem.basis("polynomial", None)
     rule, draw = rule or basis.naive(), numpy_stream(Key(0, Purpose.REWARD), _LANES)
-    state, total, alive, largest = first_state(problem, draw), np.zeros(_LANES), np.ones(_LANES, dtype=bool), 0.0
+    state, total, alive, largest = (
+        first_state(problem, draw),
+        np.zeros(_LANES),
+        np.ones(_LANES, dtype=bool),
+        0.0,
+    )
     for t in np.arange(problem.n):
         arrival = _arrive_twice(problem, t, state, draw)
         with np.errstate(all="ignore"):
@@ -126,7 +141,9 @@ def _check_engines(problem: Problem, rule: Rule, what: str, expected: np.ndarray
         totals = Simulator(make_engine(name, "cpu"), program, _LANES).totals().numpy()
         # A rare episode turns on a float32 rounding.
         if np.isclose(totals, expected, rtol=1e-3, atol=1e-3 * problem.reward_scale).mean() < 0.9:
-            raise UserError(f"{what}: the {name} engine and NumPy disagree; is there hidden state, or a need for float64?")
+            raise UserError(
+                f"{what}: the {name} engine and NumPy disagree; is there hidden state, or a need for float64?"
+            )
 
 
 @contextmanager

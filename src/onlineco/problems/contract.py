@@ -91,7 +91,9 @@ class Problem:
         count = len(observed if self.options == 1 else observed[0])
         check_size(degree ** (count + 1))
         eligible = self.eligible if kind == "tailored" or self.options > 1 else None
-        return PolynomialBasis(self.observe, time_powers(self.n, degree), (degree,) * count, self.options, eligible)
+        return PolynomialBasis(
+            self.observe, time_powers(self.n, degree), (degree,) * count, self.options, eligible
+        )
 
     def baselines(self) -> dict[str, Rule | Observer]:
         """Textbook rules by name, as functions (t, state, arrival) → accept. The first is the reference."""

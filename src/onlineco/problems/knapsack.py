@@ -128,7 +128,9 @@ class Knapsack(TableProblem):
         if self.instance_seed is not None:
             draw = numpy_stream(Key(self.instance_seed, Purpose.INSTANCE), _RANDOM_BINS)
             sizes, values = draw().tolist(), draw().tolist()
-        return IndependentItems(Histogram(self.size_weights or sizes), Histogram(self.value_weights or values))
+        return IndependentItems(
+            Histogram(self.size_weights or sizes), Histogram(self.value_weights or values)
+        )
 
     def _scaled(self, size: Lanes, value: Lanes) -> Values:
         return size / (self.size_scale or 1), value / (self.value_scale or 1)

@@ -37,7 +37,9 @@ def build(kind: type[Problem], settings: Mapping[str, Any]) -> Problem:
     settings = {key: value for key, value in settings.items() if key != "_target_"}
     check_keys(kind, settings)
     for field in _fields(kind):
-        has_default = field.default is not dataclasses.MISSING or field.default_factory is not dataclasses.MISSING
+        has_default = (
+            field.default is not dataclasses.MISSING or field.default_factory is not dataclasses.MISSING
+        )
         if not has_default and settings.get(field.name) is None:
             raise SettingError(f"{field.name} needs a value")
     return kind(**settings)

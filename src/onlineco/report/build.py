@@ -33,8 +33,12 @@ def build_report(root: Path) -> Path:
         with style.styled():
             sections.append(page.Section(experiment.title, rows, _pictures(experiment, out / stem)))
     if sections:
-        write_atomically(out / "table.csv", page.table_csv([row for each in sections for row in each.rows]).encode())
-    write_atomically(out / "index.html", page.index_html(f"onlineco: {root.resolve().name}", sections, notes).encode())
+        write_atomically(
+            out / "table.csv", page.table_csv([row for each in sections for row in each.rows]).encode()
+        )
+    write_atomically(
+        out / "index.html", page.index_html(f"onlineco: {root.resolve().name}", sections, notes).encode()
+    )
     return out / "index.html"
 
 

@@ -13,7 +13,12 @@ from onlineco.report import statistics, style
 from onlineco.report.runs import Experiment, Setup
 
 _PANELS = {"reward": "reward", "ln_kappa": "ln κ", "avg_err": "avg err"}
-_COLOURS = {"curl": style.BLUE, "fix_samp_curl": style.GREEN, "direct": style.VERMILION, "naive_samp": style.PURPLE}
+_COLOURS = {
+    "curl": style.BLUE,
+    "fix_samp_curl": style.GREEN,
+    "direct": style.VERMILION,
+    "naive_samp": style.PURPLE,
+}
 _PALETTE = (*_COLOURS.values(), style.ORANGE, style.SKY)
 _MARKERS = ("", "s", "^", "D", "v", "P", "X")
 
@@ -32,9 +37,13 @@ def three_panels(experiment: Experiment, setups: list[Setup]) -> Figure:
     handles += _benchmarks(panels["reward"], experiment.summary)
     handles += _kappa_notes(panels["ln_kappa"], setups)
 
-    errs = np.abs([x for setup in setups for run in setup.runs for x in run.column("avg_err") if np.isfinite(x)])
+    errs = np.abs(
+        [x for setup in setups for run in setup.runs for x in run.column("avg_err") if np.isfinite(x)]
+    )
     if len(errs) and errs.max() > 0:  # early errors are hundreds of times the late ones
-        panels["avg_err"].set_yscale("symlog", linthresh=10 ** np.floor(np.log10(max(np.quantile(errs, 0.3), errs.max() / 1e4))))
+        panels["avg_err"].set_yscale(
+            "symlog", linthresh=10 ** np.floor(np.log10(max(np.quantile(errs, 0.3), errs.max() / 1e4)))
+        )
     for column, axes in panels.items():
         axes.set(xlabel="samples in the final phase", ylabel=_PANELS[column])
         axes.xaxis.set(major_locator=MaxNLocator(5), major_formatter=EngFormatter(sep=""))
@@ -53,7 +62,17 @@ def _looks(setups: list[Setup]) -> list[dict[str, Any]]:
             colour, marker = _PALETTE[index % len(_PALETTE)], _MARKERS[index // len(_PALETTE) % len(_MARKERS)]
         dashes = "-" if "curl" in sampler else "--"
         spacing = (0.03 * (index % 4), 0.15)
-        looks.append({"color": colour, "ls": dashes, "lw": 1.4, "marker": marker, "ms": 4.5, "mfc": "white", "markevery": spacing})
+        looks.append(
+            {
+                "color": colour,
+                "ls": dashes,
+                "lw": 1.4,
+                "marker": marker,
+                "ms": 4.5,
+                "mfc": "white",
+                "markevery": spacing,
+            }
+        )
     return looks
 
 
@@ -63,11 +82,15 @@ def _draw(axes: Axes, setup: Setup, column: str, look: dict[str, Any]) -> None:
     if np.isfinite(mean).sum() < 3:
         look = {**look, "markevery": None, "marker": look["marker"] or "."}
     if len(runs) > 1:  # a mean hides a seed that never learned
-        axes.plot(samples, np.where(np.isfinite(runs), runs, np.nan).T, color=look["color"], lw=0.4, alpha=0.5)
+        axes.plot(
+            samples, np.where(np.isfinite(runs), runs, np.nan).T, color=look["color"], lw=0.4, alpha=0.5
+        )
     limited = _limited(setup) if column == "ln_kappa" else np.zeros(len(mean), dtype=bool)
     if limited.any():
         axes.plot(samples, mean, **{**look, "alpha": 0.35, "lw": 1})
-    axes.plot(samples, np.where(limited, np.nan, mean), **{**look, **({"marker": ""} if limited.any() else {})})
+    axes.plot(
+        samples, np.where(limited, np.nan, mean), **{**look, **({"marker": ""} if limited.any() else {})}
+    )
     # Two seeds give a very wide band, which must not set the scale.
     limits = axes.dataLim.frozen()
     axes.fill_between(samples, mean - half_width, mean + half_width, color=look["color"], alpha=0.18, lw=0)
@@ -75,7 +98,15 @@ def _draw(axes: Axes, setup: Setup, column: str, look: dict[str, Any]) -> None:
     infinite = np.isposinf(runs).any(axis=0)
     if infinite.any():
         top = np.full(infinite.sum(), 1.0)
-        axes.plot(samples[infinite], top, "^", ms=3, color=look["color"], transform=axes.get_xaxis_transform(), clip_on=False)
+        axes.plot(
+            samples[infinite],
+            top,
+            "^",
+            ms=3,
+            color=look["color"],
+            transform=axes.get_xaxis_transform(),
+            clip_on=False,
+        )
 
 
 def _limited(setup: Setup) -> np.ndarray:
@@ -86,7 +117,11 @@ def _benchmarks(axes: Axes, summary: dict[str, Any]) -> list[Line2D]:
     optimum, reference, lines = summary["optimal_value"], summary["reference_value"], []
     same = optimum is not None and reference is not None and abs(optimum - reference) < 1e-12
     if optimum is not None:
-        lines.append(axes.axhline(optimum, color="black", ls=":", lw=1.2, label="reference = optimum" if same else "optimum"))
+        lines.append(
+            axes.axhline(
+                optimum, color="black", ls=":", lw=1.2, label="reference = optimum" if same else "optimum"
+            )
+        )
     if reference is not None and not same:
         lines.append(axes.axhline(reference, color=style.GREY, ls="-.", lw=1, label=summary["reference"]))
     return lines
@@ -95,7 +130,9 @@ def _benchmarks(axes: Axes, summary: dict[str, Any]) -> list[Line2D]:
 def _kappa_notes(axes: Axes, setups: list[Setup]) -> list[Line2D]:
     notes = []
     if any(_limited(setup).any() for setup in setups):
-        notes.append(Line2D([], [], color=style.GREY, alpha=0.35, lw=1, label="pale: κ limited by its sample"))
+        notes.append(
+            Line2D([], [], color=style.GREY, alpha=0.35, lw=1, label="pale: κ limited by its sample")
+        )
     if any(np.isposinf(run.column("ln_kappa")).any() for setup in setups for run in setup.runs):
         notes.append(Line2D([], [], color=style.GREY, marker="^", ms=4, ls="", label="κ = ∞"))
     return notes

@@ -43,7 +43,9 @@ def table_csv(rows: list[dict[str, Any]]) -> str:
     writer.writerow(rows[0])
     for row in rows:
         # A spreadsheet would run a name such as =1+1 as a formula.
-        writer.writerow(f"'{x}" if isinstance(x, str) and x.startswith(tuple("=+-@\t\r")) else x for x in row.values())
+        writer.writerow(
+            f"'{x}" if isinstance(x, str) and x.startswith(tuple("=+-@\t\r")) else x for x in row.values()
+        )
     return text.getvalue()
 
 
@@ -52,16 +54,33 @@ def index_html(title: str, sections: list[Section], left_out: list[str]) -> str:
     parts += [f'<a href="#s{k}">{escape(section.title)}</a>' for k, section in enumerate(sections)]
     parts.append("</nav>")
     if left_out:
-        parts += ["<h2>Runs left out</h2>", "<ul>", *(f"<li>{escape(line)}</li>" for line in left_out), "</ul>"]
+        parts += [
+            "<h2>Runs left out</h2>",
+            "<ul>",
+            *(f"<li>{escape(line)}</li>" for line in left_out),
+            "</ul>",
+        ]
     for k, section in enumerate(sections):
-        parts += [f'<h2 id="s{k}">{escape(section.title)}</h2>', _table(section.rows), *map(_picture, section.pictures)]
+        parts += [
+            f'<h2 id="s{k}">{escape(section.title)}</h2>',
+            _table(section.rows),
+            *map(_picture, section.pictures),
+        ]
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
     body = "\n".join(parts)
     return f'<!doctype html>\n<html lang="en">\n{head}\n<title>{escape(title)}</title>\n<style>{_STYLE}</style>\n{body}\n</html>\n'
 
 
 def _table(rows: list[dict[str, Any]]) -> str:
-    headings = ("setup", "seeds", "final value", "of the optimum", "samples to 95%", "warm-up samples", "seconds")
+    headings = (
+        "setup",
+        "seeds",
+        "final value",
+        "of the optimum",
+        "samples to 95%",
+        "warm-up samples",
+        "seconds",
+    )
     lines = ["".join(f"<th>{heading}</th>" for heading in headings)]
     for row in rows:
         known, reach = row["share_of_optimum"] is not None, row["samples_to_95"]

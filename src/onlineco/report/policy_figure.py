@@ -39,7 +39,11 @@ def _against_time(problem: Secretary, learned: Rule, optimal: Rule | None) -> Fi
     figure, t = Figure((7, 3.4)), np.arange(problem.n)
     axes = figure.subplots()
     curves = [
-        (optimal, True, {"label": "optimal, a record", "color": "black", "ls": ":", "drawstyle": "steps-mid"}),
+        (
+            optimal,
+            True,
+            {"label": "optimal, a record", "color": "black", "ls": ":", "drawstyle": "steps-mid"},
+        ),
         (learned, True, {"label": "learned, a record", "color": style.BLUE}),
         (learned, False, {"label": "learned, not a record", "color": style.VERMILION, "ls": "--"}),
     ]
@@ -60,7 +64,9 @@ def _accept_regions(problem: Knapsack, learned: Rule, optimal: Rule | None) -> F
     panels = figure.subplots(1, len(_SHARES), sharey=True)
     for axes, share in zip(panels, _SHARES):
         t = np.int64(share * problem.n)
-        totals = (problem.budget, problem.target) if isinstance(problem, DecisionKnapsack) else (problem.budget,)
+        totals = (
+            (problem.budget, problem.target) if isinstance(problem, DecisionKnapsack) else (problem.budget,)
+        )
         state = tuple(np.full_like(size, share * total) for total in totals)
         chances = learned.chances(t, state, (size, value))[1] * problem.eligible(t, state, (size, value))
         image = axes.imshow(

@@ -78,7 +78,9 @@ def find_runs(root: Path) -> tuple[list[Run], list[tuple[Path, str]]]:
 def _read_run(folder: Path) -> Run:
     if not (folder / records.SUMMARY).exists():
         failure = folder / records.FAILURE
-        raise UserError(f"failed: {failure.read_text(encoding='utf-8').strip()}" if failure.exists() else "unfinished")
+        raise UserError(
+            f"failed: {failure.read_text(encoding='utf-8').strip()}" if failure.exists() else "unfinished"
+        )
     summary = records.read_json(records.SUMMARY, folder / records.SUMMARY)
     rows = [row for row in records.read_metrics(folder / records.METRICS) if row["phase"] == "final"]
     every, total = (summary["settings"][key] for key in ("log.every", "iterations.final"))
@@ -104,10 +106,15 @@ def _setups(runs: list[Run]) -> list[Setup]:
     for run in runs:
         by_settings[_key(_essential(run))].append(run)
     groups = [sorted(members, key=lambda run: run.summary["seed"]) for members in by_settings.values()]
-    settings = [{k: v for k, v in _essential(members[0]).items() if k not in _MODE_KEYS} for members in groups]
+    settings = [
+        {k: v for k, v in _essential(members[0]).items() if k not in _MODE_KEYS} for members in groups
+    ]
     if len({each["reg.coef"] for each in settings} - {0}) < 2:  # then the mode's name says it all
         settings = [{**each, "reg.coef": None} for each in settings]
-    setups = [Setup(members[0].summary["mode"], variant, members) for members, variant in zip(groups, _differences(settings))]
+    setups = [
+        Setup(members[0].summary["mode"], variant, members)
+        for members, variant in zip(groups, _differences(settings))
+    ]
     return sorted(setups, key=lambda setup: (MODES.index(setup.mode), setup.variant))
 
 
@@ -120,7 +127,12 @@ def _problem(run: Run) -> dict[str, Any]:
 
 
 def _key(settings: dict[str, Any]) -> str:
-    return repr(sorted((key, float(value) if type(value) is int and abs(value) < 2**53 else value) for key, value in settings.items()))
+    return repr(
+        sorted(
+            (key, float(value) if type(value) is int and abs(value) < 2**53 else value)
+            for key, value in settings.items()
+        )
+    )
 
 
 def _differences(settings: list[dict[str, Any]]) -> list[str]:

@@ -50,7 +50,11 @@ def on_device(basis: Basis, batch: npg.Batch) -> tuple[Tensor, Tensor]:
     """`npg.fisher_and_gradient` by moments, in tensor operations that never wait for a GPU."""
     if len(batch.slope) > 1:
         return npg.fisher_and_gradient(basis, batch)
-    variables, curvature, slope = batch.variables[0].double(), batch.curvature[0, 0].double(), batch.slope[0].double()
+    variables, curvature, slope = (
+        batch.variables[0].double(),
+        batch.curvature[0, 0].double(),
+        batch.slope[0].double(),
+    )
     count = slope.numel()
     if isinstance(basis, TabulatedBasis):
         cell = torch.stack([1 - variables[0], variables[0]], dim=1)
@@ -63,7 +67,9 @@ def on_device(basis: Basis, batch: npg.Batch) -> tuple[Tensor, Tensor]:
 
     def per_step(weight: Tensor, degrees: tuple[int, ...]) -> Tensor:
         left = monomials(weight[..., None], variables[: layout.split], degrees[: layout.split])
-        right = monomials(torch.ones_like(weight)[..., None], variables[layout.split :], degrees[layout.split :])
+        right = monomials(
+            torch.ones_like(weight)[..., None], variables[layout.split :], degrees[layout.split :]
+        )
         return (left.mT @ right).flatten(1)
 
     return layout.assemble(per_step(curvature, layout.spans), per_step(slope, basis.degrees), count)

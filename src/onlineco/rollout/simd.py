@@ -46,12 +46,16 @@ class Lowering:
         arguments["lane"] = lane
         self.block(trace.statements)
         inside = b.icmp_signed("<", lane, self.splat(arguments["lanes"]))
-        planes = [b.add(b.mul(INT(k), arguments["groups"]), arguments["group"]) for k in range(len(trace.outputs))]
+        planes = [
+            b.add(b.mul(INT(k), arguments["groups"]), arguments["group"]) for k in range(len(trace.outputs))
+        ]
         for plane, output in zip(planes, trace.outputs):
             row = b.mul(b.sext(plane, LONG), b.sext(arguments["lanes"], LONG))
             address = b.gep(arguments["out"], [b.add(row, b.sext(arguments["first_lane"], LONG))])
             address = b.bitcast(address, _vector(FLOAT).as_pointer())
-            self.call(f"masked.store.v{WIDTH}f32.p0", ir.VoidType(), self.vector(output), address, INT(4), inside)
+            self.call(
+                f"masked.store.v{WIDTH}f32.p0", ir.VoidType(), self.vector(output), address, INT(4), inside
+            )
 
     def block(self, statements: list[Node | Loop]) -> None:
         for statement in statements:
@@ -74,7 +78,9 @@ class Lowering:
         b.cbranch(b.and_(b.icmp_signed("<", counter, self.values[loop.stop]), any_alive), body, done)
         b.position_at_end(body)
         self.block(loop.body)
-        for phi, first, later in zip(phis, initial, [b.add(counter, INT(1)), *map(self.vector, loop.updated)]):
+        for phi, first, later in zip(
+            phis, initial, [b.add(counter, INT(1)), *map(self.vector, loop.updated)]
+        ):
             phi.add_incoming(first, entry)
             phi.add_incoming(later, b.block)
         b.branch(head)
@@ -179,7 +185,9 @@ class Lowering:
 
     def splat(self, scalar: ir.Value) -> ir.Value:
         empty = _vector(scalar.type)(ir.Undefined)
-        return self.builder.shuffle_vector(self.builder.insert_element(empty, scalar, INT(0)), empty, _ints(0))
+        return self.builder.shuffle_vector(
+            self.builder.insert_element(empty, scalar, INT(0)), empty, _ints(0)
+        )
 
 
 def _vector(element: ir.Type) -> ir.VectorType:

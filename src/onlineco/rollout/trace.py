@@ -169,7 +169,9 @@ class _Recorder:
         varying = varying or any(node.varying for node in nodes)
         return Symbol(self, Node(self.count, operation, nodes, kind, varying, detail))
 
-    def emit(self, operation: str, operands: Values, kind: Kind, *detail: int, varying: bool = False) -> Symbol:
+    def emit(
+        self, operation: str, operands: Values, kind: Kind, *detail: int, varying: bool = False
+    ) -> Symbol:
         symbol = self.node(operation, operands, kind, varying, *detail)
         self.block.append(symbol.node)
         return symbol
@@ -255,7 +257,9 @@ class _Recorder:
         outer, self.block = self.block, []
         results = zip(body(counter, carried), initial, strict=True)
         updated = tuple(self.convert(value, node.kind).node for value, node in results)
-        outer.append(Loop(*bounds, counter.node, tuple(x.node for x in carried), initial, self.block, updated))
+        outer.append(
+            Loop(*bounds, counter.node, tuple(x.node for x in carried), initial, self.block, updated)
+        )
         self.block = outer
         return carried
 

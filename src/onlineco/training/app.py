@@ -23,7 +23,9 @@ from onlineco import records
 from onlineco.errors import UserError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"  # wheel or checkout
+CONF = (
+    _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+)  # wheel or checkout
 
 _PLAIN_KEYS = ("experiment", "mode", "seed")
 _UNNAMED_KEYS = ("iterations.final", "threads", "checkpoint.seconds")
@@ -32,7 +34,11 @@ _UNNAMED_KEYS = ("iterations.final", "threads", "checkpoint.seconds")
 def _job_folder(overrides: Sequence[str]) -> str:
     """A sweep's folder for a job. It follows from the overrides, so a repeated sweep finds it again."""
     settings = dict(override.lstrip("+").partition("=")[::2] for override in overrides)
-    parts = [settings.pop(key) if key != "seed" else f"seed{settings.pop(key)}" for key in _PLAIN_KEYS if key in settings]
+    parts = [
+        settings.pop(key) if key != "seed" else f"seed{settings.pop(key)}"
+        for key in _PLAIN_KEYS
+        if key in settings
+    ]
     rest = ",".join(f"{key}={value}" for key, value in sorted(settings.items()) if key not in _UNNAMED_KEYS)
     readable = re.sub(r"[^\w.=,-]", "_", rest)[:80]
     if readable != rest:
@@ -70,9 +76,15 @@ def main(arguments: Sequence[str]) -> None:
         raise UserError(_one_line(error, arguments)) from None
     except _JobFailed as error:
         # Hydra lets the other jobs finish, but then shows only the first failure.
-        notes = [path for path in sorted(Path(error.args[0]).rglob(records.FAILURE)) if path.stat().st_mtime >= launched - 2]
+        notes = [
+            path
+            for path in sorted(Path(error.args[0]).rglob(records.FAILURE))
+            if path.stat().st_mtime >= launched - 2
+        ]
         lines = [f"\n  {path.parent.name}: {path.read_text(encoding='utf-8').strip()}" for path in notes]
-        raise UserError(f"{len(notes)} of the sweep's jobs failed:{''.join(lines)}" if notes else error.args[1]) from None
+        raise UserError(
+            f"{len(notes)} of the sweep's jobs failed:{''.join(lines)}" if notes else error.args[1]
+        ) from None
 
 
 def _job(config: DictConfig) -> None:
@@ -125,5 +137,7 @@ def _one_line(error: Exception, overrides: Sequence[str]) -> str:
             return f"{key} needs a plus sign: +{key}=NAME"
         return f"{key} is not a setting here; see `onlineco train --help` (a key of your own problem needs +{key}=)"
     if isinstance(error, HydraException) and (override := getattr(error, "override", None)):
-        return f"cannot read {override!r}: {first}; quote a value that has spaces or commas, as in \"key='a b'\""
+        return (
+            f"cannot read {override!r}: {first}; quote a value that has spaces or commas, as in \"key='a b'\""
+        )
     return first

@@ -46,9 +46,15 @@ def automatic(settings: Settings, target: Problem, engine: Engine) -> list[Probl
     def rewarded(problem: Problem) -> bool:
         basis = problem.basis(settings.features.kind, settings.features.degree)
         probe = Evaluation(problem, basis, Key(0, Purpose.CURRICULUM), basis.naive())
-        return bool((Simulator(engine, probe, _PROBE_EPISODES).totals() > 0).double().mean() >= _ENOUGH_REWARDED)
+        return bool(
+            (Simulator(engine, probe, _PROBE_EPISODES).totals() > 0).double().mean() >= _ENOUGH_REWARDED
+        )
 
-    ladder = [target.resized(target.n >> k) for k in range(target.n.bit_length(), 0, -1) if target.n >> k >= _SHORTEST]
+    ladder = [
+        target.resized(target.n >> k)
+        for k in range(target.n.bit_length(), 0, -1)
+        if target.n >> k >= _SHORTEST
+    ]
     smallest = ladder[0] if ladder else target
     eased: list[Problem] = []
     while not rewarded(eased[0] if eased else smallest) and len(eased) < _MAX_EASINGS:

@@ -58,7 +58,10 @@ class Display:
         elif row and (done >= self.next_line or done == total):
             self.next_line = done + max(total // _PLAIN_LINES, _PATIENCE)
             left = timedelta(seconds=round((now - self.started) * (total - done) / max(done - self.first, 1)))
-            log.info(f"{self.title}  {done}/{total}  {self.status}" + (f"  {left} left" if done > self.first else ""))
+            log.info(
+                f"{self.title}  {done}/{total}  {self.status}"
+                + (f"  {left} left" if done > self.first else "")
+            )
 
     def _watch_reward(self, done: int, reward: float, sampler_rewarded: bool) -> None:
         stage = self.stage

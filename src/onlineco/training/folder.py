@@ -42,7 +42,9 @@ class RunFolder:
             return None
         summary = records.read_json(records.SUMMARY, self.path / records.SUMMARY)
         self._check_same(summary["settings"])
-        return summary if summary["settings"]["iterations.final"] == self.identity["iterations.final"] else None
+        return (
+            summary if summary["settings"]["iterations.final"] == self.identity["iterations.final"] else None
+        )
 
     def restore(self, device: torch.device) -> Progress:
         if (self.path / records.CHECKPOINT).exists():
@@ -66,8 +68,13 @@ class RunFolder:
         for name in (records.SUMMARY, records.FAILURE):
             (self.path / name).unlink(missing_ok=True)
         self.columns = columns
-        write_atomically(self.path / records.METRICS, records.metrics_text(progress.rows, columns, True).encode())
-        with (self.path / records.METRICS).open("ab") as self.metrics, Board(self.path, progress.rows) as self.board:
+        write_atomically(
+            self.path / records.METRICS, records.metrics_text(progress.rows, columns, True).encode()
+        )
+        with (
+            (self.path / records.METRICS).open("ab") as self.metrics,
+            Board(self.path, progress.rows) as self.board,
+        ):
             yield
             os.fsync(self.metrics.fileno())
 

@@ -34,13 +34,19 @@ class Measurer:
             analysis = SecretaryAnalysis(series, stage.basis, settings.reg.coef)
             self.monitor = ExactMonitor(analysis, training.sampler)
             if settings.log.bound:
-                self.theorem = bound.Theorem6(analysis, self.monitor.sampler, settings.npg.lr, settings.npg.radius)
+                self.theorem = bound.Theorem6(
+                    analysis, self.monitor.sampler, settings.npg.lr, settings.npg.radius
+                )
         else:
             optimum = stage.problem.optimum() if settings.log.comparator == "optimum" else None
             comparator = optimum.policy() if optimum else self.reference
             self.diagnosing = settings.log.diagnostics and comparator is not None
             self.monitor = SampledMonitor(
-                engine, training, settings.npg.batch_size, settings.log.episodes, comparator if self.diagnosing else None
+                engine,
+                training,
+                settings.npg.batch_size,
+                settings.log.episodes,
+                comparator if self.diagnosing else None,
             )
 
     def take(self, progress: Progress, iteration: int, theta: Tensor, g: Tensor, log: bool) -> Row | None:

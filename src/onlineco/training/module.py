@@ -16,7 +16,9 @@ from onlineco.training.settings import Learner
 
 
 class NaturalPolicyGradient(lightning.LightningModule):
-    def __init__(self, basis: Basis, engine: Engine, learner: Learner, theta: np.ndarray, iteration: int) -> None:
+    def __init__(
+        self, basis: Basis, engine: Engine, learner: Learner, theta: np.ndarray, iteration: int
+    ) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.basis, self.engine, self.learner, self.iteration = basis, engine, learner, iteration
@@ -34,7 +36,9 @@ class NaturalPolicyGradient(lightning.LightningModule):
     def direction(self, batch: npg.Batch) -> Tensor:
         """g_t."""
         learner = self.learner
-        if batch.slope.is_cpu and not batch.slope.numpy().any():  # no reward; a GPU would have to wait to know
+        if (
+            batch.slope.is_cpu and not batch.slope.numpy().any()
+        ):  # no reward; a GPU would have to wait to know
             return torch.zeros_like(self.theta)
         fisher, gradient = self.engine.statistics(self.basis, batch)
         if learner.solver == "normalised":

@@ -150,7 +150,9 @@ def _check_options(settings: Settings, problem: Problem) -> None:
         if learner.solver == "normalised" or learner.half_life or learner.lr * settings.reg.coef > 1:
             raise UserError("log.bound needs a constant step, with npg.lr × reg.coef at most 1")
     if settings.log.comparator == "optimum" and problem.optimum() is None:
-        raise UserError("log.comparator=optimum, but this problem's optimum is unknown or too large to compute")
+        raise UserError(
+            "log.comparator=optimum, but this problem's optimum is unknown or too large to compute"
+        )
 
 
 def _read_saved(settings: Settings, final: Stage) -> SavedPolicy:
@@ -158,7 +160,9 @@ def _read_saved(settings: Settings, final: Stage) -> SavedPolicy:
         saved = SavedPolicy.read(Path(str(settings.curriculum.path)), type(final.problem))
     except UserError as error:
         raise UserError(f"curriculum.path: {error}") from None
-    same_features = saved.kind == settings.features.kind and len(saved.on(final.problem)[1]) == final.basis.size
+    same_features = (
+        saved.kind == settings.features.kind and len(saved.on(final.problem)[1]) == final.basis.size
+    )
     if settings.sampler.start == "curriculum" and not same_features:
         raise UserError(
             f"curriculum.path holds a policy with features.kind={saved.kind} and "

@@ -37,7 +37,10 @@ class Progress:
 
 def save(path: Path, settings: dict[str, Any], progress: Progress) -> None:
     content = io.BytesIO()
-    torch.save({"format": records.FORMATS[records.CHECKPOINT], "settings": settings, "progress": vars(progress)}, content)
+    torch.save(
+        {"format": records.FORMATS[records.CHECKPOINT], "settings": settings, "progress": vars(progress)},
+        content,
+    )
     write_atomically(path, content.getvalue())
 
 

@@ -13,12 +13,12 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from onlineco import records, terminal
+from onlineco.analysis import bound
 from onlineco.errors import UserError
 from onlineco.problems.contract import TableProblem
 from onlineco.rollout import make_engine
 from onlineco.rollout.engine import Engine
 from onlineco.saved import SavedPolicy
-from onlineco.analysis import bound
 from onlineco.training.folder import RunFolder, locked
 from onlineco.training.plan import Plan, make_plan
 from onlineco.training.settings import Settings, parse
@@ -38,9 +38,13 @@ def run(config: dict[str, Any], path: Path, in_sweep: bool = False) -> dict[str,
             plan = make_plan(settings, engine)
             try:
                 with locked(path):
-                    summary = _continue(plan, engine, RunFolder(path, plan.identity), config, bar=not in_sweep)
+                    summary = _continue(
+                        plan, engine, RunFolder(path, plan.identity), config, bar=not in_sweep
+                    )
             except OSError as error:
-                raise UserError(f"cannot write to {path}: {error.strerror}. Any checkpoint there is intact") from None
+                raise UserError(
+                    f"cannot write to {path}: {error.strerror}. Any checkpoint there is intact"
+                ) from None
         if in_sweep:
             log.info(f"value {terminal.number(summary['value'])}")
         else:
@@ -48,7 +52,9 @@ def run(config: dict[str, Any], path: Path, in_sweep: bool = False) -> dict[str,
     return summary
 
 
-def _continue(plan: Plan, engine: Engine, folder: RunFolder, config: dict[str, Any], bar: bool) -> dict[str, Any]:
+def _continue(
+    plan: Plan, engine: Engine, folder: RunFolder, config: dict[str, Any], bar: bool
+) -> dict[str, Any]:
     if summary := folder.finished():
         log.info("This run is already finished.")
         return summary

@@ -36,9 +36,13 @@ class StageRun(lightning.Callback):
         self.clock = self.saved_at = time.perf_counter()
 
         previous = None if progress.previous_theta is None else progress.previous_theta.cpu().numpy()
-        theta = plan.first_theta(self.stage, previous) if progress.theta is None else progress.theta.cpu().numpy()
+        theta = (
+            plan.first_theta(self.stage, previous) if progress.theta is None else progress.theta.cpu().numpy()
+        )
         sampling = plan.sampling(self.stage, previous)
-        self.module = NaturalPolicyGradient(self.stage.basis, engine, self.settings.npg, theta, progress.iteration)
+        self.module = NaturalPolicyGradient(
+            self.stage.basis, engine, self.settings.npg, theta, progress.iteration
+        )
         self.source = BatchSource(engine, sampling, self.settings.npg.batch_size)
         self.measurer = Measurer(self.settings, self.stage, engine, sampling)
 
@@ -63,7 +67,9 @@ class StageRun(lightning.Callback):
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self.signals.arm()  # Lightning has just installed a SIGTERM handler that exits with 0
 
-    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+    def on_train_batch_end(
+        self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
         iteration = self.module.iteration - 1
         is_logged = iteration % self.settings.log.every == 0
         if row := self.measurer.take(self.progress, iteration, outputs["theta"], outputs["g"], is_logged):

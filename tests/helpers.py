@@ -1,0 +1,75 @@
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from omegaconf import OmegaConf
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+from onlineco.rng import Key, Purpose
+from onlineco.rollout.sampling import BatchSource
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT / "tests" / "data"
+KEY = Key(0, Purpose.TRAINING)
+EXACT_CASES = json.loads((DATA / "secretary_exact.json").read_text())["cases"]
+EXPERIMENTS = json.loads((DATA / "experiment_values.json").read_text())["experiments"]
+PARKING = f"{ROOT / 'examples' / 'parking.py'}:Parking"
+COMMAND = [sys.executable, "-m", "onlineco"]
+BRIEF = (
+    "device=cpu",
+    "iterations.warmup=3",
+    "iterations.final=3",
+    "npg.batch_size=16",
+    "log.episodes=512",
+    "log.final_episodes=512",
+)
+SMALL_KNAPSACK = ("env=decision_knapsack", "env.n=8", "env.budget=1", "env.target=1.5", "warmup.n=4")
+
+
+def experiment_settings(name, phase):
+    return OmegaConf.to_container(
+        OmegaConf.load(ROOT / "conf" / "experiment" / f"{name}.yaml")["env" if phase == "final" else "warmup"]
+    )
+
+
+def onlineco(*arguments, **options):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=280, **options
+    )
+
+
+def theta_of(folder):
+    return json.loads((folder / "policy.json").read_text())["theta"]
+
+
+def rows_of(folder):
+    with (folder / "metrics.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def events_of(folder):
+    """(tag, step, value) of everything in the folder's event files, with nothing purged."""
+    return [
+        (value.tag, event.step, value.simple_value)
+        for path in sorted(folder.glob("events.*"))
+        for event in LegacyEventFileLoader(str(path)).Load()
+        for value in event.summary.value
+    ]
+
+
+def sampled_statistics(engine, program, theta, lanes, batches):
+    """Per batch, F̂/N and ∇̂/N as one flat row."""
+    source, theta = BatchSource(engine, program, lanes), torch.tensor(theta, dtype=torch.float64)
+    results = (engine.statistics(program.basis, source(k, theta)) for k in range(batches))
+    return program.problem.n * np.array([np.append(fisher, gradient) for fisher, gradient in results])
+
+
+def assert_mean_is(samples, expected, expected_stderr=0.0):
+    """Within 5 standard errors, which must be small enough for that to mean something."""
+    stderr = np.hypot(samples.std(axis=0, ddof=1) / np.sqrt(len(samples)), expected_stderr)
+    assert stderr.max() < 0.03 * np.abs(expected).max()
+    np.testing.assert_array_less(np.abs(samples.mean(axis=0) - expected), 5 * stderr + 1e-6)

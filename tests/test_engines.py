@@ -1,0 +1,147 @@
+"""The engines against each other, on the same draws."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from helpers import KEY, PARKING, ROOT, SMALL_KNAPSACK
+
+from onlineco import npg, ops
+from onlineco.problems import AdWords, DecisionKnapsack, Knapsack, Secretary, specs
+from onlineco.rollout import make_engine
+from onlineco.rollout.programs import Sampling
+from onlineco.rollout.sampling import BatchSource
+
+ROWS = np.random.default_rng(0).integers(1, 9, size=(30, 2)).astype(float)
+PAPER = {
+    "secretary": Secretary(n=5, instance_seed=1),
+    "decision": DecisionKnapsack(n=4, budget=1.1, target=1.2, size_weights=[2, 0, 1]),
+}
+OTHERS = {
+    "many bins": Knapsack(n=3, budget=1.1, value_weights=list(range(40))),
+    "rows": Knapsack(n=3, budget=9).with_rows(ROWS),
+    "windows": Secretary(n=4).with_rows(ROWS[:, :1]),
+    "adwords": AdWords(n=3, advertisers=2, target=1.1),
+    "parking": specs.find_class(PARKING)(n=4),
+}
+needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton is not installed")
+COMPILED = [
+    pytest.param("numba", "cpu"),
+    pytest.param("triton", "auto", marks=needs_triton),
+    pytest.param("torch", "cuda", marks=pytest.mark.gpu),
+]
+
+
+def program_for(problem, sampler, estimator, kind="polynomial"):
+    basis = problem.basis(kind, 2)
+    theta, other = np.random.default_rng(3).normal(size=(2, basis.size))
+    rule = {"on_policy": None, "naive": basis.naive(), "fixed": basis.policy(other)}[sampler]
+    reg = 0.0 if sampler == "naive" else 0.1
+    return Sampling(problem, basis, KEY, rule, "uniform" if rule else "learner", estimator, reg, 1.0), theta
+
+
+def assert_agrees_with_torch(engine, program, theta, lanes=37):
+    expected = BatchSource(make_engine("torch", "cpu"), program, lanes)(5, torch.tensor(theta))
+    batch = BatchSource(engine, program, lanes)(5, torch.tensor(theta, device=engine.device))
+    assert expected.slope.abs().sum() > 0
+    torch.testing.assert_close(batch, expected, atol=2e-5, rtol=1e-4, check_device=False)
+    plain = npg.fisher_and_gradient(program.basis, batch)
+    torch.testing.assert_close(engine.statistics(program.basis, batch), plain, atol=1e-13, rtol=1e-11)
+
+
+@pytest.mark.parametrize(("name", "device"), COMPILED)
+@pytest.mark.parametrize("estimator", ["coin", "paired"])
+@pytest.mark.parametrize("sampler", ["on_policy", "naive", "fixed"])
+@pytest.mark.parametrize("problem", PAPER)
+def test_the_papers_problems(name, device, problem, sampler, estimator):
+    assert_agrees_with_torch(make_engine(name, device), *program_for(PAPER[problem], sampler, estimator))
+
+
+@pytest.mark.parametrize(("name", "device"), COMPILED)
+@pytest.mark.parametrize("problem", OTHERS)
+def test_the_other_problems(name, device, problem):
+    assert_agrees_with_torch(
+        make_engine(name, device), *program_for(OTHERS[problem], "fixed", "paired", "tailored")
+    )
+
+
+def test_moments_at_the_papers_degree_over_several_blocks(engine):
+    problem = PAPER["decision"]
+    basis = problem.basis("polynomial", 3)
+    theta = np.random.default_rng(4).normal(size=243)
+    assert_agrees_with_torch(engine, Sampling(problem, basis, KEY), theta, lanes=250)
+
+
+@pytest.mark.parametrize(("name", "device"), COMPILED)
+def test_every_operation(name, device):
+    table = np.arange(12.0).reshape(6, 2)
+
+    def outputs(lane):
+        x = (lane - 20) / 3
+        return [
+            ops.exp(3 * x), ops.log(ops.exp(4 * x)), ops.sqrt(abs(x)), -x, x**3, 1 / (x + 0.1), 5 - x,
+            ops.floor(x + 0.1), ops.lookup(table, lane - 3, 1), ops.minimum(x, 1), ops.maximum(0.5, x),
+            ops.where((x > 0) ^ ~(x <= 2) | (lane == 1) & (lane != 2), x, -1), (x < 0) * x,
+        ]  # fmt: skip
+
+    engine, basis = make_engine(name, device), PAPER["secretary"].basis("polynomial", 1)
+    kernel = engine.compile(lambda grid, _: outputs(grid.lane), basis, 1, 40)
+    found = kernel(0, torch.zeros(2, dtype=torch.float64, device=engine.device))[:, 0].cpu()
+    np.testing.assert_allclose(found, outputs(np.arange(40)), rtol=2e-5, atol=1e-6)
+
+
+@needs_triton
+def test_triton_kernels_compile_for_sm_90():
+    """In a process of its own, since the interpreter replaces Triton's compiler."""
+    script = """
+import triton
+from test_engines import OTHERS, PAPER, program_for
+from triton.backends.compiler import GPUTarget
+from onlineco.rollout import trace, triton_engine
+
+signature = {"ints": "*i32", **dict.fromkeys(["floats", "tables", "table", "out"], "*fp32")}
+signature |= {**dict.fromkeys(["iteration", "groups", "lanes"], "i32"), "BLOCK": "constexpr"}
+cases = [(problem, sampler, "coin") for problem in PAPER.values() for sampler in ("on_policy", "naive", "fixed")]
+for case in cases + [(problem, "fixed", "paired") for problem in (*PAPER.values(), OTHERS["adwords"], OTHERS["rows"])]:
+    program, theta = program_for(*case)
+    kernel = triton_engine.load(trace.record(program, program.basis.fold(theta).shape))
+    source = triton.compiler.ASTSource(kernel, signature, {"BLOCK": triton_engine.BLOCK})
+    compiled = triton.compile(source, target=GPUTarget("cuda", 90, 32), options={"num_warps": 1})
+    print(compiled.asm["cubin"][:4] == b"\\x7fELF" and ".target sm_90" in compiled.asm["ptx"])
+"""
+    environment = {**os.environ, "TRITON_INTERPRET": "0"}
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT / "tests", env=environment, capture_output=True, text=True
+    )
+    assert done.stdout.split() == ["True"] * 10, done.stderr
+
+
+def test_torch_takes_over_without_triton(train, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "triton", None)
+    assert train("engine=triton", "env.n=5")["engine"] == "torch"
+    assert "Triton is not installed" in capsys.readouterr().out
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("problem", [("env.n=20",), SMALL_KNAPSACK])
+def test_a_run_on_the_gpu_uses_triton_and_matches_the_cpu(train, problem):
+    on_gpu, on_cpu = train(*problem, "device=cuda", folder="gpu"), train(*problem)
+    assert on_gpu["engine"] == "triton"
+    assert on_gpu["value"] == pytest.approx(on_cpu["value"], abs=0.02)
+
+
+@pytest.mark.gpu
+def test_an_iteration_on_the_gpu_never_waits_for_the_host():
+    engine, (program, theta) = make_engine("triton", "cuda"), program_for(PAPER["decision"], "fixed", "coin")
+    source, theta = BatchSource(engine, program, 100), torch.tensor(theta, device="cuda")
+    try:
+        for mode in ("default", "error"):  # the first pass copies the constants
+            torch.cuda.set_sync_debug_mode(mode)
+            g = npg.solve_damped(*engine.statistics(program.basis, source(0, theta)), 10, 1e-6)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert 0 < g.norm() <= 10 + 1e-9

@@ -1,0 +1,152 @@
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from helpers import KEY, PARKING, theta_of
+
+from onlineco import Problem, UserError, check_problem, cli, load_policy
+from onlineco.policy import Deterministic
+from onlineco.problems import AdWords, DecisionKnapsack, Knapsack, Secretary, specs
+from onlineco.problems.contract import baselines
+from onlineco.report.runs import MODES
+from onlineco.rollout.programs import Evaluation
+from onlineco.rollout.sampling import Simulator
+
+Parking = specs.find_class(PARKING)
+CUSTOM = ("env=custom", f"env._target_='{PARKING}'", "env.n=20", "+env.vacancy=0.3")
+ROWS = np.random.default_rng(0).random((40, 2)) * 50
+PROBLEMS = [
+    Secretary(n=6),
+    Secretary(n=6).with_rows(ROWS[:, :1]),
+    Knapsack(n=6, budget=60).with_rows(ROWS),
+    DecisionKnapsack(n=6, budget=1.5, target=1.5, instance_seed=1),
+    AdWords(n=6, advertisers=3, target=2),
+    Parking(n=6),
+]
+
+
+def test_the_example_learns_nearly_its_optimum_and_decides(train, tmp_path, capsys):
+    summary = train(
+        "+recipe=fast", *CUSTOM, "iterations.warmup=50", "iterations.final=400", "log.final_episodes=100000"
+    )
+    optimum, room = 0.0, np.linspace(0, 1, 10_001)
+    for passed in range(20, 0, -1):
+        optimum += 0.3 * np.maximum(passed / 20 * (1 + room) / 2 - optimum, 0).mean()
+    assert 0.98 * optimum < summary["value"] < optimum + 4 * summary["value_stderr"]
+
+    policy = load_policy(tmp_path / "run", problem=Parking)
+    assert [policy.decide(free=space in (0, 19), room=0.5) for space in range(20)] == [False] * 19 + [True]
+    capsys.readouterr()
+    cli.main(["evaluate", str(tmp_path / "run"), "--problem", PARKING, "--json"])
+    assert json.loads(capsys.readouterr().out)["scores"][-1]["verdict"] == "better"
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_example_runs_in_every_mode_alike_on_both_engines(train, tmp_path, mode):
+    for engine in ("numba", "torch"):
+        assert (
+            train(
+                *CUSTOM,
+                "env.n=5",
+                "warmup.n=3",
+                f"mode={mode}",
+                f"engine={engine}",
+                "features.degree=2",
+                folder=engine,
+            )["engine"]
+            == engine
+        )
+    np.testing.assert_allclose(theta_of(tmp_path / "numba"), theta_of(tmp_path / "torch"), atol=0.01)
+
+
+def test_adwords_trains(train):
+    summary = train(
+        "env=adwords",
+        "env.n=6",
+        "env.advertisers=3",
+        "env.target=2.3",
+        "mode=direct",
+        "iterations.final=400",
+        "npg.batch_size=100",
+        "log.final_episodes=20000",
+    )
+    assert summary["reference"] == "greedy"
+    assert summary["value"] > 0.8 * summary["reference_value"]
+
+
+def test_greedy_and_msvv():
+    rules = baselines(AdWords(n=3, advertisers=3, target=1))
+    left, bids = np.array([0.5, 1.0, 0.6]), np.array([0.45, 0.4, 0.9])
+    # MSVV weighs 0.45·(1 − e^−0.5) = 0.177 against 0.4·(1 − e^−1) = 0.253.
+    assert rules["greedy"].chances(0, tuple(left), tuple(bids)) == (0, 1, 0, 0)
+    assert rules["MSVV"].chances(0, tuple(left), tuple(bids)) == (0, 0, 1, 0)
+    assert rules["greedy"].chances(0, tuple(left / 9), tuple(bids)) == (1, 0, 0, 0)
+
+
+@pytest.mark.parametrize("problem", PROBLEMS, ids=type)
+def test_the_built_in_problems_pass_the_checker(problem):
+    assert check_problem(problem) == []
+
+
+@pytest.mark.filterwarnings("ignore:.*not having a spec")
+@pytest.mark.parametrize("problem", PROBLEMS, ids=type)
+def test_gymnasium_plays_the_same_task(engine, problem):
+    from gymnasium.utils.env_checker import check_env
+
+    from onlineco.gym import ProblemEnv
+
+    env, totals = ProblemEnv(problem), np.zeros(1500)
+    check_env(env, skip_render_check=True)
+    for episode in range(len(totals)):
+        env.reset(seed=episode)
+        step, ended = 0, False
+        while not ended:
+            _, reward, ended, _, _ = env.step(step % (problem.options + 1))
+            totals[episode], step = totals[episode] + reward, step + 1
+
+    def in_turn(t, state, arrival):
+        cycle = problem.options + 1
+        return tuple(sum(1.0 * (t == k) for k in range(option, 6, cycle)) > 0 for option in range(1, cycle))
+
+    program = Evaluation(problem, problem.basis("polynomial", 1), KEY, Deterministic(in_turn))
+    expected = Simulator(engine, program, 50_000)().value
+    assert totals.mean() == pytest.approx(expected, abs=4 * totals.std() / np.sqrt(len(totals)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sound(Problem):
+    def arrive(self, t, state, draw):
+        return (draw(),)
+
+    def observe(self, t, state, arrival):
+        return arrival
+
+    def step(self, state, arrival, accept):
+        return state, accept * arrival[0], accept
+
+
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({"observe": Problem.observe}, "needs the method `observe`"),
+        ({"arrive": lambda self, t, state, draw: draw()}, "arrive must give a tuple"),
+        ({"arrive": lambda self, t, state, draw: (draw() * np.random.random(),)}, "randomness from draw"),
+        ({"observe": lambda self, t, state, arrival: (max(arrival[0], 0.5),)}, r"line \d+: .*ops\.where"),
+        ({"observe": lambda self, t, state, arrival: (np.arange(9.0)[t],)}, r"line \d+: .*ops\.lookup"),
+        ({"observe": lambda self, t, state, arrival: (arrival[0] / (t - 2),)}, "NaN or infinity at step 2"),
+        ({"step": lambda self, state, arrival, accept: (state, 0.0)}, "state, reward and done"),
+        ({"step": lambda self, state, arrival, accept: (arrival, 0.0, accept)}, "as `start` has"),
+        ({"step": lambda self, state, arrival, accept: (state, 0.0, 1.0)}, "done, must be"),
+        ({"step": lambda self, state, arrival, accept: (state, accept + accept, accept)}, "ambiguous"),
+        ({"inputs": ("a", "b")}, "inputs has 2 names"),
+    ],
+)
+def test_the_checker_names_the_fault(methods, message):
+    with pytest.raises(UserError, match=message):
+        check_problem(type("Faulty", (Sound,), methods)(n=4))
+
+
+def test_the_checker_advises_on_scale():
+    large = type("Large", (Sound,), {"observe": lambda self, t, state, arrival: (500 * arrival[0],)})
+    assert "scale them" in check_problem(large(n=4))[0]

@@ -1,0 +1,44 @@
+import subprocess
+
+import pytest
+from helpers import BRIEF, COMMAND, onlineco, rows_of, theta_of
+
+from onlineco.report.runs import MODES
+
+
+def test_one_command_runs_the_eight_modes_as_they_run_alone(train, tmp_path):
+    settings = ("+experiment=sp_classical", *BRIEF)
+    done = onlineco("train", "-m", *settings, "mode=glob(*)", f"hydra.sweep.dir={tmp_path}/sweep")
+    assert done.returncode == 0, done.stderr
+    folders = {path.parent.name.split("-")[1]: path.parent for path in tmp_path.glob("sweep/*/summary.json")}
+    assert sorted(folders) == sorted(MODES)
+    train(*settings, "mode=naive_samp_reg")
+    assert theta_of(folders["naive_samp_reg"]) == theta_of(tmp_path / "run")
+    assert rows_of(folders["naive_samp_reg"]) == rows_of(tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    "launcher", [(), ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")], ids=["serial", "joblib"]
+)
+def test_failed_jobs_are_all_shown_and_stop_no_other(train, tmp_path, launcher):
+    done = onlineco("train", "-m", *BRIEF, "env.n=0,-5,12", *launcher, f"hydra.sweep.dir={tmp_path}/sweep")
+    assert done.returncode == 1
+    assert "2 of the sweep's jobs failed" in done.stderr
+    assert "not 0" in done.stderr and "not -5" in done.stderr
+    assert "Traceback" not in done.stderr
+    (finished,) = tmp_path.glob("sweep/*/summary.json")
+    train("env.n=12")
+    assert theta_of(finished.parent) == theta_of(tmp_path / "run")
+
+
+def test_launches_in_the_same_second_get_separate_folders(tmp_path):
+    launches = [subprocess.Popen([*COMMAND, "train", *BRIEF, "env.n=5"], cwd=tmp_path) for _ in range(2)]
+    assert [launch.wait(200) for launch in launches] == [0, 0]
+    assert len(list(tmp_path.glob("outputs/*/summary.json"))) == 2
+
+
+def test_a_bad_key_is_one_line_on_the_command_line(tmp_path):
+    done = onlineco("train", "npg.rate=1", cwd=tmp_path)
+    assert done.returncode == 1
+    assert done.stderr.startswith("error: npg.rate is not a setting")
+    assert done.stderr.count("\n") == 1

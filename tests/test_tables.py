@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from onlineco import UserError
+from onlineco.data import table
+from onlineco.data.source import DataSource
+
+CLEAN = [[12, 1234.5], [3, 0.25], [7, 2500]]
+
+
+def read(tmp_path, content, columns=("stay_min", "energy"), **options):
+    path = tmp_path / "table.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return table.read_table(path, columns, ["stay_min"], **options).tolist()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,stay_min,energy\na,12,1234.5\nb,3,0.25\nc,7,2500\n",
+        "\ufeffstay_min,energy\r\n12,1234.5\r\n3,.25\r\n7,2.5e3",
+        "stay_min;energy\n12;1234,5\n3;0,25\n7;2500\n",
+        "stay_min;energy\n12;1.234,5\n3;0,25\n7;2.500\n",
+        'stay_min,energy\n12,"1,234.5"\n3,0.25\n7,"2,500"\n',
+        'stay_min,energy\n12,"1234,5"\n3,"0,25"\n7,2500\n',
+        " Stay Min \t ENERGY\n 12\t1234.5 \n3\t0.25\n7\t2500\n",
+        "Visits; by day, 2024\n\nstay_min,energy,\n\n12,1234.5,\n,,\n3,0.25,\n7,2500,,\n\n",
+        'note,stay_min,energy\n"two\nlines, quoted",12,1234.5\n,3,0.25\n,7,2500\n',
+    ],
+)
+def test_files_as_people_save_them(tmp_path, content):
+    assert read(tmp_path, content) == CLEAN
+
+
+def test_a_lone_column_with_decimal_commas(tmp_path):
+    assert read(tmp_path, "price\n18,63\n-2,5\n", ["price"]) == [[18.63], [-2.5]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("stay_min,energy\n", "no rows"),
+        ("Title\nstay,energy\n1,2\n", "no column 'stay_min'; row 2 has 'stay', 'energy'"),
+        ("stay_min,energy,Energy\n1,2,3\n", "two columns are named 'energy'"),
+        ("stay_min,energy\n1,2\n\n3,n/a\n", "row 4: energy is 'n/a', which is not a number"),
+        ("stay_min,energy\n1,nan\n", "row 2: energy is 'nan'"),
+        ("stay_min,energy\n1,1e999\n", "row 2: energy is 1e999, past the limit"),
+        ("stay_min,energy\n1,2\n3\n", "row 3: energy is empty"),
+        ("stay_min,energy\n-1,2\n", "row 2: stay_min is -1, but must not be negative"),
+        ("stay_min,energy\n1,2,5\n", "row 2: 3 cells under 2 headings"),
+        ("stay_min;energy\n1;1,250\n", "row 2: energy is '1,250', which could mean 1.25 or 1250"),
+        (
+            "stay_min;energy\n1;1,5\n2;2.5\n",
+            "row 3: energy is '2.5', which is not a number with a decimal comma",
+        ),
+        ('stay_min,energy,note\n1,2,"open\n3,4,x\n', "row 2: unexpected end of data"),
+        ("stay_min,energy\n1,2\n".encode("utf-16"), "not utf-8 text"),
+    ],
+)
+def test_faults_are_named_with_their_row(tmp_path, content, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, content)
+
+
+def test_options_settle_what_the_file_cannot(tmp_path):
+    content = "stay_min;energy\n1;1,250\n".encode("utf-16")
+    assert read(tmp_path, content, decimal="comma", encoding="utf-16") == [[1, 1.25]]
+    assert read(tmp_path, content, decimal="point", encoding="utf-16") == [[1, 1250]]
+
+
+@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS"])
+def test_limits(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(table, limit, 2)
+    with pytest.raises(UserError, match="limit"):
+        read(tmp_path, "stay_min,energy\n" + "1,2\n" * 3)
+
+
+def test_the_last_whole_runs_are_held_out():
+    rows = np.arange(107)
+    training, held_out = DataSource(holdout=0.25).split(rows, 10)
+    assert (training.tolist(), held_out.tolist()) == (list(range(87)), list(range(87, 107)))
+    with pytest.raises(UserError, match="too few"):
+        DataSource(holdout=0.05).split(rows, 10)
