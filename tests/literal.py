@@ -1,4 +1,4 @@
-"""Algorithm 2 for the decision knapsack, line by line and one episode at a time. It shares no code with the package."""
+"""Algorithm 2 for OKD, line by line and one episode at a time. It shares no code with the package."""
 
 import itertools
 import math

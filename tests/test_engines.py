@@ -105,8 +105,9 @@ from onlineco.rollout import trace, triton_engine
 
 signature = {"ints": "*i32", **dict.fromkeys(["floats", "tables", "table", "out"], "*fp32")}
 signature |= {**dict.fromkeys(["iteration", "groups", "lanes"], "i32"), "BLOCK": "constexpr"}
-cases = [(problem, sampler, "coin") for problem in PAPER.values() for sampler in ("on_policy", "naive", "fixed")]
-for case in cases + [(problem, "fixed", "paired") for problem in (*PAPER.values(), OTHERS["adwords"], OTHERS["rows"])]:
+cases = [(each, sampler, "coin") for each in PAPER.values() for sampler in ("on_policy", "naive", "fixed")]
+cases += [(each, "fixed", "paired") for each in (*PAPER.values(), OTHERS["adwords"], OTHERS["rows"])]
+for case in cases:
     program, theta = program_for(*case)
     kernel = triton_engine.load(trace.record(program, program.basis.fold(theta).shape))
     source = triton.compiler.ASTSource(kernel, signature, {"BLOCK": triton_engine.BLOCK})

@@ -24,7 +24,7 @@ def sweep(tmp_path_factory):
         "knapsack": (*SMALL_KNAPSACK, "name=okd", "iterations.final=3"),
     }
     for folder, overrides in runs.items():
-        common = (*BRIEF, f"name='{NAME}'", "env.n=6", "mode=direct", "iterations.final=200", "log.every=10")
+        common = (*BRIEF, f"name='{NAME}'", "env.n=6", "mode=direct", "iterations.final=1000", "log.every=10")
         onlineco.train(*common, "npg.batch_size=100", *overrides, folder=root / folder)
     for copy in ("unfinished", "zcopy", "damaged"):
         shutil.copytree(root / "seed0", root / copy)

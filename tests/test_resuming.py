@@ -85,7 +85,8 @@ def test_slurms_pre_emption_leads_to_a_resume(tmp_path):
                 assert sweep.poll() is None and time.monotonic() < deadline
                 time.sleep(0.02)
             (job,) = {path.name.split("_")[0] for path in tmp_path.glob("sweep/.submitit/*/*_log.out")}
-            os.kill(int(job), signal.SIGUSR2)
+            task = subprocess.check_output(["pgrep", "-P", job])  # the job's number is its controller's
+            os.kill(int(task), signal.SIGUSR2)
             assert sweep.wait(200) == 0
         finally:
             sweep.kill()

@@ -53,7 +53,7 @@ def solve_damped(fisher: Tensor, gradient: Tensor, radius: float, damping: float
         _, step, failed = lapack.dposv(matrix.T, gradient.numpy(), lower=True, overwrite_a=True)
         if failed:
             raise UserError(f"npg.damping={damping:g} is too small for features this large; raise it")
-        return torch.from_numpy(step * (radius / max(radius, np.linalg.norm(step))))
+        return torch.from_numpy(step * (radius / max(radius, float(np.linalg.norm(step)))))
     return _solve_damped_on_device(fisher, gradient, radius, damping)
 
 

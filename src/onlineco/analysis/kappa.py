@@ -41,7 +41,7 @@ def ln_kappa_on_steps(log_star: np.ndarray, log_sampler: np.ndarray, degree: int
             log_size, sign = log_size + np.log(np.abs(steps - node)), sign * np.sign(steps - node)
 
     scale = np.max(star)
-    triangle = np.linalg.qr((signs * np.exp(sampler)).T, mode="r")
+    triangle = linalg.qr((np.array(signs) * np.exp(sampler)).T, mode="economic")[1]
     whitened = np.linalg.solve(triangle.T, signs * np.exp(np.array(star) - scale))
     return float(2 * (scale + np.log(np.linalg.norm(whitened, 2))))
 

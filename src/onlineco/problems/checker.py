@@ -158,4 +158,6 @@ def _blaming(problem: Problem) -> Iterator[None]:
         message = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
         if "truth value of an array" in message:
             message = BRANCHING
+        elif "are valid indices" in message:
+            message = "read an array at the step or a state with ops.lookup, not with brackets"
         raise UserError(f"{place}: {message}") from error

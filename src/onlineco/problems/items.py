@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,7 @@ class IndependentItems:
 
     def on_grid(self, spacing: tuple[float, float], shape: tuple[int, int]) -> np.ndarray:
         """The chance of each (size, value) node. Rounding keeps the means; the last nodes take all beyond."""
-        marginals = []
+        marginals: list[Any] = []
         for histogram, step, count in zip((self.sizes, self.values), spacing, shape):
             x, chances = histogram.points()
             marginals.append(sum(np.bincount(i, chances * w, count) for i, w in _neighbours(x / step, count)))

@@ -109,7 +109,10 @@ class Knapsack(TableProblem):
         size_scale, value_scale = (2 * rows.mean(axis=0)).tolist()
         if not size_scale or not value_scale:
             raise UserError(f"every {'value' if size_scale else 'size'} in the table is 0")
-        scales = {"size_scale": self.size_scale or size_scale, "value_scale": self.value_scale or value_scale}
+        scales: dict[str, Any] = {
+            "size_scale": self.size_scale or size_scale,
+            "value_scale": self.value_scale or value_scale,
+        }
         return replace(self, rows=rows, size_weights=None, value_weights=None, instance_seed=None, **scales)
 
     def replay(self, windows: np.ndarray) -> Values:

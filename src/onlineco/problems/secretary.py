@@ -150,7 +150,7 @@ class Secretary(TableProblem):
 
     @cached_property
     def _replayed(self) -> np.ndarray:
-        """[windows · n, 2]: the arrivals of a window at every offset, or at evenly spaced ones if too many."""
+        """[windows · n, 2]: a window's arrivals at every offset, or at evenly spaced ones if too many."""
         assert self.rows is not None
         windows = sliding_window_view(self.rows[:, 0], self.n)
         stride = math.ceil(windows.size / _MAX_REPLAY_ENTRIES)

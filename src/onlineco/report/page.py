@@ -15,7 +15,8 @@ BANDS = (
     "alone, which is zero where the reward is exact. Dashed lines have no curriculum."
 )
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a }
+body { max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #ccc; overflow-wrap: anywhere }
 nav a { margin-right: 1rem; white-space: nowrap } figure { margin: 1rem 0 } img { max-width: 100% }
 figcaption, .note { color: #555; font-size: .9rem } summary { cursor: pointer; margin: .5rem 0 }
@@ -67,8 +68,8 @@ def index_html(title: str, sections: list[Section], left_out: list[str]) -> str:
             *map(_picture, section.pictures),
         ]
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
-    body = "\n".join(parts)
-    return f'<!doctype html>\n<html lang="en">\n{head}\n<title>{escape(title)}</title>\n<style>{_STYLE}</style>\n{body}\n</html>\n'
+    head += f"<title>{escape(title)}</title><style>{_STYLE}</style>"
+    return "\n".join(["<!doctype html>", '<html lang="en">', head, *parts, "</html>\n"])
 
 
 def _table(rows: list[dict[str, Any]]) -> str:

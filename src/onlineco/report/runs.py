@@ -57,7 +57,8 @@ def find_runs(root: Path) -> tuple[list[Run], list[tuple[Path, str]]]:
     if not root.is_dir():
         raise UserError(f"{root} is not a folder")
     markers = (records.SUMMARY, records.CHECKPOINT, records.METRICS, records.FAILURE)
-    runs, left_out, seen = [], [], {}
+    runs, left_out = [], []
+    seen: dict[tuple[str, int], Path] = {}
     for folder in sorted({path.parent for name in markers for path in root.rglob(name)}):
         try:
             run = _read_run(folder)

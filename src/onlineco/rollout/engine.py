@@ -29,7 +29,11 @@ class Grid(NamedTuple):
 
 
 Program = Callable[[Grid, Any], Sequence[Lanes]]  # of the grid and the learner's table
-Kernel = Callable[[int, Tensor], Tensor]  # (iteration, θ) → float32 [outputs, groups, lanes]
+
+
+class Kernel(Protocol):
+    def __call__(self, iteration: int, theta: Tensor, wait: bool = True) -> Tensor:
+        """float32 [outputs, groups, lanes]. Without `wait`, it is ready only after the engine's `wait`."""
 
 
 class Engine(Protocol):
@@ -38,6 +42,9 @@ class Engine(Protocol):
 
     def compile(self, program: Program, basis: Basis, groups: int, lanes: int) -> Kernel:
         """The kernel's result may be overwritten by its next call."""
+
+    def wait(self) -> None:
+        """Make the last kernel's result ready for PyTorch. A GPU's own queue does that already."""
 
     def statistics(self, basis: Basis, batch: Batch) -> tuple[Tensor, Tensor]:
         """The same as `npg.fisher_and_gradient`."""

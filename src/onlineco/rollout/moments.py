@@ -30,7 +30,7 @@ class Layout:
         pair = np.zeros((columns, columns), dtype=np.int64)
         pair[rows, others] = pair[others, rows] = np.arange(len(rows))
         exponents = np.indices(basis.degrees).reshape(len(basis.degrees), -1)
-        moment = np.ravel_multi_index(tuple(exponents), self.spans)
+        moment = np.asarray(np.ravel_multi_index(tuple(exponents), self.spans))
         position = pair[:, None, :, None] * self.sizes[0] + (moment[:, None] + moment)[None, :, None, :]
         self.position = position.reshape(basis.size, basis.size)
 

@@ -1,7 +1,11 @@
 """The sums over lanes that `moments` describes, compiled for the CPU."""
 
+from typing import Any
+
 import numba
 import numpy as np
+
+from onlineco.rollout.crew import JOB, pointer
 
 _BLOCK = 104  # lanes at a time: both factors stay in the nearest caches, and N = 100 is one block
 
@@ -26,24 +30,6 @@ def tabulated(
             weighted[2 * t, k] = no / slope.size * phi[2 * t, k]
             weighted[2 * t + 1, k] = yes / slope.size * phi[2 * t + 1, k]
     return phi.T @ weighted, pull @ phi
-
-
-@numba.njit(cache=True, nogil=True)
-def per_step(
-    first_step: int,
-    stride: int,
-    degrees: tuple[int, ...],
-    split: int,
-    variables: np.ndarray,
-    curvature: np.ndarray,
-    slope: np.ndarray,
-    second: np.ndarray,
-    first: np.ndarray,
-) -> None:
-    """Fill the rows first_step::stride of `second` and `first` with those steps' moments."""
-    narrow = np.array(degrees)
-    _weighted_moments(first_step, stride, 2 * narrow - 1, split, variables, curvature, second)
-    _weighted_moments(first_step, stride, narrow, split, variables, slope, first)
 
 
 @numba.njit(cache=True, nogil=True)
@@ -115,3 +101,15 @@ def _expand(out: np.ndarray, x: np.ndarray, degrees: np.ndarray, start: int, sto
             for i in range(count):
                 out[np.uint64(row), i] = out[source, i] * x[np.uint64(v), i]
         filled *= degrees[v]
+
+
+@numba.cfunc(JOB, cache=True)
+def per_step(share: int, words: Any) -> None:
+    """Fill the rows share::shares of two tables with those steps' moments of the curvature and the slope."""
+    shares, split, count, steps, lanes = words[0], words[1], words[2], words[3], words[4]
+    degrees = numba.carray(pointer(words[5]), count, np.int64)
+    variables = numba.carray(pointer(words[6]), (count, steps, lanes), np.float32)
+    for k, spans in enumerate((2 * degrees - 1, degrees)):
+        weights = numba.carray(pointer(words[7 + k]), (steps, lanes), np.float32)
+        out = numba.carray(pointer(words[9 + k]), (steps, spans.prod()), np.float64)
+        _weighted_moments(share, shares, spans, split, variables, weights, out)

@@ -23,9 +23,13 @@ class BatchSource:
         self.kernel = engine.compile(program, program.basis, program.problem.n, lanes)
         self.options = program.problem.options
         self.variables = self.options * program.basis.variable_count
+        self.last: tuple[Tensor, Batch] | None = None
 
-    def __call__(self, iteration: int, theta: Tensor) -> Batch:
-        return self.unpack(self.kernel(iteration, theta))
+    def __call__(self, iteration: int, theta: Tensor, wait: bool = True) -> Batch:
+        outputs = self.kernel(iteration, theta, wait)
+        if self.last is None or self.last[0] is not outputs:  # the views of a reused buffer stay good
+            self.last = outputs, self.unpack(outputs)
+        return self.last[1]
 
     def unpack(self, outputs: Tensor) -> Batch:
         k, grid = self.options, outputs.shape[1:]

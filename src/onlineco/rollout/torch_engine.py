@@ -37,11 +37,14 @@ class TorchEngine:
                     value[playing] = new
             return carry
 
-        def kernel(iteration: int, theta: Tensor) -> Tensor:
+        def kernel(iteration: int, theta: Tensor, wait: bool = True) -> Tensor:
             outputs = program(Grid(iteration, group, lane, repeat), basis.fold(theta).float())
             return torch.stack([spread(output).float() for output in outputs])
 
         return kernel
+
+    def wait(self) -> None:
+        pass
 
     def statistics(self, basis: Basis, batch: npg.Batch) -> tuple[Tensor, Tensor]:
         return npg.fisher_and_gradient(basis, batch)

@@ -131,7 +131,7 @@ class Symbol(Symbolic):
     def __pow__(self, exponent: int) -> "Symbol":
         if not isinstance(exponent, int) or exponent < 1:
             raise UserError("** needs a whole exponent of 1 or more; see ops.sqrt, ops.exp and ops.log")
-        return math.prod([self] * (exponent - 1), start=self)  # type: ignore[call-overload]
+        return math.prod([self] * (exponent - 1), start=self)
 
     def __bool__(self) -> NoReturn:
         raise UserError(BRANCHING)

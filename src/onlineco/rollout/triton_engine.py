@@ -121,12 +121,15 @@ class TritonEngine:
         data = [torch.from_numpy(array).to(self.device) for array in recorded.data()]
         out = torch.empty(len(recorded.outputs), groups, lanes, dtype=torch.float32, device=self.device)
 
-        def kernel(iteration: int, theta: Tensor) -> Tensor:
+        def kernel(iteration: int, theta: Tensor, wait: bool = True) -> Tensor:
             table = basis.fold(theta).float().contiguous()
             launch(*data, table, out, iteration, groups, lanes, BLOCK=BLOCK, num_warps=1)
             return out
 
         return kernel
+
+    def wait(self) -> None:
+        pass
 
     def statistics(self, basis: Basis, batch: npg.Batch) -> tuple[Tensor, Tensor]:
         return moments.on_device(basis, batch)

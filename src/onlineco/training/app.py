@@ -17,7 +17,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from onlineco import records
 from onlineco.errors import UserError
@@ -131,11 +131,13 @@ def _one_line(error: Exception, overrides: Sequence[str]) -> str:
     if isinstance(error, MissingConfigException) and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.rpartition("/")
         return f"{group} has no option {name!r}; the choices are {', '.join(error.options or ['none'])}"
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key} needs a value"
     if unknown := re.match(r"Could not override '(.*?)'", first):
         key = unknown[1]
         if (CONF / key).is_dir():
             return f"{key} needs a plus sign: +{key}=NAME"
-        return f"{key} is not a setting here; see `onlineco train --help` (a key of your own problem needs +{key}=)"
+        return f"{key} is not a setting here; see `onlineco train --help` (your own problem's keys need a +)"
     if isinstance(error, HydraException) and (override := getattr(error, "override", None)):
         return (
             f"cannot read {override!r}: {first}; quote a value that has spaces or commas, as in \"key='a b'\""

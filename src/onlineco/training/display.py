@@ -72,8 +72,8 @@ class Display:
         elif done - self.last_reward >= max(min(_PATIENCE, stage.iterations), 50):
             advice = "an easier warmup.*" if stage.phase == "warmup" else "mode=curl"
             log.warning(
-                f"Warning: for {done - self.last_reward} iterations the policy has earned next to no reward, so "
-                f"there is little to learn from. Try {advice}, curriculum=auto or +recipe=fast, "
+                f"Warning: for {done - self.last_reward} iterations the policy has earned next to no reward, "
+                f"so there is little to learn from. Try {advice}, curriculum=auto or +recipe=fast, "
                 "and check that the goal can be reached."
             )
             self.last_reward = None

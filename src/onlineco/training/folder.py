@@ -85,7 +85,8 @@ class RunFolder:
 
     def _check_same(self, stored: dict[str, Any]) -> None:
         for key in {**stored, **self.identity}:
-            old, new = stored.get(key), self.identity.get(key)
+            old: Any = stored.get(key)
+            new = self.identity.get(key)
             if old != new and (key not in _FREE_KEYS or (key == "iterations.final" and new < old)):
                 raise UserError(
                     f"{self.path} holds a run with {key}={old!s:.60}, not {new!s:.60}; choose another folder"

@@ -14,6 +14,8 @@ from onlineco.rollout.engine import Engine
 from onlineco.rollout.sampling import BatchSource
 from onlineco.training.settings import Learner
 
+_PLAIN = (str, int, type(None))
+
 
 class NaturalPolicyGradient(lightning.LightningModule):
     def __init__(
@@ -24,6 +26,13 @@ class NaturalPolicyGradient(lightning.LightningModule):
         self.basis, self.engine, self.learner, self.iteration = basis, engine, learner, iteration
         self.logit = torch.nn.Linear(basis.size, 1, bias=False, dtype=torch.float64).requires_grad_(False)
         self.logit.weight.copy_(torch.from_numpy(theta))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Lightning names its current hook here 28 times an epoch, and nn.Module checks each for parameters.
+        if type(value) in _PLAIN and name in self.__dict__:
+            self.__dict__[name] = value
+        else:
+            super().__setattr__(name, value)
 
     @property
     def theta(self) -> Tensor:
@@ -65,6 +74,11 @@ class Rollouts(lightning.LightningDataModule):
     def __init__(self, source: BatchSource, module: NaturalPolicyGradient) -> None:
         super().__init__()
         self.source, self.module = source, module
+        self.next: npg.Batch | None = None
+
+    def draw_ahead(self) -> None:
+        """Once θ is updated, other threads can start on the next batch while Lightning turns the epoch."""
+        self.next = self.source(self.module.iteration, self.module.theta, wait=False)
 
     def train_dataloader(self) -> "Rollouts":
         return self
@@ -75,7 +89,9 @@ class Rollouts(lightning.LightningDataModule):
         return 1
 
     def __iter__(self) -> Iterator[npg.Batch]:
-        yield self.source(self.module.iteration, self.module.theta)
+        batch, self.next = self.next or self.source(self.module.iteration, self.module.theta), None
+        self.module.engine.wait()
+        yield batch
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch

@@ -62,8 +62,8 @@ def _continue(
     columns = bound.COLUMNS if settings.log.bound else ()
     with Interruptions() as signals, folder.writing(config, progress, columns):
         log.info(
-            f"{settings.name}, mode {settings.mode}, seed {settings.seed}: engine {engine.name} on {engine.device}, "
-            f"{plan.final.basis.size} features, in {folder.path}"
+            f"{settings.name}, mode {settings.mode}, seed {settings.seed}: "
+            f"engine {engine.name} on {engine.device}, {plan.final.basis.size} features, in {folder.path}"
         )
         if settings.sampler.uses_curriculum and settings.curriculum.kind == "random_threshold":
             log.info(f"The sampler skips {plan.sampler_skip()} candidates.")
@@ -99,7 +99,7 @@ def _finish(last: StageRun, engine: Engine, folder: RunFolder) -> dict[str, Any]
     if isinstance(problem, TableProblem) and plan.held_out is not None and len(plan.held_out):
         held_out = scoring.on_table(problem, last.stage.basis.policy(theta), plan.held_out).as_json()
     samples = {"warmup": 0} | {stage.phase: stage.samples(stage.iterations) for stage in plan.stages}
-    summary = {
+    summary: dict[str, Any] = {
         "experiment": str(settings.name),
         "mode": settings.mode,
         "seed": settings.seed,

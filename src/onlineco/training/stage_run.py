@@ -43,7 +43,7 @@ class StageRun(lightning.Callback):
         self.module = NaturalPolicyGradient(
             self.stage.basis, engine, self.settings.npg, theta, progress.iteration
         )
-        self.source = BatchSource(engine, sampling, self.settings.npg.batch_size)
+        self.rollouts = Rollouts(BatchSource(engine, sampling, self.settings.npg.batch_size), self.module)
         self.measurer = Measurer(self.settings, self.stage, engine, sampling)
 
     def run(self, bar: bool) -> None:
@@ -59,7 +59,7 @@ class StageRun(lightning.Callback):
                     barebones=True,
                     callbacks=[self],
                     plugins=[LightningEnvironment()],  # or it would take over a Slurm job's signals
-                ).fit(module, datamodule=Rollouts(self.source, module))
+                ).fit(module, datamodule=self.rollouts)
             module.to(device)
             self.save()
             self.closing_row = self._close()
@@ -79,6 +79,7 @@ class StageRun(lightning.Callback):
             self._show(iteration, row, outputs["g"])
         if self.signals.pending or time.perf_counter() - self.saved_at >= self.settings.checkpoint.seconds:
             self.save()
+        self.rollouts.draw_ahead()
 
     def save(self) -> None:
         progress, now = self.progress, time.perf_counter()
@@ -89,8 +90,8 @@ class StageRun(lightning.Callback):
         self.folder.save(progress)
         if interrupted:
             log.warning(
-                f"Interrupted, and saved at {self.stage.phase} iteration {progress.iteration}. To continue, repeat "
-                f"the command with the same folder: {self.folder.path}"
+                f"Interrupted, and saved at {self.stage.phase} iteration {progress.iteration}. "
+                f"To continue, repeat the command with the same folder: {self.folder.path}"
             )
             self.signals.deliver()
 
@@ -102,7 +103,7 @@ class StageRun(lightning.Callback):
     def _close(self) -> Row:
         """The row for θ_T. It stays out of the last checkpoint, so a longer run has just its own rows."""
         module, stage = self.module, self.stage
-        g = module.direction(self.source(stage.iterations, module.theta))
+        g = module.direction(next(iter(self.rollouts)))
         row = self.measurer.take(copy.copy(self.progress), stage.iterations, module.theta, g, log=True)
         assert row
         self._show(stage.iterations, row, g)
