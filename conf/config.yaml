@@ -19,7 +19,7 @@ iterations:
 
 npg:
   lr: 0.1             # η
-  batch_size: 100     # N, per step of the horizon
+  batch_size: 100     # N, per step of the horizon; null makes n × N about 25,600
   radius: 10          # G
   solver: damped      # damped, exact, normalised
   estimator: coin     # coin (Algorithm 2), paired

@@ -4,16 +4,17 @@ defaults:
   - override /curriculum: auto
 
 iterations:
-  warmup: 300
-  final: 1500
+  warmup: 600
+  final: 1200
 
 npg:
   estimator: paired
   solver: normalised
-  lr: 1.0
-  radius: 3
-  damping: 0.03
-  batch_size: 32
+  lr: 2.0
+  half_life: 500
+  radius: 10
+  damping: 0.01
+  batch_size: null
 
 features:
   kind: tailored

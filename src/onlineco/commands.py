@@ -75,6 +75,8 @@ def evaluate(options: Namespace) -> None:
         else:
             scores = scoring.on_table(problem, basis.policy(theta), rows)
         scores.notes.append(f"Rules with a parameter were fitted on all of {source.file}.")
+        if saved.data and saved.data.get("file") == str(Path(str(source.file)).resolve()):
+            scores.notes.append("The policy was trained on this table; summary.json has its held-out scores.")
     if options.json:
         print(json.dumps(records.strict(scores.as_json()), indent=2))
     else:

@@ -180,8 +180,9 @@ class DecisionKnapsack(Knapsack):
     def basis(self, kind: str, degree: int | None) -> Basis:
         if kind != "tailored":
             return super().basis(kind, degree)
-        degree = degree or 3
-        return PolynomialBasis(self._pace, self._clock(3), (2, 2, degree, degree), eligible=self.eligible)
+        return PolynomialBasis(
+            self._stakes, self._clock(2), (2, 2, 2, 2, degree or 3), eligible=self.eligible
+        )
 
     def optimum(self) -> Optimum | None:
         from onlineco.exact.decision_knapsack import success_optimum
@@ -197,10 +198,21 @@ class DecisionKnapsack(Knapsack):
     def hindsight(self, window: np.ndarray) -> float:
         return float(super().hindsight(window) >= self.target)
 
-    def _pace(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        """Also the value still needed per unit of budget left, against its starting rate."""
-        needed = 1 - state[1] / self.target
-        return *super()._pace(t, state, arrival), _balance(needed, 1 - state[0] / self.budget)
+    def _stakes(self, t: Lanes, state: Values, arrival: Values) -> Values:
+        """The item as shares of what is left, which need no scale and show when it would end the game.
+
+        The variables are the odds of its gain against those of its cost, the budget's pace, the need per
+        budget against its starting rate, and the two shares themselves.
+        """
+        left, needed = 1 - state[0] / self.budget, 1 - state[1] / self.target
+        cost, gain = _share(arrival[0] / self.budget, left), _share(arrival[1] / self.target, needed)
+        bargain = _balance(gain * (1 - cost), cost * (1 - gain))
+        pace = _balance(left, (self.n - t) / self.n)
+        return bargain, pace, _balance(needed, left), 2 * cost - 1, 2 * gain - 1
+
+
+def _share(part: Lanes, whole: Lanes) -> Lanes:
+    return ops.minimum(part / ops.maximum(whole, 1e-7), 1.0)
 
 
 def _balance(a: Lanes, b: Lanes) -> Lanes:

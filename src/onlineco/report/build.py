@@ -43,7 +43,7 @@ def build_report(root: Path) -> Path:
 
 
 def _pictures(experiment: Experiment, stem: Path) -> list[page.Picture]:
-    pictures, plain = [], [setup for setup in experiment.setups if not setup.mode.endswith("_reg")]
+    pictures, plain = [], [setup for setup in experiment.setups if not setup.regularised]
     if plain:
         path = style.save(three_panels(experiment, plain), stem)
         pictures.append(page.Picture(path, "Reward, ln κ and avg err in the final phase."))

@@ -20,60 +20,61 @@ _COLOURS = {
     "naive_samp": style.PURPLE,
 }
 _PALETTE = (*_COLOURS.values(), style.ORANGE, style.SKY)
+_DASHES = {"direct": (0, (5, 2)), "naive_samp": (0, (2, 2))}
 _MARKERS = ("", "s", "^", "D", "v", "P", "X")
 
 
 def three_panels(experiment: Experiment, setups: list[Setup]) -> Figure:
-    labels = [textwrap.fill(setup.label, 70) for setup in setups]
-    columns = max(1, min(6, 150 // (max(map(len, labels)) + 8)))
+    """A row of panels for λ = 0 and one for λ > 0, where there are such setups."""
+    rows = {kind: [setup for setup in setups if setup.regularised == kind] for kind in (False, True)}
+    rows = {kind: members for kind, members in rows.items() if members}
+    looks = _looks(setups)
+    handles = [Line2D([], [], label=textwrap.fill(label, 70), **look) for label, look in looks.items()]
+    labels = [str(handle.get_label()) for handle in handles]
+    columns = max(1, min(7, 150 // (max(map(len, labels)) + 8)))
     legend_lines = sum(label.count("\n") + 1 for label in labels) + 4
-    figure = Figure((12, 3.7 + 0.22 * -(-legend_lines // columns)))
-    panels = dict(zip(_PANELS, figure.subplots(1, 3)))
-    handles = []
-    for setup, label, look in zip(setups, labels, _looks(setups)):
-        for column, axes in panels.items():
-            _draw(axes, setup, column, look)
-        handles.append(Line2D([], [], label=label, **look))
-    handles += _benchmarks(panels["reward"], experiment.summary)
-    handles += _kappa_notes(panels["ln_kappa"], setups)
+    figure = Figure((12, 0.7 + 3 * len(rows) + 0.22 * -(-legend_lines // columns)))
 
-    errs = np.abs(
-        [x for setup in setups for run in setup.runs for x in run.column("avg_err") if np.isfinite(x)]
-    )
-    if len(errs) and errs.max() > 0:  # early errors are hundreds of times the late ones
-        panels["avg_err"].set_yscale(
-            "symlog", linthresh=10 ** np.floor(np.log10(max(np.quantile(errs, 0.3), errs.max() / 1e4)))
-        )
-    for column, axes in panels.items():
-        axes.set(xlabel="samples in the final phase", ylabel=_PANELS[column])
-        axes.xaxis.set(major_locator=MaxNLocator(5), major_formatter=EngFormatter(sep=""))
+    grid = figure.subplots(len(rows), 3, sharex=True, sharey="col", squeeze=False)
+    for panels, (regularised, members) in zip(grid, rows.items()):
+        for axes, (column, name) in zip(panels, _PANELS.items()):
+            for setup in members:
+                _draw(axes, setup, column, looks[_curve_name(setup)])
+            axes.set_ylabel(name + (", λ > 0" if regularised else ", λ = 0") * (True in rows))
+            axes.xaxis.set(major_locator=MaxNLocator(5), major_formatter=EngFormatter(sep=""))
+        benchmarks = _benchmarks(panels[0], experiment.summary)
+    for axes in grid[-1]:
+        axes.set_xlabel("samples in the final phase")
+    _scale_errs(grid[0, 2], setups)
     figure.suptitle(textwrap.fill(experiment.title, 130))
+    handles += benchmarks + _kappa_notes(setups)
     figure.legend(handles=handles, loc="outside lower center", ncols=columns, handlelength=3)
     return figure
 
 
-def _looks(setups: list[Setup]) -> list[dict[str, Any]]:
-    """A colour for each sampler, dashes for no curriculum, and circles for λ > 0."""
-    has_variants, looks = len({setup.variant for setup in setups}) > 1, []
-    for index, setup in enumerate(setups):
-        sampler = setup.mode.removesuffix("_reg")
-        colour, marker = _COLOURS[sampler], "o" if setup.mode != sampler else ""
+def _curve_name(setup: Setup) -> str:
+    return setup.label.replace("_reg", "", setup.regularised)  # the row shows λ
+
+
+def _looks(setups: list[Setup]) -> dict[str, dict[str, Any]]:
+    """A colour for each sampler or variant. The two kinds of dashes show both of two curves that coincide."""
+    samplers = {_curve_name(setup): setup.mode.removesuffix("_reg") for setup in setups}
+    has_variants, looks = len({setup.variant for setup in setups}) > 1, {}
+    for index, (name, sampler) in enumerate(samplers.items()):
+        colour, marker = _COLOURS[sampler], ""
         if has_variants:
             colour, marker = _PALETTE[index % len(_PALETTE)], _MARKERS[index // len(_PALETTE) % len(_MARKERS)]
-        dashes = "-" if "curl" in sampler else "--"
-        spacing = (0.03 * (index % 4), 0.15)
-        looks.append(
-            {
-                "color": colour,
-                "ls": dashes,
-                "lw": 1.4,
-                "marker": marker,
-                "ms": 4.5,
-                "mfc": "white",
-                "markevery": spacing,
-            }
-        )
+        marks = {"marker": marker, "ms": 4.5, "mfc": "white", "markevery": (0.03 * (index % 4), 0.15)}
+        looks[name] = {"color": colour, "ls": _DASHES.get(sampler, "-"), "lw": 1.3, **marks}
     return looks
+
+
+def _scale_errs(axes: Axes, setups: list[Setup]) -> None:
+    """Early errors are hundreds of times the late ones, and either may be negative."""
+    errs = np.abs(np.concatenate([run.column("avg_err") for setup in setups for run in setup.runs]))
+    if (largest := errs[np.isfinite(errs)].max(initial=0)) > 0:
+        axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(largest) - 1.5))
+        axes.yaxis.set_major_formatter(lambda value, _: f"{value:g}".replace("-", "−"))
 
 
 def _draw(axes: Axes, setup: Setup, column: str, look: dict[str, Any]) -> None:
@@ -127,7 +128,7 @@ def _benchmarks(axes: Axes, summary: dict[str, Any]) -> list[Line2D]:
     return lines
 
 
-def _kappa_notes(axes: Axes, setups: list[Setup]) -> list[Line2D]:
+def _kappa_notes(setups: list[Setup]) -> list[Line2D]:
     notes = []
     if any(_limited(setup).any() for setup in setups):
         notes.append(

@@ -13,7 +13,7 @@ from onlineco.report import style
 from onlineco.saved import SavedPolicy
 
 _SHARES = (0.1, 0.5, 0.9)
-_PIXELS = 120
+_PIXELS = 400
 
 
 def policy_png(saved: SavedPolicy, optimum: Optimum | None) -> bytes | None:

@@ -36,6 +36,10 @@ class Setup:
     runs: list[Run]
 
     @property
+    def regularised(self) -> bool:
+        return self.mode.endswith("_reg")
+
+    @property
     def label(self) -> str:
         return f"{self.mode} ({self.variant})" if self.variant else self.mode
 

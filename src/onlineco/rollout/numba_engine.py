@@ -90,19 +90,27 @@ class NumbaEngine:
         self.crew.finish()
 
     def statistics(self, basis: Basis, batch: npg.Batch) -> tuple[Tensor, Tensor]:
-        if len(batch.slope) > 1:
-            return npg.fisher_and_gradient(basis, batch)
         variables, curvature, slope = (np.ascontiguousarray(part.numpy(), np.float32) for part in batch)
         if isinstance(basis, TabulatedBasis):
             fisher, gradient = numba_moments.tabulated(basis.flat, variables[0, 0], curvature[0, 0], slope[0])
         else:
             assert isinstance(basis, PolynomialBasis)
-            layout = moments.layout_of(basis)
-            second, first = (np.empty((len(basis.clock), size)) for size in layout.sizes)
-            shares = 1 if self.crew.threads == 1 else _SHARES_PER_THREAD * self.crew.threads
-            sizes = shares, layout.split, *variables.shape[1:]
-            arrays = np.array(basis.degrees, dtype=np.int64), variables, curvature, slope, second, first
-            self.crew.start(numba_moments.per_step, shares, *sizes, *arrays)
-            self.wait()
-            fisher, gradient = layout.assemble(second, first, slope.size)
+            summed = self._by_moments if basis.options == 1 else _across_options
+            fisher, gradient = summed(basis, variables, curvature, slope)
         return torch.from_numpy(fisher), torch.from_numpy(gradient)
+
+    def _by_moments(self, basis: PolynomialBasis, *batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        layout, (_, count, steps, lanes) = moments.layout_of(basis), batch[0].shape
+        second, first = (np.empty((steps, size)) for size in layout.sizes)
+        shares = 1 if self.crew.threads == 1 else _SHARES_PER_THREAD * self.crew.threads
+        sizes, degrees = (shares, layout.split, count, steps, lanes), np.array(basis.degrees, dtype=np.int64)
+        self.crew.start(numba_moments.per_step, shares, *sizes, degrees, *batch, second, first)
+        self.wait()
+        return layout.assemble(second, first, steps * lanes)
+
+
+def _across_options(basis: PolynomialBasis, *batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    second, first = numba_moments.across_options(np.array(basis.degrees), *batch)
+    clock, count = basis.clock, batch[0][0, 0].size
+    fisher = np.einsum("ta,tb,tij->aibj", clock, clock, second).reshape(basis.size, basis.size)
+    return fisher / count, (clock.T @ first).ravel() / count

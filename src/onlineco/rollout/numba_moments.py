@@ -74,6 +74,38 @@ def _weighted_moments(
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
+def across_options(
+    degrees: np.ndarray, variables: np.ndarray, curvature: np.ndarray, slope: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each step's Σ curvature_jk ψ_j ψ_kᵀ and Σ slope_k ψ_k, where ψ_k are option k's monomials."""
+    options, steps, lanes = slope.shape
+    size = degrees.prod()
+    second, first = np.zeros((steps, size + 2, size + 2)), np.zeros((steps, size))
+    psi, mixed = np.ones((options, size + 2, _BLOCK)), np.zeros((size + 2, _BLOCK))
+    x = np.zeros((len(degrees), _BLOCK))
+    for t in range(steps):
+        for start in range(0, lanes, _BLOCK):
+            count = min(_BLOCK, lanes - start)
+            for k in range(options):
+                x[:, :count] = variables[k, :, t, start : start + count]
+                _expand(psi[k], x, degrees, 0, len(degrees), count)
+            for j in range(options):
+                mixed[:] = 0
+                pull = slope[j, t, start:]
+                for row in range(size):
+                    for k in range(options):
+                        weights = curvature[j, k, t, start:]
+                        for i in range(count):
+                            mixed[row, i] += weights[i] * psi[k, row, i]
+                    total = 0.0
+                    for i in range(count):
+                        total += pull[i] * psi[j, row, i]
+                    first[t, row] += total
+                _add_product(second[t], psi[j], mixed, count)
+    return second[:, :size, :size], first
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
 def _add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray, count: int) -> None:
     """out += left · rightᵀ, in 3 × 3 tiles that stay in registers. At 25 × 25, BLAS mostly repacks."""
     for i in range(0, len(left) - 2, 3):

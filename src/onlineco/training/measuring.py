@@ -44,7 +44,7 @@ class Measurer:
             self.monitor = SampledMonitor(
                 engine,
                 training,
-                settings.npg.batch_size,
+                stage.batch_size,
                 settings.log.episodes,
                 comparator if self.diagnosing else None,
             )

@@ -22,6 +22,7 @@ from onlineco.training.curriculum import warmup_problems
 from onlineco.training.settings import MAX_LANES, Settings, flatten
 
 _MAX_BATCH_NUMBERS = 2 * 10**8
+_AUTOMATIC_STATES = 25_600  # per iteration; fewer leave the Fisher matrix too noisy for long steps
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Stage:
     problem: Problem
     basis: Basis
     iterations: int
+    batch_size: int
     samples_per_iteration: int
     earlier_iterations: int = 0  # in the same phase
     earlier_samples: int = 0
@@ -130,13 +132,14 @@ def make_plan(settings: Settings, engine: Engine) -> Plan:
 
 
 def _stage(settings: Settings, phase: str, number: int, problem: Problem, iterations: int) -> Stage:
-    lanes, key = problem.n * settings.npg.batch_size, "env.n" if phase == "final" else "warmup.n"
+    batch_size = settings.npg.batch_size or 16 * max(2, round(_AUTOMATIC_STATES / problem.n / 16))
+    lanes, key = problem.n * batch_size, "env.n" if phase == "final" else "warmup.n"
     limit = min(MAX_LANES, _MAX_BATCH_NUMBERS // (problem.options + 3) ** 2)
     if lanes > limit:
         raise UserError(f"{key} × npg.batch_size is {lanes:,}; the limit is {limit:,}")
     basis = problem.basis(settings.features.kind, settings.features.degree)
     rollouts = problem.options + 1 if settings.npg.estimator == "paired" else 1
-    return Stage(phase, number, problem, basis, iterations, lanes * rollouts)
+    return Stage(phase, number, problem, basis, iterations, batch_size, lanes * rollouts)
 
 
 def _check_options(settings: Settings, problem: Problem) -> None:

@@ -80,7 +80,7 @@ class Iterations:
 @dataclass(frozen=True)
 class Learner:
     lr: float
-    batch_size: int
+    batch_size: int | None
     radius: float
     solver: str
     estimator: str
@@ -89,7 +89,8 @@ class Learner:
 
     def __post_init__(self) -> None:
         check_number("lr", self.lr, 1e-12, 1e6)
-        check_integer("batch_size", self.batch_size, 1, MAX_LANES)
+        if self.batch_size is not None:
+            check_integer("batch_size", self.batch_size, 1, MAX_LANES)
         check_number("radius", self.radius, 1e-12, 1e9)
         check_choice("solver", self.solver, SOLVERS)
         check_choice("estimator", self.estimator, ESTIMATORS)

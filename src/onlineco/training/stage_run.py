@@ -43,7 +43,7 @@ class StageRun(lightning.Callback):
         self.module = NaturalPolicyGradient(
             self.stage.basis, engine, self.settings.npg, theta, progress.iteration
         )
-        self.rollouts = Rollouts(BatchSource(engine, sampling, self.settings.npg.batch_size), self.module)
+        self.rollouts = Rollouts(BatchSource(engine, sampling, self.stage.batch_size), self.module)
         self.measurer = Measurer(self.settings, self.stage, engine, sampling)
 
     def run(self, bar: bool) -> None:
