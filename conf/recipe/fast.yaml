@@ -5,7 +5,7 @@ defaults:
 
 iterations:
   warmup: 600
-  final: 1200
+  final: 1000
 
 npg:
   estimator: paired

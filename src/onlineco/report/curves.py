@@ -12,7 +12,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from onlineco.report import statistics, style
 from onlineco.report.runs import Experiment, Setup
 
-_PANELS = {"reward": "reward", "ln_kappa": "ln κ", "avg_err": "avg err"}
+_PANELS = {"reward": "reward", "ln_kappa": "ln κ", "avg_err": "avg err (symlog)"}
 _COLOURS = {
     "curl": style.BLUE,
     "fix_samp_curl": style.GREEN,

@@ -1,5 +1,6 @@
 """Algorithm 2 and its relatives, over lanes. Every engine runs this same text."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -28,20 +29,45 @@ def begin(grid: Grid, problem: Problem, key: Key) -> Episode:
 
 
 def play(
-    grid: Grid, problem: Problem, rule: Rule, episode: Episode, start: Lanes, stop: Lanes, reg: float = 0.0
-) -> Episode:
-    """Follow `rule` from step `start` to just before `stop`. An ended episode adds nothing."""
+    grid: Grid,
+    problem: Problem,
+    rule: Rule,
+    episodes: list[Episode],
+    start: Lanes,
+    stop: Lanes,
+    reg: float = 0.0,
+) -> list[Episode]:
+    """Follow `rule` from step `start` to just before `stop`. An ended episode adds nothing.
 
-    def advance(t: Lanes, carry: Values) -> Values:
-        alive, total, draw, state = carry[0], carry[1], Stream(carry[2:6]), carry[6:]
+    The episodes share their random numbers, so in one loop a compiler draws each arrival just once.
+    """
+
+    def advance(t: Lanes, episode: Episode) -> Episode:
+        alive, total, words, state = episode
+        draw = Stream(words)
         arrival = problem.arrive(t, state, draw)
         after, reward, done = act(problem, state, arrival, rule.choose(t, state, arrival, draw()))
         if reg:
             reward = reward + reg * problem.reward_scale * rule.entropy(t, state, arrival)
-        return ops.where(done, 0.0, alive), total + ops.where(alive > 0, reward, 0.0), *draw.words, *after
+        return Episode(
+            ops.where(done, 0.0, alive), total + ops.where(alive > 0, reward, 0.0), draw.words, after
+        )
 
-    carry = grid.repeat(start, stop, advance, (episode.alive, episode.total, *episode.words, *episode.state))
-    return Episode(carry[0], carry[1], carry[2:6], carry[6:])
+    def pack(episodes: list[Episode]) -> Values:
+        own = (x for each in episodes for x in (each.alive, each.total, *each.state))
+        return functools.reduce(ops.maximum, (each.alive for each in episodes)), *episodes[0].words, *own
+
+    def unpack(carry: Values) -> list[Episode]:
+        width = 2 + len(episodes[0].state)
+        return [
+            Episode(carry[k], carry[k + 1], carry[1:5], carry[k + 2 : k + width])
+            for k in range(5, len(carry), width)
+        ]
+
+    def body(t: Lanes, carry: Values) -> Values:
+        return pack([advance(t, each) for each in unpack(carry)])
+
+    return unpack(grid.repeat(start, stop, body, pack(episodes)))
 
 
 @dataclass(frozen=True)
@@ -55,7 +81,8 @@ class Evaluation:
 
     def __call__(self, grid: Grid, table: Any) -> list[Lanes]:
         rule = self.rule or self.basis.rule(table)
-        return [play(grid, self.problem, rule, begin(grid, self.problem, self.key), 0, self.problem.n).total]
+        (ended,) = play(grid, self.problem, rule, [begin(grid, self.problem, self.key)], 0, self.problem.n)
+        return [ended.total]
 
 
 @dataclass(frozen=True)
@@ -83,7 +110,7 @@ class Sampling:
         learner = self.basis.rule(table)
         sampler = self.sampler or learner
 
-        reached = play(grid, problem, sampler, begin(grid, problem, self.key), 0, h)
+        (reached,) = play(grid, problem, sampler, [begin(grid, problem, self.key)], 0, h)
         state, draw = reached.state, Stream(reached.words)
         arrival = problem.arrive(h, state, draw)
         chances = learner.chances(h, state, arrival)
@@ -94,10 +121,14 @@ class Sampling:
             weights = chances if self.actions == "learner" else sampler.chances(h, state, arrival)
         action_draw, coin_draw, override_draw = draw(), draw(), draw()
 
-        def outcome(taken: Values) -> Lanes:
-            after, reward, done = act(problem, state, arrival, taken)
-            rest = Episode(ops.where(done, 0.0, reached.alive), 1.0 * reward, draw.words, after)
-            return play(grid, problem, learner, rest, h + 1, problem.n, self.reg).total / problem.reward_scale
+        def outcomes(*actions: Values) -> list[Lanes]:
+            steps = (act(problem, state, arrival, taken) for taken in actions)
+            rests = [
+                Episode(ops.where(done, 0.0, reached.alive), 1.0 * reward, draw.words, after)
+                for after, reward, done in steps
+            ]
+            ends = play(grid, problem, learner, rests, h + 1, problem.n, self.reg)
+            return [end.total / problem.reward_scale for end in ends]
 
         def bonus(chance: Lanes) -> Lanes:
             return self.reg * ops.minimum(surprise(chance), self.entropy_clip)
@@ -108,7 +139,7 @@ class Sampling:
             drawn, override = sample(weights, action_draw), coin_draw < 0.5
             taken = tuple(ops.where(override, x, y) for x, y in zip(sample(chances, override_draw), drawn))
             weights = tuple(1.0 * flag for flag in (~any_of(drawn), *drawn))
-            total = outcome(taken)
+            (total,) = outcomes(taken)
             estimate = ops.where(
                 override, -2 * (total + self.reg * entropy), 2 * (total + bonus(_dot(weights, chances)))
             )
@@ -116,7 +147,7 @@ class Sampling:
         else:
             true = grid.lane >= 0
             options = range(1, len(chances))
-            totals = [outcome(tuple(true & (k == a) for k in options)) for a in range(len(chances))]
+            totals = outcomes(*(tuple(true & (k == a) for k in options) for a in range(len(chances))))
             # Differences first: Q − V would lose the small advantage of an almost certain action.
             advantages = [
                 _dot(chances, [own - other for other in totals]) + bonus(chance) - self.reg * entropy
