@@ -10,8 +10,9 @@ from typing import Any
 
 from batch import KNAPSACK, SECRETARY, output_folder, print_heading, print_row, share, train_all
 
-from onlineco import records
 from onlineco.problems import DecisionKnapsack, Knapsack, Secretary
+from onlineco.report.runs import find_runs
+from onlineco.report.statistics import samples_to_reach
 
 FAST = ("+recipe=fast", "log.final_episodes=4000000")  # a standard error under 0.1% of these optima
 SEEDS = range(5)
@@ -21,10 +22,8 @@ LEAST_OPTIMUM = 0.05
 
 def samples_to_95(summary: dict[str, Any]) -> float:
     """The warm-up's included."""
-    rows = records.read_metrics(summary["folder"] / records.METRICS)
-    good = 0.95 * summary["optimal_value"]
-    reached = [row["samples"] for row in rows if row["phase"] == "final" and row["reward"] >= good]
-    return summary["samples"]["warmup"] + min(reached, default=math.inf)
+    (run,), _ = find_runs(summary["folder"])
+    return summary["samples"]["warmup"] + samples_to_reach(run, 0.95)
 
 
 def seconds(summary: dict[str, Any]) -> float:

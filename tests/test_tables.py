@@ -48,6 +48,7 @@ def test_a_lone_column_with_decimal_commas(tmp_path):
         ("stay_min,energy\n1,1e999\n", "row 2: energy is 1e999, past the limit"),
         ("stay_min,energy\n1,2\n3\n", "row 3: energy is empty"),
         ("stay_min,energy\n-1,2\n", "row 2: stay_min is -1, but must not be negative"),
+        ("id,stay_min,energy\n" + "a,1,2.5\n" * 6 + "Total,6,15\n", "row 8: stay_min is the sum"),
         ("stay_min,energy\n1,2,5\n", "row 2: 3 cells under 2 headings"),
         ("stay_min;energy\n1;1,250\n", "row 2: energy is '1,250', which could mean 1.25 or 1250"),
         (

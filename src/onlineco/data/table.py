@@ -14,6 +14,7 @@ from onlineco.errors import UserError
 MAX_BYTES, MAX_ROWS = 100_000_000, 1_000_000
 _MAX_MAGNITUDE = 1e15
 _HEADER_LINES = 50
+_FEWEST_SUMMED = 5  # in a shorter table, the last row can be the sum of the others by chance
 _DELIMITERS = ",;\t|"
 _MARKS = {".": "point", ",": "comma"}
 _NUMBER = {
@@ -155,7 +156,14 @@ def read_table(
         raise UserError(f"{path} has no rows under its header")
     for record in records:
         table.learn_mark(record)
-    return np.array([table.numbers(record) for record in records])
+    rows = np.array([table.numbers(record) for record in records])
+    for column, values in zip(columns, rows.T):
+        if np.count_nonzero(values) > _FEWEST_SUMMED and np.isclose(values[:-1].sum(), values[-1], 1e-4, 0):
+            raise UserError(
+                f"{path}, row {records[-1].row}: {column} is the sum of the rows above, so this looks "
+                "like a total rather than an arrival; remove the row, or move it up if it is one"
+            )
+    return rows
 
 
 def _name(heading: str) -> str:

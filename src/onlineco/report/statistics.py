@@ -4,9 +4,12 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import stats
 
 from onlineco.report.runs import Experiment, Run, Setup
+
+_LASTING_ROWS = 10  # a single row would often cross the line by sampling error alone
 
 
 class Curve(NamedTuple):
@@ -33,8 +36,10 @@ def curve(setup: Setup, column: str) -> Curve:
 
 
 def samples_to_reach(run: Run, share: float) -> float:
-    """Final-phase samples at the first row whose reward is that share of the optimum; inf if none is."""
-    reached = run.column("reward") >= share * run.summary["optimal_value"]
+    """Final-phase samples from which the reward averages that share of the optimum; inf if it never does."""
+    rewards = run.column("reward")
+    lasting = sliding_window_view(rewards, min(len(rewards), _LASTING_ROWS)).mean(axis=1)
+    reached = lasting >= share * run.summary["optimal_value"]
     return float(run.column("samples")[reached.argmax()]) if reached.any() else math.inf
 
 

@@ -122,8 +122,11 @@ def _finish(last: StageRun, engine: Engine, folder: RunFolder) -> dict[str, Any]
         "settings": plan.identity,
     }
 
-    folder.board.add_hparams({"mode": settings.mode, **plan.identity})
-    results = {f"result/{key}": summary[key] for key in ("value", "gap") if summary[key] is not None}
+    # TensorBoard's table opens with the first few names in the alphabet, hence "_" and "end".
+    folder.board.add_hparams(
+        {f"_{key}": summary[key] for key in ("experiment", "mode", "seed")} | plan.identity
+    )
+    results = {f"end/{key}": summary[key] for key in ("value", "gap") if summary[key] is not None}
     folder.board.add_scalars(results, samples["final"])
     if png := policy_png(saved, optimum):
         folder.board.add_png("policy", png, samples["final"])
