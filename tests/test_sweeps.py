@@ -1,6 +1,8 @@
 import subprocess
+import time
 
 import pytest
+import torch
 from helpers import BRIEF, COMMAND, onlineco, rows_of, theta_of
 
 from onlineco.report.runs import MODES
@@ -42,3 +44,19 @@ def test_a_bad_key_is_one_line_on_the_command_line(tmp_path):
     assert done.returncode == 1
     assert done.stderr.startswith("error: npg.rate is not a setting")
     assert done.stderr.count("\n") == 1
+
+
+def test_a_stopped_parallel_sweep_saves_its_running_jobs_and_starts_no_more(tmp_path):
+    long = (*BRIEF, "env.n=5", "mode=direct", "iterations.final=300000", "checkpoint.seconds=1000")
+    launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", f"hydra.sweep.dir={tmp_path}")
+    with subprocess.Popen([*COMMAND, "train", "-m", *long, "seed=0,1,2,3", *launcher]) as sweep:
+        deadline = time.monotonic() + 200
+        while sum(bool(rows_of(path.parent)) for path in tmp_path.glob("*/metrics.csv")) < 2:
+            if sweep.poll() is not None or time.monotonic() > deadline:
+                break
+            time.sleep(0.05)
+        sweep.terminate()
+        assert sweep.wait(200) == 143
+    saved = [torch.load(path)["progress"]["iteration"] for path in tmp_path.glob("*/checkpoint.pt")]
+    assert len(saved) == 2
+    assert min(saved) > 0

@@ -5,7 +5,6 @@ import hashlib
 import multiprocessing
 import os
 import re
-import signal
 import sys
 import time
 from collections.abc import Sequence
@@ -21,6 +20,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from onlineco import records
 from onlineco.errors import UserError
+from onlineco.training import signals
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = (
@@ -68,10 +68,9 @@ def main(arguments: Sequence[str]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # hands errors to the code below, instead of printing them
     sys.argv = ["onlineco train", *arguments]
     launched = time.time()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _pass_on)
     try:
-        hydra.main(str(CONF), "config", version_base="1.3")(_job)()
+        with signals.passing_on():
+            hydra.main(str(CONF), "config", version_base="1.3")(_job)()
     except (HydraException, OmegaConfBaseException) as error:
         raise UserError(_one_line(error, arguments)) from None
     except _JobFailed as error:
@@ -88,6 +87,13 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _job(config: DictConfig) -> None:
+    if multiprocessing.parent_process():
+        signals.unless_stopped(lambda: _run_job(config))
+    else:
+        _run_job(config)
+
+
+def _run_job(config: DictConfig) -> None:
     from onlineco.training.run import run
 
     launch = HydraConfig.get()
@@ -107,17 +113,6 @@ def _job(config: DictConfig) -> None:
         if not is_users:
             sys.excepthook(type(error), error, error.__traceback__)
         raise _JobFailed(str(launch.sweep.dir), message) from None
-
-
-def _pass_on(number: int, frame: Any) -> None:
-    """A parallel sweep's jobs get the signal too, and a moment to save, before the launcher ends them."""
-    workers = multiprocessing.active_children()
-    for worker in workers:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(worker.pid or 0, number)
-    for worker in workers:
-        worker.join(timeout=10 / len(workers))
-    raise SystemExit(128 + number)
 
 
 def _plain(config: DictConfig) -> dict[str, Any]:
