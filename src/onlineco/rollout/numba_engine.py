@@ -16,7 +16,6 @@ from onlineco.features import Basis, PolynomialBasis, TabulatedBasis
 from onlineco.rollout import moments, numba_moments, simd, trace
 from onlineco.rollout.crew import JOB, Crew
 from onlineco.rollout.engine import Kernel, Program
-from onlineco.rollout.simd import WIDTH
 
 _SCALARS = ("lanes", "groups", "iteration")
 _POINTERS = {"ints": simd.INT, **dict.fromkeys(("floats", "tables", "table", "out"), simd.FLOAT)}
@@ -24,16 +23,19 @@ _LOWERING_VERSION = hashlib.sha256(Path(simd.__file__).read_bytes()).hexdigest()
 _SHARES_PER_THREAD = 6  # of the statistics: enough to even out the threads, few enough to reuse buffers
 
 _compiled: dict[str, Any] = {}
-_play_lanes: Any = None  # `_jit` gives each copy of `_play_group` its own
+# `_jit` gives each copy of `_play_group` its own of these two.
+_play_lanes: Any = None
+_width = 0
 
 
 def _play_group(group: int, words: Any) -> None:
-    for first_lane in range(0, words[0], WIDTH):
+    for first_lane in range(0, words[0], _width):
         _play_lanes(words, group, first_lane)
 
 
 def _jit(recorded: trace.Trace) -> Any:
     """A job for the crew, whose arguments are _SCALARS and then _POINTERS."""
+    width = simd.best_width(recorded)
 
     def lower(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
         names = (*_SCALARS, *_POINTERS)
@@ -45,7 +47,7 @@ def _jit(recorded: trace.Trace) -> Any:
             else builder.trunc(word, simd.INT)
             for name, word in words.items()
         }
-        simd.Lowering(builder, arguments).emit(recorded)
+        simd.Lowering(builder, arguments, width).emit(recorded)
         return context.get_dummy_value()
 
     @intrinsic
@@ -55,7 +57,8 @@ def _jit(recorded: trace.Trace) -> Any:
     # Numba files its cache under a function's name, so the name must say what the code is.
     name = f"play_{recorded.fingerprint()}_{_LOWERING_VERSION}"
     if name not in _compiled:
-        function = types.FunctionType(_play_group.__code__, {**globals(), "_play_lanes": play_lanes}, name)
+        scope = {**globals(), "_play_lanes": play_lanes, "_width": width}
+        function = types.FunctionType(_play_group.__code__, scope, name)
         function.__qualname__ = name
         with simd.in_written_order():
             _compiled[name] = numba.cfunc(JOB, cache=True)(function)

@@ -13,7 +13,6 @@ from llvmlite import binding, ir
 
 from onlineco.rollout.trace import Loop, Node, Trace
 
-WIDTH = 16  # two AVX2 registers, so that each coefficient loaded serves two multiply-adds
 INT, LONG, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
 _TYPES = {"bool": ir.IntType(1), "int": INT, "float": FLOAT}
 _INT_OPERATIONS = {
@@ -21,6 +20,18 @@ _INT_OPERATIONS = {
 }  # fmt: skip
 _FLOAT_OPERATIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
 _FUSE = ("contract",)  # allows fused multiply-adds, and no other liberty
+_FEW_READS = 16  # of a table, in one step
+
+
+def best_width(trace: Trace) -> int:
+    """16 lanes are one AVX-512 register or two of AVX2, where a coefficient loaded then serves both.
+
+    A step with few coefficients gains more from fitting into the registers. No result depends on this.
+    """
+    steps = [statement.body for statement in trace.statements if isinstance(statement, Loop)]
+    reads = (sum(isinstance(x, Node) and x.operation in ("table", "tables") for x in step) for step in steps)
+    is_light = max(reads, default=0) <= _FEW_READS
+    return 8 if is_light and not binding.get_host_cpu_features().get("avx512f") else 16
 
 
 @contextmanager
@@ -34,28 +45,27 @@ def in_written_order() -> Iterator[None]:
 
 
 class Lowering:
-    """Emits the code for WIDTH lanes. `arguments` holds the kernel's pointers and int32 scalars."""
+    """Emits the code for `width` lanes. `arguments` holds the kernel's pointers and int32 scalars."""
 
-    def __init__(self, builder: ir.IRBuilder, arguments: dict[str, ir.Value]) -> None:
-        self.builder, self.arguments = builder, arguments
+    def __init__(self, builder: ir.IRBuilder, arguments: dict[str, ir.Value], width: int) -> None:
+        self.builder, self.arguments, self.width = builder, arguments, width
         self.values: dict[Node, ir.Value] = {}
 
     def emit(self, trace: Trace) -> None:
         b, arguments = self.builder, self.arguments
-        lane = b.add(self.splat(arguments["first_lane"]), ir.Constant(_vector(INT), list(range(WIDTH))))
+        lane = b.add(
+            self.splat(arguments["first_lane"]), ir.Constant(self.lanes_of(INT), list(range(self.width)))
+        )
         arguments["lane"] = lane
         self.block(trace.statements)
         inside = b.icmp_signed("<", lane, self.splat(arguments["lanes"]))
-        planes = [
-            b.add(b.mul(INT(k), arguments["groups"]), arguments["group"]) for k in range(len(trace.outputs))
-        ]
-        for plane, output in zip(planes, trace.outputs):
+        for k, output in enumerate(trace.outputs):
+            plane = b.add(b.mul(INT(k), arguments["groups"]), arguments["group"])
             row = b.mul(b.sext(plane, LONG), b.sext(arguments["lanes"], LONG))
             address = b.gep(arguments["out"], [b.add(row, b.sext(arguments["first_lane"], LONG))])
-            address = b.bitcast(address, _vector(FLOAT).as_pointer())
-            self.call(
-                f"masked.store.v{WIDTH}f32.p0", ir.VoidType(), self.vector(output), address, INT(4), inside
-            )
+            address = b.bitcast(address, self.lanes_of(FLOAT).as_pointer())
+            name = f"masked.store.v{self.width}f32.p0"
+            self.call(name, ir.VoidType(), self.vector(output), address, INT(4), inside)
 
     def block(self, statements: list[Node | Loop]) -> None:
         for statement in statements:
@@ -73,7 +83,7 @@ class Lowering:
         b.position_at_end(head)
         counter, alive, *_ = phis = [b.phi(value.type) for value in initial]
         self.values.update(zip((loop.counter, *loop.carried), phis))
-        flags = b.bitcast(b.fcmp_ordered(">", alive, _floats(0)), ir.IntType(WIDTH))
+        flags = b.bitcast(b.fcmp_ordered(">", alive, self.floats(0)), ir.IntType(self.width))
         any_alive = b.icmp_unsigned("!=", flags, flags.type(0))
         b.cbranch(b.and_(b.icmp_signed("<", counter, self.values[loop.stop]), any_alive), body, done)
         b.position_at_end(body)
@@ -96,7 +106,7 @@ class Lowering:
             return b.load(b.gep(self.arguments[f"{node.kind}s"], [INT(node.detail[0])]))
 
         x = [self.vector(each) if node.varying else self.values[each] for each in node.operands]
-        result = _vector(_TYPES[node.kind]) if node.varying else _TYPES[node.kind]
+        result = self.lanes_of(_TYPES[node.kind]) if node.varying else _TYPES[node.kind]
         kind = node.operands[0].kind
         match operation:
             case "table" | "tables":
@@ -116,7 +126,7 @@ class Lowering:
             case "exp" | "log" | "sqrt":
                 return self.math(operation, x[0])
             case "multiply_high":
-                wide = _vector(LONG) if node.varying else LONG
+                wide = self.lanes_of(LONG) if node.varying else LONG
                 return b.trunc(b.lshr(b.mul(b.zext(x[0], wide), b.zext(x[1], wide)), _full(wide, 32)), result)
             case "<" | "<=" | ">" | ">=" | "==" | "!=":
                 return (b.fcmp_ordered if kind == "float" else b.icmp_signed)(operation, *x)
@@ -136,44 +146,44 @@ class Lowering:
 
         if row.type == INT:
             return load(position)
-        gathered = _vector(FLOAT)(ir.Undefined)
-        for lane in map(INT, range(WIDTH)):
+        gathered = self.lanes_of(FLOAT)(ir.Undefined)
+        for lane in map(INT, range(self.width)):
             gathered = b.insert_element(gathered, load(b.extract_element(position, lane)), lane)
         return gathered
 
     def exp(self, x: ir.Value) -> ir.Value:
         """2^k · e^r with |r| ≤ ln 2 / 2. LLVM's own would call the C library once per lane."""
         b = self.builder
-        x = b.select(b.fcmp_ordered(">", x, _floats(-87)), x, _floats(-87))
-        x = b.select(b.fcmp_ordered("<", x, _floats(87)), x, _floats(87))
+        x = b.select(b.fcmp_ordered(">", x, self.floats(-87)), x, self.floats(-87))
+        x = b.select(b.fcmp_ordered("<", x, self.floats(87)), x, self.floats(87))
         # Adding 1.5·2²³ rounds to a whole number and leaves it in the low bits.
-        shifted = self.multiply_add(x, _floats(1 / math.log(2)), _floats(1.5 * 2**23))
-        r = self.multiply_add(b.fsub(shifted, _floats(1.5 * 2**23)), _floats(-math.log(2)), x)
+        shifted = self.multiply_add(x, self.floats(1 / math.log(2)), self.floats(1.5 * 2**23))
+        r = self.multiply_add(b.fsub(shifted, self.floats(1.5 * 2**23)), self.floats(-math.log(2)), x)
         series = self.polynomial(r, [1 / math.factorial(power) for power in range(7)])
-        exponent = b.shl(b.bitcast(shifted, _vector(INT)), _ints(23))
-        return b.bitcast(b.add(b.bitcast(series, _vector(INT)), exponent), _vector(FLOAT))
+        exponent = b.shl(b.bitcast(shifted, self.lanes_of(INT)), self.ints(23))
+        return b.bitcast(b.add(b.bitcast(series, self.lanes_of(INT)), exponent), self.lanes_of(FLOAT))
 
     def log(self, x: ir.Value) -> ir.Value:
         """k·ln 2 + 2·artanh((m − 1)/(m + 1)), where x = 2^k · m and √½ ≤ m < √2."""
         b = self.builder
-        bits = b.bitcast(x, _vector(INT))
-        k = b.ashr(b.sub(bits, _ints(0x3F3504F3)), _ints(23))  # the bits of √½
-        m = b.bitcast(b.sub(bits, b.shl(k, _ints(23))), _vector(FLOAT))
-        z = b.fdiv(b.fsub(m, _floats(1)), b.fadd(m, _floats(1)))
+        bits = b.bitcast(x, self.lanes_of(INT))
+        k = b.ashr(b.sub(bits, self.ints(0x3F3504F3)), self.ints(23))  # the bits of √½
+        m = b.bitcast(b.sub(bits, b.shl(k, self.ints(23))), self.lanes_of(FLOAT))
+        z = b.fdiv(b.fsub(m, self.floats(1)), b.fadd(m, self.floats(1)))
         series = b.fmul(z, self.polynomial(b.fmul(z, z), [2, 2 / 3, 2 / 5, 2 / 7]))
-        return self.multiply_add(b.sitofp(k, _vector(FLOAT)), _floats(math.log(2)), series)
+        return self.multiply_add(b.sitofp(k, self.lanes_of(FLOAT)), self.floats(math.log(2)), series)
 
     def polynomial(self, x: ir.Value, coefficients: list[float]) -> ir.Value:
-        total = _floats(coefficients[-1])
+        total = self.floats(coefficients[-1])
         for coefficient in reversed(coefficients[:-1]):
-            total = self.multiply_add(total, x, _floats(coefficient))
+            total = self.multiply_add(total, x, self.floats(coefficient))
         return total
 
     def multiply_add(self, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
         return self.builder.fadd(self.builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
 
     def math(self, name: str, x: ir.Value) -> ir.Value:
-        return self.call(f"{name}.f32" if x.type == FLOAT else f"{name}.v{WIDTH}f32", x.type, x)
+        return self.call(f"{name}.f32" if x.type == FLOAT else f"{name}.v{self.width}f32", x.type, x)
 
     def call(self, name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
         module, name = self.builder.module, f"llvm.{name}"
@@ -184,23 +194,20 @@ class Lowering:
         return self.values[node] if node.varying else self.splat(self.values[node])
 
     def splat(self, scalar: ir.Value) -> ir.Value:
-        empty = _vector(scalar.type)(ir.Undefined)
+        empty = self.lanes_of(scalar.type)(ir.Undefined)
         return self.builder.shuffle_vector(
-            self.builder.insert_element(empty, scalar, INT(0)), empty, _ints(0)
+            self.builder.insert_element(empty, scalar, INT(0)), empty, self.ints(0)
         )
 
+    def lanes_of(self, element: ir.Type) -> ir.VectorType:
+        return ir.VectorType(element, self.width)
 
-def _vector(element: ir.Type) -> ir.VectorType:
-    return ir.VectorType(element, WIDTH)
+    def floats(self, value: float) -> ir.Constant:
+        return _full(self.lanes_of(FLOAT), value)
+
+    def ints(self, value: int) -> ir.Constant:
+        return _full(self.lanes_of(INT), value)
 
 
 def _full(kind: ir.Type, value: float) -> ir.Constant:
-    return kind([kind.element(value)] * WIDTH) if isinstance(kind, ir.VectorType) else kind(value)
-
-
-def _floats(value: float) -> ir.Constant:
-    return _full(_vector(FLOAT), value)
-
-
-def _ints(value: int) -> ir.Constant:
-    return _full(_vector(INT), value)
+    return kind([kind.element(value)] * kind.count) if isinstance(kind, ir.VectorType) else kind(value)
