@@ -104,7 +104,15 @@ def test_theta_depends_on_the_seed_but_not_on_threads_or_logging(train, tmp_path
 def test_no_reward_leaves_theta_at_zero_and_warns(train, tmp_path, capsys, solver):
     train(*SMALL_KNAPSACK, "env.target=9", "mode=direct", f"npg.solver={solver}", "iterations.final=50")
     assert not any(theta_of(tmp_path / "run"))
-    assert "next to no reward" in capsys.readouterr().out
+    assert "next to no reward" in (shown := capsys.readouterr().out)
+    assert "try mode=curl" in shown
+
+
+def test_a_sampled_zero_is_not_called_exact(train, capsys):
+    summary = train(*SMALL_KNAPSACK, "env.target=9", "+recipe=fast", "iterations.final=50")
+    assert summary["value"] == 0 < summary["value_stderr"]
+    assert "exact" not in (shown := capsys.readouterr().out).partition("learned policy")[2].splitlines()[0]
+    assert "next to no reward" in shown and "+recipe=fast" not in shown
 
 
 def test_an_infinite_kappa_reaches_every_file(train, tmp_path):

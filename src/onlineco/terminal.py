@@ -56,14 +56,15 @@ def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
         [
             "learned policy",
             number(summary["value"]),
-            f"standard error {number(stderr)}" if stderr else "exact",
+            f"standard error {number(max(stderr, 0.0001))}" if stderr else "exact",
         ]
     ]
     if summary["reference"]:
         rows.append(["reference", number(summary["reference_value"]), summary["reference"]])
-    if optimum:
+    if optimum is not None:
         error = f", ±{number(summary['optimal_error'])}" if summary["optimal_error"] else ""
         rows.append(["optimum", number(optimum), summary["optimal_method"] + error])
+    if optimum:
         rows.append(["gap", number(summary["gap"]), f"{summary['value'] / optimum:.1%} of the optimum"])
     if summary["ln_kappa"] is not None:
         rows.append(["ln κ", number(summary["ln_kappa"]), "limited by its sample" * summary["kappa_limited"]])

@@ -48,10 +48,13 @@ class Simulator:
         groups = math.ceil(episodes / _EPISODES_PER_GROUP)
         self.kernel = engine.compile(program, program.basis, groups, _EPISODES_PER_GROUP)
         self.unused_theta = torch.zeros(program.basis.size, dtype=torch.float64, device=engine.device)
+        self.reward_scale = program.problem.reward_scale
 
     def totals(self, theta: Tensor | None = None, iteration: int = 0) -> Tensor:
         return self.kernel(iteration, self.unused_theta if theta is None else theta).flatten().double()
 
     def __call__(self, theta: Tensor | None = None, iteration: int = 0) -> Estimate:
         totals = self.totals(theta, iteration).cpu().numpy()
-        return Estimate(float(totals.mean()), float(totals.std(ddof=1)) / math.sqrt(len(totals)))
+        stderr = float(totals.std(ddof=1)) / math.sqrt(len(totals))
+        # 0 would mean exact. If all episodes agree, take the error as if one had differed by a reward.
+        return Estimate(float(totals.mean()), stderr or self.reward_scale / len(totals))

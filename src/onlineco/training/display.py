@@ -19,8 +19,8 @@ _PATIENCE = 500  # iterations without reward
 
 
 class Display:
-    def __init__(self, stage: Stage, done: int, reference: float | None, bar: bool) -> None:
-        self.stage, self.first, self.reference = stage, done, reference
+    def __init__(self, stage: Stage, done: int, reference: float | None, bar: bool, advice: str) -> None:
+        self.stage, self.first, self.reference, self.advice = stage, done, reference, advice
         self.title = f"{stage.phase} (n = {stage.problem.n})"
         self.started, self.next_line = time.perf_counter(), done
         self.last_reward: int | None = done  # None once the user is warned
@@ -70,10 +70,9 @@ class Display:
         if sampler_rewarded or abs(reward) * stage.samples_per_iteration >= stage.problem.reward_scale:
             self.last_reward = done
         elif done - self.last_reward >= max(min(_PATIENCE, stage.iterations), 50):
-            advice = "an easier warmup.*" if stage.phase == "warmup" else "mode=curl"
             log.warning(
                 f"Warning: for {done - self.last_reward} iterations the policy has earned next to no reward, "
-                f"so there is little to learn from. Try {advice}, curriculum=auto or +recipe=fast, "
-                "and check that the goal can be reached."
+                f"so there is little to learn from. Check that the goal can be reached, "
+                f"and try {self.advice}."
             )
             self.last_reward = None

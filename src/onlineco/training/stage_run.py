@@ -49,7 +49,8 @@ class StageRun(lightning.Callback):
     def run(self, bar: bool) -> None:
         module, stage, device = self.module, self.stage, self.module.engine.device
         reference = self.measurer.reference_value(self.settings.log.episodes)
-        with Display(stage, module.iteration, reference, bar) as self.display, warnings.catch_warnings():
+        self.display = Display(stage, module.iteration, reference, bar, self._advice())
+        with self.display, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="lightning")  # about optimisers, workers and GPUs
             if module.iteration < stage.iterations:
                 lightning.Trainer(
@@ -94,6 +95,15 @@ class StageRun(lightning.Callback):
                 f"To continue, repeat the command with the same folder: {self.folder.path}"
             )
             self.signals.deliver()
+
+    def _advice(self) -> str:
+        """What to change if this stage sees no reward."""
+        if not self.settings.sampler.uses_curriculum:
+            return "mode=curl, which adds a warm-up"
+        if self.settings.curriculum.kind == "auto":
+            return "a larger iterations.warmup, or curriculum=single_step with an easy warmup.*"
+        warmup = "an easier warmup.*" if self.stage.phase == "warmup" else "a warmup.* more like the target"
+        return f"{warmup}, curriculum=auto or +recipe=fast"
 
     def _show(self, iteration: int, row: Row | None, g: Tensor) -> None:
         # A curriculum's sampler can lead to rewards long before the learner earns any by itself.
