@@ -94,7 +94,8 @@ def _draw(axes: Axes, setup: Setup, column: str, look: dict[str, Any]) -> None:
     )
     # Two seeds give a very wide band, which must not set the scale.
     limits = axes.dataLim.frozen()
-    axes.fill_between(samples, mean - half_width, mean + half_width, color=look["color"], alpha=0.18, lw=0)
+    alpha = 0.18 if len(runs) == 1 else 0.07  # bands across a few seeds are wide, and overlap
+    axes.fill_between(samples, mean - half_width, mean + half_width, color=look["color"], alpha=alpha, lw=0)
     axes.dataLim.set(limits)
     infinite = np.isposinf(runs).any(axis=0)
     if infinite.any():

@@ -123,9 +123,9 @@ def _finish(last: StageRun, engine: Engine, folder: RunFolder) -> dict[str, Any]
     }
 
     # TensorBoard's table opens with the first few names in the alphabet, hence "_" and "end".
-    folder.board.add_hparams(
-        {f"_{key}": summary[key] for key in ("experiment", "mode", "seed")} | plan.identity
-    )
+    leading = {f"_{key}": summary[key] for key in ("experiment", "mode", "seed")}
+    others = {key: value for key, value in plan.identity.items() if key not in ("name", "seed")}
+    folder.board.add_hparams(leading | others)
     results = {f"end/{key}": summary[key] for key in ("value", "gap") if summary[key] is not None}
     folder.board.add_scalars(results, samples["final"])
     if png := policy_png(saved, optimum):
