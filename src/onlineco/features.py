@@ -176,10 +176,11 @@ class _Polynomial(Rule):
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Values:
         if self.basis.options > 1:
             return super().choose(t, state, arrival, uniform)
-        (logit,) = self.logits(t, state, arrival)
         # u < σ(z) as σ⁻¹(u) < z: the slow logarithm then does not wait for the previous decision.
-        bar = ops.log(uniform / (1 - uniform) + 1e-17)
-        return ((bar < logit) & self.basis.allowed(t, state, arrival)[0],)
+        # The polynomial goes in between, so that a CPU has work to do while it divides.
+        odds = uniform / (1 - uniform) + 1e-17
+        (logit,) = self.logits(t, state, arrival)
+        return ((ops.log(odds) < logit) & self.basis.allowed(t, state, arrival)[0],)
 
     def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
         if self.basis.options > 1:
