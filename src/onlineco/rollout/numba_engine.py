@@ -23,20 +23,41 @@ _LOWERING_VERSION = hashlib.sha256(Path(simd.__file__).read_bytes()).hexdigest()
 _SHARES_PER_THREAD = 6  # of the statistics: enough to even out the threads, few enough to reuse buffers
 
 _compiled: dict[str, Any] = {}
-# `_jit` gives each copy of `_play_group` its own of these two.
-_play_lanes: Any = None
-_width = 0
+# `_jit` gives each copy of `_play_group` its own of these.
+_play_block: Any = None
+_play_last_block: Any = None
+_width = _last_width = 0
 
 
 def _play_group(group: int, words: Any) -> None:
-    for first_lane in range(0, words[0], _width):
-        _play_lanes(words, group, first_lane)
+    lanes = words[0]
+    for first_lane in range(0, lanes, _width):
+        if _last_width < _width and lanes - first_lane <= _last_width:
+            _play_last_block(words, group, first_lane)
+        else:
+            _play_block(words, group, first_lane)
 
 
-def _jit(recorded: trace.Trace) -> Any:
+def _jit(recorded: trace.Trace, lanes: int) -> Any:
     """A job for the crew, whose arguments are _SCALARS and then _POINTERS."""
-    width = simd.best_width(recorded)
+    width, last_width = simd.block_widths(recorded, lanes)
+    # Numba files its cache under a function's name, so the name must say what the code is.
+    name = f"play_{recorded.fingerprint()}_{width}_{last_width}_{_LOWERING_VERSION}"
+    if name not in _compiled:
+        scope = globals() | {
+            "_width": width,
+            "_last_width": last_width,
+            "_play_block": _block_player(recorded, width),
+            "_play_last_block": _block_player(recorded, last_width),
+        }
+        function = types.FunctionType(_play_group.__code__, scope, name)
+        function.__qualname__ = name
+        with simd.in_written_order():
+            _compiled[name] = numba.cfunc(JOB, cache=True)(function)
+    return _compiled[name]
 
+
+def _block_player(recorded: trace.Trace, width: int) -> Any:
     def lower(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
         names = (*_SCALARS, *_POINTERS)
         words = {name: builder.load(builder.gep(operands[0], [simd.INT(k)])) for k, name in enumerate(names)}
@@ -51,18 +72,10 @@ def _jit(recorded: trace.Trace) -> Any:
         return context.get_dummy_value()
 
     @intrinsic
-    def play_lanes(typing: Any, words: Any, group: Any, first_lane: Any) -> Any:
+    def play_block(typing: Any, words: Any, group: Any, first_lane: Any) -> Any:
         return numba.void(words, numba.int64, numba.int64), lower
 
-    # Numba files its cache under a function's name, so the name must say what the code is.
-    name = f"play_{recorded.fingerprint()}_{_LOWERING_VERSION}"
-    if name not in _compiled:
-        scope = {**globals(), "_play_lanes": play_lanes, "_width": width}
-        function = types.FunctionType(_play_group.__code__, scope, name)
-        function.__qualname__ = name
-        with simd.in_written_order():
-            _compiled[name] = numba.cfunc(JOB, cache=True)(function)
-    return _compiled[name]
+    return play_block
 
 
 class NumbaEngine:
@@ -76,7 +89,7 @@ class NumbaEngine:
 
     def compile(self, program: Program, basis: Basis, groups: int, lanes: int) -> Kernel:
         recorded = trace.record(program, basis.fold(np.zeros(basis.size)).shape)
-        job, data = _jit(recorded), recorded.data()
+        job, data = _jit(recorded, lanes), recorded.data()
         out = np.empty((len(recorded.outputs), groups, lanes), dtype=np.float32)
         result = torch.from_numpy(out)
 

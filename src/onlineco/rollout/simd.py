@@ -21,17 +21,23 @@ _INT_OPERATIONS = {
 _FLOAT_OPERATIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
 _FUSE = ("contract",)  # allows fused multiply-adds, and no other liberty
 _FEW_READS = 16  # of a table, in one step
+_LONG_TRACE = 3000  # statements: from here on, two registers gain little and compile for long
 
 
-def best_width(trace: Trace) -> int:
-    """16 lanes are one AVX-512 register or two of AVX2, where a coefficient loaded then serves both.
+def block_widths(trace: Trace, lanes: int) -> tuple[int, int]:
+    """How many lanes to play at a time, and how many in the last block. No result depends on this.
 
-    A step with few coefficients gains more from fitting into the registers. No result depends on this.
+    Two registers' worth share each coefficient that is loaded, and hide each other's latencies. With
+    AVX2's few registers, a step with few coefficients gains more from fitting into them.
     """
+    if len(trace.statements) > _LONG_TRACE:
+        return 16, 16
+    register = 16 if binding.get_host_cpu_features().get("avx512f") else 8
     steps = [statement.body for statement in trace.statements if isinstance(statement, Loop)]
     reads = (sum(isinstance(x, Node) and x.operation in ("table", "tables") for x in step) for step in steps)
-    is_light = max(reads, default=0) <= _FEW_READS
-    return 8 if is_light and not binding.get_host_cpu_features().get("avx512f") else 16
+    if lanes <= register or (register == 8 and max(reads, default=0) <= _FEW_READS):
+        return register, register
+    return 2 * register, register if 0 < lanes % (2 * register) <= register else 2 * register
 
 
 @contextmanager
