@@ -32,6 +32,7 @@ _width = _last_width = 0
 def _play_group(group: int, words: Any) -> None:
     lanes = words[0]
     for first_lane in range(0, lanes, _width):
+        # The first test is a constant, so equal widths leave one copy of the kernel.
         if _last_width < _width and lanes - first_lane <= _last_width:
             _play_last_block(words, group, first_lane)
         else:
