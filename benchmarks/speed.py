@@ -21,9 +21,9 @@ from unittest import mock
 import torch
 
 import onlineco
-from onlineco import npg
-from onlineco.rollout import make_engine
-from onlineco.rollout.sampling import BatchSource
+from onlineco.compiler.engines import make_engine
+from onlineco.learning import npg
+from onlineco.learning.sampling import BatchSource
 from onlineco.training.measuring import Measurer
 from onlineco.training.stage_run import StageRun
 

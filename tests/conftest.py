@@ -24,7 +24,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def engine():
-    from onlineco.rollout import make_engine
+    from onlineco.compiler.engines import make_engine
 
     return make_engine("numba")
 

@@ -9,8 +9,8 @@ import torch
 from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from onlineco.rng import Key, Purpose
-from onlineco.rollout.sampling import BatchSource
+from onlineco.core.rng import Key, Purpose
+from onlineco.learning.sampling import BatchSource
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"

@@ -10,11 +10,13 @@ import pytest
 import torch
 from helpers import KEY, PARKING, ROOT, SMALL_KNAPSACK
 
-from onlineco import npg, ops
-from onlineco.problems import AdWords, DecisionKnapsack, Knapsack, Secretary, specs
-from onlineco.rollout import make_engine
-from onlineco.rollout.programs import Sampling
-from onlineco.rollout.sampling import BatchSource
+from onlineco import ops
+from onlineco.compiler.engines import make_engine
+from onlineco.learning import npg
+from onlineco.learning.programs import Sampling
+from onlineco.learning.sampling import BatchSource
+from onlineco.problems import AdWords, DecisionKnapsack, Knapsack, Secretary
+from onlineco.serving import specs
 
 ROWS = np.random.default_rng(0).integers(1, 9, size=(30, 2)).astype(float)
 PAPER = {
@@ -101,7 +103,8 @@ def test_triton_kernels_compile_for_sm_90():
 import triton
 from test_engines import OTHERS, PAPER, program_for
 from triton.backends.compiler import GPUTarget
-from onlineco.rollout import trace, triton_engine
+from onlineco.compiler import trace
+from onlineco.compiler import triton_engine
 
 signature = {"ints": "*i32", **dict.fromkeys(["floats", "tables", "table", "out"], "*fp32")}
 signature |= {**dict.fromkeys(["iteration", "groups", "lanes"], "i32"), "BLOCK": "constexpr"}

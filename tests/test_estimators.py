@@ -10,10 +10,10 @@ import torch
 from helpers import EXACT_CASES, KEY, assert_mean_is, sampled_statistics
 
 from onlineco import ops
-from onlineco.npg import fisher_and_gradient
+from onlineco.learning.npg import fisher_and_gradient
+from onlineco.learning.programs import Sampling
+from onlineco.learning.sampling import BatchSource
 from onlineco.problems import AdWords, DecisionKnapsack, Secretary
-from onlineco.rollout.programs import Sampling
-from onlineco.rollout.sampling import BatchSource
 
 
 def secretary_program(case, sampler, estimator):

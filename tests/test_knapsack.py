@@ -8,16 +8,16 @@ import torch
 from helpers import EXPERIMENTS, KEY, experiment_settings
 from scipy import stats
 
-from onlineco.analysis.monitors import ExactMonitor, SampledMonitor, Window
-from onlineco.analysis.secretary import SecretaryAnalysis
-from onlineco.exact import decision_knapsack
-from onlineco.exact.knapsack import offline_value
+from onlineco.contract.problem import baselines
+from onlineco.core.rng import numpy_stream
+from onlineco.evaluation.monitors import ExactMonitor, SampledMonitor, Window
+from onlineco.learning.programs import Evaluation, Sampling
+from onlineco.learning.sampling import Simulator
 from onlineco.problems import DecisionKnapsack, Knapsack, Secretary
-from onlineco.problems.contract import baselines
-from onlineco.problems.items import Histogram
-from onlineco.rng import numpy_stream
-from onlineco.rollout.programs import Evaluation, Sampling
-from onlineco.rollout.sampling import Simulator
+from onlineco.problems.knapsack import success as decision_knapsack
+from onlineco.problems.knapsack.items import Histogram
+from onlineco.problems.knapsack.total_value import offline_value
+from onlineco.problems.secretary.analysis import SecretaryAnalysis
 
 
 def simulate(engine, problem, rule, episodes=200_000):

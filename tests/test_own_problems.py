@@ -6,12 +6,13 @@ import pytest
 from helpers import KEY, PARKING, theta_of
 
 from onlineco import Problem, UserError, check_problem, cli, load_policy
-from onlineco.policy import Deterministic
-from onlineco.problems import AdWords, DecisionKnapsack, Knapsack, Secretary, specs
-from onlineco.problems.contract import baselines
+from onlineco.contract.problem import baselines
+from onlineco.core.rules import Deterministic
+from onlineco.learning.programs import Evaluation
+from onlineco.learning.sampling import Simulator
+from onlineco.problems import AdWords, DecisionKnapsack, Knapsack, Secretary
 from onlineco.report.runs import MODES
-from onlineco.rollout.programs import Evaluation
-from onlineco.rollout.sampling import Simulator
+from onlineco.serving import specs
 
 Parking = specs.find_class(PARKING)
 CUSTOM = ("env=custom", f"env._target_='{PARKING}'", "env.n=20", "+env.vacancy=0.3")

@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy import stats
 
-from onlineco.rng import Key, Purpose, Stream, numpy_stream, philox, starting_words
+from onlineco.core.rng import Key, Purpose, Stream, numpy_stream, philox, starting_words
 
 # Random123's known answers for Philox4x32-10: counter, key, result.
 PHILOX = [

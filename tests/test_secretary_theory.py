@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from onlineco.analysis import theorem7
-from onlineco.analysis.kappa import ln_kappa_of_matrices
-from onlineco.analysis.secretary import SecretaryAnalysis, Visitation
-from onlineco.exact.secretary import threshold_logits
+from onlineco.evaluation.kappa import ln_kappa_of_matrices
 from onlineco.problems import Secretary
+from onlineco.problems.secretary import theorem7
+from onlineco.problems.secretary.analysis import SecretaryAnalysis, Visitation
+from onlineco.problems.secretary.series import threshold_logits
 
 
 def analysis_of(problem, kind="polynomial", degree=None, reg=0.0):

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onlineco import npg
+from onlineco.learning import npg
 
 
 @st.composite

@@ -6,14 +6,16 @@ import pytest
 import torch
 from helpers import EXPERIMENTS, SMALL_KNAPSACK, events_of, rows_of, theta_of
 
-from onlineco import UserError, npg, records
-from onlineco.analysis.secretary import SecretaryAnalysis
+from onlineco import UserError
+from onlineco.core.rng import Key, Purpose
+from onlineco.learning import npg
+from onlineco.learning.programs import Sampling
+from onlineco.learning.sampling import BatchSource
 from onlineco.problems import Secretary
+from onlineco.problems.secretary.analysis import SecretaryAnalysis
 from onlineco.report import policy_figure
 from onlineco.report.runs import MODES
-from onlineco.rng import Key, Purpose
-from onlineco.rollout.programs import Sampling
-from onlineco.rollout.sampling import BatchSource
+from onlineco.storage import records
 from onlineco.training.module import NaturalPolicyGradient
 
 

@@ -14,9 +14,9 @@ import pytest
 from helpers import COMMAND, DATA, ROOT
 
 from onlineco import UserError, cli, load_policy
-from onlineco.analysis import scoring
+from onlineco.evaluation import scoring
 from onlineco.problems import AdWords, Knapsack, Secretary
-from onlineco.saved import SavedPolicy
+from onlineco.serving.saved import SavedPolicy
 
 
 @pytest.fixture
@@ -173,8 +173,9 @@ def test_the_walk_through_in_the_docs(tmp_path):
 @pytest.mark.parametrize("run", sorted((DATA / "format-1").iterdir()), ids=lambda path: path.name)
 def test_stored_runs_still_open_and_mean_the_same(run, tmp_path, capsys):
     """These folders were written by the first release. Never regenerate them."""
-    from onlineco import records, train
+    from onlineco import train
     from onlineco.report.runs import find_runs
+    from onlineco.storage import records
 
     shutil.copytree(run, tmp_path / "run")
     summary = records.read_json(records.SUMMARY, run / "summary.json")

@@ -7,10 +7,10 @@ import os
 from typing import Any
 
 from onlineco import ops
-from onlineco.errors import UserError
-from onlineco.problems.checker import check_problem
-from onlineco.problems.contract import Problem
-from onlineco.saved import load_policy
+from onlineco.contract.problem import Problem
+from onlineco.core.errors import UserError
+from onlineco.evaluation.checker import check_problem
+from onlineco.serving.saved import load_policy
 
 __all__ = ["Problem", "UserError", "check_problem", "load_policy", "ops", "train"]
 

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from onlineco.problems.contract import Problem, act, first_state
+from onlineco.contract.problem import Problem, act, first_state
 
 __all__ = ["ProblemEnv"]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from onlineco.contract.problem import Problem, TableProblem
+from onlineco.core.errors import SettingError, UserError, check_choice, check_number
 from onlineco.data.table import read_table
-from onlineco.errors import SettingError, UserError, check_choice, check_number
-from onlineco.problems.contract import Problem, TableProblem
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from onlineco.errors import UserError
+from onlineco.core.errors import UserError
 
 MAX_BYTES, MAX_ROWS = 100_000_000, 1_000_000
 _MAX_MAGNITUDE = 1e15

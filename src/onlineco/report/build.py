@@ -4,13 +4,13 @@ import logging
 import re
 from pathlib import Path
 
-from onlineco.errors import UserError
-from onlineco.files import write_atomically
+from onlineco.core.errors import UserError
+from onlineco.core.files import write_atomically
 from onlineco.report import page, statistics, style
 from onlineco.report.curves import three_panels
 from onlineco.report.policy_figure import policy_figure
 from onlineco.report.runs import Experiment, find_runs, group
-from onlineco.saved import SavedPolicy
+from onlineco.serving.saved import SavedPolicy
 
 log = logging.getLogger(__name__)
 

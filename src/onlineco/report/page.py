@@ -7,7 +7,7 @@ from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from onlineco.terminal import number
+from onlineco.report.terminal import number
 
 BANDS = (
     "With several seeds, a thick line is their mean, thin lines are the single runs, and the band is a 95% "

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from onlineco.policy import Rule
+from onlineco.contract.problem import Optimum
+from onlineco.core.rules import Rule
 from onlineco.problems import DecisionKnapsack, Knapsack, Secretary
-from onlineco.problems.contract import Optimum
 from onlineco.report import style
-from onlineco.saved import SavedPolicy
+from onlineco.serving.saved import SavedPolicy
 
 _SHARES = (0.1, 0.5, 0.9)
 _PIXELS = 400

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from onlineco import records
-from onlineco.errors import UserError
+from onlineco.core.errors import UserError
+from onlineco.storage import records
 
 MODES = [mode + reg for reg in ("", "_reg") for mode in ("curl", "fix_samp_curl", "direct", "naive_samp")]
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from onlineco.analysis.theorem7 import CASES, Comparison
-from onlineco.files import write_atomically
+from onlineco.core.files import write_atomically
+from onlineco.problems.secretary.theorem7 import CASES, Comparison
 from onlineco.report import page, style
 
 

@@ -18,8 +18,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from onlineco import records
-from onlineco.errors import UserError
+from onlineco.core.errors import UserError
+from onlineco.storage import records
 from onlineco.training import signals
 
 _PACKAGE = Path(__file__).resolve().parents[1]

@@ -10,7 +10,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from onlineco.records import Row
+from onlineco.storage.records import Row
 
 _NOT_CURVES = ("phase", "iteration", "samples", "reward_stderr", "n")
 

@@ -1,12 +1,12 @@
 """The easier problems that a warm-up trains on (Algorithm 3, line 2)."""
 
-from onlineco.errors import UserError, check_integer, section
-from onlineco.problems import specs
-from onlineco.problems.contract import MAX_STEPS, Problem
-from onlineco.rng import Key, Purpose
-from onlineco.rollout.engine import Engine
-from onlineco.rollout.programs import Evaluation
-from onlineco.rollout.sampling import Simulator
+from onlineco.compiler.engine import Engine
+from onlineco.contract.problem import MAX_STEPS, Problem
+from onlineco.core.errors import UserError, check_integer, section
+from onlineco.core.rng import Key, Purpose
+from onlineco.learning.programs import Evaluation
+from onlineco.learning.sampling import Simulator
+from onlineco.serving import specs
 from onlineco.training.settings import Settings
 
 _SHORTEST = 10

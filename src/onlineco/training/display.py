@@ -8,8 +8,8 @@ from typing import Self
 from rich import progress
 from rich.console import Console
 
-from onlineco.records import Row
-from onlineco.terminal import number
+from onlineco.report.terminal import number
+from onlineco.storage.records import Row
 from onlineco.training.plan import Stage
 
 log = logging.getLogger(__name__)

@@ -10,9 +10,9 @@ import torch
 from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
-from onlineco import records
-from onlineco.errors import UserError
-from onlineco.files import write_atomically
+from onlineco.core.errors import UserError
+from onlineco.core.files import write_atomically
+from onlineco.storage import records
 from onlineco.training import progress as checkpoints
 from onlineco.training.board import Board
 from onlineco.training.progress import Progress

@@ -3,18 +3,18 @@
 import numpy as np
 from torch import Tensor
 
-from onlineco.analysis import bound
-from onlineco.analysis.monitors import ExactMonitor, SampledMonitor, Window
-from onlineco.analysis.secretary import SecretaryAnalysis
-from onlineco.errors import UserError
-from onlineco.features import TabulatedBasis
-from onlineco.policy import Rule
-from onlineco.problems.contract import baselines
-from onlineco.records import Row
-from onlineco.rng import Purpose
-from onlineco.rollout.engine import Engine
-from onlineco.rollout.programs import Evaluation, Sampling
-from onlineco.rollout.sampling import Estimate, Simulator
+from onlineco.compiler.engine import Engine
+from onlineco.contract.problem import baselines
+from onlineco.core.errors import UserError
+from onlineco.core.rng import Purpose
+from onlineco.core.rules import Rule
+from onlineco.evaluation.monitors import ExactMonitor, SampledMonitor, Window
+from onlineco.learning.programs import Evaluation, Sampling
+from onlineco.learning.sampling import Estimate, Simulator
+from onlineco.models.bases import TabulatedBasis
+from onlineco.problems.secretary import theorem6 as bound
+from onlineco.problems.secretary.analysis import SecretaryAnalysis
+from onlineco.storage.records import Row
 from onlineco.training.plan import Stage
 from onlineco.training.progress import Progress
 from onlineco.training.settings import Settings

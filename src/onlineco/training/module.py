@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from onlineco import npg
-from onlineco.features import Basis
-from onlineco.rollout.engine import Engine
-from onlineco.rollout.sampling import BatchSource
+from onlineco.compiler.engine import Engine
+from onlineco.learning import npg
+from onlineco.learning.sampling import BatchSource
+from onlineco.models.bases import Basis
 from onlineco.training.settings import Learner
 
 _PLAIN = (str, int, type(None))

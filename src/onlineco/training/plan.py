@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from onlineco.errors import UserError, section
-from onlineco.features import Basis
-from onlineco.policy import Rule
-from onlineco.problems import Secretary, specs
-from onlineco.problems.checker import check_traceable
-from onlineco.problems.contract import Problem, TableProblem
-from onlineco.rng import Key, Purpose, numpy_stream
-from onlineco.rollout.engine import Engine
-from onlineco.rollout.programs import Sampling
-from onlineco.saved import SavedPolicy
+from onlineco.compiler.engine import Engine
+from onlineco.contract.problem import Problem, TableProblem
+from onlineco.core.errors import UserError, section
+from onlineco.core.rng import Key, Purpose, numpy_stream
+from onlineco.core.rules import Rule
+from onlineco.evaluation.checker import check_traceable
+from onlineco.learning.programs import Sampling
+from onlineco.models.bases import Basis
+from onlineco.problems import Secretary
+from onlineco.serving import specs
+from onlineco.serving.saved import SavedPolicy
 from onlineco.training.curriculum import warmup_problems
 from onlineco.training.settings import MAX_LANES, Settings, flatten
 

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from onlineco import records
-from onlineco.errors import UserError
-from onlineco.files import write_atomically
+from onlineco.core.errors import UserError
+from onlineco.core.files import write_atomically
+from onlineco.storage import records
 
 
 @dataclass

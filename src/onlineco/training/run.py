@@ -12,13 +12,14 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
-from onlineco import records, terminal
-from onlineco.analysis import bound
-from onlineco.errors import UserError
-from onlineco.problems.contract import TableProblem
-from onlineco.rollout import make_engine
-from onlineco.rollout.engine import Engine
-from onlineco.saved import SavedPolicy
+from onlineco.compiler.engine import Engine
+from onlineco.compiler.engines import make_engine
+from onlineco.contract.problem import TableProblem
+from onlineco.core.errors import UserError
+from onlineco.problems.secretary import theorem6 as bound
+from onlineco.report import terminal
+from onlineco.serving.saved import SavedPolicy
+from onlineco.storage import records
 from onlineco.training.folder import RunFolder, locked
 from onlineco.training.plan import Plan, make_plan
 from onlineco.training.settings import Settings, parse
@@ -81,7 +82,7 @@ def _continue(
 
 def _finish(last: StageRun, engine: Engine, folder: RunFolder) -> dict[str, Any]:
     # Imported here because they take a second, which a refused or finished run need not pay.
-    from onlineco.analysis import scoring
+    from onlineco.evaluation import scoring
     from onlineco.report.policy_figure import policy_png
 
     plan, settings, problem = last.plan, last.settings, last.stage.problem

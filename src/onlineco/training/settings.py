@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from onlineco.compiler.engines import DEVICES, ENGINES
+from onlineco.core.errors import SettingError, check_choice, check_integer, check_number, section
+from onlineco.core.rng import MAX_SEED
 from onlineco.data.source import DataSource
-from onlineco.errors import SettingError, check_choice, check_integer, check_number, section
-from onlineco.features import FEATURE_KINDS, MAX_FEATURES
-from onlineco.npg import SOLVERS
-from onlineco.rng import MAX_SEED
-from onlineco.rollout import DEVICES, ENGINES
-from onlineco.rollout.programs import ESTIMATORS
+from onlineco.learning.npg import SOLVERS
+from onlineco.learning.programs import ESTIMATORS
+from onlineco.models.bases import FEATURE_KINDS, MAX_FEATURES
 
 MAX_ITERATIONS = 10**9
 MAX_LANES = 10**7

@@ -10,9 +10,9 @@ import lightning
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor
 
-from onlineco.records import Row
-from onlineco.rollout.engine import Engine
-from onlineco.rollout.sampling import BatchSource
+from onlineco.compiler.engine import Engine
+from onlineco.learning.sampling import BatchSource
+from onlineco.storage.records import Row
 from onlineco.training.display import Display
 from onlineco.training.folder import RunFolder
 from onlineco.training.measuring import Measurer

@@ -1,1 +1,0 @@
-"""The quantities that the paper's theory is about, and the scoring of policies."""

@@ -1,0 +1,72 @@
+"""The `onlineco` command. Each subcommand imports only what it needs, so that `decide` starts at once."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from onlineco.core.errors import UserError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        if arguments and arguments[0] == "train":  # Hydra has its own grammar
+            from onlineco.training import app
+
+            app.main(arguments[1:])
+        else:
+            from onlineco.cli import commands
+
+            options, rest = _parser().parse_known_args(arguments)
+            if rest and (not hasattr(options, "settings") or any(word.startswith("-") for word in rest)):
+                raise UserError(f"unknown argument {rest[0]}")
+            if rest:  # argparse gives up on settings that follow an option
+                options.settings += rest
+            getattr(commands, options.command)(options)
+    except UserError as error:
+        raise SystemExit(f"error: {error}") from None
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
+        raise SystemExit(141) from None
+    except OSError as error:
+        raise SystemExit(f"error: {error.strerror}: {error.filename}") from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="onlineco", description="Learn and use online decision rules.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("train", help="train a policy; takes Hydra overrides")
+
+    report = commands.add_parser("report", help="figures, a table and a page for the runs below a folder")
+    report.add_argument("folder", type=Path)
+
+    evaluate = commands.add_parser("evaluate", help="score a saved policy beside the textbook rules")
+    decide = commands.add_parser("decide", help="answer CSV rows on standard input, one by one")
+    for command in (evaluate, decide):
+        command.add_argument("policy", type=Path, help="policy.json, or its run folder")
+        command.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="changes to env.* or data.*")
+        command.add_argument("--problem", metavar="FILE.py:CLASS", help="for a problem that is not built in")
+    evaluate.add_argument("--data", metavar="FILE", help="score on this table's runs of n consecutive rows")
+    evaluate.add_argument(
+        "--resample", action="store_true", help="draw episodes from the table, as training does"
+    )
+    evaluate.add_argument(
+        "--episodes", type=int, default=2**18, help="how many to simulate (default %(default)s)"
+    )
+    evaluate.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    evaluate.add_argument("--seed", type=int, default=0, help="for the simulated episodes")
+    decide.add_argument("--seed", type=int, help="draw the actions, instead of taking the likeliest")
+
+    check = commands.add_parser("check", help="say what is wrong with a problem of your own")
+    check.add_argument("problem", metavar="FILE.py:CLASS")
+    check.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="its fields, as in env.n=50")
+
+    theorem = commands.add_parser("theorem7", help="Theorem 7's formulas beside the computed κ, as n grows")
+    theorem.add_argument("folder", type=Path, help="where to write the table and the figure")
+    theorem.add_argument("--max-n", type=int, default=200)
+    theorem.add_argument("--threshold", type=float, default=0.3, help="the sampler's q (default %(default)s)")
+    return parser

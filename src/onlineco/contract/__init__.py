@@ -1,0 +1,1 @@
+"""What a problem is, and how an episode of one is played."""

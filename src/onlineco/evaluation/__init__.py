@@ -1,0 +1,1 @@
+"""Scores with their intervals, the paper's diagnostics, and the checker."""

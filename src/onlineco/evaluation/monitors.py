@@ -1,0 +1,122 @@
+"""Reward, κ and err during a run: exact where the problem allows, and sampled elsewhere."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from onlineco.compiler.engine import Engine
+from onlineco.core.rng import Purpose, numpy_stream
+from onlineco.core.rules import Rule, Tabulated
+from onlineco.evaluation.kappa import ln_kappa_of_matrices
+from onlineco.learning.npg import Batch
+from onlineco.learning.programs import Evaluation, Sampling
+from onlineco.learning.sampling import BatchSource, Estimate, Simulator
+from onlineco.models.bases import PolynomialBasis
+from onlineco.problems.secretary.analysis import SecretaryAnalysis, Visitation
+
+_ENOUGH_SAMPLES = 10  # in κ's worst direction
+_EXACT_ENTRIES = 2**20
+
+
+class Window(NamedTuple):
+    """Consecutive iterations from `first`, each with its θ_t and g_t."""
+
+    first: int
+    thetas: list[Tensor]
+    directions: list[Tensor]
+
+
+class ExactMonitor:
+    """The comparator is the unregularised optimal threshold, whatever λ is."""
+
+    def __init__(self, analysis: SecretaryAnalysis, sampler: Rule | None) -> None:
+        self.analysis = analysis
+        self.star = analysis.series.optimal_logits()
+        self.sampler = sampler.logits if isinstance(sampler, Tabulated) else None
+
+    def reward(self, iteration: int, theta: Tensor) -> Estimate:
+        return Estimate(self.analysis.series.value(self.analysis.basis.logits(theta.cpu().numpy())), 0.0)
+
+    def ln_kappa(self, iteration: int, theta: Tensor) -> tuple[float, bool]:
+        at = theta.cpu().numpy()
+        return self.analysis.ln_kappa(
+            at, Visitation.of(self.star), self.analysis.sampling(at, self.sampler)
+        ), False
+
+    def errs(self, window: Window) -> np.ndarray:
+        pieces = math.ceil(len(window.thetas) * self.analysis.series.n / _EXACT_ENTRIES)
+        thetas, directions = (np.array_split(torch.stack(part).cpu().numpy(), pieces) for part in window[1:])
+        return np.concatenate([self.analysis.err(*pair, self.star) for pair in zip(thetas, directions)])
+
+
+class SampledMonitor:
+    """Draws on its own random streams, so that it cannot disturb training."""
+
+    def __init__(
+        self, engine: Engine, training: Sampling, lanes: int, episodes: int, comparator: Rule | None
+    ):
+        self.engine, self.training = engine, training
+        key = training.key._replace
+        evaluation = Evaluation(training.problem, training.basis, key(purpose=Purpose.REWARD))
+        self.simulator = Simulator(engine, evaluation, episodes)
+        if comparator:
+            star = replace(
+                training, sampler=comparator, actions="sampler", key=key(purpose=Purpose.COMPARATOR_STATES)
+            )
+            own = replace(training, estimator=None, key=key(purpose=Purpose.SAMPLER_STATES))
+            self.advantages = BatchSource(engine, replace(star, estimator="paired"), lanes)
+            self.states = (
+                BatchSource(engine, replace(star, estimator=None), lanes),
+                BatchSource(engine, own, lanes),
+            )
+
+    def reward(self, iteration: int, theta: Tensor) -> Estimate:
+        return self.simulator(theta, iteration)
+
+    def ln_kappa(self, iteration: int, theta: Tensor) -> tuple[float, bool]:
+        """Also whether the sample is too small for it: κ is infinite, or rests on a few states."""
+        basis = self.training.basis
+        star, own = (source(iteration, theta) for source in self.states)
+        if isinstance(basis, PolynomialBasis):
+            star, own = _standardised(star, own)
+        fishers = (self.engine.statistics(basis, batch)[0].cpu().numpy() for batch in (star, own))
+        ln_kappa, direction = ln_kappa_of_matrices(*fishers)
+        if direction is None:
+            return ln_kappa, True
+        along = basis.project(direction, own.variables.cpu().numpy())
+        shares = np.einsum("jkhn,jhn,khn->hn", own.curvature.cpu().numpy(), along, along)
+        return ln_kappa, bool(shares.sum() ** 2 < _ENOUGH_SAMPLES * (shares**2).sum())
+
+    def errs(self, window: Window) -> np.ndarray:
+        """The last err, and one other chosen at random and scaled up: each entry is unbiased."""
+        errs, earlier = np.zeros(len(window.thetas)), len(window.thetas) - 1
+        errs[-1] = self._err(window, earlier)
+        if earlier:
+            draw = numpy_stream(self.training.key._replace(purpose=Purpose.ERR_ITERATION), 1, window.first)
+            chosen = int(draw()[0] * earlier)
+            errs[chosen] = earlier * self._err(window, chosen)
+        return errs
+
+    def _err(self, window: Window, index: int) -> float:
+        outputs = self.advantages.kernel(window.first + index, window.thetas[index]).cpu()
+        variables = self.advantages.unpack(outputs).variables.numpy()
+        mean_scores, advantages = outputs[-1 - len(variables) : -1].numpy(), outputs[-1].numpy()
+        predicted = mean_scores * self.training.basis.project(
+            window.directions[index].cpu().numpy(), variables
+        )
+        return float(advantages.sum(dtype=np.float64) - predicted.sum()) / advantages.shape[1]
+
+
+def _standardised(star: Batch, own: Batch) -> tuple[Batch, Batch]:
+    """Shifting and scaling a variable keeps the polynomials' span, and so κ, but conditions Σ far better."""
+    weights = own.curvature.diagonal().movedim(-1, 0)[:, None]
+    weights = weights / weights.sum().clamp(min=1e-30)
+    mean = (weights * own.variables).sum((0, 2, 3), keepdim=True)
+    spread = (weights * (own.variables - mean) ** 2).sum((0, 2, 3), keepdim=True).sqrt().clamp(min=1e-3)
+    return star._replace(variables=(star.variables - mean) / spread), own._replace(
+        variables=(own.variables - mean) / spread
+    )

@@ -1,1 +1,0 @@
-"""Exact values and dynamic programmes, on plain arrays."""

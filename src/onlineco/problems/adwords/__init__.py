@@ -1,0 +1,1 @@
+"""AdWords, decision version."""

@@ -1,0 +1,1 @@
+"""Online Knapsack, for the total value or for a target."""

@@ -1,0 +1,1 @@
+"""The Secretary Problem, with the paper's theory worked out exactly."""

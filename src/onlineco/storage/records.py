@@ -1,0 +1,89 @@
+"""The plain files of a run folder, and their versions."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from onlineco.core.errors import UserError
+from onlineco.core.files import write_atomically
+
+METRICS, SUMMARY, POLICY = "metrics.csv", "summary.json", "policy.json"
+CHECKPOINT, CONFIG, FAILURE = "checkpoint.pt", ".hydra/config.yaml", "failure.txt"
+
+# To change a format, raise its number and convert the older ones where they are read.
+FORMATS = {METRICS: 1, SUMMARY: 1, POLICY: 1, CHECKPOINT: 1}
+
+METRIC_COLUMNS = (
+    "phase", "iteration", "samples", "reward", "ln_kappa", "err", "avg_err",
+    "reward_stderr", "kappa_limited", "n",
+)  # fmt: skip
+_REQUIRED = {
+    SUMMARY: ("experiment", "mode", "seed", "value", "value_stderr", "settings", "seconds", "samples"),
+    POLICY: ("theta", "features", "problem"),
+    CHECKPOINT: ("settings", "progress"),
+}
+
+Row = dict[str, Any]
+
+
+def check_format(kind: str, path: Path, content: Any) -> None:
+    version = content.get("format") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > FORMATS[kind]:
+        raise UserError(f"{path} has format {version}, from a newer onlineco; upgrade to read it")
+    if version != FORMATS[kind] or not all(key in content for key in _REQUIRED.get(kind, ())):
+        raise UserError(f"{path} is not a {kind} written by onlineco")
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    text = json.dumps({"format": FORMATS[path.name], **strict(content)}, indent=2, allow_nan=False)
+    write_atomically(path, f"{text}\n".encode())
+
+
+def read_json(kind: str, path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON: {error}") from None
+    check_format(kind, path, content)
+    return dict(content)
+
+
+def strict(value: Any) -> Any:
+    """JSON has no infinity, so it is written as the text "inf", which `float` reads back."""
+    if isinstance(value, Mapping):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def metrics_text(rows: Iterable[Row], extra_columns: Iterable[str], header: bool) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [*METRIC_COLUMNS, *extra_columns, "format"], lineterminator="\n")
+    if header:
+        writer.writeheader()
+    writer.writerows({**row, "format": FORMATS[METRICS]} for row in rows)
+    return text.getvalue()
+
+
+def read_metrics(path: Path) -> list[Row]:
+    """Rows of numbers, with NaN for what was not measured."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            rows = [
+                {key: text if key == "phase" else float(text or "nan") for key, text in row.items()}
+                for row in csv.DictReader(file)
+            ]
+        version = int(rows[0]["format"]) if set(METRIC_COLUMNS) <= rows[-1].keys() else None
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, TypeError, LookupError, csv.Error):
+        version = None
+    check_format(METRICS, path, {"format": version})
+    return rows
