@@ -7,15 +7,15 @@ usage() {
 usage: ./multirun.sh [OPTION...] [HYDRA_OVERRIDE...]
   --experiments A,B   default: all seven, and sp_classical_long for Fig. 4
   --seeds 0,1,2       default: 0
-  --quick             500 + 1,000 iterations (Fig. 4: 4,000), in a few minutes
-  --jobs N            default: one per core
+  --quick             much shorter runs, in which the curricula still learn
+  --jobs N            default: one per core, on the CPU; with device=cuda, one
   --out FOLDER        default: outputs/paper, or outputs/paper-quick
 TEXT
 }
 
 root=$(cd "$(dirname "$0")" && pwd)
 experiments=okd_uniform,okd_2018011309,okd_20000308,sp_classical,sp_2018011309,sp_20000308,sp_19283746,sp_classical_long
-seeds=0 jobs=-1 out='' quick='' overrides=()
+seeds=0 jobs='' out='' quick='' overrides=()
 while (($#)); do
   case $1 in
     --experiments) experiments=${2:?needs a value}; shift ;;
@@ -29,6 +29,9 @@ while (($#)); do
   esac
   shift
 done
+# Many processes would fight over one GPU.
+if [[ " ${overrides[*]-} " == *" device=cuda "* ]]; then jobs=${jobs:-1}; else export CUDA_VISIBLE_DEVICES=''; fi
+jobs=${jobs:--1}
 out=${out:-$root/outputs/paper$quick}
 
 knapsack='' secretary='' long=''
@@ -48,10 +51,10 @@ if [[ -z ${PYTHON:-} ]]; then
 fi
 
 failed=0
-sweep() {  # FINAL_ITERATIONS_IF_QUICK OVERRIDE...
+sweep() {  # WARMUP_IF_QUICK FINAL_IF_QUICK OVERRIDE...
   local lengths=() status=0
-  [[ -z $quick ]] || lengths=(iterations.warmup=500 "iterations.final=$1")
-  shift
+  [[ -z $quick ]] || lengths=("iterations.warmup=$1" "iterations.final=$2")
+  shift 2
   "$PYTHON" -m onlineco train -m "$@" "seed=$seeds" ${lengths[@]+"${lengths[@]}"} "hydra.sweep.dir='$out'" \
     hydra/launcher=joblib "hydra.launcher.n_jobs=$jobs" hydra.launcher.batch_size=1 \
     ${overrides[@]+"${overrides[@]}"} <&0 &
@@ -63,9 +66,9 @@ sweep() {  # FINAL_ITERATIONS_IF_QUICK OVERRIDE...
   ((status == 0)) || failed=1
 }
 
-[[ -z $knapsack ]] || sweep 1000 "+experiment=${knapsack#,}" mode=curl,fix_samp_curl,direct,naive_samp
-[[ -z $secretary ]] || sweep 1000 "+experiment=${secretary#,}" 'mode=glob(*)'
-[[ -z $long ]] || sweep 4000 +experiment=sp_classical_long mode=direct
+[[ -z $knapsack ]] || sweep 10000 2500 "+experiment=${knapsack#,}" mode=curl,fix_samp_curl,direct,naive_samp
+[[ -z $secretary ]] || sweep 500 1000 "+experiment=${secretary#,}" 'mode=glob(*)'
+[[ -z $long ]] || sweep 500 4000 +experiment=sp_classical_long mode=direct
 trap - INT TERM
 "$PYTHON" -m onlineco report "$out"
 exit $failed

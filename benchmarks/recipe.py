@@ -23,7 +23,7 @@ LEAST_OPTIMUM = 0.05
 def samples_to_95(summary: dict[str, Any]) -> float:
     """The warm-up's included."""
     (run,), _ = find_runs(summary["folder"])
-    return summary["samples"]["warmup"] + samples_to_reach(run, 0.95)
+    return summary["samples"]["warmup"] + samples_to_reach(run, 0.95 * run.summary["optimal_value"])
 
 
 def seconds(summary: dict[str, Any]) -> float:

@@ -22,7 +22,8 @@ import torch
 
 import onlineco
 from onlineco.compiler.engines import make_engine
-from onlineco.learning import npg
+from onlineco.kit import PolynomialBasis, TabulatedBasis
+from onlineco.learning import solvers
 from onlineco.learning.sampling import BatchSource
 from onlineco.training.measuring import Measurer
 from onlineco.training.stage_run import StageRun
@@ -70,7 +71,7 @@ class Stopwatch:
         return time.perf_counter()
 
     def timing(self, stage: str, owner: Any, name: str) -> Any:
-        function = getattr(owner, name)
+        function = owner[name] if isinstance(owner, dict) else getattr(owner, name)
 
         def timed(*arguments: Any) -> Any:
             if self.inside or not self.running:  # diagnostics have rollouts and statistics of their own
@@ -81,6 +82,8 @@ class Stopwatch:
             self.inside = False
             return result
 
+        if isinstance(owner, dict):
+            return mock.patch.dict(owner, {name: timed})
         return mock.patch.object(owner, name, lambda *given, **named: timed(*given, *named.values()))
 
     def spanning(self) -> Any:
@@ -105,7 +108,7 @@ def train(case: Case, folder: Path, *overrides: str) -> None:
 
 def measure(case: Case, engine: str, device: str, threads: int, policies: Path) -> dict[str, float]:
     """Seconds per iteration, whole and by stage, and the peak memory in bytes."""
-    budget = 6e6 if (engine, device) == ("torch", "cpu") else 2e9
+    budget = 6e6 if engine == "torch" else 2e9
     iterations = int(min(max(budget / case.steps / (3 if case.problem == "OKD" else 1), 1), 2000))
     every = min(iterations, LOG_EVERY)
     iterations -= iterations % every
@@ -138,10 +141,9 @@ def measure(case: Case, engine: str, device: str, threads: int, policies: Path) 
 
 def _stage_functions(engine: str, device: str) -> Iterator[tuple[str, Any, str]]:
     yield "rollout", BatchSource, "__call__"
-    kind = type(make_engine(engine, device))
-    yield "rollout", kind, "wait"
-    yield "statistics", kind, "statistics"
-    yield "solve", npg, "solve_damped"
+    yield "rollout", type(make_engine(engine, device)), "wait"
+    yield from (("statistics", kind, "statistics") for kind in (PolynomialBasis, TabulatedBasis))
+    yield "solve", solvers.SOLVERS, "damped"
     yield "diagnostics", Measurer, "take"
 
 
@@ -170,6 +172,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="only the paper's size, n = N = 100")
     parser.add_argument("--all", action="store_true", help="the torch engine on the large cases too")
+    parser.add_argument("--only", choices=("cpu", "cuda"), help="only the engines on this device")
     options = parser.parse_args()
     cases = CASES + GPU_CASES * torch.cuda.is_available()
     if options.quick:
@@ -183,6 +186,8 @@ def main() -> None:
             in_fresh_process(train_starting_policy, case, Path(folder))
             plain = {}
             for engine, device, threads in setups(case, options.all):
+                if options.only not in (None, device):
+                    continue
                 found = in_fresh_process(measure, case, engine, device, threads, Path(folder))
                 whole = found["whole"]
                 if engine == "torch":

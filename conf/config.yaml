@@ -1,3 +1,4 @@
+# The keys that every run has. Those of env, warmup, sampler, reg and curriculum are in the groups' own folders.
 defaults:
   - _self_
   - env: secretary
@@ -21,13 +22,13 @@ npg:
   lr: 0.1             # η
   batch_size: 100     # N, per step of the horizon; null makes n × N about 25,600
   radius: 10          # G
-  solver: damped      # damped, exact, normalised
-  estimator: coin     # coin (Algorithm 2), paired
+  solver: damped      # damped, exact, normalised, or your own FILE.py:NAME
+  estimator: coin     # coin (Algorithm 2), paired, or your own
   damping: 1.0e-6
   half_life: null     # if set, η is divided by 1 + iteration / half_life
 
 features:
-  kind: polynomial    # polynomial (the paper's), one_hot, tailored
+  kind: polynomial    # polynomial (the paper's), one_hot, tailored, or your own
   degree: null        # d0; null is the problem's default
 
 data:                 # to train on a table
@@ -38,6 +39,8 @@ data:                 # to train on a table
   holdout: 0.2        # the share at the end of the file that is kept for scoring
   decimal: null       # point or comma; needed only if the file is ambiguous
   encoding: utf-8-sig
+  skip_missing: false # pass over rows with a missing cell, and count them
+  order: auto         # auto reads a table that is newest first from its end; file never does
 
 log:
   every: 100          # iterations between rows of metrics.csv

@@ -1,6 +1,7 @@
 import os
 import tempfile
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import settings
@@ -40,3 +41,10 @@ def train(tmp_path):
         return onlineco.train(*BRIEF, *overrides, folder=tmp_path / folder)
 
     return run
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    from onlineco.report import pictures
+
+    monkeypatch.setattr(pictures, "pixels", lambda *_: np.ones((1, 1, 3)))  # they take longer than these runs

@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
+from onlineco import Problem
 from onlineco.core.rng import Key, Purpose
 from onlineco.learning.sampling import BatchSource
 
@@ -64,7 +66,7 @@ def events_of(folder):
 def sampled_statistics(engine, program, theta, lanes, batches):
     """Per batch, F̂/N and ∇̂/N as one flat row."""
     source, theta = BatchSource(engine, program, lanes), torch.tensor(theta, dtype=torch.float64)
-    results = (engine.statistics(program.basis, source(k, theta)) for k in range(batches))
+    results = (program.basis.statistics(source(k, theta), engine) for k in range(batches))
     return program.problem.n * np.array([np.append(fisher, gradient) for fisher, gradient in results])
 
 
@@ -73,3 +75,17 @@ def assert_mean_is(samples, expected, expected_stderr=0.0):
     stderr = np.hypot(samples.std(axis=0, ddof=1) / np.sqrt(len(samples)), expected_stderr)
     assert stderr.max() < 0.03 * np.abs(expected).max()
     np.testing.assert_array_less(np.abs(samples.mean(axis=0) - expected), 5 * stderr + 1e-6)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sound(Problem):
+    """Sell once, to the best of n uniform offers."""
+
+    def arrive(self, t, state, draw):
+        return (draw(),)
+
+    def observe(self, t, state, arrival):
+        return arrival
+
+    def step(self, state, arrival, accept):
+        return state, accept * arrival[0], accept

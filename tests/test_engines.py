@@ -11,12 +11,15 @@ import torch
 from helpers import KEY, PARKING, ROOT, SMALL_KNAPSACK
 
 from onlineco import ops
+from onlineco.compiler.engine import record
 from onlineco.compiler.engines import make_engine
-from onlineco.learning import npg
+from onlineco.learning import solvers
+from onlineco.learning.estimators import ESTIMATORS
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import BatchSource
+from onlineco.models.basis import fisher_and_gradient
 from onlineco.problems import AdWords, DecisionKnapsack, Knapsack, Secretary
-from onlineco.serving import specs
+from onlineco.serving import descriptions
 
 ROWS = np.random.default_rng(0).integers(1, 9, size=(30, 2)).astype(float)
 PAPER = {
@@ -28,7 +31,7 @@ OTHERS = {
     "rows": Knapsack(n=3, budget=9).with_rows(ROWS),
     "windows": Secretary(n=4).with_rows(ROWS[:, :1]),
     "adwords": AdWords(n=3, advertisers=2, target=1.1),
-    "parking": specs.find_class(PARKING)(n=4),
+    "parking": descriptions.find_class(PARKING)(n=4),
 }
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton is not installed")
 COMPILED = [
@@ -43,7 +46,9 @@ def program_for(problem, sampler, estimator, kind="polynomial"):
     theta, other = np.random.default_rng(3).normal(size=(2, basis.size))
     rule = {"on_policy": None, "naive": basis.naive(), "fixed": basis.policy(other)}[sampler]
     reg = 0.0 if sampler == "naive" else 0.1
-    return Sampling(problem, basis, KEY, rule, "uniform" if rule else "learner", estimator, reg, 1.0), theta
+    return Sampling(
+        problem, basis, KEY, rule, "uniform" if rule else "learner", ESTIMATORS[estimator], reg, 1.0
+    ), theta
 
 
 def assert_agrees_with_torch(engine, program, theta, lanes=37):
@@ -51,8 +56,8 @@ def assert_agrees_with_torch(engine, program, theta, lanes=37):
     batch = BatchSource(engine, program, lanes)(5, torch.tensor(theta, device=engine.device))
     assert expected.slope.abs().sum() > 0
     torch.testing.assert_close(batch, expected, atol=2e-5, rtol=1e-4, check_device=False)
-    plain = npg.fisher_and_gradient(program.basis, batch)
-    torch.testing.assert_close(engine.statistics(program.basis, batch), plain, atol=1e-13, rtol=1e-11)
+    plain = fisher_and_gradient(program.basis, batch)
+    torch.testing.assert_close(program.basis.statistics(batch, engine), plain, atol=1e-13, rtol=1e-11)
 
 
 @pytest.mark.parametrize(("name", "device"), COMPILED)
@@ -79,7 +84,8 @@ def test_moments_at_the_papers_degree_over_several_blocks(engine):
 
 
 @pytest.mark.parametrize(("name", "device"), COMPILED)
-def test_every_operation(name, device):
+@pytest.mark.parametrize("fast_math", [False, True])
+def test_every_operation(name, device, fast_math):
     table = np.arange(12.0).reshape(6, 2)
 
     def outputs(lane):
@@ -88,11 +94,14 @@ def test_every_operation(name, device):
             ops.exp(3 * x), ops.log(ops.exp(4 * x)), ops.sqrt(abs(x)), -x, x**3, 1 / (x + 0.1), 5 - x,
             ops.floor(x + 0.1), ops.lookup(table, lane - 3, 1), ops.minimum(x, 1), ops.maximum(0.5, x),
             ops.where((x > 0) ^ ~(x <= 2) | (lane == 1) & (lane != 2), x, -1), (x < 0) * x,
+            lane // 3, (lane - 20) % 7, (x + 7) ** -1.5, 0.5**lane, ops.lookup(table, 2, lane - 3),
         ]  # fmt: skip
 
-    engine, basis = make_engine(name, device), PAPER["secretary"].basis("polynomial", 1)
-    kernel = engine.compile(lambda grid, _: outputs(grid.lane), basis, 1, 40)
-    found = kernel(0, torch.zeros(2, dtype=torch.float64, device=engine.device))[:, 0].cpu()
+    engine = make_engine(name, device)
+    kernel = engine.compile(record(lambda grid, _: outputs(ops.floor(grid.lane)), fast_math=fast_math), 1, 40)
+    found = kernel(0, torch.zeros(1, device="cuda") if engine.device.type == "cuda" else np.zeros(1))[
+        :, 0
+    ].cpu()
     np.testing.assert_allclose(found, outputs(np.arange(40)), rtol=2e-5, atol=1e-6)
 
 
@@ -102,19 +111,15 @@ def test_triton_kernels_compile_for_sm_90():
     script = """
 import triton
 from test_engines import OTHERS, PAPER, program_for
-from triton.backends.compiler import GPUTarget
-from onlineco.compiler import trace
-from onlineco.compiler import triton_engine
+from random_problems import sm_90, triton_source
+from onlineco.learning.sampling import traced
 
-signature = {"ints": "*i32", **dict.fromkeys(["floats", "tables", "table", "out"], "*fp32")}
-signature |= {**dict.fromkeys(["iteration", "groups", "lanes"], "i32"), "BLOCK": "constexpr"}
 cases = [(each, sampler, "coin") for each in PAPER.values() for sampler in ("on_policy", "naive", "fixed")]
 cases += [(each, "fixed", "paired") for each in (*PAPER.values(), OTHERS["adwords"], OTHERS["rows"])]
 for case in cases:
-    program, theta = program_for(*case)
-    kernel = triton_engine.load(trace.record(program, program.basis.fold(theta).shape))
-    source = triton.compiler.ASTSource(kernel, signature, {"BLOCK": triton_engine.BLOCK})
-    compiled = triton.compile(source, target=GPUTarget("cuda", 90, 32), options={"num_warps": 1})
+    trace = traced(program_for(*case)[0])
+    options = {"num_warps": 1, "enable_fp_fusion": trace.fast_math}
+    compiled = triton.compile(triton_source(trace), target=sm_90(), options=options)
     print(compiled.asm["cubin"][:4] == b"\\x7fELF" and ".target sm_90" in compiled.asm["ptx"])
 """
     environment = {**os.environ, "TRITON_INTERPRET": "0"}
@@ -145,7 +150,7 @@ def test_an_iteration_on_the_gpu_never_waits_for_the_host():
     try:
         for mode in ("default", "error"):  # the first pass copies the constants
             torch.cuda.set_sync_debug_mode(mode)
-            g = npg.solve_damped(*engine.statistics(program.basis, source(0, theta)), 10, 1e-6)
+            g = solvers.solve_damped(*program.basis.statistics(source(0, theta), engine), 10, 1e-6)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert 0 < g.norm() <= 10 + 1e-9

@@ -10,9 +10,10 @@ import torch
 from helpers import EXACT_CASES, KEY, assert_mean_is, sampled_statistics
 
 from onlineco import ops
-from onlineco.learning.npg import fisher_and_gradient
+from onlineco.learning.estimators import ESTIMATORS
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import BatchSource
+from onlineco.models.basis import fisher_and_gradient
 from onlineco.problems import AdWords, DecisionKnapsack, Secretary
 
 
@@ -20,7 +21,9 @@ def secretary_program(case, sampler, estimator):
     problem = Secretary(n=case["n"])
     basis = problem.basis("polynomial", case["d0"])
     rule = {"on_policy": None, "naive": basis.naive(), "threshold_skip_1": problem.threshold(1)}[sampler]
-    return Sampling(problem, basis, KEY, rule, "uniform" if rule else "learner", estimator, case["lambda"])
+    return Sampling(
+        problem, basis, KEY, rule, "uniform" if rule else "learner", ESTIMATORS[estimator], case["lambda"]
+    )
 
 
 @pytest.mark.parametrize("sampler", ["on_policy", "naive", "threshold_skip_1"])
@@ -61,7 +64,9 @@ def test_knapsack_matches_a_literal_algorithm_2(engine, fixed, reg):
     basis = problem.basis("polynomial", 2)
     for estimator in ("coin", "paired"):
         rule = basis.policy(other) if fixed else None
-        program = Sampling(problem, basis, KEY, rule, "uniform" if fixed else "learner", estimator, reg, clip)
+        program = Sampling(
+            problem, basis, KEY, rule, "uniform" if fixed else "learner", ESTIMATORS[estimator], reg, clip
+        )
         assert_mean_is(sampled_statistics(engine, program, theta, 10_000, 20), sums.mean(axis=0), stderr)
 
 
@@ -124,7 +129,7 @@ def test_adwords_matches_exact_enumeration(engine, estimator, reg):
 
     (gradient,) = torch.autograd.grad(value(0, [1.0, 1.0], 1.0), theta)
     problem = TwoBidAdWords(n=n, advertisers=2, target=target)
-    program = Sampling(problem, problem.basis("polynomial", 2), KEY, estimator=estimator, reg=reg)
+    program = Sampling(problem, problem.basis("polynomial", 2), KEY, estimator=ESTIMATORS[estimator], reg=reg)
     samples = sampled_statistics(engine, program, theta.tolist(), 10_000, 30)
     assert_mean_is(samples[:, :64], fisher.ravel())
     assert_mean_is(samples[:, 64:], gradient.numpy())

@@ -10,18 +10,21 @@ from scipy import stats
 
 from onlineco.contract.problem import baselines
 from onlineco.core.rng import numpy_stream
+from onlineco.core.rules import as_rule
 from onlineco.evaluation.monitors import ExactMonitor, SampledMonitor, Window
-from onlineco.learning.programs import Evaluation, Sampling
+from onlineco.learning.episodes import Evaluation
+from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import Simulator
 from onlineco.problems import DecisionKnapsack, Knapsack, Secretary
-from onlineco.problems.knapsack import success as decision_knapsack
+from onlineco.problems.knapsack import recursions
+from onlineco.problems.knapsack.hindsight import offline_value
 from onlineco.problems.knapsack.items import Histogram
-from onlineco.problems.knapsack.total_value import offline_value
-from onlineco.problems.secretary.analysis import SecretaryAnalysis
 
 
 def simulate(engine, problem, rule, episodes=200_000):
-    return Simulator(engine, Evaluation(problem, problem.basis("polynomial", 1), KEY, rule), episodes)()
+    return Simulator(
+        engine, Evaluation(problem, problem.basis("polynomial", 1), KEY, as_rule(rule)), episodes
+    )()
 
 
 @pytest.mark.parametrize("phase", ["warmup", "final"])
@@ -68,7 +71,7 @@ def test_the_optimum_on_whole_sizes_against_plain_recursion(engine):
 def test_the_optimum_is_cached_and_skipped_when_too_large(monkeypatch):
     problem = DecisionKnapsack(n=2, budget=0.7, target=0.6)
     value = problem.optimum().value
-    monkeypatch.setattr(decision_knapsack, "_backwards", None)
+    monkeypatch.setattr(recursions, "success_chances", None)
     assert replace(problem).optimum().value == value
     assert DecisionKnapsack(n=10_000, budget=1000, target=2500).optimum() is None
 
@@ -96,7 +99,7 @@ def test_the_sampled_diagnostics_agree_with_the_exact_ones(engine):
     sampler = problem.threshold(1)
     training = Sampling(problem, basis, KEY, sampler, "uniform", reg=0.1)
     sampled = SampledMonitor(engine, training, 20_000, 512, problem.optimum().policy())
-    exact = ExactMonitor(SecretaryAnalysis(problem.record_series(), basis, 0.1), sampler)
+    exact = ExactMonitor(problem.exact_model(basis, 0.1), training)
     thetas, directions = (list(x) for x in torch.tensor(np.random.default_rng(0).normal(size=(2, 3, 4))))
 
     ln_kappa, limited = sampled.ln_kappa(0, thetas[0])

@@ -1,20 +1,16 @@
 import json
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from helpers import KEY, PARKING, theta_of
+from helpers import PARKING, Sound, theta_of
 
 from onlineco import Problem, UserError, check_problem, cli, load_policy
 from onlineco.contract.problem import baselines
-from onlineco.core.rules import Deterministic
-from onlineco.learning.programs import Evaluation
-from onlineco.learning.sampling import Simulator
 from onlineco.problems import AdWords, DecisionKnapsack, Knapsack, Secretary
-from onlineco.report.runs import MODES
-from onlineco.serving import specs
+from onlineco.serving import descriptions
+from onlineco.storage.summary import MODES
 
-Parking = specs.find_class(PARKING)
+Parking = descriptions.find_class(PARKING)
 CUSTOM = ("env=custom", f"env._target_='{PARKING}'", "env.n=20", "+env.vacancy=0.3")
 ROWS = np.random.default_rng(0).random((40, 2)) * 50
 PROBLEMS = [
@@ -90,43 +86,6 @@ def test_the_built_in_problems_pass_the_checker(problem):
     assert check_problem(problem) == []
 
 
-@pytest.mark.filterwarnings("ignore:.*not having a spec")
-@pytest.mark.parametrize("problem", PROBLEMS, ids=type)
-def test_gymnasium_plays_the_same_task(engine, problem):
-    from gymnasium.utils.env_checker import check_env
-
-    from onlineco.gym import ProblemEnv
-
-    env, totals = ProblemEnv(problem), np.zeros(1500)
-    check_env(env, skip_render_check=True)
-    for episode in range(len(totals)):
-        env.reset(seed=episode)
-        step, ended = 0, False
-        while not ended:
-            _, reward, ended, _, _ = env.step(step % (problem.options + 1))
-            totals[episode], step = totals[episode] + reward, step + 1
-
-    def in_turn(t, state, arrival):
-        cycle = problem.options + 1
-        return tuple(sum(1.0 * (t == k) for k in range(option, 6, cycle)) > 0 for option in range(1, cycle))
-
-    program = Evaluation(problem, problem.basis("polynomial", 1), KEY, Deterministic(in_turn))
-    expected = Simulator(engine, program, 50_000)().value
-    assert totals.mean() == pytest.approx(expected, abs=4 * totals.std() / np.sqrt(len(totals)))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sound(Problem):
-    def arrive(self, t, state, draw):
-        return (draw(),)
-
-    def observe(self, t, state, arrival):
-        return arrival
-
-    def step(self, state, arrival, accept):
-        return state, accept * arrival[0], accept
-
-
 @pytest.mark.parametrize(
     ("methods", "message"),
     [
@@ -139,7 +98,8 @@ class Sound(Problem):
         ({"step": lambda self, state, arrival, accept: (state, 0.0)}, "state, reward and done"),
         ({"step": lambda self, state, arrival, accept: (arrival, 0.0, accept)}, "as `start` has"),
         ({"step": lambda self, state, arrival, accept: (state, 0.0, 1.0)}, "done, must be"),
-        ({"step": lambda self, state, arrival, accept: (state, accept + accept, accept)}, "ambiguous"),
+        ({"step": lambda self, state, arrival, accept: (state, accept & arrival[0], accept)}, "not reals"),
+        ({"observe": lambda self, t, state, arrival: (np.exp(arrival[0]),)}, r"line \d+: .*onlineco\.ops"),
         ({"inputs": ("a", "b")}, "inputs has 2 names"),
     ],
 )

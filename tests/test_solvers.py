@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onlineco.learning import npg
+from onlineco.learning import solvers
 
 
 @st.composite
@@ -20,7 +20,7 @@ def systems(draw, in_range=True):
 @given(st.one_of(systems(), systems(in_range=False)))
 def test_the_exact_solver_meets_the_optimality_conditions(system):
     fisher, gradient, radius = system
-    g = npg.solve_exact(*system)
+    g = solvers.solve_exact(*system)
     residual, tolerance = gradient - fisher @ g, 1e-8 * (gradient.norm() + fisher.norm() * g.norm())
     assert g.norm() <= radius * (1 + 1e-12)
     if g.norm() < radius * (1 - 1e-9):
@@ -33,10 +33,10 @@ def test_the_exact_solver_meets_the_optimality_conditions(system):
 def test_the_exact_solver_takes_the_least_norm(system):
     fisher, gradient, _ = system
     expected = np.linalg.pinv(fisher.numpy(), rtol=1e-12, hermitian=True) @ gradient.numpy()
-    np.testing.assert_allclose(npg.solve_exact(fisher, gradient, 1e9), expected, rtol=1e-5, atol=1e-7)
+    np.testing.assert_allclose(solvers.solve_exact(fisher, gradient, 1e9), expected, rtol=1e-5, atol=1e-7)
 
 
-@pytest.mark.parametrize("solve", [npg.solve_damped, npg._solve_damped_on_device])
+@pytest.mark.parametrize("solve", [solvers.solve_damped, solvers._solve_damped_on_device])
 @given(system=systems())
 def test_the_damped_solver(solve, system):
     fisher, gradient, radius = system
@@ -48,17 +48,28 @@ def test_the_damped_solver(solve, system):
 @given(systems())
 def test_the_normalised_step_ignores_the_scale_of_rewards_and_of_certainty(system):
     fisher, gradient, radius = system
-    g = npg.solve_normalised(fisher, gradient, radius, 0.01)
+    g = solvers.solve_normalised(fisher, gradient, radius, 0.01)
     assert g.norm() <= radius * (1 + 1e-12)
     assert g @ gradient >= 0
-    torch.testing.assert_close(npg.solve_normalised(fisher * 1e-7, gradient * 1e5, radius, 0.01), g)
+    torch.testing.assert_close(solvers.solve_normalised(fisher * 1e-7, gradient * 1e5, radius, 0.01), g)
+
+
+@pytest.mark.parametrize(
+    ("radius", "factor"), [(10, 1 / np.sqrt(1.5 * 1.5**2 + 0.5)), (0.5, 0.5 / np.hypot(1.5, 1))]
+)
+def test_the_normalised_step_on_a_diagonal_system(radius, factor):
+    """F over its mean is (1.5, 0.5), so with a damping of 0.5 the direction is (3/2, 1/1)."""
+    g = solvers.solve_normalised(
+        torch.diag(torch.tensor([6.0, 2.0]).double()), torch.tensor([3.0, 1.0]).double(), radius, 0.5
+    )
+    np.testing.assert_allclose(g, factor * np.array([1.5, 1]))
 
 
 def test_an_empty_batch_gives_a_zero_step():
     nothing = torch.zeros(3, 3, dtype=torch.float64), torch.zeros(3, dtype=torch.float64), 10.0
     for g in (
-        npg.solve_exact(*nothing),
-        npg.solve_damped(*nothing, 1e-6),
-        npg.solve_normalised(*nothing, 1e-6),
+        solvers.solve_exact(*nothing),
+        solvers.solve_damped(*nothing, 1e-6),
+        solvers.solve_normalised(*nothing, 1e-6),
     ):
         assert g.tolist() == [0, 0, 0]

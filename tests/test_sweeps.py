@@ -1,17 +1,26 @@
+import os
 import subprocess
+import sys
 import time
 
 import pytest
 import torch
-from helpers import BRIEF, COMMAND, onlineco, rows_of, theta_of
+from helpers import BRIEF, COMMAND, ROOT, onlineco, rows_of, theta_of
 
-from onlineco.report.runs import MODES
+from onlineco.storage.summary import MODES
 
 
-def test_one_command_runs_the_eight_modes_as_they_run_alone(train, tmp_path):
+def test_multirun_runs_the_eight_modes_as_they_run_alone(train, tmp_path):
     settings = ("+experiment=sp_classical", *BRIEF)
-    done = onlineco("train", "-m", *settings, "mode=glob(*)", f"hydra.sweep.dir={tmp_path}/sweep")
+    options = ("--experiments", "sp_classical", "--jobs", "1", "--out", tmp_path / "sweep", *BRIEF)
+    done = subprocess.run(
+        [ROOT / "multirun.sh", *options],
+        env=os.environ | {"PYTHON": sys.executable},
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 0, done.stderr
+    assert (tmp_path / "sweep" / "report" / "sp_classical.reg.png").exists()
     folders = {path.parent.name.split("-")[1]: path.parent for path in tmp_path.glob("sweep/*/summary.json")}
     assert sorted(folders) == sorted(MODES)
     train(*settings, "mode=naive_samp_reg")
@@ -31,6 +40,21 @@ def test_failed_jobs_are_all_shown_and_stop_no_other(train, tmp_path, launcher):
     (finished,) = tmp_path.glob("sweep/*/summary.json")
     train("env.n=12")
     assert theta_of(finished.parent) == theta_of(tmp_path / "run")
+
+
+def test_a_sweep_over_the_length_gives_each_job_a_folder(tmp_path):
+    done = onlineco(
+        "train",
+        "-m",
+        "env.n=5",
+        "iterations.warmup=1",
+        "iterations.final=1,2",
+        f"hydra.sweep.dir={tmp_path}/März (1)",
+    )
+    assert done.returncode == 0, done.stderr
+    assert sorted(path.parent.name for path in tmp_path.glob("März (1)/*/summary.json")) == [
+        f"env.n=5,iterations.final={k},iterations.warmup=1" for k in (1, 2)
+    ]
 
 
 def test_launches_in_the_same_second_get_separate_folders(tmp_path):

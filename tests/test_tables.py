@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from onlineco import UserError
-from onlineco.data import table
+from onlineco.data import source, table
 from onlineco.data.source import DataSource
+from onlineco.problems import Knapsack, Secretary
 
 CLEAN = [[12, 1234.5], [3, 0.25], [7, 2500]]
 
@@ -11,7 +12,9 @@ CLEAN = [[12, 1234.5], [3, 0.25], [7, 2500]]
 def read(tmp_path, content, columns=("stay_min", "energy"), **options):
     path = tmp_path / "table.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return table.read_table(path, columns, ["stay_min"], **options).tolist()
+    named = dict(zip(("size", "value") if len(columns) > 1 else ("score",), columns))
+    problem = Knapsack(n=1, budget=1) if len(columns) > 1 else Secretary(n=1)
+    return DataSource(file=str(path), **named, **options).read(problem).values.tolist()
 
 
 @pytest.mark.parametrize(
@@ -25,6 +28,14 @@ def read(tmp_path, content, columns=("stay_min", "energy"), **options):
         'stay_min,energy\n12,"1234,5"\n3,"0,25"\n7,2500\n',
         " Stay Min \t ENERGY\n 12\t1234.5 \n3\t0.25\n7\t2500\n",
         "Visits; by day, 2024\n\nstay_min,energy,\n\n12,1234.5,\n,,\n3,0.25,\n7,2500,,\n\n",
+        'id,"room\nno",stay_min,energy,notes\n1,101,12,1234.5,\n2,102,3,0.25,\n3,103,7,2500,\n',
+        '"stay\nmin","energy"\n12,1234.5\n3,0.25\n7,2500\n',
+        '"Visits, the 5" plug\nstay_min,energy\n12,1234.5\n3,0.25\n7,2500\n',
+        'stay_min,energy\n12,"$1,234.50"\n3,$0.25\n7,"$ 2,500"\n',
+        "stay_min;energy\n12%;1.234,50 €\n3 %;0,25\xa0€\n7%;2.500,00€\n",
+        "day,stay_min,energy\n2024-03-02,7,2500\n2024-02-28,3,0.25\n2023-12-31,12,1234.5\n",
+        "day;stay_min;energy\n13.02.2024;7;2500\n01.02.2024;3;0,25\n12.01.2024;12;1234,5\n",
+        "who,stay_min,energy\nTotal,12,1234.5\nShell,3,0.25\nBP,7,2500\n",
         'note,stay_min,energy\n"two\nlines, quoted",12,1234.5\n,3,0.25\n,7,2500\n',
     ],
 )
@@ -49,6 +60,16 @@ def test_a_lone_column_with_decimal_commas(tmp_path):
         ("stay_min,energy\n1,2\n3\n", "row 3: energy is empty"),
         ("stay_min,energy\n-1,2\n", "row 2: stay_min is -1, but must not be negative"),
         ("id,stay_min,energy\n" + "a,1,2.5\n" * 6 + "Total,6,15\n", "row 8: stay_min is the sum"),
+        ("id,stay_min,energy\nTotal,3,5\na,1,2\nb,2,3\n", "row 2: stay_min is the sum of the rows below"),
+        (
+            "id,stay_min,energy\na,1,2\nb,2,3\nSubtotal,3,5\nc,4,4\n",
+            "row 4: stay_min is the sum of the rows above",
+        ),
+        ("id,stay_min,energy\n" + "a,1,2\n" * 3 + ",3,6\nb,1,1\n", "row 5: stay_min is the sum"),
+        ("stay_min,energy\n1,$2\n1,€3\n", r"row 3: energy is '€3', but earlier rows are in \$"),
+        ("stay_min,energy\n1,2%\n1,0.03\n", "row 3: energy is '0.03', but earlier rows are in %"),
+        ("stay_min,energy\n1,.\n", "data.skip_missing=true"),
+        (",".join(map(str, range(60))) + ",stay_min,energy_wh\n", "42 more. Did you mean 'energy_wh'"),
         ("stay_min,energy\n1,2,5\n", "row 2: 3 cells under 2 headings"),
         ("stay_min;energy\n1;1,250\n", "row 2: energy is '1,250', which could mean 1.25 or 1250"),
         (
@@ -64,15 +85,37 @@ def test_faults_are_named_with_their_row(tmp_path, content, message):
         read(tmp_path, content)
 
 
+def test_a_minus_sign_negates_a_score_unless_it_is_part_of_the_heading(tmp_path):
+    assert read(tmp_path, "close\n−1.5\n(2)\n3\n", ["-close"]) == [[1.5], [2], [-3]]
+    assert read(tmp_path, "close,-close\n1,7\n", ["-close"]) == [[7]]
+    with pytest.raises(UserError, match="must not be negative"):
+        read(tmp_path, "a,b\n1,2\n", ["a", "-b"])
+
+
+def test_what_was_done_to_the_rows_is_said(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "date,score\n2024-01-05,5\n2024-01-04,.\n2024-01-03,\n2024-01-02,2\n2024-01-01,1\n"
+    )
+    table = DataSource(file=str(tmp_path / "t.csv"), skip_missing=True)
+    values, notes = table.read(Secretary(n=1))
+    assert values.ravel().tolist() == [1, 2, 5]
+    assert "skipped 2 rows" in notes[0] and "newest first by 'date'" in notes[1]
+    assert table.model_copy(update={"order": "file"}).read(Secretary(n=1)).values.ravel().tolist() == [
+        5,
+        2,
+        1,
+    ]
+
+
 def test_options_settle_what_the_file_cannot(tmp_path):
     content = "stay_min;energy\n1;1,250\n".encode("utf-16")
     assert read(tmp_path, content, decimal="comma", encoding="utf-16") == [[1, 1.25]]
     assert read(tmp_path, content, decimal="point", encoding="utf-16") == [[1, 1250]]
 
 
-@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS"])
+@pytest.mark.parametrize("limit", [(source, "MAX_BYTES"), (table, "MAX_ROWS")])
 def test_limits(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(table, limit, 2)
+    monkeypatch.setattr(*limit, 2)
     with pytest.raises(UserError, match="limit"):
         read(tmp_path, "stay_min,energy\n" + "1,2\n" * 3)
 

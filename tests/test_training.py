@@ -8,20 +8,16 @@ from helpers import EXPERIMENTS, SMALL_KNAPSACK, events_of, rows_of, theta_of
 
 from onlineco import UserError
 from onlineco.core.rng import Key, Purpose
-from onlineco.learning import npg
+from onlineco.learning import solvers
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import BatchSource
 from onlineco.problems import Secretary
 from onlineco.problems.secretary.analysis import SecretaryAnalysis
-from onlineco.report import policy_figure
-from onlineco.report.runs import MODES
 from onlineco.storage import records
+from onlineco.storage.summary import MODES
 from onlineco.training.module import NaturalPolicyGradient
 
-
-@pytest.fixture(autouse=True)
-def no_pictures(monkeypatch):
-    monkeypatch.setattr(policy_figure, "policy_png", lambda *_: None)  # they take longer than these runs
+pytestmark = pytest.mark.usefixtures("no_pictures")
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -62,7 +58,7 @@ def test_a_run_is_algorithm_3(train, tmp_path, engine, mode):
         program = Sampling(problem, basis, Key(3, Purpose.TRAINING, phase), rule, actions, reg=reg)
         analysis = SecretaryAnalysis(problem.record_series(), basis, reg)
         for t in range(iterations):
-            g = npg.solve_exact(*engine.statistics(basis, BatchSource(engine, program, 16)(t, theta)), 10)
+            g = solvers.solve_exact(*basis.statistics(BatchSource(engine, program, 16)(t, theta), engine), 10)
             errs.append(analysis.err(theta.numpy(), g.numpy(), analysis.series.optimal_logits()))
             theta = theta.add(g, alpha=0.2)
         return theta, errs

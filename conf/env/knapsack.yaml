@@ -9,6 +9,7 @@ env:
   size_weights: null
   value_weights: null
   instance_seed: null
+  outlier_ratio: 10   # for a table: a row this many times the 90th percentile sets no scale
 
 warmup:               # null follows from the target problem
   n: null

@@ -1,13 +1,95 @@
-"""Any problem as a Gymnasium environment, so that other learners can try the same task."""
+"""Any problem as a Gymnasium environment, so that other learners can try the same task.
+
+Importing this module registers the built-in ones, as in `gymnasium.make("onlineco/Secretary-v0", n=20)`.
+"""
 
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
 
-from onlineco.contract.problem import Problem, act, first_state
+from onlineco import problems
+from onlineco.compiler.interpreter import leaves, shaped_like
+from onlineco.contract.bounds import observation_bounds
+from onlineco.contract.problem import Problem
+from onlineco.contract.stepping import Stepper
+from onlineco.core.errors import check_choice, check_integer
 
-__all__ = ["ProblemEnv"]
+__all__ = ["ProblemEnv", "ProblemVectorEnv"]
+
+_METADATA = {"render_modes": ["ansi"], "render_fps": 4}
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "Secretary": {"n": 100},
+    "Knapsack": {"n": 100, "budget": 10},
+    "DecisionKnapsack": {"n": 100, "budget": 10, "target": 25},
+    "AdWords": {"n": 20, "advertisers": 10, "target": 9},
+}
+
+
+class _Episodes:
+    """A batch of episodes, each at a step of its own."""
+
+    def __init__(self, problem: Problem, count: int, render_mode: str | None) -> None:
+        if render_mode is not None:
+            check_choice("render_mode", render_mode, ["ansi"])
+        self.problem, self.count, self.stepper = problem, count, Stepper(problem)
+        # All is 0 after the end. A variable that is always 0 gets some room, since wrappers divide by it.
+        bounds = np.vstack([(0, 1), observation_bounds(problem)])
+        low, high = bounds[:, 0].clip(max=0), np.maximum(bounds[:, 1], ~bounds.any(axis=1))
+        self.observation_space = gymnasium.spaces.Box(low.astype(np.float32), high.astype(np.float32))
+        self.action_space = gymnasium.spaces.Discrete(problem.options + 1)
+        self.t, self.ended, self.is_reset = np.zeros(count, dtype=np.int64), np.ones(count, dtype=bool), False
+
+    def reset(self, random: np.random.Generator) -> np.ndarray:
+        self.words, self.state = self.stepper.start(tuple(random.integers(1, 2**32, (4, self.count))))
+        self.t, self.ended, self.is_reset = 0 * self.t, np.zeros(self.count, dtype=bool), True
+        return self._observe()
+
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """An episode that had ended starts again instead."""
+        taken = tuple(actions == k + 1 for k in range(self.problem.options))
+        step, again = self.stepper.advance(self.t, self.words, self.state, self.arrival, taken), self.ended
+        self.words, self.state, self.t = step.words, step.state, np.where(again, 0, self.t + 1)
+        if again.any():
+            self.words, first = self.stepper.start(self.words)
+            self.state = shaped_like(
+                first, (np.where(again, x, y) for x, y in zip(leaves(first), leaves(self.state)))
+            )
+        # The horizon is part of the task, so reaching it terminates rather than truncates.
+        self.ended = ~again & (step.done | (self.t == self.problem.n))
+        return self._observe(), np.where(again, 0.0, step.reward), self.ended.copy()
+
+    def masks(self) -> np.ndarray:
+        allowed = np.stack(
+            np.broadcast_arrays(~self.seen.forced, *self.seen.eligible, self.ended)[:-1], axis=1
+        )
+        allowed[:, 1:] |= ~allowed.any(axis=1, keepdims=True)  # forced, although nothing is eligible
+        return allowed
+
+    def render(self, lane: int) -> str:
+        def shown(values: Any) -> str:
+            names = getattr(values, "_fields", [""] * len(values))
+            return ", ".join(
+                f"{name} {np.broadcast_to(x, self.count)[lane]:.4g}".strip() for name, x in zip(names, values)
+            )
+
+        state = f"state: {shown(self.state) or 'none'}"
+        return (
+            f"ended; {state}"
+            if self.ended[lane]
+            else f"arrival {self.t[lane] + 1} of {self.problem.n}: {shown(self.arrival)}; {state}"
+        )
+
+    def _observe(self) -> np.ndarray:
+        self.words, self.arrival = self.stepper.arrive(self.t, self.words, self.state)
+        self.seen = self.stepper.see(self.t, self.state, self.arrival)
+        observations = np.empty((self.count, *self.observation_space.shape), dtype=np.float32)
+        for column, values in enumerate(((self.t + 1) / self.problem.n, *leaves(self.seen.variables))):
+            observations[:, column] = values
+        observations[self.ended] = 0
+        return observations
 
 
 class ProblemEnv(gymnasium.Env[np.ndarray, Any]):
@@ -16,38 +98,93 @@ class ProblemEnv(gymnasium.Env[np.ndarray, Any]):
     Action 0 declines the arrival, and action k takes option k.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self._basis = problem, problem.basis("polynomial", 1)
-        largest, length = np.finfo(np.float32).max, 1 + problem.options * self._basis.variable_count
-        self.observation_space = gymnasium.spaces.Box(-largest, largest, (length,), np.float32)
-        self.action_space = gymnasium.spaces.Discrete(problem.options + 1)
-        self._running = False
+    metadata = _METADATA
+
+    def __init__(self, problem: Problem, render_mode: str | None = None) -> None:
+        self.problem, self.render_mode, self._episodes = (
+            problem,
+            render_mode,
+            _Episodes(problem, 1, render_mode),
+        )
+        self.observation_space, self.action_space = (
+            self._episodes.observation_space,
+            self._episodes.action_space,
+        )
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        self._step, self._state, self._running = np.int64(0), first_state(self.problem, self._draw), True
-        return self._next_observation(), {}
+        return self._episodes.reset(self.np_random)[0], {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if not self._running:
+        if self._episodes.ended[0]:
             raise gymnasium.error.ResetNeeded("call reset() to start an episode")
         if not self.action_space.contains(action):
             raise gymnasium.error.InvalidAction(f"{action!r} is not in {self.action_space}")
-        taken = tuple(np.bool_(action == k + 1) for k in range(self.problem.options))
-        self._state, reward, done = act(self.problem, self._state, self._arrival, taken)
-        self._step += 1
-        # The horizon is part of the task, so reaching it terminates rather than truncates.
-        self._running = not (done or self._step == self.problem.n)
-        return self._next_observation(), float(reward), not self._running, False, {}
+        observations, rewards, ended = self._episodes.step(np.array([action]))
+        return observations[0], float(rewards[0]), bool(ended[0]), False, {}
 
-    def _next_observation(self) -> np.ndarray:
-        if not self._running:
-            return np.zeros(self.observation_space.shape or (), dtype=np.float32)
-        self._arrival = self.problem.arrive(self._step, self._state, self._draw)
-        variables = self._basis.variables(self._step, self._state, self._arrival)
-        return np.array([(self._step + 1) / self.problem.n, *np.ravel(variables)], dtype=np.float32)
+    def action_masks(self) -> np.ndarray:
+        """For each action, whether it is allowed and can do any good."""
+        return self._episodes.masks()[0]
 
-    def _draw(self) -> np.float64:
-        return np.float64(self.np_random.random())
+    def render(self) -> Any:
+        return self._episodes.render(0) if self.render_mode else None
+
+
+class ProblemVectorEnv(VectorEnv):
+    """`num_envs` of `ProblemEnv`, stepped as arrays. One that has ended starts again at the next step."""
+
+    metadata = {**_METADATA, "autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+
+    def __init__(self, problem: Problem, num_envs: int = 1, render_mode: str | None = None) -> None:
+        check_integer("num_envs", num_envs, 1, 10**7)
+        self.problem, self.num_envs, self.render_mode = problem, num_envs, render_mode
+        self._episodes = episodes = _Episodes(problem, num_envs, render_mode)
+        self.single_observation_space, self.single_action_space = (
+            episodes.observation_space,
+            episodes.action_space,
+        )
+        self.observation_space = batch_space(episodes.observation_space, num_envs)
+        self.action_space = batch_space(episodes.action_space, num_envs)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        return self._episodes.reset(self.np_random), {}
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        if not self._episodes.is_reset:
+            raise gymnasium.error.ResetNeeded("call reset() to start the episodes")
+        if not self.action_space.contains(actions := np.asarray(actions)):
+            raise gymnasium.error.InvalidAction(f"{actions!r} is not in {self.action_space}")
+        return *self._episodes.step(actions), np.zeros(self.num_envs, dtype=bool), {}
+
+    def action_masks(self) -> np.ndarray:
+        return self._episodes.masks()
+
+    def render(self) -> Any:
+        return tuple(map(self._episodes.render, range(self.num_envs))) if self.render_mode else None
+
+
+def _single(name: str, render_mode: str | None = None, **fields: Any) -> ProblemEnv:
+    return ProblemEnv(getattr(problems, name)(**fields), render_mode)
+
+
+def _vector(name: str, num_envs: int = 1, render_mode: str | None = None, **fields: Any) -> ProblemVectorEnv:
+    return ProblemVectorEnv(getattr(problems, name)(**fields), num_envs, render_mode)
+
+
+_single.metadata = _METADATA  # type: ignore[attr-defined]  # where `gymnasium.make` looks for the render modes
+for _name, _fields in _DEFAULTS.items():
+    gymnasium.register(
+        f"onlineco/{_name}-v0",
+        "onlineco.gym:_single",
+        vector_entry_point="onlineco.gym:_vector",
+        kwargs={"name": _name, **_fields},
+    )
+gymnasium.register(
+    "onlineco/Problem-v0", "onlineco.gym:ProblemEnv", vector_entry_point="onlineco.gym:ProblemVectorEnv"
+)

@@ -1,23 +1,29 @@
 """What branch-free code may call besides Python's operators.
 
 A *lane* is one episode among many that advance together. Problems and policies are written once,
-over values that hold an entry per lane: torch tensors, NumPy arrays, or the symbols from which the
-numba and triton engines compile. Each function here serves all three, and plain numbers too.
+over symbols that stand for an entry per lane, and every engine runs what those record. Each function
+here also takes plain numbers, NumPy arrays and tensors, so that a method can be tried by hand.
 """
 
+import math
 import sys
 import weakref
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-__all__ = ["Lanes", "exp", "floor", "log", "lookup", "maximum", "minimum", "sqrt", "where"]
+__all__ = ["Lanes", "add_amount", "exp", "floor", "log", "lookup", "maximum", "minimum", "sqrt", "where"]
 
 Lanes = Any
+Rounding = Literal["up", "down"]
+
+AMOUNT_DIGITS = 15  # every decimal of this length has a float64 of its own
 
 
 class Symbolic:
-    """A value that records what is done with it (see `rollout.trace`)."""
+    """A value that records what is done with it (see `compiler.recorder`)."""
+
+    kind: str
 
     def apply(self, operation: str, *operands: Any) -> Any:
         raise NotImplementedError
@@ -25,7 +31,7 @@ class Symbolic:
 
 def where(condition: Lanes, yes: Lanes, no: Lanes) -> Lanes:
     """`yes` in the lanes where `condition` holds, `no` in the others."""
-    if isinstance(condition, bool):
+    if isinstance(condition, int | float | np.generic):
         return yes if condition else no
     return _dispatch("where", condition, yes, no)
 
@@ -53,20 +59,62 @@ def sqrt(x: Lanes) -> Lanes:
 
 def floor(x: Lanes) -> Lanes:
     """The largest whole number not above x, as an integer."""
-    whole = _dispatch("floor", x)
-    if isinstance(whole, Symbolic):
-        return whole
-    return whole.long() if _is_tensor(whole) else whole.astype(np.int64)
+    if isinstance(x, Symbolic):
+        return x.apply("whole", x)
+    return x.floor().long() if _is_tensor(x) else np.floor(1.0 * x).astype(np.int64)
 
 
-def lookup(table: Any, row: Lanes, column: int | None = None) -> Lanes:
-    """`table[row]` or `table[row, column]` of a NumPy array. Rows past either end read that end."""
-    if isinstance(row, Symbolic):
-        return row.apply("lookup", table, row, column or 0)
+def lookup(table: Any, row: Lanes, column: Lanes | None = None) -> Lanes:
+    """`table[row]` or `table[row, column]` of an array or a list. Rows past either end read that end."""
+    for index in (row, column):
+        if isinstance(index, Symbolic):
+            return index.apply("lookup", table, row, column)
     if _is_tensor(row):
-        entries = like(table, row)
+        entries = like(np.asarray(table), row)
         return (entries if column is None else entries[:, column])[row.clamp(0, len(table) - 1)].float()
-    return (table if column is None else table[:, column])[np.clip(row, 0, len(table) - 1)]
+    table = np.asarray(table)
+    indices = (row,) if column is None else (row, column)
+    return table[tuple(floor(np.clip(index, 0, size - 1)) for index, size in zip(indices, table.shape))]
+
+
+def add_amount(total: Lanes, amount: Lanes, limit: float, rounding: Rounding = "up") -> Lanes:
+    """`total + amount` as in exact decimals, so that three times 0.1 is 0.3.
+
+    `limit` is the budget or target that the sum is to meet. Digits past its fifteenth cannot be held,
+    so `amount` is rounded there: "up" for what is spent, "down" for what is gained.
+    """
+    if isinstance(amount, Symbolic) and amount.kind == "float32":  # the problem asked for fast_math
+        return total + amount
+    scale = amount_scale(limit)
+    return (_dispatch("floor", total * scale + 0.5) + in_units(amount, scale, rounding)) / scale
+
+
+def amount_scale(limit: float) -> float:
+    """How many of `add_amount`'s units make 1. Powers of ten are exact in float64 up to the 22nd."""
+    return 10.0 ** min(AMOUNT_DIGITS - math.ceil(math.log10(limit)), 22)
+
+
+def in_units(amount: Lanes, scale: float, rounding: Rounding) -> Lanes:
+    nearest = _dispatch("floor", amount * scale + 0.5)
+    # Division rounds correctly, so it gives `amount` back just if no digit was lost.
+    return nearest + (amount > nearest / scale) if rounding == "up" else nearest - (amount < nearest / scale)
+
+
+def flag(x: Lanes) -> Lanes:
+    """Whether x is true, in a form that ~ negates. On a plain True it would give −2."""
+    if isinstance(x, Symbolic):
+        return x if x.kind == "bool" else x != 0
+    return np.not_equal(x, 0)
+
+
+def real(x: Lanes) -> Lanes:
+    """x as a number of the problem's precision."""
+    return x.apply("real", x) if isinstance(x, Symbolic) else 1.0 * x
+
+
+def single(x: Lanes) -> Lanes:
+    """x in float32, which is enough for a policy in training."""
+    return x.apply("cast", x, "float32") if isinstance(x, Symbolic) else x
 
 
 def multiply_high(word: Lanes, factor: int) -> Lanes:
@@ -101,4 +149,4 @@ def _dispatch(operation: str, *operands: Any) -> Any:
             return operand.apply(operation, *operands)
         if _is_tensor(operand):
             return getattr(sys.modules["torch"], operation)(*operands)
-    return getattr(np, operation)(*operands)
+    return getattr(np, operation)(*operands if operation == "where" else (1.0 * operands[0],))

@@ -1,30 +1,31 @@
 """The `onlineco` command. Each subcommand imports only what it needs, so that `decide` starts at once."""
 
 import argparse
+import importlib
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from onlineco.core.console import tolerate_narrow_encodings
 from onlineco.core.errors import UserError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    tolerate_narrow_encodings()
     try:
         if arguments and arguments[0] == "train":  # Hydra has its own grammar
             from onlineco.training import app
 
             app.main(arguments[1:])
         else:
-            from onlineco.cli import commands
-
             options, rest = _parser().parse_known_args(arguments)
             if rest and (not hasattr(options, "settings") or any(word.startswith("-") for word in rest)):
                 raise UserError(f"unknown argument {rest[0]}")
             if rest:  # argparse gives up on settings that follow an option
                 options.settings += rest
-            getattr(commands, options.command)(options)
+            importlib.import_module(f"onlineco.cli.{options.command}").run(options)
     except UserError as error:
         raise SystemExit(f"error: {error}") from None
     except BrokenPipeError:
@@ -43,6 +44,13 @@ def _parser() -> argparse.ArgumentParser:
 
     report = commands.add_parser("report", help="figures, a table and a page for the runs below a folder")
     report.add_argument("folder", type=Path)
+    report.add_argument(
+        "--problem",
+        metavar="FILE.py:CLASS",
+        action="append",
+        default=[],
+        help="to draw the policies of a problem that is not built in",
+    )
 
     evaluate = commands.add_parser("evaluate", help="score a saved policy beside the textbook rules")
     decide = commands.add_parser("decide", help="answer CSV rows on standard input, one by one")
@@ -50,20 +58,22 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("policy", type=Path, help="policy.json, or its run folder")
         command.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="changes to env.* or data.*")
         command.add_argument("--problem", metavar="FILE.py:CLASS", help="for a problem that is not built in")
+        command.add_argument("--features", metavar="FILE.py:NAME", help="for features that are not built in")
     evaluate.add_argument("--data", metavar="FILE", help="score on this table's runs of n consecutive rows")
     evaluate.add_argument(
         "--resample", action="store_true", help="draw episodes from the table, as training does"
     )
-    evaluate.add_argument(
-        "--episodes", type=int, default=2**18, help="how many to simulate (default %(default)s)"
-    )
+    evaluate.add_argument("--episodes", type=int, help="how many to simulate (default 262,144)")
     evaluate.add_argument("--json", action="store_true", help="print JSON instead of a table")
-    evaluate.add_argument("--seed", type=int, default=0, help="for the simulated episodes")
+    evaluate.add_argument("--seed", type=int, help="for the simulated episodes (default 0)")
+    evaluate.add_argument(
+        "--device", choices=("auto", "cpu", "cuda"), help="where to simulate them (default auto)"
+    )
     decide.add_argument("--seed", type=int, help="draw the actions, instead of taking the likeliest")
 
     check = commands.add_parser("check", help="say what is wrong with a problem of your own")
     check.add_argument("problem", metavar="FILE.py:CLASS")
-    check.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="its fields, as in env.n=50")
+    check.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="as in env.n=50 or features.degree=2")
 
     theorem = commands.add_parser("theorem7", help="Theorem 7's formulas beside the computed κ, as n grows")
     theorem.add_argument("folder", type=Path, help="where to write the table and the figure")

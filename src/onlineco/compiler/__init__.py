@@ -1,1 +1,1 @@
-"""Traces branch-free Python, and runs the trace on four back ends. It knows no problem, basis or estimator."""
+"""Traces branch-free Python and runs the trace on four back ends. It knows no problem or basis."""

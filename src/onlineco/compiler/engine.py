@@ -1,50 +1,60 @@
 """What a program may ask of an engine, and what an engine gives back."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-import torch
-from torch import Tensor
-
-from onlineco.core.rules import Values
-from onlineco.learning.npg import Batch
-from onlineco.models.bases import Basis
+from onlineco.compiler.recorder import ChangingTable, Recorder
+from onlineco.compiler.trace import Trace
 from onlineco.ops import Lanes
 
-Body = Callable[[Lanes, Values], Values]
+if TYPE_CHECKING:
+    import torch
+
+GRID_ARGUMENTS = ("iteration", "group", "lane")
 
 
 class Grid(NamedTuple):
     """Where a program runs: on groups × lanes episodes.
 
     `repeat(start, stop, body, carry)` does `carry = body(t, carry)` for t in range(start, stop). The
-    bounds may grow with the group. The body takes all it needs of a lane from the carry, whose first
-    entry is 1.0 while the episode goes on: an engine may stop early once it is 0.0.
+    bounds may grow with the group. The carry's first entry is 1.0 while a lane has work to do: an engine
+    may stop early once it is 0.0.
     """
 
     iteration: Lanes
     group: Lanes
     lane: Lanes
-    repeat: Callable[[Lanes, Lanes, Body, Values], Values]
+    repeat: Callable[..., tuple[Lanes, ...]]
 
 
-Program = Callable[[Grid, Any], Sequence[Lanes]]  # of the grid and the learner's table
+Program = Callable[[Grid, Any], Sequence[Lanes]]  # of the grid, and the table that changes between calls
+
+
+def record(program: Program, table_shape: tuple[int, ...] = (1,), fast_math: bool = False) -> Trace:
+    recorder = Recorder(fast_math)
+    iteration, group, lane = (
+        recorder.argument(k, "int32", name == "lane") for k, name in enumerate(GRID_ARGUMENTS)
+    )
+    outputs = program(Grid(iteration, group, lane, recorder.repeat), ChangingTable(table_shape))
+    return recorder.finish([recorder.cast(output, "float32") for output in outputs])
 
 
 class Kernel(Protocol):
-    def __call__(self, iteration: int, theta: Tensor, wait: bool = True) -> Tensor:
-        """float32 [outputs, groups, lanes]. Without `wait`, it is ready only after the engine's `wait`."""
+    def __call__(self, iteration: int, table: Any, wait: bool = True) -> torch.Tensor:
+        """float32 [outputs, groups, lanes]. Without `wait`, it is ready only after the engine's `wait`.
+
+        `table` is a NumPy array on the CPU, and a tensor elsewhere.
+        """
 
 
 class Engine(Protocol):
     name: str
     device: torch.device
 
-    def compile(self, program: Program, basis: Basis, groups: int, lanes: int) -> Kernel:
+    def compile(self, trace: Trace, groups: int, lanes: int) -> Kernel:
         """The kernel's result may be overwritten by its next call."""
 
     def wait(self) -> None:
         """Make the last kernel's result ready for PyTorch. A GPU's own queue does that already."""
-
-    def statistics(self, basis: Basis, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The same as `npg.fisher_and_gradient`."""

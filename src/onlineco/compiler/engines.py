@@ -1,6 +1,5 @@
-"""Algorithm 2, written once in `programs`, and the three engines that run it."""
+"""Chooses the engine for the settings `engine`, `device` and `threads`."""
 
-import importlib.util
 import logging
 
 import torch
@@ -8,33 +7,41 @@ import torch
 from onlineco.compiler.engine import Engine
 from onlineco.core.errors import UserError
 
-ENGINES = ("auto", "torch", "numba", "triton")
-DEVICES = ("auto", "cpu", "cuda")
-
 log = logging.getLogger(__name__)
 
 
 def make_engine(name: str = "auto", device: str = "auto", threads: int = 1) -> Engine:
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() and name != "numba" else "cpu"
     if device == "cuda" and not torch.cuda.is_available():
         raise UserError("device=cuda, but PyTorch finds no GPU here; use device=cpu")
-    if name == "auto":
-        name = "triton" if device == "cuda" else "numba"
-    if name == "triton" and importlib.util.find_spec("triton") is None:
-        log.warning("Triton is not installed, so the torch engine takes over")
-        name = "torch"
+    if device == "cuda" and name == "numba":
+        raise UserError("engine=numba runs on the CPU alone; use device=cpu or engine=auto")
+    place = torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
 
-    if name == "numba":
-        from onlineco.compiler.numba_engine import NumbaEngine
+    if name == "triton" or (name == "auto" and place.type == "cuda"):
+        if not (fault := _why_no_triton(place)):
+            from onlineco.compiler.triton_engine import TritonEngine
 
-        if device != "cpu":
-            raise UserError("engine=numba runs on the CPU alone; use device=cpu or engine=auto")
-        return NumbaEngine(threads)
-    if name == "triton":
-        from onlineco.compiler.triton_engine import TritonEngine
+            return TritonEngine(place)
+        # Even on a GPU, torch is slower than numba on one core.
+        name = "numba" if name == device == "auto" else "torch"
+        log.warning(f"{fault}, so the {name} engine takes over")
+    if name == "torch":
+        from onlineco.compiler.torch_engine import TorchEngine
 
-        return TritonEngine(torch.device(device))
-    from onlineco.compiler.torch_engine import TorchEngine
+        return TorchEngine(place)
+    from onlineco.compiler.numba_engine import NumbaEngine
 
-    return TorchEngine(torch.device(device))
+    return NumbaEngine(threads)
+
+
+def _why_no_triton(device: torch.device) -> str | None:
+    try:
+        import triton
+
+        if device.type == "cuda":
+            triton.runtime.driver.active.get_current_target()  # it builds its launcher with a C compiler
+    except ImportError:
+        return "Triton is not installed"
+    except Exception as error:
+        return f"Triton cannot start ({str(error).splitlines()[0]})"
+    return None

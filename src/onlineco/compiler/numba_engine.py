@@ -11,17 +11,16 @@ import torch
 from numba.extending import intrinsic
 from torch import Tensor
 
-from onlineco.compiler import simd, trace
-from onlineco.compiler.crew import JOB, Crew
-from onlineco.compiler.engine import Kernel, Program
-from onlineco.learning import npg
-from onlineco.models import moments, numba_moments
-from onlineco.models.bases import Basis, PolynomialBasis, TabulatedBasis
+from onlineco.compiler import jit, simd, vector_math
+from onlineco.compiler.engine import Kernel
+from onlineco.compiler.trace import POOLS, Trace
+from onlineco.compiler.workers import JOB, Workers
 
 _SCALARS = ("lanes", "groups", "iteration")
-_POINTERS = {"ints": simd.INT, **dict.fromkeys(("floats", "tables", "table", "out"), simd.FLOAT)}
-_LOWERING_VERSION = hashlib.sha256(Path(simd.__file__).read_bytes()).hexdigest()[:8]
-_SHARES_PER_THREAD = 6  # of the statistics: enough to even out the threads, few enough to reuse buffers
+_POINTERS = {name: simd.TYPES[kind] for name, kind in (POOLS | {"out": "float32"}).items()}
+_LOWERING_VERSION = hashlib.sha256(
+    b"".join(Path(str(module.__file__)).read_bytes() for module in (simd, vector_math))
+).hexdigest()[:8]
 
 _compiled: dict[str, Any] = {}
 # `_jit` gives each copy of `_play_group` its own of these.
@@ -40,8 +39,8 @@ def _play_group(group: int, words: Any) -> None:
             _play_block(words, group, first_lane)
 
 
-def _jit(recorded: trace.Trace, lanes: int) -> Any:
-    """A job for the crew, whose arguments are _SCALARS and then _POINTERS."""
+def _jit(recorded: Trace, lanes: int) -> Any:
+    """A job for the workers, whose arguments are _SCALARS and then _POINTERS."""
     width, last_width = simd.block_widths(recorded, lanes)
     # Numba files its cache under a function's name, so the name must say what the code is.
     name = f"play_{recorded.fingerprint()}_{width}_{last_width}_{_LOWERING_VERSION}"
@@ -55,11 +54,11 @@ def _jit(recorded: trace.Trace, lanes: int) -> Any:
         function = types.FunctionType(_play_group.__code__, scope, name)
         function.__qualname__ = name
         with simd.in_written_order():
-            _compiled[name] = numba.cfunc(JOB, cache=True)(function)
+            _compiled[name] = jit.cfunc(JOB)(function)
     return _compiled[name]
 
 
-def _block_player(recorded: trace.Trace, width: int) -> Any:
+def _block_player(recorded: Trace, width: int) -> Any:
     def lower(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
         names = (*_SCALARS, *_POINTERS)
         words = {name: builder.load(builder.gep(operands[0], [simd.INT(k)])) for k, name in enumerate(names)}
@@ -87,17 +86,16 @@ class NumbaEngine:
     device = torch.device("cpu")
 
     def __init__(self, threads: int = 1) -> None:
-        self.crew = Crew(threads)
+        self.workers = Workers(threads)
 
-    def compile(self, program: Program, basis: Basis, groups: int, lanes: int) -> Kernel:
-        recorded = trace.record(program, basis.fold(np.zeros(basis.size)).shape)
-        job, data = _jit(recorded, lanes), recorded.data()
-        out = np.empty((len(recorded.outputs), groups, lanes), dtype=np.float32)
+    def compile(self, trace: Trace, groups: int, lanes: int) -> Kernel:
+        job, pools = _jit(trace, lanes), trace.pools.values()
+        out = np.empty((len(trace.outputs), groups, lanes), dtype=np.float32)
         result = torch.from_numpy(out)
 
-        def kernel(iteration: int, theta: Tensor, wait: bool = True) -> Tensor:
-            table = basis.fold(theta.numpy()).astype(np.float32, order="C")
-            self.crew.start(job, groups, lanes, groups, iteration, *data, table, out)
+        def kernel(iteration: int, table: Any, wait: bool = True) -> Tensor:
+            table = table.astype(np.float32, order="C")
+            self.workers.start(job, groups, lanes, groups, iteration, *pools, table, out)
             if wait:
                 self.wait()
             return result
@@ -105,30 +103,4 @@ class NumbaEngine:
         return kernel
 
     def wait(self) -> None:
-        self.crew.finish()
-
-    def statistics(self, basis: Basis, batch: npg.Batch) -> tuple[Tensor, Tensor]:
-        variables, curvature, slope = (np.ascontiguousarray(part.numpy(), np.float32) for part in batch)
-        if isinstance(basis, TabulatedBasis):
-            fisher, gradient = numba_moments.tabulated(basis.flat, variables[0, 0], curvature[0, 0], slope[0])
-        else:
-            assert isinstance(basis, PolynomialBasis)
-            summed = self._by_moments if basis.options == 1 else _across_options
-            fisher, gradient = summed(basis, variables, curvature, slope)
-        return torch.from_numpy(fisher), torch.from_numpy(gradient)
-
-    def _by_moments(self, basis: PolynomialBasis, *batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        layout, (_, count, steps, lanes) = moments.layout_of(basis), batch[0].shape
-        second, first = (np.empty((steps, size)) for size in layout.sizes)
-        shares = 1 if self.crew.threads == 1 else _SHARES_PER_THREAD * self.crew.threads
-        sizes, degrees = (shares, layout.split, count, steps, lanes), np.array(basis.degrees, dtype=np.int64)
-        self.crew.start(numba_moments.per_step, shares, *sizes, degrees, *batch, second, first)
-        self.wait()
-        return layout.assemble(second, first, steps * lanes)
-
-
-def _across_options(basis: PolynomialBasis, *batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    second, first = numba_moments.across_options(np.array(basis.degrees), *batch)
-    clock, count = basis.clock, batch[0][0, 0].size
-    fisher = np.einsum("ta,tb,tij->aibj", clock, clock, second).reshape(basis.size, basis.size)
-    return fisher / count, (clock.T @ first).ravel() / count
+        self.workers.finish()

@@ -4,22 +4,22 @@ Left to find the vectors in a loop over arrays, LLVM would send every lane's sta
 every step, and give up on some loops without a word.
 """
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from llvmlite import binding, ir
 
-from onlineco.compiler.trace import Loop, Node, Trace
+from onlineco.compiler import vector_math
+from onlineco.compiler.engine import GRID_ARGUMENTS
+from onlineco.compiler.trace import Loop, Node, Statement, Trace, is_float
+from onlineco.compiler.vector_math import FUSE, full, retyped
 
 INT, LONG, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
-_TYPES = {"bool": ir.IntType(1), "int": INT, "float": FLOAT}
+TYPES = {"bool": ir.IntType(1), "int32": INT, "int64": LONG, "float32": FLOAT, "float64": ir.DoubleType()}
 _INT_OPERATIONS = {
     "+": "add", "-": "sub", "*": "mul", "&": "and_", "|": "or_", "^": "xor", "<<": "shl", ">>": "lshr",
 }  # fmt: skip
 _FLOAT_OPERATIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
-_FUSE = ("contract",)  # allows fused multiply-adds, and no other liberty
 _FEW_READS = 16  # of a table, in one step
 _LONG_TRACE = 3000  # statements: from here on, two registers gain little and compile for long
 
@@ -29,13 +29,14 @@ def block_widths(trace: Trace, lanes: int) -> tuple[int, int]:
 
     Two registers' worth share each coefficient that is loaded, and hide each other's latencies. With
     AVX2's few registers, a step with few coefficients gains more from fitting into them.
+    float64 fills two registers as it is.
     """
     if len(trace.statements) > _LONG_TRACE:
         return 16, 16
     register = 16 if binding.get_host_cpu_features().get("avx512f") else 8
     steps = [statement.body for statement in trace.statements if isinstance(statement, Loop)]
-    reads = (sum(isinstance(x, Node) and x.operation in ("table", "tables") for x in step) for step in steps)
-    if lanes <= register or (register == 8 and max(reads, default=0) <= _FEW_READS):
+    reads = (sum(isinstance(x, Node) and x.operation == "load" for x in step) for step in steps)
+    if not trace.fast_math or lanes <= register or (register == 8 and max(reads, default=0) <= _FEW_READS):
         return register, register
     return 2 * register, register if 0 < lanes % (2 * register) <= register else 2 * register
 
@@ -71,9 +72,9 @@ class Lowering:
             address = b.gep(arguments["out"], [b.add(row, b.sext(arguments["first_lane"], LONG))])
             address = b.bitcast(address, self.lanes_of(FLOAT).as_pointer())
             name = f"masked.store.v{self.width}f32.p0"
-            self.call(name, ir.VoidType(), self.vector(output), address, INT(4), inside)
+            vector_math.call(b, name, ir.VoidType(), self.vector(output), address, INT(4), inside)
 
-    def block(self, statements: list[Node | Loop]) -> None:
+    def block(self, statements: list[Statement]) -> None:
         for statement in statements:
             if isinstance(statement, Loop):
                 self.loop(statement)
@@ -89,7 +90,7 @@ class Lowering:
         b.position_at_end(head)
         counter, alive, *_ = phis = [b.phi(value.type) for value in initial]
         self.values.update(zip((loop.counter, *loop.carried), phis))
-        flags = b.bitcast(b.fcmp_ordered(">", alive, self.floats(0)), ir.IntType(self.width))
+        flags = b.bitcast(b.fcmp_ordered(">", alive, full(alive.type, 0)), ir.IntType(self.width))
         any_alive = b.icmp_unsigned("!=", flags, flags.type(0))
         b.cbranch(b.and_(b.icmp_signed("<", counter, self.values[loop.stop]), any_alive), body, done)
         b.position_at_end(body)
@@ -104,97 +105,58 @@ class Lowering:
 
     def node(self, node: Node) -> ir.Value:
         b, operation = self.builder, node.operation
-        if operation in ("iteration", "group", "lane"):
-            return self.arguments[operation]
-        if operation == "literal":
-            return _TYPES[node.kind](node.detail[0])
-        if operation == "constant":
-            return b.load(b.gep(self.arguments[f"{node.kind}s"], [INT(node.detail[0])]))
-
         x = [self.vector(each) if node.varying else self.values[each] for each in node.operands]
-        result = self.lanes_of(_TYPES[node.kind]) if node.varying else _TYPES[node.kind]
-        kind = node.operands[0].kind
         match operation:
-            case "table" | "tables":
-                return self.read(self.arguments[operation], *x, *node.detail)
+            case "argument":
+                return self.arguments[GRID_ARGUMENTS[int(node.detail[0])]]
+            case "literal":
+                return TYPES[node.kind](node.detail[0])
+            case "load":
+                return self.load(self.arguments[str(node.detail[0])], int(node.detail[1]), *x)
             case "where":
                 return b.select(*x)
-            case "convert" if kind == "bool":
-                return b.select(x[0], _full(result, 1), _full(result, 0))
             case "convert":
-                return b.sitofp(x[0], result)
-            case "floor":
-                return b.fptosi(self.math("floor", x[0]), result)
-            case "exp" if node.varying:
-                return self.exp(x[0])
-            case "log" if node.varying:
-                return self.log(x[0])
-            case "exp" | "log" | "sqrt":
-                return self.math(operation, x[0])
+                return self.convert(x[0], node.operands[0].kind, node.kind)
+            case "exp" | "log" if node.varying:
+                return getattr(vector_math, operation)(b, x[0])
+            case "exp" | "log" | "sqrt" | "floor":
+                return vector_math.standard(b, operation, x[0])
             case "multiply_high":
-                wide = self.lanes_of(LONG) if node.varying else LONG
-                return b.trunc(b.lshr(b.mul(b.zext(x[0], wide), b.zext(x[1], wide)), _full(wide, 32)), result)
+                wide = retyped(x[0].type, LONG)
+                product = b.mul(b.zext(x[0], wide), b.zext(x[1], wide))
+                return b.trunc(b.lshr(product, full(wide, 32)), x[0].type)
+            case "<" | "<=" | ">" | ">=" | "==" | "!=" if is_float(node.operands[0].kind):
+                return (b.fcmp_unordered if operation == "!=" else b.fcmp_ordered)(operation, *x)
             case "<" | "<=" | ">" | ">=" | "==" | "!=":
-                return (b.fcmp_ordered if kind == "float" else b.icmp_signed)(operation, *x)
-            case _ if kind == "float":
-                return getattr(b, _FLOAT_OPERATIONS[operation])(*x, flags=_FUSE)
+                return b.icmp_signed(operation, *x)
+            case ">>" if node.kind == "int64":
+                return b.ashr(*x)
+            case _ if is_float(node.kind):
+                return getattr(b, _FLOAT_OPERATIONS[operation])(*x, flags=FUSE * (node.kind == "float32"))
             case _:
                 return getattr(b, _INT_OPERATIONS[operation])(*x)
 
-    def read(self, table: Any, row: Any, last_row: Any, start: Any, width: int, column: int) -> ir.Value:
-        b, zero = self.builder, _full(row.type, 0)
-        row = b.select(b.icmp_signed("<", row, zero), zero, row)
-        row = b.select(b.icmp_signed("<", row, last_row), row, last_row)
-        position = b.add(start, b.mul(row, _full(row.type, width)))
+    def convert(self, x: ir.Value, source: str, target: str) -> ir.Value:
+        b, result = self.builder, retyped(x.type, TYPES[target])
+        if source == "bool":
+            return b.select(x, full(result, 1), full(result, 0))
+        if is_float(source) != is_float(target):
+            return (b.sitofp if is_float(target) else b.fptosi)(x, result)
+        widen, narrow = (b.fpext, b.fptrunc) if is_float(target) else (b.sext, b.trunc)
+        return (widen if target.endswith("64") else narrow)(x, result)
+
+    def load(self, pool: ir.Value, offset: int, position: ir.Value | None = None) -> ir.Value:
+        b = self.builder
 
         def load(position: ir.Value) -> ir.Value:
-            return b.load(b.gep(b.gep(table, [position]), [INT(column)]))
+            return b.load(b.gep(b.gep(pool, [position]), [INT(offset)]))
 
-        if row.type == INT:
-            return load(position)
-        gathered = self.lanes_of(FLOAT)(ir.Undefined)
+        if position is None or position.type == INT:
+            return load(position or INT(0))
+        gathered = self.lanes_of(pool.type.pointee)(ir.Undefined)
         for lane in map(INT, range(self.width)):
             gathered = b.insert_element(gathered, load(b.extract_element(position, lane)), lane)
         return gathered
-
-    def exp(self, x: ir.Value) -> ir.Value:
-        """2^k · e^r with |r| ≤ ln 2 / 2. LLVM's own would call the C library once per lane."""
-        b = self.builder
-        x = b.select(b.fcmp_ordered(">", x, self.floats(-87)), x, self.floats(-87))
-        x = b.select(b.fcmp_ordered("<", x, self.floats(87)), x, self.floats(87))
-        # Adding 1.5·2²³ rounds to a whole number and leaves it in the low bits.
-        shifted = self.multiply_add(x, self.floats(1 / math.log(2)), self.floats(1.5 * 2**23))
-        r = self.multiply_add(b.fsub(shifted, self.floats(1.5 * 2**23)), self.floats(-math.log(2)), x)
-        series = self.polynomial(r, [1 / math.factorial(power) for power in range(7)])
-        exponent = b.shl(b.bitcast(shifted, self.lanes_of(INT)), self.ints(23))
-        return b.bitcast(b.add(b.bitcast(series, self.lanes_of(INT)), exponent), self.lanes_of(FLOAT))
-
-    def log(self, x: ir.Value) -> ir.Value:
-        """k·ln 2 + 2·artanh((m − 1)/(m + 1)), where x = 2^k · m and √½ ≤ m < √2."""
-        b = self.builder
-        bits = b.bitcast(x, self.lanes_of(INT))
-        k = b.ashr(b.sub(bits, self.ints(0x3F3504F3)), self.ints(23))  # the bits of √½
-        m = b.bitcast(b.sub(bits, b.shl(k, self.ints(23))), self.lanes_of(FLOAT))
-        z = b.fdiv(b.fsub(m, self.floats(1)), b.fadd(m, self.floats(1)))
-        series = b.fmul(z, self.polynomial(b.fmul(z, z), [2, 2 / 3, 2 / 5, 2 / 7]))
-        return self.multiply_add(b.sitofp(k, self.lanes_of(FLOAT)), self.floats(math.log(2)), series)
-
-    def polynomial(self, x: ir.Value, coefficients: list[float]) -> ir.Value:
-        total = self.floats(coefficients[-1])
-        for coefficient in reversed(coefficients[:-1]):
-            total = self.multiply_add(total, x, self.floats(coefficient))
-        return total
-
-    def multiply_add(self, a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
-        return self.builder.fadd(self.builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
-
-    def math(self, name: str, x: ir.Value) -> ir.Value:
-        return self.call(f"{name}.f32" if x.type == FLOAT else f"{name}.v{self.width}f32", x.type, x)
-
-    def call(self, name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
-        module, name = self.builder.module, f"llvm.{name}"
-        signature = ir.FunctionType(result, [operand.type for operand in operands])
-        return self.builder.call(module.globals.get(name) or ir.Function(module, signature, name), operands)
 
     def vector(self, node: Node) -> ir.Value:
         return self.values[node] if node.varying else self.splat(self.values[node])
@@ -202,18 +164,8 @@ class Lowering:
     def splat(self, scalar: ir.Value) -> ir.Value:
         empty = self.lanes_of(scalar.type)(ir.Undefined)
         return self.builder.shuffle_vector(
-            self.builder.insert_element(empty, scalar, INT(0)), empty, self.ints(0)
+            self.builder.insert_element(empty, scalar, INT(0)), empty, full(self.lanes_of(INT), 0)
         )
 
     def lanes_of(self, element: ir.Type) -> ir.VectorType:
         return ir.VectorType(element, self.width)
-
-    def floats(self, value: float) -> ir.Constant:
-        return _full(self.lanes_of(FLOAT), value)
-
-    def ints(self, value: int) -> ir.Constant:
-        return _full(self.lanes_of(INT), value)
-
-
-def _full(kind: ir.Type, value: float) -> ir.Constant:
-    return kind([kind.element(value)] * kind.count) if isinstance(kind, ir.VectorType) else kind(value)

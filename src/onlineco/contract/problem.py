@@ -3,30 +3,35 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from onlineco.core.errors import UserError, check_integer
+from onlineco.contract.draws import Draw
+from onlineco.contract.dynamics import Dynamics, names_of, variables_of
+from onlineco.contract.results import Chances, ExactModel, Optimum, Panel
+from onlineco.core.errors import SettingError, UserError, check_integer
 from onlineco.core.rules import Observer, Rule, Values, as_rule
-from onlineco.models.bases import Basis, PolynomialBasis, check_size, time_powers
+from onlineco.models.basis import MAX_FEATURES, Basis
+from onlineco.models.polynomial import PolynomialBasis, time_powers
 from onlineco.ops import Lanes
-
-if TYPE_CHECKING:
-    from onlineco.problems.secretary.series import RecordSeries
 
 MAX_STEPS = 100_000
 
-Draw = Callable[[], Lanes]
-
-
-class Optimum(NamedTuple):
-    value: float
-    error: float  # an estimate of what discretising costs; 0 when exact
-    method: str
-    policy: Callable[[], Rule]  # built on demand, since its table can be large
+_DYNAMICS = ("start", "arrive", "step", "must_accept", "options")
+# What a class knows about its own problem, and the methods that this knowledge rests on.
+_RESTS_ON = {
+    "optimum": _DYNAMICS,
+    "upper_bound": _DYNAMICS,
+    "hindsight": _DYNAMICS,
+    "fast_math": _DYNAMICS,
+    "policy_picture": (*_DYNAMICS, "observe"),
+    "observation_bounds": (*_DYNAMICS, "observe"),
+    "exact_model": (*_DYNAMICS, "observe", "eligible"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +40,8 @@ class Problem:
 
     Subclass it as a frozen dataclass, whose fields become the keys `env.*`, and write `arrive`,
     `observe` and `step`. They run on many episodes at once, so they may use operators and
-    `onlineco.ops`, but no `if` on a state or an arrival. Both of those are flat tuples of numbers
-    and comparisons' results. `t` counts steps from 0, and `draw()` is a fresh uniform number.
+    `onlineco.ops`, but no `if` on a state or an arrival. Both of those are tuples, plain or
+    named, of numbers and flags. `t` counts steps from 0, and `draw()` is a fresh uniform number.
 
     With several `options`, `accept` and the results of `observe` and `eligible` are tuples that have
     one entry per option.
@@ -46,6 +51,22 @@ class Problem:
 
     inputs: ClassVar[tuple[str, ...]] = ()  # names for an arrival's entries, to decide on real ones
     non_negative: ClassVar[tuple[str, ...]] = ()  # those of them that are refused below 0
+    distribution_keys: ClassVar[tuple[str, ...]] = ()  # the fields that a table takes the place of
+    fitted_keys: ClassVar[tuple[str, ...]] = ()  # those that say what a trained policy's features mean
+    why_no_optimum: ClassVar[str] = ""  # for when `optimum` and `upper_bound` give None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A subclass that changes the dynamics does not inherit what was worked out for the old ones."""
+        super().__init_subclass__(**options)
+        for hook, methods in _RESTS_ON.items():
+            owner = next(base for base in cls.__mro__ if hook in vars(base))
+            changed = [name for name in methods if getattr(cls, name) is not getattr(owner, name, None)]
+            if changed and owner is not Problem and issubclass(owner, Problem):
+                setattr(cls, hook, vars(Problem)[hook])
+                if hook == "optimum" and "why_no_optimum" not in vars(cls):
+                    cls.why_no_optimum = (
+                        f"{cls.__name__} changes `{changed[0]}`, so {owner.__name__}'s does not hold"
+                    )
 
     def __post_init__(self) -> None:
         check_integer("n", self.n, 1, MAX_STEPS)
@@ -62,7 +83,10 @@ class Problem:
         raise NotImplementedError
 
     def step(self, state: Values, arrival: Values, accept: Any) -> tuple[Values, Lanes, Lanes]:
-        """The next state, the reward, and whether the episode ends here."""
+        """The next state, the reward, and whether the episode ends here.
+
+        It is also given the step number and fresh draws, if it has parameters named `t` and `draw`.
+        """
         raise NotImplementedError
 
     # The rest is optional.
@@ -81,30 +105,85 @@ class Problem:
         """Whether taking the arrival can do any good. Tailored policies never take one that cannot."""
         return True if self.options == 1 else (True,) * self.options
 
+    def must_accept(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
+        """Whether declining is barred, as when the last candidate must be taken."""
+        return False
+
+    @property
+    def fast_math(self) -> bool:
+        """Whether simulations may round as float32 does.
+
+        That suits continuous draws, where no tie matters.
+        """
+        return False
+
+    def tailored_features(self, t: Lanes, state: Values, arrival: Values) -> Any:
+        """Features by name, for `features.kind=tailored`. Each is multiplied by powers of the time."""
+        return None
+
     def basis(self, kind: str, degree: int | None) -> Basis:
         """The features for `features.kind` and `features.degree`."""
         if kind == "one_hot":
-            raise UserError("features.kind=one_hot is for the Secretary Problem alone")
-        degree = degree or 3
-        state = first_state(self, _half)
-        observed = self.observe(np.int64(0), state, self.arrive(np.int64(0), state, _half))
-        count = len(observed if self.options == 1 else observed[0])
-        check_size(degree ** (count + 1))
+            raise UserError(f"features.kind=one_hot is for one yes/no observation, not {type(self).__name__}")
+        dynamics = Dynamics(self)
         eligible = self.eligible if kind == "tailored" or self.options > 1 else None
-        return PolynomialBasis(
-            self.observe, time_powers(self.n, degree), (degree,) * count, self.options, eligible
-        )
+        own = dynamics.probe(self.tailored_features) if kind == "tailored" else None
+        method = self.observe if own is None else self.tailored_features
+        found = dynamics.probe(method)
+        names = names_of(found if self.options == 1 else found[0])
+
+        def observe(t: Lanes, state: Values, arrival: Values) -> Any:
+            return variables_of(method(t, state, arrival), self.options)
+
+        def basis(columns: int, degree: int, total: int | None) -> Basis:
+            clock, degrees = time_powers(self.n, columns), (degree,) * len(names)
+            return PolynomialBasis(observe, clock, degrees, self.options, eligible, total, names)
+
+        if own is not None:
+            return basis(degree or 3, 2, 1)
+        if degree or 3 ** (len(names) + 1) <= MAX_FEATURES:
+            return basis(degree or 3, degree or 3, None)
+        total = next((total for total in (3, 2) if math.comb(len(names) + total, total) <= 200), 1)
+        return basis(3, total + 1, total)
 
     def baselines(self) -> dict[str, Rule | Observer]:
         """Textbook rules by name, as functions (t, state, arrival) → accept. The first is the reference."""
         return {}
 
     def optimum(self) -> Optimum | None:
+        """The best that an online policy can do."""
         return None
 
-    def record_series(self) -> RecordSeries | None:
-        """The model that gives exact values, if the problem is one of independent records."""
+    def upper_bound(self) -> Optimum | None:
+        """What no online policy can beat, for when the optimum is out of reach."""
         return None
+
+    def hindsight(self, window: np.ndarray, effort: float = 1.0) -> float | None:
+        """The best reward for someone who sees a run [n, inputs] in advance, or a `Bound` on it.
+
+        `effort` falls below 1 when there are many runs to get through.
+        """
+        return None
+
+    def exact_model(self, basis: Basis, reg: float) -> ExactModel | None:
+        """Values, κ and err in closed form, for these features and this λ."""
+        return None
+
+    def threshold(self, skip: int) -> Rule | None:
+        """The rule that passes over `skip` arrivals, for `curriculum=random_threshold`."""
+        return None
+
+    def policy_picture(self, learned: Chances, optimal: Chances | None) -> list[Panel] | None:
+        """Panels that show a policy. By default they show its decisions on simulated episodes."""
+        return None
+
+    def observation_bounds(self) -> list[tuple[float, float]] | None:
+        """The least and the most of each observed variable. By default they are derived from the code."""
+        return None
+
+    def caveats(self) -> list[str]:
+        """What the user should be told about this instance."""
+        return []
 
     def resized(self, n: int, **changes: Any) -> Self:
         """A similar problem of n arrivals, for curricula. `changes` are the user's `warmup.*` keys."""
@@ -116,7 +195,7 @@ class Problem:
 
     def perceive(self, memory: Any, values: tuple[float, ...]) -> tuple[Any, Values]:
         """Real numbers, in the order of `inputs` → what to remember (at first None) and the arrival."""
-        return memory, tuple(np.float64(value) for value in values)
+        return memory, values
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -127,33 +206,30 @@ class Problem:
 class TableProblem(Problem):
     """A problem that can take its arrivals from `rows`, which has a column for each of `inputs`."""
 
-    rows: np.ndarray | None = dataclasses.field(default=None, repr=False, compare=False)
+    rows: np.ndarray | None = dataclasses.field(
+        default=None, repr=False, compare=False, metadata={"stored": False}
+    )
 
-    def with_rows(self, rows: np.ndarray) -> Self:
+    def with_rows(self, rows: np.ndarray, trained: bool = False) -> Self:
+        """This problem on a table. For a policy that is `trained` already, the features must not change."""
         raise NotImplementedError
 
     def replay(self, windows: np.ndarray) -> Values:
         """Runs of rows [episodes, n, columns] → each entry of an arrival, as [episodes, n]."""
         raise NotImplementedError
 
-    def hindsight(self, window: np.ndarray) -> float:
-        """The best reward for someone who sees all of a run [n, columns] in advance."""
-        raise NotImplementedError
-
-
-def first_state(problem: Problem, draw: Draw) -> Values:
-    """`problem.start`, with a plain 0 read as the real number that it will become."""
-    plain = {int: np.float64, float: np.float64, bool: np.bool_}
-    return tuple(plain[type(x)](x) if type(x) in plain else x for x in problem.start(draw))
-
-
-def act(problem: Problem, state: Values, arrival: Values, taken: Values) -> tuple[Values, Lanes, Lanes]:
-    return problem.step(state, arrival, taken if problem.options > 1 else taken[0])
-
 
 def baselines(problem: Problem) -> dict[str, Rule]:
     return {name: as_rule(rule) for name, rule in problem.baselines().items()}
 
 
-def _half() -> Lanes:
-    return np.float64(0.5)
+def stored_fields(kind: type[Problem]) -> list[dataclasses.Field[Any]]:
+    """Those that are settings. A table's rows are the user's data, and stay out of every file."""
+    return [field for field in dataclasses.fields(kind) if field.init and field.metadata.get("stored", True)]
+
+
+def check_keys(kind: type[Problem], settings: Mapping[str, Any]) -> None:
+    known = [field.name for field in stored_fields(kind)]
+    for key in settings:
+        if key not in known:
+            raise SettingError(f"{key} is not a setting of {kind.__name__}, which has {', '.join(known)}")

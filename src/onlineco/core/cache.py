@@ -1,28 +1,52 @@
-"""Where results that can be recomputed are kept between runs."""
+"""Where results that can be recomputed are kept between runs. Losing them costs only time."""
 
+import atexit
+import contextlib
+import functools
 import hashlib
 import json
+import logging
 import os
+import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
+
+log = logging.getLogger(__name__)
 
 
 def folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    path = Path(os.environ.get("ONLINECO_CACHE") or Path(home) / "onlineco")
-    path.mkdir(parents=True, exist_ok=True)
+    home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    path = Path(os.path.expanduser(os.environ.get("ONLINECO_CACHE") or f"{home}/onlineco"))  # noqa: PTH111
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path).close()
+    except OSError as error:
+        return _stand_in(path, error.strerror)
     return path
+
+
+@functools.cache
+def _stand_in(path: Path, reason: str) -> Path:
+    log.warning(f"Warning: the cache {path} cannot be written ({reason}); set ONLINECO_CACHE to keep one.")
+    temporary = tempfile.mkdtemp(prefix="onlineco-")
+    atexit.register(shutil.rmtree, temporary, ignore_errors=True)
+    return Path(temporary)
 
 
 def remember(name: str, inputs: bytes, compute: Callable[[], Any]) -> Any:
     """`compute()`'s result as JSON. Jobs that ask at the same time wait for the first."""
     path = folder() / f"{name}-{hashlib.sha256(inputs).hexdigest()[:24]}.json"
     with FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            write_atomically(path, json.dumps(compute()).encode())
-        return json.loads(path.read_bytes())
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            return json.loads(path.read_bytes())["result"]
+        text = json.dumps({"result": compute()})
+        with contextlib.suppress(UserError):
+            write_atomically(path, text.encode())
+        return json.loads(text)["result"]

@@ -15,12 +15,6 @@ class SettingError(UserError):
     """A bad value. The message starts with the name of its key."""
 
 
-BRANCHING = (
-    "a value that differs between episodes cannot steer if, and, or, not, min or max; "
-    "use ops.where, &, |, ~, ops.minimum or ops.maximum"
-)
-
-
 @contextmanager
 def section(name: str) -> Iterator[None]:
     """Name the config section in setting errors: a problem knows `n`, its user typed `env.n`."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlineco.ops import Lanes, multiply_high
+from onlineco.ops import Lanes, multiply_high, single
 
 MASK = 0xFFFFFFFF
 MAX_SEED = 2**63 - 1
@@ -72,7 +72,7 @@ class Stream:
         return (s0 + s3) & MASK
 
     def __call__(self) -> Lanes:
-        return (self.next_word() >> 8) * 2.0**-24  # the low bits of xoshiro128+ are its weak ones
+        return single(self.next_word() >> 8) * 2.0**-24  # the low bits of xoshiro128+ are its weak ones
 
 
 def numpy_stream(key: Key, lanes: int, iteration: int = 0) -> Stream:

@@ -9,8 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from onlineco import ops
 from onlineco.ops import Lanes
 
@@ -40,46 +38,8 @@ class Deterministic(Rule):
     decide: Observer
 
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        taken = per_option(self.decide(t, state, arrival))
+        taken = flags(self.decide(t, state, arrival))
         return tuple(1.0 * flag for flag in (~any_of(taken), *taken))
-
-
-@dataclass(frozen=True)
-class Tabulated(Rule):
-    """A rule over one yes/no observation. See `tabulate` for the columns of `table`."""
-
-    observe: Observer
-    table: Any
-    logits: np.ndarray | None = None  # unclipped, for the exact analysis of a fixed policy
-
-    @classmethod
-    def of(cls, observe: Observer, logits: np.ndarray) -> "Tabulated":
-        return cls(observe, tabulate(logits), logits)
-
-    def _read(self, t: Lanes, state: Values, arrival: Values, *columns: int) -> Values:
-        (seen,) = self.observe(t, state, arrival)
-        entry = functools.partial(ops.lookup, self.table, t)
-        return tuple(ops.where(seen, entry(column + 1), entry(column)) for column in columns)
-
-    def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        return self._read(t, state, arrival, 0, 2)
-
-    def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
-        return self._read(t, state, arrival, 4)[0]
-
-
-def tabulate(logits: Any) -> Any:
-    """Logits [n, 2] → [n, 6]: the chance to decline, the chance to accept and the entropy, for no and yes."""
-    logits = logits.clip(-LOGIT_LIMIT, LOGIT_LIMIT)
-    odds = ops.exp(logits)
-    decline = 1 / (1 + odds)
-    accept = odds * decline
-    columns = (decline, accept, -ops.log(decline) - accept * logits)
-    if isinstance(logits, np.ndarray):
-        return np.concatenate(columns, axis=1)
-    import torch
-
-    return torch.cat(columns, dim=1)
 
 
 def softmax(logits: Values, allowed: Values) -> Values:
@@ -105,7 +65,7 @@ def surprise(chance: Lanes) -> Lanes:
     return -ops.log(ops.maximum(chance, 1e-30))
 
 
-def sample(chances: Values, uniform: Lanes) -> Values:
+def sample(chances: Sequence[Lanes], uniform: Lanes) -> Values:
     """For each option, whether it is the one drawn."""
     edge = chances[1]
     passed = uniform < edge
@@ -142,9 +102,9 @@ def as_rule(rule: Rule | Observer) -> Rule:
     return rule if isinstance(rule, Rule) else Deterministic(rule)
 
 
-def per_option(value: Any) -> Values:
-    """Accept/reject problems speak in single values, the others in tuples."""
-    return value if isinstance(value, tuple) else (value,)
+def flags(value: Any) -> Values:
+    """A flag for each option. Accept/reject problems speak in single values, the others in tuples."""
+    return tuple(map(ops.flag, value if isinstance(value, tuple | list) else (value,)))
 
 
 def any_of(flags: Values) -> Lanes:

@@ -1,1 +1,1 @@
-"""Users' tables of arrivals: reading them, and scoring rules on them."""
+"""Users' tables of arrivals: reading them, and holding some rows out."""

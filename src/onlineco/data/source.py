@@ -1,37 +1,51 @@
 """The `data.*` settings: which file, which columns, and how much to hold out."""
 
 import codecs
-from dataclasses import dataclass
+import io
 from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field, field_validator
 
+from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.problem import Problem, TableProblem
-from onlineco.core.errors import SettingError, UserError, check_choice, check_number
-from onlineco.data.table import read_table
+from onlineco.core.errors import UserError
+from onlineco.core.validation import Checked
+from onlineco.data.table import Column, Rows, Table
+
+MAX_BYTES = 100_000_000
+IN_MEMORY = "<data frame>"  # in place of a file's name
+TEXT_KEYS = ("file", "size", "value", "score")  # whose values count as typed, even if they look like numbers
 
 
-@dataclass(frozen=True)
-class DataSource:
+class DataSource(Checked):
     file: str | None = None
     size: str | None = None
     value: str | None = None
     score: str | None = None
-    holdout: float = 0.2
-    decimal: str | None = None
+    holdout: Annotated[float, Field(ge=0, le=0.9)] = 0.2
+    decimal: Literal["point", "comma"] | None = None
     encoding: str = "utf-8-sig"
+    skip_missing: bool = False
+    order: Literal["auto", "file"] = "auto"
 
-    def __post_init__(self) -> None:
-        check_number("holdout", self.holdout, 0, 0.9)
-        if self.decimal is not None:
-            check_choice("decimal", self.decimal, ("point", "comma"))
+    @field_validator(*TEXT_KEYS, "encoding", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> str | None:
+        return None if value is None else str(value)
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
         try:
-            codecs.lookup(str(self.encoding))
+            codecs.lookup(name)
         except LookupError:
-            raise SettingError(f"encoding {self.encoding!r} is unknown") from None
+            raise ValueError(f"must be one that Python knows, not {name!r}") from None
+        return name
 
-    def headings(self, problem: Problem) -> tuple[list[str], list[str]]:
-        """Each input's heading (by default its own name), and those that must not be negative."""
+    def columns(self, problem: Problem) -> list[Column]:
+        """One for each of the problem's inputs, by default under that name."""
         chosen = {"size": self.size, "value": self.value, "score": self.score}
         for name, heading in chosen.items():
             if heading is not None and name not in problem.input_names:
@@ -39,15 +53,36 @@ class DataSource:
                     f"data.{name} does not apply to {type(problem).__name__}, "
                     f"whose arrivals have {' and '.join(problem.input_names)}; is env the one you meant?"
                 )
-        headings = {
-            name: name if chosen.get(name) is None else str(chosen[name]) for name in problem.input_names
-        }
-        return list(headings.values()), [headings[name] for name in problem.non_negative]
+        flags = Dynamics(problem).flag_inputs()
+        return [
+            Column(chosen.get(name) or name, name in problem.non_negative, name in flags)
+            for name in problem.input_names
+        ]
 
-    def read(self, problem: Problem) -> np.ndarray:
+    def read(self, problem: Problem, frame: Any = None) -> Rows:
+        """The file or, in its place, a pandas data frame."""
         if not isinstance(problem, TableProblem):
             raise UserError(f"data.file: {type(problem).__name__} cannot take its arrivals from a table")
-        return read_table(Path(str(self.file)), *self.headings(problem), self.decimal, self.encoding)
+        if frame is None and self.file == IN_MEMORY:
+            raise UserError(
+                "this policy was trained on a data frame, which is not stored; name the data to use"
+            )
+        try:
+            with (
+                self._opened()
+                if frame is None
+                else io.StringIO(frame.to_csv(index=False), newline="") as lines
+            ):
+                table = Table(lines, str(self.file), self.columns(problem), self.decimal)
+                return table.read(self.skip_missing, keep_order=self.order == "file")
+        except OSError as error:
+            raise UserError(f"cannot read {self.file}: {error.strerror}") from None
+
+    def _opened(self) -> io.TextIOBase:
+        path = Path(str(self.file)).expanduser()
+        if (size := path.stat().st_size) > MAX_BYTES:
+            raise UserError(f"{path} has {size:,} bytes; the limit is {MAX_BYTES:,}")
+        return path.open(encoding=self.encoding, newline="")
 
     def split(self, rows: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows to train on, and the last whole runs of n rows that fit in the held-out share."""

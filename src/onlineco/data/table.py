@@ -2,127 +2,138 @@
 
 import csv
 import itertools
-import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from onlineco.core.errors import UserError
+from onlineco.data import suspects
+from onlineco.data.headings import find_header
+from onlineco.data.numbers import MISSING, BadCell, NumberReader
 
-MAX_BYTES, MAX_ROWS = 100_000_000, 1_000_000
-_MAX_MAGNITUDE = 1e15
-_HEADER_LINES = 50
-_FEWEST_SUMMED = 5  # in a shorter table, the last row can be the sum of the others by chance
-_DELIMITERS = ",;\t|"
-_MARKS = {".": "point", ",": "comma"}
-_NUMBER = {
-    mark: re.compile(
-        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
-    )
-    for mark, group in ((".", ", \xa0\u202f'’"), (",", ". \xa0\u202f'’"))
-}
+MAX_ROWS = 1_000_000
+_CHUNK = 500  # rows at a time: more would keep the garbage collector busy
 
 
-@dataclass(frozen=True)
-class Record:
-    row: int  # as a spreadsheet counts them
-    cells: list[str]
+class Column(NamedTuple):
+    heading: str
+    non_negative: bool = False
+    is_flag: bool = False
+
+
+class Rows(NamedTuple):
+    values: np.ndarray  # [rows, columns] of float64
+    notes: list[str]  # on what was done to them
 
 
 class Table:
     """Reads lazily, so that a stream's rows can be answered as they come."""
 
     def __init__(
-        self,
-        lines: Iterable[str],
-        source: str,
-        columns: Sequence[str],
-        non_negative: Collection[str] = (),
-        decimal: str | None = None,
+        self, lines: Iterable[str], source: str, columns: Sequence[Column], decimal: str | None = None
     ) -> None:
-        self.source, self.columns, self.non_negative = source, columns, non_negative
-        self.lines = self._decoded(lines)
-        self.header_row, self.delimiter, self.header = self._find_header()
-        self.places = [_names(self.header).index(_name(column)) for column in columns]
-        self.marks = {mark for mark, name in _MARKS.items() if decimal in (None, name)}
+        self.source, self.columns = source, columns
+        self.header, self.lines = find_header(
+            self._decoded(lines), source, [column.heading for column in columns]
+        )
+        self.reader = NumberReader(decimal, self.header.delimiter == ",")
+        for column, sign in zip(columns, self.header.signs):
+            if sign < 0 and column.non_negative:
+                raise UserError(
+                    f"{source}: {column.heading} asks for a column's negative, but it must not be negative"
+                )
 
-    def __iter__(self) -> Iterator[Record]:
-        """Every row that is not empty."""
-        reader = csv.reader(self.lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
-        row = self.header_row
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        """The number and the cells of every row that is not empty."""
+        reader = csv.reader(self.lines, delimiter=self.header.delimiter, skipinitialspace=True, strict=True)
+        row, width = self.header.row, len(self.header.cells)
         try:
-            for row, cells in enumerate(reader, self.header_row + 1):
-                if any(cell.strip() for cell in cells[len(self.header) :]):
-                    raise UserError(
-                        f"{self.source}, row {row}: {len(cells)} cells under {len(self.header)} headings; "
-                        f"a cell that holds {self.delimiter!r} must be quoted"
-                    )
-                if any(cell.strip() for cell in cells):
-                    yield Record(row, [cells[k].strip() if k < len(cells) else "" for k in self.places])
+            for row, cells in enumerate(reader, self.header.row + 1):
+                if len(cells) != width:
+                    if "".join(cells[width:]).strip():
+                        raise UserError(
+                            f"{self.source}, row {row}: {len(cells)} cells under {width} headings; "
+                            f"a cell that holds {self.header.delimiter!r} must be quoted"
+                        )
+                    cells += [""] * (width - len(cells))
+                if cells[0].strip() or "".join(cells).strip():
+                    yield row, cells
         except csv.Error as error:
             raise UserError(f"{self.source}, row {row + 1}: {error}") from None
 
-    def learn_mark(self, record: Record) -> None:
-        """A number such as 12,5 settles what the comma in 1,250 means."""
-        for cell in record.cells:
-            if len(self.marks) > 1 and (
-                marks := {mark for mark in self.marks if _NUMBER[mark].fullmatch(cell)}
-            ):
-                self.marks = marks
+    def numbers(self, row: int, cells: list[str]) -> list[float]:
+        """Of one row, for a stream."""
+        wanted = [cells[place] for place in self.header.places]
+        self.reader.learn_mark(wanted)
+        return [
+            sign * self._number(row, x, cell)
+            for sign, x, cell in zip(self.header.signs, self.columns, wanted)
+        ]
 
-    def numbers(self, record: Record) -> list[float]:
-        return [self._number(record.row, column, cell) for column, cell in zip(self.columns, record.cells)]
+    def is_incomplete(self, cells: list[str]) -> bool:
+        return any(cells[place].strip().casefold() in MISSING for place in self.header.places)
 
-    def _number(self, row: int, column: str, cell: str) -> float:
-        # Where commas separate cells, an unquoted point is a decimal point.
-        marks = {"."} if len(self.marks) > 1 and self.delimiter == "," and "," not in cell else self.marks
-        readings = {
-            float(re.sub(rf"[^\deE+\-{mark}]", "", cell).replace(mark, "."))
-            for mark in marks
-            if _NUMBER[mark].fullmatch(cell)
-        }
-        if not cell:
-            fault = "is empty"
-        elif not readings:
-            fault = f"is {cell!r}, which is not a number"
-            if any(pattern.fullmatch(cell) for pattern in _NUMBER.values()):
-                fault += f" with a decimal {_MARKS[min(marks)]}, as the others have"
-        elif len(readings) > 1:
-            fault = (
-                f"is {cell!r}, which could mean {min(readings):g} or {max(readings):g}; "
-                "set data.decimal to point or comma"
+    def read(self, skip_missing: bool = False, keep_order: bool = False) -> Rows:
+        numbers: list[int] = []
+        texts: list[list[str]] = [[] for _ in self.columns]
+        totals: dict[int, bool] = {}
+        sample: list[list[str]] = []  # in which to look for dates
+        skipped, rows = 0, iter(self)
+        while read := list(itertools.islice(rows, _CHUNK)):
+            kept = [each for each in read if not self.is_incomplete(each[1])] if skip_missing else read
+            skipped, chunk = skipped + len(read) - len(kept), [cells for _, cells in kept]
+            totals |= {
+                len(numbers) + k: is_labelled for k, is_labelled in suspects.may_be_totals(chunk).items()
+            }
+            sample += chunk[-1:] if numbers else chunk
+            numbers += [row for row, _ in kept]
+            for text, place in zip(texts, self.header.places):
+                text += [cells[place] for cells in chunk]
+            if len(numbers) > MAX_ROWS:
+                raise UserError(f"{self.source} has more than {MAX_ROWS:,} rows, which is the limit")
+        if not numbers:
+            raise UserError(f"{self.source} has no {'complete ' * bool(skipped)}rows under its header")
+
+        values = self._values(numbers, texts)
+        if total := suspects.find_total(values, totals):
+            raise UserError(
+                f"{self.source}, row {numbers[total[0]]}: {self.columns[total[1]].heading} is the sum of the "
+                f"{total[2]}, so this looks like a total rather than an arrival; remove the row, "
+                "or move it if it is one"
             )
-        elif abs(value := readings.pop()) > _MAX_MAGNITUDE:
-            fault = f"is {cell}, past the limit of {_MAX_MAGNITUDE:g}"
-        elif value < 0 and column in self.non_negative:
-            fault = f"is {cell}, but must not be negative"
-        else:
-            return value
-        raise UserError(f"{self.source}, row {row}: {column} {fault}")
+        notes = [f"{self.source}: skipped {skipped:,} row{'s' * (skipped > 1)} with a missing cell."] * bool(
+            skipped
+        )
+        if not keep_order and (dates := suspects.newest_first(sample, self.header.places)) is not None:
+            values = values[::-1]
+            notes.append(
+                f"{self.source} is newest first by {self.header.cells[dates]!r}, "
+                "so it is read from its last row; "
+                "data.order=file keeps it as it is."
+            )
+        return Rows(values * self.header.signs, notes)
 
-    def _find_header(self) -> tuple[int, str, list[str]]:
-        """The first line that names every column. It also shows the delimiter; lines above are a title."""
-        wanted, closest = set(_names(self.columns)), (0, 0, 0, [""])
-        for row, line in enumerate(itertools.islice(self.lines, _HEADER_LINES), 1):
-            for delimiter in _DELIMITERS:
-                cells = next(
-                    csv.reader([line.strip("\r\n")[:100_000]], delimiter=delimiter, skipinitialspace=True), []
-                )
-                names = _names(cells)
-                if wanted <= set(names):
-                    if repeated := [column for column in self.columns if names.count(_name(column)) > 1]:
-                        raise UserError(f"{self.source}, row {row}: two columns are named {repeated[0]!r}")
-                    # A lone column shows no delimiter, so a comma in it belongs to the number.
-                    return row, delimiter if len(cells) > 1 else ";", cells
-                closest = max(closest, (len(wanted & set(names)), len(cells), -row, cells))
-        _, width, row, cells = closest
-        if not width:
-            raise UserError(f"{self.source} is empty")
-        missing = [repr(column) for column in self.columns if _name(column) not in _names(cells)]
-        found = ", ".join(map(repr, cells[:30]))[:500]
-        raise UserError(f"{self.source} has no column {' or '.join(missing)}; row {-row} has {found}")
+    def _values(self, rows: list[int], texts: list[list[str]]) -> np.ndarray:
+        for cells in texts:
+            self.reader.learn_mark(cells)
+        found = []
+        for column, cells in zip(self.columns, texts):
+            values = self.reader.plain_column(cells)
+            if values is None or (column.non_negative and values.min() < 0):
+                values = np.array([self._number(row, column, cell) for row, cell in zip(rows, cells)])
+            found.append(values)
+        return np.stack(found, axis=1)
+
+    def _number(self, row: int, column: Column, cell: str) -> float:
+        try:
+            value = self.reader.number(column.heading, cell := cell.strip(), column.is_flag)
+            if value < 0 and column.non_negative:
+                raise BadCell(f"is {cell}, but must not be negative")
+        except BadCell as fault:
+            hint = "; data.skip_missing=true skips such rows" * (cell.casefold() in MISSING)
+            raise UserError(f"{self.source}, row {row}: {column.heading} {fault}{hint}") from None
+        return value
 
     def _decoded(self, lines: Iterable[str]) -> Iterator[str]:
         try:
@@ -132,43 +143,3 @@ class Table:
                 f"{self.source} is not {getattr(error, 'encoding', 'such')} text; "
                 "save it as CSV in UTF-8, or set data.encoding"
             ) from None
-
-
-def read_table(
-    path: Path,
-    columns: Sequence[str],
-    non_negative: Collection[str] = (),
-    decimal: str | None = None,
-    encoding: str = "utf-8-sig",
-) -> np.ndarray:
-    """[rows, columns] of float64."""
-    try:
-        if (size := path.stat().st_size) > MAX_BYTES:
-            raise UserError(f"{path} has {size:,} bytes; the limit is {MAX_BYTES:,}")
-        with path.open(encoding=encoding, newline="") as file:
-            table = Table(file, str(path), columns, non_negative, decimal)
-            records = list(itertools.islice(table, MAX_ROWS + 1))
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from None
-    if len(records) > MAX_ROWS:
-        raise UserError(f"{path} has more than {MAX_ROWS:,} rows, which is the limit")
-    if not records:
-        raise UserError(f"{path} has no rows under its header")
-    for record in records:
-        table.learn_mark(record)
-    rows = np.array([table.numbers(record) for record in records])
-    for column, values in zip(columns, rows.T):
-        if np.count_nonzero(values) > _FEWEST_SUMMED and np.isclose(values[:-1].sum(), values[-1], 1e-4, 0):
-            raise UserError(
-                f"{path}, row {records[-1].row}: {column} is the sum of the rows above, so this looks "
-                "like a total rather than an arrival; remove the row, or move it up if it is one"
-            )
-    return rows
-
-
-def _name(heading: str) -> str:
-    return re.sub(r"[\s_-]+", "", heading).casefold()
-
-
-def _names(headings: Iterable[str]) -> list[str]:
-    return [_name(heading) for heading in headings]

@@ -9,14 +9,16 @@ import torch
 from torch import Tensor
 
 from onlineco.compiler.engine import Engine
+from onlineco.contract.results import ExactModel
 from onlineco.core.rng import Purpose, numpy_stream
-from onlineco.core.rules import Rule, Tabulated
+from onlineco.core.rules import Rule
 from onlineco.evaluation.kappa import ln_kappa_of_matrices
-from onlineco.learning.npg import Batch
-from onlineco.learning.programs import Evaluation, Sampling
+from onlineco.learning.episodes import Evaluation
+from onlineco.learning.estimators import Paired
+from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import BatchSource, Estimate, Simulator
-from onlineco.models.bases import PolynomialBasis
-from onlineco.problems.secretary.analysis import SecretaryAnalysis, Visitation
+from onlineco.models.basis import Batch
+from onlineco.models.polynomial import PolynomialBasis
 
 _ENOUGH_SAMPLES = 10  # in κ's worst direction
 _EXACT_ENTRIES = 2**20
@@ -31,26 +33,19 @@ class Window(NamedTuple):
 
 
 class ExactMonitor:
-    """The comparator is the unregularised optimal threshold, whatever λ is."""
-
-    def __init__(self, analysis: SecretaryAnalysis, sampler: Rule | None) -> None:
-        self.analysis = analysis
-        self.star = analysis.series.optimal_logits()
-        self.sampler = sampler.logits if isinstance(sampler, Tabulated) else None
+    def __init__(self, model: ExactModel, training: Sampling) -> None:
+        self.model, self.training = model, training
 
     def reward(self, iteration: int, theta: Tensor) -> Estimate:
-        return Estimate(self.analysis.series.value(self.analysis.basis.logits(theta.cpu().numpy())), 0.0)
+        return Estimate(self.model.value(theta.cpu().numpy()), 0.0)
 
     def ln_kappa(self, iteration: int, theta: Tensor) -> tuple[float, bool]:
-        at = theta.cpu().numpy()
-        return self.analysis.ln_kappa(
-            at, Visitation.of(self.star), self.analysis.sampling(at, self.sampler)
-        ), False
+        return self.model.ln_kappa(theta.cpu().numpy(), self.training.sampler), False
 
     def errs(self, window: Window) -> np.ndarray:
-        pieces = math.ceil(len(window.thetas) * self.analysis.series.n / _EXACT_ENTRIES)
+        pieces = math.ceil(len(window.thetas) * self.training.problem.n / _EXACT_ENTRIES)
         thetas, directions = (np.array_split(torch.stack(part).cpu().numpy(), pieces) for part in window[1:])
-        return np.concatenate([self.analysis.err(*pair, self.star) for pair in zip(thetas, directions)])
+        return np.concatenate([self.model.errs(*pair) for pair in zip(thetas, directions)])
 
 
 class SampledMonitor:
@@ -68,7 +63,7 @@ class SampledMonitor:
                 training, sampler=comparator, actions="sampler", key=key(purpose=Purpose.COMPARATOR_STATES)
             )
             own = replace(training, estimator=None, key=key(purpose=Purpose.SAMPLER_STATES))
-            self.advantages = BatchSource(engine, replace(star, estimator="paired"), lanes)
+            self.advantages = BatchSource(engine, replace(star, estimator=Paired()), lanes)
             self.states = (
                 BatchSource(engine, replace(star, estimator=None), lanes),
                 BatchSource(engine, own, lanes),
@@ -83,7 +78,7 @@ class SampledMonitor:
         star, own = (source(iteration, theta) for source in self.states)
         if isinstance(basis, PolynomialBasis):
             star, own = _standardised(star, own)
-        fishers = (self.engine.statistics(basis, batch)[0].cpu().numpy() for batch in (star, own))
+        fishers = (basis.statistics(batch, self.engine)[0].cpu().numpy() for batch in (star, own))
         ln_kappa, direction = ln_kappa_of_matrices(*fishers)
         if direction is None:
             return ln_kappa, True

@@ -1,22 +1,29 @@
 """Scores for a policy beside the textbook rules: on simulated episodes, or on a table's own runs."""
 
+import dataclasses
 import math
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
 
-from onlineco.compiler.engines import make_engine
-from onlineco.contract.problem import Problem, TableProblem, act, baselines, first_state
+from onlineco.contract.problem import Problem, TableProblem, baselines
+from onlineco.contract.results import Bound
+from onlineco.contract.stepping import Stepper
+from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose, numpy_stream
-from onlineco.core.rules import Rule
-from onlineco.learning.programs import Evaluation
-from onlineco.learning.sampling import Simulator
-from onlineco.models.bases import Basis
-from onlineco.serving.saved import deployed
+from onlineco.core.rules import Rule, as_rule
+from onlineco.data.source import DataSource
+from onlineco.evaluation.ceiling import ceiling_of, doubt, why_none
+from onlineco.evaluation.intervals import interval, verdict
+from onlineco.serving.policy import deployed
+from onlineco.serving.saved import SavedPolicy
 
-LEARNED, HINDSIGHT = "learned", "hindsight optimum"
-MAX_HINDSIGHT_WINDOWS = 2000  # each is an integer programme
+LEARNED = "learned"
+EPISODES = 2**18
+MAX_HINDSIGHT_WINDOWS = 2000
+_FULL_EFFORTS = 50  # that all the windows share
 
 
 class Score(NamedTuple):
@@ -27,17 +34,56 @@ class Score(NamedTuple):
     verdict: str = ""  # the learned policy against this rule, on the same episodes
 
 
-class Scores(NamedTuple):
+@dataclass(frozen=True)
+class Scores:
     episodes: str
     scores: list[Score]
     notes: list[str]
 
+    def __getitem__(self, rule: str) -> Score:
+        return {score.rule: score for score in self.scores}[rule]
+
+    def __repr__(self) -> str:
+        width = max(len(score.rule) for score in self.scores)
+        lines = (
+            f"{x.rule:{width}}  {x.mean:.6g}  ({x.low:.6g} to {x.high:.6g})  "
+            f"{x.verdict and 'learned is '}{x.verdict}"
+            for x in self.scores
+        )
+        return "\n".join([self.episodes, *map(str.rstrip, lines), *self.notes])
+
     def as_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "scores": [score._asdict() for score in self.scores]}
+        return {**vars(self), "scores": [score._asdict() for score in self.scores]}
 
 
-def contenders(problem: Problem, learned: Rule) -> dict[str, Rule]:
+class Simulation(NamedTuple):
+    episodes: int = EPISODES
+    seed: int = 0
+    device: str = "auto"
+    resample: bool = False  # draw episodes from a table, as training does
+
+
+def score(
+    saved: SavedPolicy, problem: Problem, source: DataSource, how: Simulation, frame: Any = None
+) -> Scores:
+    if source.file is None:
+        return simulated(saved, problem, how)
+    rows, notes = source.read(problem, frame)
+    if len(rows) < problem.n:
+        raise UserError(f"{source.file} has {len(rows):,} rows, fewer than the env.n={problem.n} of one run")
+    assert isinstance(problem, TableProblem)
+    problem = problem.with_rows(rows, trained=True)
+    scores = simulated(saved, problem, how) if how.resample else on_table(saved, problem, rows)
+    notes.append(f"Rules with a parameter were fitted on all of {source.file}.")
+    if saved.data and saved.data.get("file") == str(Path(source.file).resolve()):
+        notes.append("The policy was trained on this table; summary.json has its held-out scores.")
+    return dataclasses.replace(scores, notes=scores.notes + notes + problem.caveats())
+
+
+def contenders(saved: SavedPolicy, problem: Problem) -> dict[str, Rule]:
     """The policy as `decide` plays it, then as training does, then the problem's own rules."""
+    basis, theta = saved.on(problem)
+    learned = basis.policy(theta)
     return {
         LEARNED: deployed(problem, learned),
         "learned, drawing its actions": learned,
@@ -45,85 +91,77 @@ def contenders(problem: Problem, learned: Rule) -> dict[str, Rule]:
     }
 
 
-def simulated(problem: Problem, basis: Basis, theta: np.ndarray, episodes: int, seed: int) -> Scores:
+def simulated(saved: SavedPolicy, problem: Problem, how: Simulation) -> Scores:
     """Every rule meets the same fresh episodes."""
-    engine, key, rules = make_engine(), Key(seed, Purpose.SCORING), contenders(problem, basis.policy(theta))
-    if optimum := problem.optimum():
-        rules["optimal policy"] = optimum.policy()
+    from onlineco.compiler.engines import make_engine
+    from onlineco.learning.episodes import Evaluation
+    from onlineco.learning.sampling import Simulator
+
+    engine, key, rules = (
+        make_engine(device=how.device),
+        Key(how.seed, Purpose.SCORING),
+        contenders(saved, problem),
+    )
+    basis, ceiling = saved.on(problem)[0], ceiling_of(problem)
+    if ceiling and ceiling.found.policy:
+        rules["optimal policy"] = as_rule(ceiling.found.policy())
     totals = {
-        name: Simulator(engine, Evaluation(problem, basis, key, rule), episodes).totals().cpu().numpy()
+        name: Simulator(engine, Evaluation(problem, basis, key, rule), how.episodes).totals().cpu().numpy()
         for name, rule in rules.items()
     }
     result = compare(totals, f"{len(totals[LEARNED]):,} simulated episodes of {problem.n} arrivals")
-    if optimum:
-        result.notes.append(f"The optimum is {optimum.value:.7g} ({optimum.method}).")
+    if ceiling is None:
+        result.notes.append(why_none(problem))
+    elif beating := [
+        x
+        for x, own in totals.items()
+        if ceiling.is_beaten(own.mean(), own.std() / math.sqrt(len(own)) or abs(own[0]) / len(own))
+    ]:
+        result.notes.append(doubt(ceiling, repr(beating[0])))
+    else:
+        value, error, method, _ = ceiling.found
+        result.notes.append(f"The {ceiling.name} is {value:.7g}{f' ± {error:.2g}' * bool(error)} ({method}).")
     return result
 
 
-def on_table(problem: TableProblem, learned: Rule, rows: np.ndarray) -> Scores:
-    """Disjoint runs of n rows, in the file's order. `problem` holds what the rules were fitted on."""
+def on_table(saved: SavedPolicy, problem: TableProblem, rows: np.ndarray) -> Scores:
+    """Disjoint runs of n rows, in their order. `problem` holds what the rules were fitted on."""
     count, spare = divmod(len(rows), problem.n)
     windows = rows[: count * problem.n].reshape(count, problem.n, -1)
-    totals = {name: replay(problem, rule, windows) for name, rule in contenders(problem, learned).items()}
+    words, arrivals = numpy_stream(Key(0, Purpose.SCORING), count).words, problem.replay(windows)
+    totals = {
+        name: Stepper(problem, rule).totals(words, arrivals)
+        for name, rule in contenders(saved, problem).items()
+    }
     result = compare(totals, f"{count:,} runs of {problem.n} consecutive rows")
-    hindsight = np.array([problem.hindsight(window) for window in windows[-MAX_HINDSIGHT_WINDOWS:]])
-    result.scores.append(Score(HINDSIGHT, *interval(hindsight)))
-    if count > MAX_HINDSIGHT_WINDOWS:
-        result.notes.append(f"The hindsight optimum is that of the last {MAX_HINDSIGHT_WINDOWS:,} runs.")
+    _add_hindsight(result, problem, windows)
     if spare:
         result.notes.append(f"The last {spare} rows do not fill a run, and are not scored.")
     return result
 
 
-def replay(problem: TableProblem, rule: Rule, windows: np.ndarray) -> np.ndarray:
-    """Each window's total reward."""
-    draw = numpy_stream(Key(0, Purpose.SCORING), len(windows))
-    arrivals, state = problem.replay(windows), first_state(problem, draw)
-    total, alive = np.zeros(len(windows)), np.ones(len(windows), dtype=bool)
-    for t in np.arange(problem.n):
-        arrival = tuple(entry[:, t] for entry in arrivals)
-        state, reward, done = act(problem, state, arrival, rule.choose(t, state, arrival, draw()))
-        total += alive * reward
-        alive &= np.logical_not(done)
-    return total
+def _add_hindsight(result: Scores, problem: Problem, windows: np.ndarray) -> None:
+    last = windows[-MAX_HINDSIGHT_WINDOWS:]
+    found = [problem.hindsight(window, min(1.0, _FULL_EFFORTS / len(last))) for window in last]
+    if None in found:
+        return
+    bounds = sum(isinstance(value, Bound) for value in found)
+    result.scores.append(
+        Score("hindsight upper bound" if bounds else "hindsight optimum", *interval(np.array(found)))
+    )
+    if bounds:
+        result.notes.append(
+            f"For {bounds:,} of the runs, hindsight is an upper bound rather than the optimum."
+        )
+    if len(last) < len(windows):
+        result.notes.append(f"Hindsight is that of the last {len(last):,} runs.")
 
 
 def compare(totals: dict[str, np.ndarray], episodes: str) -> Scores:
     scores = [
-        Score(name, *interval(own), "" if name.startswith(LEARNED) else _verdict(totals[LEARNED], own))
+        Score(name, *interval(own), "" if name.startswith(LEARNED) else verdict(totals[LEARNED], own))
         for name, own in totals.items()
     ]
     unclear = [score.rule for score in scores if score.verdict == "unclear"]
     note = f"These episodes are too few to tell the learned policy from: {'; '.join(unclear)}."
     return Scores(episodes, scores, [note] if unclear else [])
-
-
-def interval(totals: np.ndarray) -> tuple[float, float, float]:
-    """The mean and its 95% interval: Wilson's for wins and losses, Student's t otherwise."""
-    mean, count = float(totals.mean()), len(totals)
-    if _wins_or_losses(totals):
-        low, high = stats.binomtest(int(totals.sum()), count).proportion_ci(method="wilson")
-        return mean, float(low), float(high)
-    half = _half_width(totals)
-    return mean, mean - half, mean + half
-
-
-def _verdict(learned: np.ndarray, other: np.ndarray) -> str:
-    """A paired test at 5%: the exact sign test for wins and losses, Student's t otherwise."""
-    difference = learned - other
-    if _wins_or_losses(learned) and _wins_or_losses(other):
-        better, differing = int((difference > 0).sum()), int((difference != 0).sum())
-        clear = differing > 0 and stats.binomtest(better, differing).pvalue < 0.05
-    else:
-        clear = abs(difference.mean()) > _half_width(difference)
-    return "unclear" if not clear else "better" if difference.mean() > 0 else "worse"
-
-
-def _half_width(values: np.ndarray) -> float:
-    if len(values) < 2:
-        return math.inf
-    return float(stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / math.sqrt(len(values)))
-
-
-def _wins_or_losses(totals: np.ndarray) -> bool:
-    return bool(((totals == 0) | (totals == 1)).all())

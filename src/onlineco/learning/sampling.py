@@ -6,9 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from onlineco.compiler.engine import Engine
-from onlineco.learning.npg import Batch
-from onlineco.learning.programs import Evaluation, Sampling
+from onlineco.compiler.engine import Engine, record
+from onlineco.compiler.trace import Trace
+from onlineco.learning.episodes import Evaluation
+from onlineco.learning.programs import Sampling
+from onlineco.models.basis import Batch
 
 _EPISODES_PER_GROUP = 512
 
@@ -18,9 +20,23 @@ class Estimate(NamedTuple):
     stderr: float
 
 
+class Compiled:
+    """A program on an engine, as a function of the iteration and θ."""
+
+    def __init__(self, engine: Engine, program: Evaluation | Sampling, groups: int, lanes: int) -> None:
+        self.kernel, self.fold = engine.compile(traced(program), groups, lanes), program.basis.fold
+
+    def __call__(self, iteration: int, theta: Tensor, wait: bool = True) -> Tensor:
+        return self.kernel(iteration, self.fold(theta.numpy() if theta.is_cpu else theta), wait)
+
+
+def traced(program: Evaluation | Sampling) -> Trace:
+    return record(program, program.basis.table_shape, program.problem.fast_math)
+
+
 class BatchSource:
     def __init__(self, engine: Engine, program: Sampling, lanes: int) -> None:
-        self.kernel = engine.compile(program, program.basis, program.problem.n, lanes)
+        self.kernel = Compiled(engine, program, program.problem.n, lanes)
         self.options = program.problem.options
         self.variables = self.options * program.basis.variable_count
         self.last: tuple[Tensor, Batch] | None = None
@@ -46,7 +62,7 @@ class Simulator:
 
     def __init__(self, engine: Engine, program: Evaluation, episodes: int) -> None:
         groups = math.ceil(episodes / _EPISODES_PER_GROUP)
-        self.kernel = engine.compile(program, program.basis, groups, _EPISODES_PER_GROUP)
+        self.kernel = Compiled(engine, program, groups, _EPISODES_PER_GROUP)
         self.unused_theta = torch.zeros(program.basis.size, dtype=torch.float64, device=engine.device)
         self.reward_scale = program.problem.reward_scale
 

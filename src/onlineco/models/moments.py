@@ -14,8 +14,10 @@ import torch
 from torch import Tensor
 
 from onlineco import ops
-from onlineco.learning import npg
-from onlineco.models.bases import Basis, PolynomialBasis, TabulatedBasis, monomials
+from onlineco.models.basis import Batch
+from onlineco.models.polynomial import PolynomialBasis, monomials
+
+_SHARES_PER_THREAD = 6  # enough to even out the threads, few enough to reuse buffers
 
 
 class Layout:
@@ -47,23 +49,34 @@ def layout_of(basis: PolynomialBasis) -> Layout:
     return Layout(basis)
 
 
-def on_device(basis: Basis, batch: npg.Batch) -> tuple[Tensor, Tensor]:
-    """`npg.fisher_and_gradient` by moments, in tensor operations that never wait for a GPU."""
-    if len(batch.slope) > 1:
-        return npg.fisher_and_gradient(basis, batch)
-    variables, curvature, slope = (
-        batch.variables[0].double(),
-        batch.curvature[0, 0].double(),
-        batch.slope[0].double(),
-    )
-    count = slope.numel()
-    if isinstance(basis, TabulatedBasis):
-        cell = torch.stack([1 - variables[0], variables[0]], dim=1)
-        weight, pull = ((cell * x[:, None]).sum(-1).flatten() / count for x in (curvature, slope))
-        phi = ops.like(basis.flat, weight)
-        return phi.T @ (weight[:, None] * phi), pull @ phi
+def on_cpu(basis: PolynomialBasis, batch: Batch, engine: Any) -> tuple[Tensor, Tensor]:
+    """`fisher_and_gradient` in compiled code, on the numba engine's threads."""
+    from onlineco.models import numba_moments
 
-    assert isinstance(basis, PolynomialBasis)
+    arrays = [np.ascontiguousarray(part.numpy(), np.float32) for part in batch]
+    degrees, (_, count, steps, lanes) = np.array(basis.degrees, dtype=np.int64), arrays[0].shape
+    if basis.options > 1:
+        second, first = numba_moments.across_options(degrees, *arrays)
+        fisher = np.einsum("ta,tb,tij->aibj", basis.clock, basis.clock, second).reshape(
+            basis.size, basis.size
+        )
+        fisher, gradient = fisher / (steps * lanes), (basis.clock.T @ first).ravel() / (steps * lanes)
+    else:
+        layout, workers = layout_of(basis), engine.workers
+        second, first = (np.empty((steps, size)) for size in layout.sizes)
+        shares = 1 if workers.threads == 1 else _SHARES_PER_THREAD * workers.threads
+        sizes = shares, layout.split, count, steps, lanes
+        workers.start(numba_moments.per_step, shares, *sizes, degrees, *arrays, second, first)
+        workers.finish()
+        fisher, gradient = layout.assemble(second, first, steps * lanes)
+    return torch.from_numpy(fisher), torch.from_numpy(gradient)
+
+
+def on_device(basis: PolynomialBasis, batch: Batch) -> tuple[Tensor, Tensor]:
+    """`fisher_and_gradient` for one option, in tensor operations that never wait for a GPU."""
+    variables, curvature, slope = (
+        x.double() for x in (batch.variables[0], batch.curvature[0, 0], batch.slope[0])
+    )
     layout = layout_of(basis)
 
     def per_step(weight: Tensor, degrees: tuple[int, ...]) -> Tensor:
@@ -73,4 +86,4 @@ def on_device(basis: Basis, batch: npg.Batch) -> tuple[Tensor, Tensor]:
         )
         return (left.mT @ right).flatten(1)
 
-    return layout.assemble(per_step(curvature, layout.spans), per_step(slope, basis.degrees), count)
+    return layout.assemble(per_step(curvature, layout.spans), per_step(slope, basis.degrees), slope.numel())

@@ -5,12 +5,13 @@ from typing import Any
 import numba
 import numpy as np
 
-from onlineco.compiler.crew import JOB, pointer
+from onlineco.compiler import jit
+from onlineco.compiler.workers import JOB, pointer
 
 _BLOCK = 104  # lanes at a time: both factors stay in the nearest caches, and N = 100 is one block
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@jit.njit(nogil=True, fastmath=True)
 def tabulated(
     phi: np.ndarray, seen: np.ndarray, curvature: np.ndarray, slope: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -32,7 +33,7 @@ def tabulated(
     return phi.T @ weighted, pull @ phi
 
 
-@numba.njit(cache=True, nogil=True)
+@jit.njit(nogil=True)
 def _weighted_moments(
     first_step: int,
     stride: int,
@@ -73,7 +74,7 @@ def _weighted_moments(
                 out[t, row * columns + column] = product[row, column]
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@jit.njit(nogil=True, fastmath=True)
 def across_options(
     degrees: np.ndarray, variables: np.ndarray, curvature: np.ndarray, slope: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -105,7 +106,7 @@ def across_options(
     return second[:, :size, :size], first
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@jit.njit(nogil=True, fastmath=True)
 def _add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray, count: int) -> None:
     """out += left · rightᵀ, in 3 × 3 tiles that stay in registers. At 25 × 25, BLAS mostly repacks."""
     for i in range(0, len(left) - 2, 3):
@@ -123,7 +124,7 @@ def _add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray, count: in
                 out[i + row, j + 2] += z
 
 
-@numba.njit(cache=True, nogil=True)
+@jit.njit(nogil=True)
 def _expand(out: np.ndarray, x: np.ndarray, degrees: np.ndarray, start: int, stop: int, count: int) -> None:
     """Fill `out` with its first row times each monomial of x[start:stop], last index fastest."""
     filled = 1
@@ -135,7 +136,7 @@ def _expand(out: np.ndarray, x: np.ndarray, degrees: np.ndarray, start: int, sto
         filled *= degrees[v]
 
 
-@numba.cfunc(JOB, cache=True)
+@jit.cfunc(JOB)
 def per_step(share: int, words: Any) -> None:
     """Fill the rows share::shares of two tables with those steps' moments of the curvature and the slope."""
     shares, split, count, steps, lanes = words[0], words[1], words[2], words[3], words[4]

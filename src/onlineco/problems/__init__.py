@@ -1,7 +1,7 @@
-"""The built-in problems."""
+"""The built-in problems. Each is a package that uses only `onlineco.kit` and `onlineco.ops`."""
 
-from onlineco.problems.adwords.problem import AdWords
-from onlineco.problems.knapsack.problem import DecisionKnapsack, Knapsack
-from onlineco.problems.secretary.problem import Secretary
+from onlineco.problems.adwords import AdWords
+from onlineco.problems.knapsack import DecisionKnapsack, Knapsack
+from onlineco.problems.secretary import Secretary
 
 __all__ = ["AdWords", "DecisionKnapsack", "Knapsack", "Secretary"]

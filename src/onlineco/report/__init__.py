@@ -1,1 +1,1 @@
-"""Figures and tables, from run records alone."""
+"""All that is shown: the terminal's tables, figures, and the page for a folder of runs."""

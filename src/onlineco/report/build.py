@@ -2,20 +2,24 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
+from onlineco.contract.problem import Problem
 from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
+from onlineco.evaluation.ceiling import ceiling_of
 from onlineco.report import page, statistics, style
 from onlineco.report.curves import three_panels
-from onlineco.report.policy_figure import policy_figure
+from onlineco.report.pictures import policy_figure
 from onlineco.report.runs import Experiment, find_runs, group
 from onlineco.serving.saved import SavedPolicy
 
 log = logging.getLogger(__name__)
 
 
-def build_report(root: Path) -> Path:
+def build_report(root: Path, classes: Sequence[type[Problem]] = ()) -> Path:
+    """`classes` are the user's own problems, without which their policies cannot be drawn."""
     runs, left_out = find_runs(root)
     notes = [f"{folder.relative_to(root)}: {reason}" for folder, reason in left_out]
     for note in notes:
@@ -31,7 +35,7 @@ def build_report(root: Path) -> Path:
         stems.add(stem.casefold())
         rows = [statistics.table_row(experiment, setup) for setup in experiment.setups]
         with style.styled():
-            sections.append(page.Section(experiment.title, rows, _pictures(experiment, out / stem)))
+            sections.append(page.Section(experiment.title, rows, _pictures(experiment, out / stem, classes)))
     if sections:
         write_atomically(
             out / "table.csv", page.table_csv([row for each in sections for row in each.rows]).encode()
@@ -42,7 +46,7 @@ def build_report(root: Path) -> Path:
     return out / "index.html"
 
 
-def _pictures(experiment: Experiment, stem: Path) -> list[page.Picture]:
+def _pictures(experiment: Experiment, stem: Path, classes: Sequence[type[Problem]]) -> list[page.Picture]:
     pictures, plain = [], [setup for setup in experiment.setups if not setup.regularised]
     if plain:
         path = style.save(three_panels(experiment, plain), stem)
@@ -53,13 +57,16 @@ def _pictures(experiment: Experiment, stem: Path) -> list[page.Picture]:
 
     candidates = [(setup, run) for setup in experiment.setups for run in setup.runs]
     setup, best = max(candidates, key=lambda pair: pair[1].summary["value"])
+    name = re.split("[.:]", str(best.summary["settings"].get("env._target_")))[-1]
     try:
-        saved = SavedPolicy.read(best.folder)
+        saved = SavedPolicy.read(best.folder, next((kind for kind in classes if kind.__name__ == name), None))
     except UserError as error:
-        log.info(f"No picture of the policy: {error}")
+        log.info(f"No picture of the policy: {str(error).removesuffix(', or with problem= in Python')}")
         return pictures
     # A table's rows are not stored, so neither is its optimal policy.
-    if figure := policy_figure(saved, None if saved.data else saved.problem.optimum()):
-        caption = f"The best run's policy: {setup.label}, seed {best.summary['seed']}."
-        pictures.append(page.Picture(style.save(figure, Path(f"{stem}.policy")), caption))
-    return pictures
+    ceiling = None if saved.data else ceiling_of(saved.problem)
+    path = style.save(policy_figure(saved, ceiling.found if ceiling else None), Path(f"{stem}.policy"))
+    return [
+        *pictures,
+        page.Picture(path, f"The best run's policy: {setup.label}, seed {best.summary['seed']}."),
+    ]

@@ -42,7 +42,7 @@ def three_panels(experiment: Experiment, setups: list[Setup]) -> Figure:
                 _draw(axes, setup, column, looks[_curve_name(setup)])
             axes.set_ylabel(name + (", λ > 0" if regularised else ", λ = 0") * (True in rows))
             axes.xaxis.set(major_locator=MaxNLocator(5), major_formatter=EngFormatter(sep=""))
-        benchmarks = _benchmarks(panels[0], experiment.summary)
+        benchmarks = _benchmarks(panels[0], experiment)
     for axes in grid[-1]:
         axes.set_xlabel("samples in the final phase")
     _scale_errs(grid[0, 2], setups)
@@ -73,7 +73,11 @@ def _scale_errs(axes: Axes, setups: list[Setup]) -> None:
     """Early errors are hundreds of times the late ones, and either may be negative."""
     errs = np.abs(np.concatenate([run.column("avg_err") for setup in setups for run in setup.runs]))
     if (largest := errs[np.isfinite(errs)].max(initial=0)) > 0:
-        axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(largest) - 1.5))
+        linear = 10 ** np.floor(np.log10(largest) - 1.5)
+        axes.set_yscale("symlog", linthresh=linear)
+        # Only 0 and the powers of ten get a label, so some must be in view.
+        axes.update_datalim([(0, 0)])
+        axes.autoscale_view()
         axes.yaxis.set_major_formatter(lambda value, _: f"{value:g}".replace("-", "−"))
 
 
@@ -115,13 +119,18 @@ def _limited(setup: Setup) -> np.ndarray:
     return np.any([run.column("kappa_limited") == 1 for run in setup.runs], axis=0)
 
 
-def _benchmarks(axes: Axes, summary: dict[str, Any]) -> list[Line2D]:
-    optimum, reference, lines = summary["optimal_value"], summary["reference_value"], []
+def _benchmarks(axes: Axes, experiment: Experiment) -> list[Line2D]:
+    summary, ceiling = experiment.summary, statistics.trusted_ceiling(experiment)
+    optimum, reference, lines = ceiling.found.value if ceiling else None, summary["reference_value"], []
     same = optimum is not None and reference is not None and abs(optimum - reference) < 1e-12
-    if optimum is not None:
+    if ceiling:
         lines.append(
             axes.axhline(
-                optimum, color="black", ls=":", lw=1.2, label="reference = optimum" if same else "optimum"
+                ceiling.found.value,
+                color="black",
+                ls=":",
+                lw=1.2,
+                label="reference = optimum" if same else ceiling.name,
             )
         )
     if reference is not None and not same:

@@ -10,10 +10,9 @@ import numpy as np
 
 from onlineco.core.errors import UserError
 from onlineco.storage import records
+from onlineco.storage.summary import MODES, read_summary
 
-MODES = [mode + reg for reg in ("", "_reg") for mode in ("curl", "fix_samp_curl", "direct", "naive_samp")]
-
-_INCIDENTAL = ("seed", "threads", "checkpoint.seconds", "device", "engine")
+_INCIDENTAL = ("seed", "threads", "checkpoint.seconds", "device", "engine", "release")
 _MODE_KEYS = ("sampler.states", "sampler.start")
 
 
@@ -86,7 +85,7 @@ def _read_run(folder: Path) -> Run:
         raise UserError(
             f"failed: {failure.read_text(encoding='utf-8').strip()}" if failure.exists() else "unfinished"
         )
-    summary = records.read_json(records.SUMMARY, folder / records.SUMMARY)
+    summary = read_summary(folder)
     rows = [row for row in records.read_metrics(folder / records.METRICS) if row["phase"] == "final"]
     every, total = (summary["settings"][key] for key in ("log.every", "iterations.final"))
     if [row["iteration"] for row in rows] != [*range(0, total, every), total]:
@@ -128,7 +127,7 @@ def _essential(run: Run) -> dict[str, Any]:
 
 
 def _problem(run: Run) -> dict[str, Any]:
-    return {key: value for key, value in _essential(run).items() if key.startswith(("env.", "data."))}
+    return {key: value for key, value in _essential(run).items() if key.startswith(("env", "data."))}
 
 
 def _key(settings: dict[str, Any]) -> str:

@@ -1,9 +1,6 @@
 """Log lines and closing tables."""
 
-import logging
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,32 +8,16 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from onlineco.evaluation.ceiling import doubt, stored_ceiling
+
 
 def number(value: float | str | None) -> str:
     if value is None:
         return "unknown"
-    value = float(value)
+    value = round(float(value), 12) + 0.0  # no −0
     return (
         f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.2f}" if abs(value) >= 100 else f"{value:.4f}"
     )
-
-
-class _ConsoleHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # The stream is looked up each time, since a progress bar swaps it to print above itself.
-        print(self.format(record), file=sys.stdout, flush=True)
-
-
-@contextmanager
-def logging_to_console(prefix: str = "") -> Iterator[None]:
-    logger, handler = logging.getLogger("onlineco"), _ConsoleHandler()
-    handler.setFormatter(logging.Formatter(prefix.replace("%", "%%") + "%(message)s"))
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
 
 
 def show_table(title: str, headings: list[str], rows: list[list[str]]) -> None:
@@ -45,13 +26,13 @@ def show_table(title: str, headings: list[str], rows: list[list[str]]) -> None:
         column.overflow = "fold"
     for row in rows:
         table.add_row(*row)
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = Console(force_jupyter=False, markup=False, highlight=False, emoji=False)
     console.print(f"\n{title}", style="bold", soft_wrap=True)
     console.print(table)
 
 
-def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
-    stderr, optimum = summary["value_stderr"], summary["optimal_value"]
+def show_summary(summary: Mapping[str, Any], folder: Path | None) -> None:
+    value, stderr, note = summary["value"], summary["value_stderr"], summary["optimum_note"]
     rows = [
         [
             "learned policy",
@@ -61,19 +42,23 @@ def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
     ]
     if summary["reference"]:
         rows.append(["reference", number(summary["reference_value"]), summary["reference"]])
-    if optimum is not None:
-        error = f", ±{number(summary['optimal_error'])}" if summary["optimal_error"] else ""
-        rows.append(["optimum", number(optimum), summary["optimal_method"] + error])
-    if optimum:
-        rows.append(["gap", number(summary["gap"]), f"{summary['value'] / optimum:.1%} of the optimum"])
+    if (ceiling := stored_ceiling(summary)) and ceiling.is_beaten(value, stderr):
+        note = doubt(ceiling, "the learned policy")
+    elif ceiling:
+        top, error, method, _ = ceiling.found
+        rows.append([ceiling.name, number(top), method + f", ±{number(max(error, 0.0001))}" * bool(error)])
+        rows.append(["gap", number(top - value), ceiling.in_words(value)])
     if summary["ln_kappa"] is not None:
         rows.append(["ln κ", number(summary["ln_kappa"]), "limited by its sample" * summary["kappa_limited"]])
     for key, show in (("samples", "{:,}".format), ("seconds", "{:.1f}".format)):
         rows.append([key, show(sum(summary[key].values())), f"{show(summary[key]['warmup'])} in the warm-up"])
     show_table(f"{summary['experiment']}, {summary['mode']}, seed {summary['seed']}", ["", "", ""], rows)
+    if note:
+        print(note)
     if summary["held_out"]:
         show_scores("Held out", summary["held_out"])
-    print(f"Saved in {folder}")
+    if folder:
+        print(f"Saved in {folder}")
 
 
 def show_scores(title: str, scores: Mapping[str, Any]) -> None:

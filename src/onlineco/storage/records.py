@@ -1,5 +1,6 @@
 """The plain files of a run folder, and their versions."""
 
+import contextlib
 import csv
 import io
 import json
@@ -10,19 +11,19 @@ from typing import Any
 
 from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
+from onlineco.storage.upgrades import STEPS
 
 METRICS, SUMMARY, POLICY = "metrics.csv", "summary.json", "policy.json"
 CHECKPOINT, CONFIG, FAILURE = "checkpoint.pt", ".hydra/config.yaml", "failure.txt"
 
-# To change a format, raise its number and convert the older ones where they are read.
-FORMATS = {METRICS: 1, SUMMARY: 1, POLICY: 1, CHECKPOINT: 1}
+FORMATS = {kind: 1 + len(steps) for kind, steps in STEPS.items()}
 
 METRIC_COLUMNS = (
     "phase", "iteration", "samples", "reward", "ln_kappa", "err", "avg_err",
     "reward_stderr", "kappa_limited", "n",
 )  # fmt: skip
 _REQUIRED = {
-    SUMMARY: ("experiment", "mode", "seed", "value", "value_stderr", "settings", "seconds", "samples"),
+    SUMMARY: ("settings",),
     POLICY: ("theta", "features", "problem"),
     CHECKPOINT: ("settings", "progress"),
 }
@@ -30,16 +31,21 @@ _REQUIRED = {
 Row = dict[str, Any]
 
 
-def check_format(kind: str, path: Path, content: Any) -> None:
+def upgraded(kind: str, path: Path, content: Any) -> dict[str, Any]:
+    """A file's content, in today's format."""
     version = content.get("format") if isinstance(content, dict) else None
     if isinstance(version, int) and version > FORMATS[kind]:
         raise UserError(f"{path} has format {version}, from a newer onlineco; upgrade to read it")
-    if version != FORMATS[kind] or not all(key in content for key in _REQUIRED.get(kind, ())):
-        raise UserError(f"{path} is not a {kind} written by onlineco")
+    if isinstance(version, int) and version > 0 and all(key in content for key in _REQUIRED.get(kind, ())):
+        with contextlib.suppress(TypeError, AttributeError):  # a part is not what it should be
+            for step in STEPS[kind][version - 1 :]:
+                content = step(content)
+            return {**content, "format": FORMATS[kind]}
+    raise UserError(f"{path} is not a {kind} written by onlineco")
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    text = json.dumps({"format": FORMATS[path.name], **strict(content)}, indent=2, allow_nan=False)
+def write_json(kind: str, path: Path, content: Mapping[str, Any]) -> None:
+    text = json.dumps({"format": FORMATS[kind], **strict(content)}, indent=2, allow_nan=False)
     write_atomically(path, f"{text}\n".encode())
 
 
@@ -50,8 +56,7 @@ def read_json(kind: str, path: Path) -> dict[str, Any]:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
         raise UserError(f"{path} is not valid JSON: {error}") from None
-    check_format(kind, path, content)
-    return dict(content)
+    return upgraded(kind, path, content)
 
 
 def strict(value: Any) -> Any:
@@ -85,5 +90,5 @@ def read_metrics(path: Path) -> list[Row]:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, TypeError, LookupError, csv.Error):
         version = None
-    check_format(METRICS, path, {"format": version})
+    upgraded(METRICS, path, {"format": version})
     return rows

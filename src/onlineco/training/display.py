@@ -1,12 +1,12 @@
 """What the user sees while a stage trains: a progress bar, or plain lines without a terminal."""
 
 import logging
+import sys
 import time
 from datetime import timedelta
 from typing import Self
 
-from rich import progress
-from rich.console import Console
+from tqdm import tqdm
 
 from onlineco.report.terminal import number
 from onlineco.storage.records import Row
@@ -24,27 +24,23 @@ class Display:
         self.title = f"{stage.phase} (n = {stage.problem.n})"
         self.started, self.next_line = time.perf_counter(), done
         self.last_reward: int | None = done  # None once the user is warned
-        console = Console()
-        self.bar = progress.Progress(
-            progress.TextColumn("{task.description}"),
-            progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            progress.TextColumn("{task.fields[status]}"),
-            progress.TimeRemainingColumn(elapsed_when_finished=True),
-            console=console,
-            auto_refresh=False,
-            disable=not (bar and console.is_terminal),
+        self.bar = tqdm(
+            desc=self.title,
+            total=stage.iterations,
+            initial=done,
+            file=sys.stdout,
+            bar_format="{desc} {bar:20} {n_fmt}/{total_fmt}{postfix}, {remaining} left",
+            disable=not (
+                bar and (sys.stdout.isatty() or type(sys.stdout).__module__.startswith("ipykernel"))
+            ),
         )
-        self.task = self.bar.add_task(self.title, total=stage.iterations, completed=done, status="")
-        self.status, self.refreshed = "", 0.0
+        self.status = ""
 
     def __enter__(self) -> Self:
-        self.bar.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if not self.bar.disable:
-            self.bar.stop()
+        self.bar.close()
 
     def show(self, done: int, row: Row | None, sampler_rewarded: bool = False) -> None:
         total, now = self.stage.iterations, time.perf_counter()
@@ -52,9 +48,8 @@ class Display:
             self.status = f"reward {number(row['reward'])}  reference {number(self.reference)}"
             self._watch_reward(done, row["reward"], sampler_rewarded)
         if not self.bar.disable:
-            if now - self.refreshed > 0.2 or done == total:
-                self.bar.update(self.task, completed=done, status=self.status, refresh=True)
-                self.refreshed = now
+            self.bar.set_postfix_str(self.status, refresh=False)
+            self.bar.update(done - self.bar.n)
         elif row and (done >= self.next_line or done == total):
             self.next_line = done + max(total // _PLAIN_LINES, _PATIENCE)
             left = timedelta(seconds=round((now - self.started) * (total - done) / max(done - self.first, 1)))

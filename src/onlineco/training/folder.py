@@ -1,23 +1,23 @@
 """A run's folder: who may write to it, what it already holds, and its logs."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
+import yaml
 from filelock import FileLock, Timeout
-from omegaconf import OmegaConf
 
 from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
 from onlineco.storage import records
+from onlineco.storage.summary import read_summary
 from onlineco.training import progress as checkpoints
 from onlineco.training.board import Board
+from onlineco.training.job import FREE_KEYS
 from onlineco.training.progress import Progress
-
-_FREE_KEYS = ("threads", "checkpoint.seconds", "iterations.final")  # they change no result so far
+from onlineco.training.settings import assign
 
 
 @contextmanager
@@ -33,22 +33,24 @@ def locked(path: Path) -> Iterator[None]:
 
 
 class RunFolder:
-    def __init__(self, path: Path, identity: dict[str, Any]) -> None:
-        self.path, self.identity = path, identity
+    """`given` holds the keys of `identity` that the config has. Release 1 stored no others."""
+
+    def __init__(self, path: Path, identity: dict[str, Any], given: Collection[str]) -> None:
+        self.path, self.identity, self.given = path, identity, given
 
     def finished(self) -> dict[str, Any] | None:
         """The summary, if this very run is complete."""
         if not (self.path / records.SUMMARY).exists():
             return None
-        summary = records.read_json(records.SUMMARY, self.path / records.SUMMARY)
+        summary = read_summary(self.path)
         self._check_same(summary["settings"])
         return (
             summary if summary["settings"]["iterations.final"] == self.identity["iterations.final"] else None
         )
 
-    def restore(self, device: torch.device) -> Progress:
+    def restore(self) -> Progress:
         if (self.path / records.CHECKPOINT).exists():
-            stored, progress = checkpoints.load(self.path / records.CHECKPOINT, device)
+            stored, progress = checkpoints.load(self.path / records.CHECKPOINT)
             self._check_same(stored)
             return progress
         for name in (records.SUMMARY, records.POLICY, records.METRICS):
@@ -60,11 +62,16 @@ class RunFolder:
         checkpoints.save(self.path / records.CHECKPOINT, self.identity, progress)
 
     @contextmanager
-    def writing(self, config: dict[str, Any], progress: Progress, columns: tuple[str, ...]) -> Iterator[None]:
+    def writing(self, progress: Progress, columns: tuple[str, ...]) -> Iterator[None]:
         """Rewrite the logs from the checkpoint, which drops whatever a killed run wrote after it."""
         self.save(progress)
         (self.path / records.CONFIG).parent.mkdir(exist_ok=True)
-        write_atomically(self.path / records.CONFIG, OmegaConf.to_yaml(config).encode())
+        config = assign(
+            {}, {key: value for key, value in self.identity.items() if " " not in key and key != "release"}
+        )
+        write_atomically(
+            self.path / records.CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode()
+        )
         for name in (records.SUMMARY, records.FAILURE):
             (self.path / name).unlink(missing_ok=True)
         self.columns = columns
@@ -85,9 +92,17 @@ class RunFolder:
 
     def _check_same(self, stored: dict[str, Any]) -> None:
         for key in {**stored, **self.identity}:
-            old: Any = stored.get(key)
+            old: Any = records.strict(stored.get(key))
             new = self.identity.get(key)
-            if old != new and (key not in _FREE_KEYS or (key == "iterations.final" and new < old)):
-                raise UserError(
-                    f"{self.path} holds a run with {key}={old!s:.60}, not {new!s:.60}; choose another folder"
-                )
+            is_free = key in FREE_KEYS and not (key == "iterations.final" and new < old)
+            is_unknown = (
+                key not in stored
+                and key not in self.given
+                and key.startswith("env")
+                and stored["release"] == 1
+            )
+            if old != new and not (is_free or is_unknown):
+                difference = f"with {key}={old!s:.60}, not {new!s:.60}"
+                if key.endswith((" code", " contents")):
+                    difference = f"that began before the {' of '.join(key.split()[::-1])} changed"
+                raise UserError(f"{self.path} holds a run {difference}; choose another folder")

@@ -1,19 +1,20 @@
 """Turns a stage's iterations into the rows of metrics.csv."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from onlineco.compiler.engine import Engine
 from onlineco.contract.problem import baselines
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Purpose
-from onlineco.core.rules import Rule
+from onlineco.core.rules import Rule, as_rule
+from onlineco.evaluation.ceiling import ceiling_of
 from onlineco.evaluation.monitors import ExactMonitor, SampledMonitor, Window
-from onlineco.learning.programs import Evaluation, Sampling
+from onlineco.learning.episodes import Evaluation
+from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import Estimate, Simulator
-from onlineco.models.bases import TabulatedBasis
-from onlineco.problems.secretary import theorem6 as bound
-from onlineco.problems.secretary.analysis import SecretaryAnalysis
+from onlineco.learning.solvers import solve_exact
 from onlineco.storage.records import Row
 from onlineco.training.plan import Stage
 from onlineco.training.progress import Progress
@@ -27,19 +28,20 @@ class Measurer:
         self.settings, self.stage, self.engine, self.training = settings, stage, engine, training
         self.reference = next(iter(baselines(stage.problem).values()), None)
         self.diagnosing = settings.log.diagnostics
-        self.theorem: bound.Theorem6 | None = None
+        self.theorem = None
         self.monitor: ExactMonitor | SampledMonitor
 
-        if (series := stage.problem.record_series()) and isinstance(stage.basis, TabulatedBasis):
-            analysis = SecretaryAnalysis(series, stage.basis, settings.reg.coef)
-            self.monitor = ExactMonitor(analysis, training.sampler)
+        if model := stage.problem.exact_model(stage.basis, settings.reg.coef):
+            self.monitor = ExactMonitor(model, training)
             if settings.log.bound:
-                self.theorem = bound.Theorem6(
-                    analysis, self.monitor.sampler, settings.npg.lr, settings.npg.radius
+                self.theorem = model.theorem6(
+                    training.sampler, settings.npg.lr, settings.npg.radius, _best_direction
                 )
         else:
-            optimum = stage.problem.optimum() if settings.log.comparator == "optimum" else None
-            comparator = optimum.policy() if optimum else self.reference
+            ceiling = ceiling_of(stage.problem) if settings.log.comparator == "optimum" else None
+            comparator = (
+                as_rule(ceiling.found.policy()) if ceiling and ceiling.found.policy else self.reference
+            )
             self.diagnosing = settings.log.diagnostics and comparator is not None
             self.monitor = SampledMonitor(
                 engine,
@@ -55,8 +57,7 @@ class Measurer:
         progress.directions.append(g)
         if not log and len(progress.thetas) < _MAX_WAITING:
             return None
-        if not theta.isfinite().all():
-            raise UserError("θ is no longer finite; run `onlineco check` on the problem, or lower npg.lr")
+        check_finite(theta)
         diagnostics = self._catch_up(progress, iteration)
         if not log:
             return None
@@ -80,10 +81,10 @@ class Measurer:
             return self.monitor.reward(0, theta)
         return self._simulator(None, episodes)(theta)
 
-    def reference_value(self, episodes: int) -> float | None:
+    def reference_value(self, episodes: int) -> Estimate | None:
         if isinstance(self.monitor, ExactMonitor):
-            return self.monitor.analysis.series.value(self.monitor.star)
-        return self._simulator(self.reference, episodes)().value if self.reference else None
+            return Estimate(self.monitor.model.reference_value(), 0.0)
+        return self._simulator(self.reference, episodes)() if self.reference else None
 
     def _simulator(self, rule: Rule | None, episodes: int) -> Simulator:
         key = self.training.key._replace(purpose=Purpose.FINAL_VALUE)
@@ -103,5 +104,16 @@ class Measurer:
         if self.theorem:
             for theta, g in zip(window.thetas, window.directions):
                 progress.bound = self.theorem.advance(progress.bound, theta.cpu().numpy(), g.cpu().numpy())
-            found |= {column: progress.bound[column] for column in bound.COLUMNS}
+            found |= {column: progress.bound[column] for column in self.theorem.columns}
         return found
+
+
+def check_finite(theta: Tensor) -> None:
+    if not theta.isfinite().all():
+        raise UserError(
+            "θ is no longer finite; run `onlineco check` on the problem, raise npg.damping or lower npg.lr"
+        )
+
+
+def _best_direction(fisher: np.ndarray, gradient: np.ndarray, radius: float) -> np.ndarray:
+    return solve_exact(torch.from_numpy(fisher), torch.from_numpy(gradient), radius).numpy()

@@ -9,21 +9,20 @@ import torch
 from torch import Tensor
 
 from onlineco.compiler.engine import Engine
-from onlineco.learning import npg
 from onlineco.learning.sampling import BatchSource
-from onlineco.models.bases import Basis
-from onlineco.training.settings import Learner
+from onlineco.learning.update import StepRule, update
+from onlineco.models.basis import Basis, Batch
 
 _PLAIN = (str, int, type(None))
 
 
 class NaturalPolicyGradient(lightning.LightningModule):
     def __init__(
-        self, basis: Basis, engine: Engine, learner: Learner, theta: np.ndarray, iteration: int
+        self, basis: Basis, engine: Engine, rule: StepRule, theta: np.ndarray, iteration: int
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.basis, self.engine, self.learner, self.iteration = basis, engine, learner, iteration
+        self.basis, self.engine, self.rule, self.iteration = basis, engine, rule, iteration
         self.logit = torch.nn.Linear(basis.size, 1, bias=False, dtype=torch.float64).requires_grad_(False)
         self.logit.weight.copy_(torch.from_numpy(theta))
 
@@ -42,25 +41,11 @@ class NaturalPolicyGradient(lightning.LightningModule):
         """The logit of accepting. Rollouts get the same number from `Basis.fold`, without building φ."""
         return self.logit(features)[..., 0]
 
-    def direction(self, batch: npg.Batch) -> Tensor:
-        """g_t."""
-        learner = self.learner
-        if (
-            batch.slope.is_cpu and not batch.slope.numpy().any()
-        ):  # no reward; a GPU would have to wait to know
-            return torch.zeros_like(self.theta)
-        fisher, gradient = self.engine.statistics(self.basis, batch)
-        if learner.solver == "normalised":
-            return npg.solve_normalised(fisher, gradient, learner.radius, learner.damping)
-        if learner.solver == "exact":
-            return npg.solve_exact(fisher, gradient, learner.radius)
-        return npg.solve_damped(fisher, gradient, learner.radius, learner.damping)
-
-    def training_step(self, batch: npg.Batch) -> dict[str, Tensor]:
-        theta, g = self.theta, self.direction(batch)
+    def training_step(self, batch: Batch) -> dict[str, Tensor]:
+        theta = self.theta
         before = theta.clone()
-        slowdown = 1 + self.iteration / self.learner.half_life if self.learner.half_life else 1
-        theta.add_(g, alpha=self.learner.lr / slowdown)
+        after, g = update(before, batch, self.iteration, self.basis, self.rule, self.engine)
+        theta.copy_(after)
         self.iteration += 1
         return {"theta": before, "g": g}
 
@@ -74,7 +59,7 @@ class Rollouts(lightning.LightningDataModule):
     def __init__(self, source: BatchSource, module: NaturalPolicyGradient) -> None:
         super().__init__()
         self.source, self.module = source, module
-        self.next: npg.Batch | None = None
+        self.next: Batch | None = None
 
     def draw_ahead(self) -> None:
         """Once θ is updated, other threads can start on the next batch while Lightning turns the epoch."""
@@ -88,7 +73,7 @@ class Rollouts(lightning.LightningDataModule):
     def __len__(self) -> int:
         return 1
 
-    def __iter__(self) -> Iterator[npg.Batch]:
+    def __iter__(self) -> Iterator[Batch]:
         batch, self.next = self.next or self.source(self.module.iteration, self.module.theta), None
         self.module.engine.wait()
         yield batch

@@ -1,25 +1,33 @@
-"""From settings to the stages of a run (Algorithm 3). All that can be refused is refused here."""
+"""From settings to the stages of a run (Algorithm 3). All that can be refused is refused here.
+
+It imports no framework, so that a mistake is named at once.
+"""
 
 import dataclasses
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from onlineco.compiler.engine import Engine
 from onlineco.contract.problem import Problem, TableProblem
+from onlineco.core.digests import code_digest
 from onlineco.core.errors import UserError, section
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.rules import Rule
+from onlineco.evaluation.ceiling import ceiling_of
 from onlineco.evaluation.checker import check_traceable
+from onlineco.learning import curricula
+from onlineco.learning.estimators import ESTIMATORS, Estimator
 from onlineco.learning.programs import Sampling
-from onlineco.models.bases import Basis
-from onlineco.problems import Secretary
-from onlineco.serving import specs
+from onlineco.models.basis import Basis
+from onlineco.serving import descriptions
+from onlineco.serving.descriptions import Features
 from onlineco.serving.saved import SavedPolicy
-from onlineco.training.curriculum import warmup_problems
+from onlineco.storage import records
+from onlineco.training.job import Job
 from onlineco.training.settings import MAX_LANES, Settings, flatten
 
 _MAX_BATCH_NUMBERS = 2 * 10**8
@@ -45,12 +53,25 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Parts:
+    """The objects that the settings name."""
+
+    features: Features
+    estimator: Estimator
+    solver: Any  # a built-in one's name, or the user's own
+
+
+@dataclass(frozen=True)
 class Plan:
     settings: Settings
+    parts: Parts
     stages: list[Stage]
     saved: SavedPolicy | None  # in place of a warm-up
     held_out: np.ndarray | None
-    identity: dict[str, Any]  # the settings by dotted key, and digests of the files that they name
+    identity: dict[
+        str, Any
+    ]  # the settings by dotted key, and digests of the files and the code that they name
+    notes: list[str]
 
     @property
     def final(self) -> Stage:
@@ -73,7 +94,7 @@ class Plan:
             key,
             sampler=sampler,
             actions="uniform" if sampler else "learner",
-            estimator=settings.npg.estimator,
+            estimator=self.parts.estimator,
             reg=settings.reg.coef,
             entropy_clip=settings.reg.clip,
         )
@@ -83,7 +104,6 @@ class Plan:
         if stage is not self.final or states == "current":
             return None
         if states == "curriculum" and curriculum.kind == "random_threshold":
-            assert isinstance(stage.problem, Secretary)
             return stage.problem.threshold(self.sampler_skip())
         theta = self.saved.theta if self.saved else previous
         if states == "naive" or theta is None:
@@ -99,78 +119,136 @@ class Plan:
         return 1 + int((n - 1) * numpy_stream(Key(self.settings.seed, Purpose.CURRICULUM), 1)()[0])
 
 
-def make_plan(settings: Settings, engine: Engine) -> Plan:
-    identity = dict(flatten(dataclasses.asdict(settings)))
+def make_plan(settings: Settings, job: Job, share_rewarded: Callable[[Problem, Basis], float]) -> Plan:
+    """`share_rewarded` plays at random, for the automatic warm-up."""
     with section("env"):
-        problem = specs.build(specs.find_class(settings.env.get("_target_")), settings.env)
+        problem = job.problem or descriptions.build(
+            descriptions.find_class(settings.env.get("_target_")), settings.env
+        )
+    resolved = {**descriptions.describe(problem), "_target_": settings.env["_target_"]}
+    identity = dict(flatten(settings.model_copy(update={"env": resolved})))
+    if digest := code_digest(type(problem)):
+        identity["env code"] = digest
+    parts = _parts(settings, identity)
 
-    held_out = None
+    held_out, notes = None, list[str]()
+    if isinstance(problem, TableProblem) and problem.rows is not None:
+        identity["data.file contents"] = _digest(problem.rows)
     if settings.data.file is not None:
-        rows = settings.data.read(problem)
+        rows, notes = settings.data.read(problem, job.frame)
         training, held_out = settings.data.split(rows, problem.n)
         assert isinstance(problem, TableProblem)
         problem = problem.with_rows(training)
         identity["data.file contents"] = _digest(rows)
     elif any((settings.data.size, settings.data.value, settings.data.score)):
         raise UserError("data.file needs a value, since columns are named")
-    check_traceable(problem)
-    final = _stage(settings, "final", 0, problem, settings.iterations.final)
-    _check_options(settings, problem)
+    check_traceable(problem, parts.features)
+    final = _stage(settings, parts, "final", 0, problem, settings.iterations.final)
+    first = curricula.given_warmup(settings.warmup, problem)
+    _check_options(settings, final)
 
-    saved = None
-    if settings.sampler.uses_curriculum and settings.curriculum.kind == "saved":
-        saved = _read_saved(settings, final)
-        identity["curriculum.path contents"] = _digest(saved.theta)
+    saved, easier = None, list[Problem]()
+    match settings.curriculum.kind if settings.sampler.uses_curriculum else None:
+        case "saved":
+            saved = _read_saved(settings, parts.features, final)
+            identity["curriculum.path contents"] = _digest(saved.theta)
+        case "single_step":
+            easier = [first]
+        case "multi_step":
+            easier = curricula.multi_step(first, problem)
+        case "auto":
+            easier = curricula.automatic(
+                problem, lambda each: share_rewarded(each, parts.features.basis(each))
+            )
 
     stages: list[Stage] = []
-    easier = warmup_problems(settings, problem, engine)
     for index, each in enumerate(easier):
         start, stop = (settings.iterations.warmup * k // len(easier) for k in (index, index + 1))
         spent = stages[-1].samples(stages[-1].iterations) if stages else 0
-        stage = _stage(settings, "warmup", index + 1, each, stop - start)
+        stage = _stage(settings, parts, "warmup", index + 1, each, stop - start)
         stages.append(dataclasses.replace(stage, earlier_iterations=start, earlier_samples=spent))
-    return Plan(settings, [*stages, final], saved, held_out, identity)
+    identity = records.strict(descriptions.plain(identity))
+    return Plan(settings, parts, [*stages, final], saved, held_out, identity, notes + problem.caveats())
 
 
-def _stage(settings: Settings, phase: str, number: int, problem: Problem, iterations: int) -> Stage:
+def _parts(settings: Settings, identity: dict[str, Any]) -> Parts:
+    """Those that are the user's own also enter `identity`, with their code."""
+
+    def found(key: str, setting: Any) -> tuple[Any, Any]:
+        if isinstance(setting, str):
+            return setting, None
+        description, part = descriptions.part_from(setting, key)
+        identity.pop(key, None)
+        identity.update(flatten(description, f"{key}."))
+        code = getattr(part, "func", part)
+        identity[f"{key} code"] = code_digest(code if hasattr(code, "__qualname__") else type(code))
+        return description, part
+
+    kind, own = found("features.kind", settings.features.kind)
+    estimator = found("npg.estimator", settings.npg.estimator)[1] or ESTIMATORS[settings.npg.estimator]
+    solver = found("npg.solver", settings.npg.solver)[1]
+    if not isinstance(estimator, Estimator):
+        raise UserError("npg.estimator must be a subclass of onlineco.kit.Estimator")
+    for key, part in (("features.kind", own), ("npg.solver", solver)):
+        if part is not None and not callable(part):
+            raise UserError(f"{key} must be a function, or a class with __call__")
+    return Parts(Features(kind, settings.features.degree, own), estimator, solver or settings.npg.solver)
+
+
+def _stage(
+    settings: Settings, parts: Parts, phase: str, number: int, problem: Problem, iterations: int
+) -> Stage:
     batch_size = settings.npg.batch_size or 16 * max(2, round(_AUTOMATIC_STATES / problem.n / 16))
     lanes, key = problem.n * batch_size, "env.n" if phase == "final" else "warmup.n"
-    limit = min(MAX_LANES, _MAX_BATCH_NUMBERS // (problem.options + 3) ** 2)
-    if lanes > limit:
+    basis = parts.features.basis(problem)
+    numbers = max((problem.options + 3) ** 2, problem.options * basis.variable_count)
+    if lanes > (limit := min(MAX_LANES, _MAX_BATCH_NUMBERS // numbers)):
         raise UserError(f"{key} × npg.batch_size is {lanes:,}; the limit is {limit:,}")
-    basis = problem.basis(settings.features.kind, settings.features.degree)
-    rollouts = problem.options + 1 if settings.npg.estimator == "paired" else 1
-    return Stage(phase, number, problem, basis, iterations, batch_size, lanes * rollouts)
+    return Stage(
+        phase,
+        number,
+        problem,
+        basis,
+        iterations,
+        batch_size,
+        lanes * parts.estimator.rollouts(problem.options),
+    )
 
 
-def _check_options(settings: Settings, problem: Problem) -> None:
+def _check_options(settings: Settings, final: Stage) -> None:
+    problem, learner = final.problem, settings.npg
     is_threshold = settings.sampler.uses_curriculum and settings.curriculum.kind == "random_threshold"
-    if is_threshold and not (isinstance(problem, Secretary) and settings.sampler.states == "curriculum"):
+    if is_threshold and not (problem.threshold(0) and settings.sampler.states == "curriculum"):
         raise UserError("curriculum=random_threshold is a sampler for env=secretary with mode=fix_samp_curl")
-    learner = settings.npg
     if settings.log.bound:
-        if problem.record_series() is None or settings.features.kind == "tailored":
+        model = problem.exact_model(final.basis, settings.reg.coef)
+        if not (model and model.theorem6(None, learner.lr, learner.radius, np.linalg.solve)):
             raise UserError("log.bound needs env=secretary without data, and polynomial or one_hot features")
         if learner.solver == "normalised" or learner.half_life or learner.lr * settings.reg.coef > 1:
             raise UserError("log.bound needs a constant step, with npg.lr × reg.coef at most 1")
-    if settings.log.comparator == "optimum" and problem.optimum() is None:
+    if settings.log.comparator == "optimum" and not (
+        (ceiling := ceiling_of(problem)) and ceiling.found.policy
+    ):
         raise UserError(
-            "log.comparator=optimum, but this problem's optimum is unknown or too large to compute"
+            "log.comparator=optimum, but this problem's optimal policy is unknown or too large to compute"
         )
 
 
-def _read_saved(settings: Settings, final: Stage) -> SavedPolicy:
+def _read_saved(settings: Settings, features: Features, final: Stage) -> SavedPolicy:
     try:
-        saved = SavedPolicy.read(Path(str(settings.curriculum.path)), type(final.problem))
+        saved = SavedPolicy.read(
+            Path(str(settings.curriculum.path)), type(final.problem), features.own, or_subclass=True
+        )
+        size = len(saved.on(final.problem)[1])
     except UserError as error:
         raise UserError(f"curriculum.path: {error}") from None
-    same_features = (
-        saved.kind == settings.features.kind and len(saved.on(final.problem)[1]) == final.basis.size
-    )
-    if settings.sampler.start == "curriculum" and not same_features:
+    if settings.sampler.start == "curriculum" and (saved.features.kind, size) != (
+        features.kind,
+        final.basis.size,
+    ):
         raise UserError(
-            f"curriculum.path holds a policy with features.kind={saved.kind} and "
-            f"features.degree={saved.degree or 'null'}; a starting point needs the same features"
+            f"curriculum.path holds a policy with features.kind={saved.features.kind} and "
+            f"features.degree={saved.features.degree or 'null'}; a starting point needs the same features"
         )
     return saved
 

@@ -24,6 +24,7 @@ class Progress:
     previous_theta: Tensor | None = None  # the result of the stage before
     rows: list[records.Row] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=lambda: {"warmup": 0.0, "final": 0.0})
+    engine: str | None = None  # and its device, as last used
     # The stage's running diagnostics, and the iterations that they have yet to take in.
     err_sum: float = 0.0
     err_weight: float = 0.0
@@ -32,7 +33,13 @@ class Progress:
     directions: list[Tensor] = field(default_factory=list)
 
     def next_stage(self) -> "Progress":
-        return Progress(self.stage + 1, previous_theta=self.theta, rows=self.rows, seconds=self.seconds)
+        return Progress(
+            self.stage + 1,
+            previous_theta=self.theta,
+            rows=self.rows,
+            seconds=self.seconds,
+            engine=self.engine,
+        )
 
 
 def save(path: Path, settings: dict[str, Any], progress: Progress) -> None:
@@ -44,16 +51,17 @@ def save(path: Path, settings: dict[str, Any], progress: Progress) -> None:
     write_atomically(path, content.getvalue())
 
 
-def load(path: Path, device: torch.device) -> tuple[dict[str, Any], Progress]:
+def load(path: Path) -> tuple[dict[str, Any], Progress]:
+    """Onto the CPU, so that a busy GPU is not taken for a damaged file."""
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():  # torch.load does not look at the checksums
                 raise zipfile.BadZipFile("a checksum is wrong")
-        content = torch.load(path, map_location=device, weights_only=True)
+        content = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:
         raise UserError(
             f"{path} is damaged ({type(error).__name__}), and nothing was changed; "
             "restore it from a copy, or train in another folder"
         ) from None
-    records.check_format(records.CHECKPOINT, path, content)
+    content = records.upgraded(records.CHECKPOINT, path, content)
     return content["settings"], Progress(**content["progress"])

@@ -1,148 +1,107 @@
-"""Hydra's config as typed, checked settings. conf/config.yaml holds the defaults and their meanings."""
+"""Hydra's config as typed, checked settings. conf/ holds the defaults and their meanings."""
 
-import dataclasses
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
 
-from onlineco.compiler.engines import DEVICES, ENGINES
-from onlineco.core.errors import SettingError, check_choice, check_integer, check_number, section
+from pydantic import AfterValidator, Field, model_validator
+
 from onlineco.core.rng import MAX_SEED
+from onlineco.core.validation import Checked
 from onlineco.data.source import DataSource
-from onlineco.learning.npg import SOLVERS
-from onlineco.learning.programs import ESTIMATORS
-from onlineco.models.bases import FEATURE_KINDS, MAX_FEATURES
+from onlineco.learning.estimators import ESTIMATORS
+from onlineco.models.basis import MAX_FEATURES
+from onlineco.serving.descriptions import FEATURE_KINDS
+from onlineco.storage.summary import SAMPLERS
 
 MAX_ITERATIONS = 10**9
 MAX_LANES = 10**7
 
-_MODES = {
-    ("current", "zero"): "direct",
-    ("naive", "zero"): "naive_samp",
-    ("current", "curriculum"): "curl",
-    ("curriculum", "zero"): "fix_samp_curl",
-}
+Count = Annotated[int, Field(ge=0, le=MAX_ITERATIONS)]
+Episodes = Annotated[int, Field(ge=1, le=MAX_LANES)]
 
 
-def _check_flag(key: str, value: Any) -> None:
-    if not isinstance(value, bool):
-        raise SettingError(f"{key} must be true or false, not {value!r}")
+def _name_or_own(*names: str) -> Callable[[Any], Any]:
+    def check(value: Any) -> Any:
+        if isinstance(value, str) and value not in names and {".", ":"} & set(value):
+            return {"_target_": value}
+        if value not in names and isinstance(value, str | int | float | list | None):
+            raise ValueError(f"must be one of {', '.join(names)} or your own FILE.py:NAME, not {value!r}")
+        return value
+
+    return check
 
 
-@dataclass(frozen=True)
-class Sampler:
-    states: str
-    start: str
+class Sampler(Checked):
+    states: Literal["current", "naive", "curriculum"]
+    start: Literal["zero", "curriculum"]
 
-    def __post_init__(self) -> None:
-        check_choice("states", self.states, ("current", "naive", "curriculum"))
-        check_choice("start", self.start, [start for states, start in _MODES if states == self.states])
+    @model_validator(mode="after")
+    def _is_in_table_1(self) -> Self:
+        if (self.states, self.start) not in SAMPLERS.values():
+            raise ValueError(f"start must be zero, since states is {self.states}")
+        return self
 
     @property
     def uses_curriculum(self) -> bool:
         return "curriculum" in (self.states, self.start)
 
 
-@dataclass(frozen=True)
-class Reg:
-    coef: float
-    clip: float
-
-    def __post_init__(self) -> None:
-        check_number("coef", self.coef, 0, 100)
-        check_number("clip", self.clip, 0, 1e6)
+class Reg(Checked):
+    coef: Annotated[float, Field(ge=0, le=100)]
+    clip: Annotated[float, Field(ge=0, le=10**6)]
 
 
-@dataclass(frozen=True)
-class Curriculum:
-    kind: str
-    path: str | None = None
-    threshold: float | None = None
+class Curriculum(Checked):
+    kind: Literal["single_step", "multi_step", "auto", "random_threshold", "saved"]
+    path: Annotated[str, Field(strict=False, coerce_numbers_to_str=True)] | None = None
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
 
-    def __post_init__(self) -> None:
-        check_choice("kind", self.kind, ("single_step", "multi_step", "auto", "random_threshold", "saved"))
+    @model_validator(mode="after")
+    def _has_its_policy(self) -> Self:
         if self.kind == "saved" and self.path is None:
-            raise SettingError("path must name a policy.json")
-        if self.threshold is not None:
-            check_number("threshold", self.threshold, 0, 1)
+            raise ValueError("path must name a policy.json")
+        return self
 
 
-@dataclass(frozen=True)
-class Iterations:
-    warmup: int
-    final: int
-
-    def __post_init__(self) -> None:
-        check_integer("warmup", self.warmup, 0, MAX_ITERATIONS)
-        check_integer("final", self.final, 0, MAX_ITERATIONS)
+class Iterations(Checked):
+    warmup: Count
+    final: Count
 
 
-@dataclass(frozen=True)
-class Learner:
-    lr: float
-    batch_size: int | None
-    radius: float
-    solver: str
-    estimator: str
-    damping: float
-    half_life: float | None
-
-    def __post_init__(self) -> None:
-        check_number("lr", self.lr, 1e-12, 1e6)
-        if self.batch_size is not None:
-            check_integer("batch_size", self.batch_size, 1, MAX_LANES)
-        check_number("radius", self.radius, 1e-12, 1e9)
-        check_choice("solver", self.solver, SOLVERS)
-        check_choice("estimator", self.estimator, ESTIMATORS)
-        check_number("damping", self.damping, 1e-14, 1e6)
-        if self.half_life is not None:
-            check_number("half_life", self.half_life, 1, MAX_ITERATIONS)
+class Learner(Checked):
+    lr: Annotated[float, Field(gt=0, le=10**6)]
+    batch_size: Episodes | None
+    radius: Annotated[float, Field(gt=0, le=10**9)]
+    solver: Annotated[Any, AfterValidator(_name_or_own("damped", "exact", "normalised"))]
+    estimator: Annotated[Any, AfterValidator(_name_or_own(*ESTIMATORS))]
+    damping: Annotated[float, Field(ge=1e-14, le=10**6)]
+    half_life: Annotated[float, Field(ge=1, le=MAX_ITERATIONS)] | None
 
 
-@dataclass(frozen=True)
-class Features:
-    kind: str
-    degree: int | None
-
-    def __post_init__(self) -> None:
-        check_choice("kind", self.kind, FEATURE_KINDS)
-        if self.degree is not None:
-            check_integer("degree", self.degree, 1, MAX_FEATURES)
+class FeatureChoice(Checked):
+    kind: Annotated[Any, AfterValidator(_name_or_own(*FEATURE_KINDS))]
+    degree: Annotated[int, Field(ge=1, le=MAX_FEATURES)] | None
 
 
-@dataclass(frozen=True)
-class Log:
-    every: int
+class Log(Checked):
+    every: Annotated[int, Field(ge=1, le=MAX_ITERATIONS)]
     diagnostics: bool
-    comparator: str
+    comparator: Literal["reference", "optimum"]
     bound: bool
-    episodes: int
-    final_episodes: int
-
-    def __post_init__(self) -> None:
-        check_integer("every", self.every, 1, MAX_ITERATIONS)
-        _check_flag("diagnostics", self.diagnostics)
-        check_choice("comparator", self.comparator, ("reference", "optimum"))
-        _check_flag("bound", self.bound)
-        check_integer("episodes", self.episodes, 1, MAX_LANES)
-        check_integer("final_episodes", self.final_episodes, 1, MAX_LANES)
+    episodes: Episodes
+    final_episodes: Episodes
 
 
-@dataclass(frozen=True)
-class Checkpointing:
-    seconds: float
-
-    def __post_init__(self) -> None:
-        check_number("seconds", self.seconds, 0, 1e9)
+class Checkpointing(Checked):
+    seconds: Annotated[float, Field(ge=0, le=10**9)]
 
 
-@dataclass(frozen=True)
-class Settings:
-    name: str
-    seed: int
-    device: str
-    engine: str
-    threads: int
+class Settings(Checked):
+    name: Any
+    seed: Annotated[int, Field(ge=0, le=MAX_SEED)]
+    device: Literal["auto", "cpu", "cuda"]
+    engine: Literal["auto", "torch", "numba", "triton"]
+    threads: Annotated[int, Field(ge=1, le=256)]
     env: dict[str, Any]
     warmup: dict[str, Any]
     data: DataSource
@@ -151,47 +110,32 @@ class Settings:
     curriculum: Curriculum
     iterations: Iterations
     npg: Learner
-    features: Features
+    features: FeatureChoice
     log: Log
     checkpoint: Checkpointing
-
-    def __post_init__(self) -> None:
-        check_integer("seed", self.seed, 0, MAX_SEED)
-        check_choice("device", self.device, DEVICES)
-        check_choice("engine", self.engine, ENGINES)
-        check_integer("threads", self.threads, 1, 256)
-        for key in ("env", "warmup"):
-            if not isinstance(getattr(self, key), dict):
-                raise SettingError(f"{key} must be a group of settings, not {getattr(self, key)!r}")
 
     @property
     def mode(self) -> str:
         """Table 1's name for the sampler and λ, however they were chosen."""
-        return _MODES[self.sampler.states, self.sampler.start] + ("_reg" if self.reg.coef else "")
+        name = next(
+            name for name, pair in SAMPLERS.items() if pair == (self.sampler.states, self.sampler.start)
+        )
+        return name + "_reg" * bool(self.reg.coef)
 
 
-T = TypeVar("T")
-
-
-def parse(kind: type[T], config: Mapping[str, Any]) -> T:
-    fields = {field.name: field for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
-    for key in config.keys() - fields.keys():
-        raise SettingError(f"{key} is not a setting; the choices here are {', '.join(fields)}")
-    values = dict(config)
-    for key, field in fields.items():
-        if key not in config and field.default is dataclasses.MISSING:
-            raise SettingError(f"{key} needs a value")
-        if isinstance(field.type, type) and dataclasses.is_dataclass(field.type):
-            if not isinstance(config[key], Mapping):
-                raise SettingError(f"{key} must be a group of settings, not {config[key]!r}")
-            with section(key):
-                values[key] = parse(field.type, config[key])
-    return kind(**values)
-
-
-def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        if isinstance(value, Mapping):
+def flatten(config: Mapping[str, Any] | Checked, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in dict(config).items():
+        if isinstance(value, Mapping | Checked):
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def assign(config: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of a nested config, with these values at their dotted keys."""
+    config = dict(config)
+    for key, value in changes.items():
+        group, dot, rest = key.partition(".")
+        inner = config.get(group)
+        config[group] = assign(inner if isinstance(inner, dict) else {}, {rest: value}) if dot else value
+    return config

@@ -32,6 +32,22 @@ class Interruptions:
         for number in self.previous:
             signal.signal(number, lambda number, frame: self.pending.append(number))
 
+    @contextlib.contextmanager
+    def at_once(self) -> Iterator[None]:
+        """For work that has nothing to save."""
+
+        def stop(number: int, frame: Any) -> None:
+            self.pending.append(number)
+            self.deliver()
+
+        self.deliver()
+        for number in self.previous:
+            signal.signal(number, stop)
+        try:
+            yield
+        finally:
+            self.arm()
+
     def deliver(self) -> None:
         """Exit with 128 + the signal, unless a launcher has its own handler, such as one that requeues."""
         while self.pending:

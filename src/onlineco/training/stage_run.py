@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import tempfile
 import time
 import warnings
 from typing import Any
@@ -12,10 +13,12 @@ from torch import Tensor
 
 from onlineco.compiler.engine import Engine
 from onlineco.learning.sampling import BatchSource
+from onlineco.learning.solvers import SOLVERS
+from onlineco.learning.update import StepRule, update
 from onlineco.storage.records import Row
 from onlineco.training.display import Display
 from onlineco.training.folder import RunFolder
-from onlineco.training.measuring import Measurer
+from onlineco.training.measuring import Measurer, check_finite
 from onlineco.training.module import NaturalPolicyGradient, Rollouts
 from onlineco.training.plan import Plan
 from onlineco.training.progress import Progress
@@ -40,8 +43,17 @@ class StageRun(lightning.Callback):
             plan.first_theta(self.stage, previous) if progress.theta is None else progress.theta.cpu().numpy()
         )
         sampling = plan.sampling(self.stage, previous)
-        self.module = NaturalPolicyGradient(
-            self.stage.basis, engine, self.settings.npg, theta, progress.iteration
+        npg, solver = self.settings.npg, plan.parts.solver
+        rule = StepRule(
+            SOLVERS[solver] if isinstance(solver, str) else solver,
+            npg.lr,
+            npg.radius,
+            npg.damping,
+            npg.half_life,
+        )
+        self.module = NaturalPolicyGradient(self.stage.basis, engine, rule, theta, progress.iteration)
+        progress.thetas, progress.directions = (
+            [x.to(engine.device) for x in each] for each in (progress.thetas, progress.directions)
         )
         self.rollouts = Rollouts(BatchSource(engine, sampling, self.stage.batch_size), self.module)
         self.measurer = Measurer(self.settings, self.stage, engine, sampling)
@@ -49,8 +61,8 @@ class StageRun(lightning.Callback):
     def run(self, bar: bool) -> None:
         module, stage, device = self.module, self.stage, self.module.engine.device
         reference = self.measurer.reference_value(self.settings.log.episodes)
-        self.display = Display(stage, module.iteration, reference, bar, self._advice())
-        with self.display, warnings.catch_warnings():
+        self.display = Display(stage, module.iteration, reference and reference.value, bar, self._advice())
+        with self.display, warnings.catch_warnings(), tempfile.TemporaryDirectory() as empty:
             warnings.filterwarnings("ignore", module="lightning")  # about optimisers, workers and GPUs
             if module.iteration < stage.iterations:
                 lightning.Trainer(
@@ -58,6 +70,7 @@ class StageRun(lightning.Callback):
                     devices=1,
                     max_epochs=stage.iterations - module.iteration,
                     barebones=True,
+                    default_root_dir=empty,  # under Slurm, it loads any checkpoint that it finds there
                     callbacks=[self],
                     plugins=[LightningEnvironment()],  # or it would take over a Slurm job's signals
                 ).fit(module, datamodule=self.rollouts)
@@ -83,6 +96,7 @@ class StageRun(lightning.Callback):
         self.rollouts.draw_ahead()
 
     def save(self) -> None:
+        check_finite(self.module.theta)  # or it would replace a sound checkpoint
         progress, now = self.progress, time.perf_counter()
         progress.iteration, progress.theta = self.module.iteration, self.module.theta.clone()
         progress.seconds[self.stage.phase] += now - self.clock
@@ -113,7 +127,9 @@ class StageRun(lightning.Callback):
     def _close(self) -> Row:
         """The row for θ_T. It stays out of the last checkpoint, so a longer run has just its own rows."""
         module, stage = self.module, self.stage
-        g = module.direction(next(iter(self.rollouts)))
+        _, g = update(
+            module.theta, next(iter(self.rollouts)), module.iteration, stage.basis, module.rule, module.engine
+        )
         row = self.measurer.take(copy.copy(self.progress), stage.iterations, module.theta, g, log=True)
         assert row
         self._show(stage.iterations, row, g)

@@ -1,1 +1,5 @@
 """AdWords, decision version."""
+
+from .problem import AdWords
+
+__all__ = ["AdWords"]

@@ -1,12 +1,20 @@
 """AdWords, decision version: give each query to an advertiser who can afford it, or to nobody."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from onlineco import ops
-from onlineco.contract.problem import Draw, Problem
-from onlineco.core.errors import check_integer, check_number
-from onlineco.core.rules import Observer, Rule, Values, first_best
+from onlineco.kit import (
+    Draw,
+    Observer,
+    Problem,
+    Rule,
+    Values,
+    check_integer,
+    check_number,
+    first_best,
+)
 from onlineco.ops import Lanes
 
 MAX_ADVERTISERS = 20
@@ -22,6 +30,9 @@ class AdWords(Problem):
     advertisers: int
     target: float
 
+    fast_math = True
+    why_no_optimum = "AdWords has too many states for a dynamic programme"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         check_integer("advertisers", self.advertisers, 2, MAX_ADVERTISERS)
@@ -34,6 +45,10 @@ class AdWords(Problem):
     @property
     def input_names(self) -> tuple[str, ...]:
         return tuple(f"bid_{k + 1}" for k in range(self.advertisers))
+
+    @property
+    def non_negative(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.input_names
 
     def start(self, draw: Draw) -> Values:
         return (1.0,) * self.advertisers
@@ -48,9 +63,18 @@ class AdWords(Problem):
         return tuple(bid <= left for bid, left in zip(arrival, state))
 
     def step(self, state: Values, arrival: Values, accept: Values) -> tuple[Values, Lanes, Lanes]:
-        after = tuple(left - (take & (bid <= left)) * bid for left, bid, take in zip(state, arrival, accept))
-        won = self.advertisers - sum(after) >= self.target
+        def less(total: Lanes, amount: Lanes) -> Lanes:
+            return ops.add_amount(total, -amount, self.advertisers, "down")
+
+        after = tuple(
+            less(left, (take & (bid <= left)) * bid) for left, bid, take in zip(state, arrival, accept)
+        )
+        unspent = functools.reduce(lambda total, left: ops.add_amount(total, left, self.advertisers), after)
+        won = less(self.advertisers, unspent) >= self.target
         return after, 1.0 * won, won
+
+    def observation_bounds(self) -> list[tuple[float, float]]:
+        return [(0.0, 1.0)] * 2
 
     def baselines(self) -> dict[str, Rule | Observer]:
         def highest(worth: Any) -> Observer:

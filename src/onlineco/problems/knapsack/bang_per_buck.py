@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from onlineco.core import cache
-from onlineco.core.rng import Key, Purpose, numpy_stream
-from onlineco.problems.knapsack.items import Items
+from onlineco.kit import (
+    instance_draws,
+    remember,
+)
+
+from .items import Items, TableItems, spent_units
 
 _ITEMS_DRAWN = 4_000_000
 _ROUNDS = 18
@@ -12,14 +15,16 @@ _ROUNDS = 18
 
 def best_ratio(items: Items, n: int, budget: float) -> float:
     inputs = items.fingerprint() + repr((n, float(budget))).encode()
-    return float(cache.remember("ratio-1", inputs, lambda: _search(items, n, budget)))
+    return float(remember("ratio-2", inputs, lambda: _search(items, n, budget)))
 
 
 def _search(items: Items, n: int, budget: float) -> float:
     """App. D.2: ternary search on the expected total value, with the same episodes for every ratio."""
     episodes = min(50_000, _ITEMS_DRAWN // n)
-    draw = numpy_stream(Key(0, Purpose.INSTANCE), episodes)
-    sizes, values = np.array([items.draw(draw) for _ in range(n)], dtype=np.float32).swapaxes(0, 1)
+    draw = instance_draws(0, episodes)
+    kind = np.float64 if isinstance(items, TableItems) else np.float32
+    sizes, values = np.array([items.draw(draw) for _ in range(n)], dtype=kind).swapaxes(0, 1)
+    units, room = spent_units(sizes, budget) if isinstance(items, TableItems) else (sizes, budget)
     # Searching over quantiles needs no idea of the ratios' scale.
     ratios = np.sort((values / np.maximum(sizes, 1e-20)).ravel())
 
@@ -27,10 +32,10 @@ def _search(items: Items, n: int, budget: float) -> float:
         return float(ratios[int(quantile * (len(ratios) - 1))])
 
     def total_value(ratio: float) -> float:
-        used, total = np.zeros((2, episodes), dtype=np.float32)
-        for size, value in zip(sizes, values):
-            take = (value >= ratio * size) & (used + size <= budget)
-            used += take * size
+        used, total = np.zeros((2, episodes), dtype=kind)
+        for size, spent, value in zip(sizes, units, values):
+            take = (value >= ratio * size) & (used + spent <= room)
+            used += take * spent
             total += take * value
         return float(total.sum(dtype=np.float64))
 

@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from onlineco import ops
-from onlineco.contract.problem import Draw
+from onlineco.kit import (
+    Draw,
+    amount_scale,
+    in_units,
+)
 from onlineco.ops import Lanes
 
 MAX_BINS = 1000
 _FEW_BINS = 32  # up to here, comparing with every edge beats a search that reads a table per lane
-_QUADRATURE_POINTS = 100_000
 
 
 class Histogram:
@@ -37,11 +39,24 @@ class Histogram:
                 index = index + 2**power * (u >= ops.lookup(self.edges, index + 2**power))
         return (index + draw()) / bins
 
-    def points(self) -> tuple[np.ndarray, np.ndarray]:
-        """Many evenly spaced values and their chances, which stand for the density in a sum."""
-        per_bin = _QUADRATURE_POINTS // len(self.chances)
-        chances = np.repeat(self.chances / per_bin, per_bin)
-        return (np.arange(len(chances)) + 0.5) / len(chances), chances
+    @property
+    def mean(self) -> float:
+        return float(self.chances @ (np.arange(len(self.chances)) + 0.5)) / len(self.chances)
+
+    def on_grid(self, spacing: float, count: int, rounding: Literal["up", "down", "mean"]) -> np.ndarray:
+        """The chance of each multiple of `spacing`, where the last takes all beyond. "mean" keeps
+        the mean.
+        """
+        x, bins = np.arange(count) * spacing, len(self.chances)
+        below = np.interp(x, np.arange(bins + 1) / bins, self.edges)
+        if rounding == "mean":  # the distribution function's mean over each cell
+            index = np.minimum(x * bins, bins).astype(np.int64)
+            whole_bins = np.append(0, np.cumsum(self.edges[1:] + self.edges[:-1])) / (2 * bins)
+            integral = whole_bins[index] + (x - index / bins) * (self.edges[index] + below) / 2
+            below = np.diff(integral) / spacing
+        else:
+            below = below[:-1] if rounding == "up" else below[1:]
+        return np.diff(below, prepend=0, append=1).clip(0)
 
 
 @dataclass(frozen=True)
@@ -50,22 +65,9 @@ class IndependentItems:
     values: Histogram
 
     largest = (1.0, 1.0)
-    whole_sizes = False
 
     def draw(self, draw: Draw) -> tuple[Lanes, Lanes]:
         return self.sizes.draw(draw), self.values.draw(draw)
-
-    @cached_property
-    def means(self) -> tuple[float, float]:
-        return float(np.dot(*self.sizes.points())), float(np.dot(*self.values.points()))
-
-    def on_grid(self, spacing: tuple[float, float], shape: tuple[int, int]) -> np.ndarray:
-        """The chance of each (size, value) node. Rounding keeps the means; the last nodes take all beyond."""
-        marginals: list[Any] = []
-        for histogram, step, count in zip((self.sizes, self.values), spacing, shape):
-            x, chances = histogram.points()
-            marginals.append(sum(np.bincount(i, chances * w, count) for i, w in _neighbours(x / step, count)))
-        return np.outer(*marginals)
 
     def fingerprint(self) -> bytes:
         return self.sizes.chances.tobytes() + b"/" + self.values.chances.tobytes()
@@ -82,23 +84,8 @@ class TableItems:
         return ops.lookup(self.rows, row, 0), ops.lookup(self.rows, row, 1)
 
     @property
-    def means(self) -> tuple[float, float]:
-        return tuple(self.rows.mean(axis=0).tolist())
-
-    @property
     def largest(self) -> tuple[float, float]:
         return tuple(self.rows.max(axis=0).tolist())
-
-    @property
-    def whole_sizes(self) -> bool:
-        return bool((self.rows[:, 0] % 1 == 0).all())
-
-    def on_grid(self, spacing: tuple[float, float], shape: tuple[int, int]) -> np.ndarray:
-        chances = np.zeros(shape)
-        for i, size_share in _neighbours(self.rows[:, 0] / spacing[0], shape[0]):
-            for j, value_share in _neighbours(self.rows[:, 1] / spacing[1], shape[1]):
-                np.add.at(chances, (i, j), size_share * value_share / len(self.rows))
-        return chances
 
     def fingerprint(self) -> bytes:
         return self.rows.tobytes()
@@ -107,8 +94,12 @@ class TableItems:
 Items = IndependentItems | TableItems
 
 
-def _neighbours(position: np.ndarray, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The two nodes around each position, with the shares that keep its mean."""
-    position = position.clip(0, count - 1)
-    below = position.astype(np.int64).clip(max=count - 2)
-    return [(below, below + 1 - position), (below + 1, position - below)]
+def spent_units(sizes: Any, budget: float) -> tuple[Any, float]:
+    """Sizes and their budget as whole numbers, in the arithmetic of `ops.add_amount`."""
+    scale = amount_scale(budget)
+    return in_units(sizes, scale, "up"), float(in_units(budget, scale, "down"))
+
+
+def gained_units(values: Any, target: float) -> tuple[Any, float]:
+    scale = amount_scale(target)
+    return in_units(values, scale, "down"), float(in_units(target, scale, "up"))

@@ -3,21 +3,70 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from onlineco import ops
-from onlineco.contract.problem import Draw, Optimum, TableProblem
-from onlineco.core.errors import SettingError, UserError, check_integer, check_number, check_numbers
-from onlineco.core.rng import MAX_SEED, Key, Purpose, numpy_stream
-from onlineco.core.rules import Observer, Rule, Values
-from onlineco.models.bases import Basis, PolynomialBasis
+from onlineco.kit import (
+    MAX_SEED,
+    Basis,
+    Bound,
+    Chances,
+    Draw,
+    Heatmap,
+    Observer,
+    Optimum,
+    Panel,
+    PolynomialBasis,
+    Rule,
+    SettingError,
+    TableProblem,
+    UserError,
+    Values,
+    amount_scale,
+    check_integer,
+    check_number,
+    check_numbers,
+    in_units,
+    instance_draws,
+)
 from onlineco.ops import Lanes
-from onlineco.problems.knapsack.items import MAX_BINS, Histogram, IndependentItems, Items, TableItems
 
-_SMALLEST, _LARGEST = 1e-12, 1e15  # episodes run in float32
+from .bang_per_buck import best_ratio
+from .hindsight import best_subset, offline_value
+from .items import MAX_BINS, Histogram, IndependentItems, Items, TableItems, gained_units
+
+_SMALLEST, _LARGEST = 1e-12, 1e15
 _RANDOM_BINS = 10
+_PICTURED_SHARES, _PIXELS = (0.1, 0.5, 0.9), 300
+
+
+class Item(NamedTuple):
+    size: Lanes
+    value: Lanes
+
+
+class Load(NamedTuple):
+    used: Lanes
+
+
+class Progress(NamedTuple):
+    used: Lanes
+    gained: Lanes
+
+
+class ItemAndLoad(NamedTuple):
+    size: Lanes
+    value: Lanes
+    used: Lanes
+
+
+class ItemAndProgress(NamedTuple):
+    size: Lanes
+    value: Lanes
+    used: Lanes
+    gained: Lanes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,9 +75,8 @@ class Knapsack(TableProblem):
 
     Sizes and values follow histograms on [0, 1]: the given weights, or App. D's random ones for
     `instance_seed`, or else uniform. With `rows` they are a table's, in its own units, and the two
-    scales say what the features take for 1.
-
-    The state is (size used,) and an arrival is (size, value).
+    scales say what the features take for 1. They come from the rows that fit and lie within
+    `outlier_ratio` times the 90th percentile, and no feature exceeds that ratio.
     """
 
     budget: float
@@ -37,8 +85,12 @@ class Knapsack(TableProblem):
     instance_seed: int | None = None
     size_scale: float | None = None
     value_scale: float | None = None
+    outlier_ratio: float | None = 10.0
 
     inputs = non_negative = ("size", "value")
+    distribution_keys = ("size_weights", "value_weights", "instance_seed")
+    fitted_keys = ("size_scale", "value_scale", "outlier_ratio")
+    why_no_optimum = "its dynamic programme would be too large"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,6 +98,8 @@ class Knapsack(TableProblem):
         for key in ("size_scale", "value_scale"):
             if getattr(self, key) is not None:
                 check_number(key, getattr(self, key), _SMALLEST, _LARGEST)
+        if self.outlier_ratio is not None:
+            check_number("outlier_ratio", self.outlier_ratio, 1, _LARGEST)
         for key in ("size_weights", "value_weights"):
             if (weights := getattr(self, key)) is not None:
                 check_numbers(key, weights, 0, _LARGEST)
@@ -59,21 +113,26 @@ class Knapsack(TableProblem):
                 raise SettingError("instance_seed has no effect when both histograms are given")
 
     def start(self, draw: Draw) -> Values:
-        return (0.0,)
+        return Load(0.0)
 
     def arrive(self, t: Lanes, state: Values, draw: Draw) -> Values:
-        return self.items.draw(draw)
+        return Item(*self.items.draw(draw))
 
     def observe(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        return *self._scaled(*arrival), state[0] / self.budget
+        return ItemAndLoad(*self._scaled(*arrival), state[0] / self.budget)
 
     def step(self, state: Values, arrival: Values, accept: Lanes) -> tuple[Values, Lanes, Lanes]:
         (used,), (size, value) = state, arrival
-        take = accept & (used + size <= self.budget)
-        return (used + take * size,), take * value, False
+        filled = ops.add_amount(used, size, self.budget)
+        take = accept & (filled <= self.budget)
+        return (ops.where(take, filled, used),), take * value, False
 
     def eligible(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
-        return state[0] + arrival[0] <= self.budget
+        return ops.add_amount(state[0], arrival[0], self.budget) <= self.budget
+
+    @property
+    def fast_math(self) -> bool:
+        return self.rows is None
 
     @property
     def reward_scale(self) -> float:
@@ -82,10 +141,9 @@ class Knapsack(TableProblem):
     def basis(self, kind: str, degree: int | None) -> Basis:
         if kind != "tailored":
             return super().basis(kind, degree)
-        return PolynomialBasis(self._pace, self._clock(3), (3, 2, degree or 4), eligible=self.eligible)
+        return self._tailored(self._pace, 3, {"size": 3, "value": 2, "pace": degree or 4})
 
     def baselines(self) -> dict[str, Rule | Observer]:
-        from onlineco.problems.knapsack.bang_per_buck import best_ratio
 
         ratio = best_ratio(self.items, self.n, self.budget)
         return {
@@ -94,9 +152,43 @@ class Knapsack(TableProblem):
         }
 
     def optimum(self) -> Optimum | None:
-        from onlineco.problems.knapsack.total_value import total_value_optimum
 
-        return total_value_optimum(self.items, self.n, self.budget)
+        from . import grids, lattices  # here, since Numba is slow to import
+
+        if isinstance(self.items, TableItems):
+            return lattices.total_value_optimum(self.items.rows, self.n, self.budget)
+        return grids.total_value_optimum(self.items, self.n, self.budget)
+
+    def upper_bound(self) -> Optimum | None:
+        from .fluid import fluid_bound
+
+        return Optimum(
+            fluid_bound(self.items, self.n, self.budget), 0.0, "the budget need only hold on average"
+        )
+
+    def policy_picture(self, learned: Chances, optimal: Chances | None) -> list[Panel]:
+        """Which items are taken, at three moments of an episode that is on schedule."""
+        ticks = (np.arange(_PIXELS) + 0.5) / _PIXELS
+        sizes, values = ticks * (self.size_scale or 1), ticks * (self.value_scale or 1)
+        item, panels = tuple(np.meshgrid(sizes, values)), list[Panel]()
+        for share in _PICTURED_SHARES:
+            at = int(share * self.n), tuple(share * total for total in self._totals.values()), item
+            title = f"item {at[0] + 1}, {share:.0%} of {' and '.join(self._totals)}"
+            chances, region = learned(*at)[1] * self.eligible(*at), optimal(*at)[1] if optimal else None
+            panels.append(Heatmap(title, "size", "value", sizes, values, chances, region=region))
+        return panels
+
+    def observation_bounds(self) -> list[tuple[float, float]]:
+        return [(0.0, float(x)) for x in (*self._scaled(*self.items.largest), 1)]
+
+    def caveats(self) -> list[str]:
+        sizes = np.append(self.budget, [] if self.rows is None else self.rows[:, 0])
+        if self.rows is None or not _lose_digits(sizes, self.budget):
+            return []
+        return [
+            "Sizes have digits past the budget's 15th. They are rounded up there, "
+            "so that it is never overspent."
+        ]
 
     def resized(self, n: int, **changes: Any) -> Self:
         fresh = dict.fromkeys(("size_weights", "value_weights")) if "instance_seed" in changes else {}
@@ -104,24 +196,32 @@ class Knapsack(TableProblem):
             fresh["instance_seed"] = None
         return replace(self, n=n, **{"budget": self.budget * n / self.n, **fresh, **changes})
 
-    def with_rows(self, rows: np.ndarray) -> Self:
-        # Twice the mean is 1 for the paper's uniform items. A trained policy keeps its own scales.
-        size_scale, value_scale = (2 * rows.mean(axis=0)).tolist()
-        if not size_scale or not value_scale:
-            raise UserError(f"every {'value' if size_scale else 'size'} in the table is 0")
-        scales: dict[str, Any] = {
-            "size_scale": self.size_scale or size_scale,
-            "value_scale": self.value_scale or value_scale,
-        }
+    def with_rows(self, rows: np.ndarray, trained: bool = False) -> Self:
+        # Twice the mean is 1 for the paper's uniform items, which is what a policy without scales has seen.
+        scales: dict[str, Any] = {}
+        fits = rows[:, 0] <= self.budget
+        for name, column in zip(
+            self.inputs, (rows[fits] if self.outlier_ratio and rows[fits].any(0).all() else rows).T
+        ):
+            if not column.any():
+                raise UserError(f"every {name} in the table is 0")
+            if self.outlier_ratio:
+                column = column[
+                    column <= self.outlier_ratio * np.quantile(column[column > 0], 0.9, method="lower")
+                ]
+            scales[f"{name}_scale"] = getattr(self, f"{name}_scale") or (
+                1.0 if trained else 2 * float(column.mean())
+            )
+        if trained and self.size_scale is None:
+            scales["outlier_ratio"] = None
         return replace(self, rows=rows, size_weights=None, value_weights=None, instance_seed=None, **scales)
 
     def replay(self, windows: np.ndarray) -> Values:
         return windows[..., 0], windows[..., 1]
 
-    def hindsight(self, window: np.ndarray) -> float:
-        from onlineco.problems.knapsack.total_value import offline_value
+    def hindsight(self, window: np.ndarray, effort: float = 1.0) -> float:
 
-        return offline_value(window[:, 0], window[:, 1], self.budget)
+        return offline_value(window[:, 0], window[:, 1], self.budget, effort)
 
     @cached_property
     def items(self) -> Items:
@@ -129,31 +229,45 @@ class Knapsack(TableProblem):
             return TableItems(self.rows)
         sizes, values = [1.0], [1.0]
         if self.instance_seed is not None:
-            draw = numpy_stream(Key(self.instance_seed, Purpose.INSTANCE), _RANDOM_BINS)
+            draw = instance_draws(self.instance_seed, _RANDOM_BINS)
             sizes, values = draw().tolist(), draw().tolist()
         return IndependentItems(
             Histogram(self.size_weights or sizes), Histogram(self.value_weights or values)
         )
 
-    def _scaled(self, size: Lanes, value: Lanes) -> Values:
-        return size / (self.size_scale or 1), value / (self.value_scale or 1)
+    def _scaled(self, size: Lanes, value: Lanes) -> tuple[Lanes, Lanes]:
+        return self._in_scale(size, self.size_scale), self._in_scale(value, self.value_scale)
+
+    def _in_scale(self, amount: Lanes, scale: float | None) -> Lanes:
+        scaled = amount * (1 / (scale or 1))
+        return ops.minimum(scaled, self.outlier_ratio) if scale and self.outlier_ratio else scaled
+
+    @property
+    def _totals(self) -> dict[str, float]:
+        """The limit of each entry of the state."""
+        return {"budget": self.budget}
 
     def _pace(self, t: Lanes, state: Values, arrival: Values) -> Values:
         """The item, and the budget left per item left against its starting rate."""
         left = 1 - state[0] / self.budget
         return *self._scaled(*arrival), _balance(left, (self.n - t) / self.n)
 
-    def _clock(self, degree: int) -> np.ndarray:
-        """Powers of a time that counts the items left, so that it means the same at any n."""
-        return np.vander(2 / np.sqrt(np.arange(self.n, 0, -1.0)) - 1, degree, increasing=True)
+    def _tailored(self, observe: Observer, clock_degree: int, degrees: dict[str, int]) -> Basis:
+        """The clock counts the items left, so that it means the same at any n."""
+        clock = np.vander(2 / np.sqrt(np.arange(self.n, 0, -1.0)) - 1, clock_degree, increasing=True)
+        return PolynomialBasis(
+            observe,
+            clock,
+            tuple(degrees.values()),
+            eligible=self.eligible,
+            variable_names=list(degrees),
+            clock_name="lateness",
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class DecisionKnapsack(Knapsack):
-    """OKD: the reward is 1 when the total value first reaches `target`, which ends the episode.
-
-    The state is (size used, value gained).
-    """
+    """OKD: the reward is 1 when the total value first reaches `target`, which ends the episode."""
 
     target: float
 
@@ -162,14 +276,14 @@ class DecisionKnapsack(Knapsack):
         check_number("target", self.target, _SMALLEST, _LARGEST)
 
     def start(self, draw: Draw) -> Values:
-        return 0.0, 0.0
+        return Progress(0.0, 0.0)
 
     def observe(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        return *super().observe(t, state, arrival), state[1] / self.target
+        return ItemAndProgress._make((*super().observe(t, state, arrival), state[1] / self.target))
 
     def step(self, state: Values, arrival: Values, accept: Lanes) -> tuple[Values, Lanes, Lanes]:
         (used,), value, _ = super().step(state[:1], arrival, accept)
-        gained = state[1] + value
+        gained = ops.add_amount(state[1], value, self.target, "down")
         won = gained >= self.target
         return (used, gained), 1.0 * won, won
 
@@ -180,14 +294,31 @@ class DecisionKnapsack(Knapsack):
     def basis(self, kind: str, degree: int | None) -> Basis:
         if kind != "tailored":
             return super().basis(kind, degree)
-        return PolynomialBasis(
-            self._stakes, self._clock(2), (2, 2, 2, 2, degree or 3), eligible=self.eligible
-        )
+        degrees = {"bargain": 2, "pace": 2, "need": 2, "cost": 2, "gain": degree or 3}
+        return self._tailored(self._shares_of_what_is_left, 2, degrees)
 
     def optimum(self) -> Optimum | None:
-        from onlineco.problems.knapsack.success import success_optimum
 
-        return success_optimum(self.items, self.n, self.budget, self.target)
+        from . import grids, lattices
+
+        if isinstance(self.items, TableItems):
+            return lattices.success_optimum(self.items.rows, self.n, self.budget, self.target)
+        return grids.success_optimum(self.items, self.n, self.budget, self.target)
+
+    def observation_bounds(self) -> list[tuple[float, float]]:
+        return [*super().observation_bounds(), (0.0, 1.0)]
+
+    def caveats(self) -> list[str]:
+        if self.rows is None or not _lose_digits(np.append(self.target, self.rows[:, 1]), self.target):
+            return super().caveats()
+        return [*super().caveats(), "Values have digits past the target's 15th, and are rounded down there."]
+
+    # These hold for a target too. Naming them here says so, since `step` has changed.
+    fast_math, policy_picture = Knapsack.fast_math, Knapsack.policy_picture
+
+    @property
+    def _totals(self) -> dict[str, float]:
+        return {"budget": self.budget, "target": self.target}
 
     def resized(self, n: int, **changes: Any) -> Self:
         return super().resized(n, **{"target": self.target * n / self.n, **changes})
@@ -195,10 +326,16 @@ class DecisionKnapsack(Knapsack):
     def relaxed(self, fraction: float) -> Self:
         return replace(self, target=self.target * fraction)
 
-    def hindsight(self, window: np.ndarray) -> float:
-        return float(super().hindsight(window) >= self.target)
+    def hindsight(self, window: np.ndarray, effort: float = 1.0) -> float:
+        gains, goal = gained_units(window[:, 1], self.target)
+        reached, bound = best_subset(window[:, 0], np.minimum(gains, goal), self.budget, effort)
+        return (
+            Bound(1.0)
+            if reached < goal <= bound * (1 + 1e-12) and reached < bound
+            else float(reached >= goal)
+        )
 
-    def _stakes(self, t: Lanes, state: Values, arrival: Values) -> Values:
+    def _shares_of_what_is_left(self, t: Lanes, state: Values, arrival: Values) -> Values:
         """The item as shares of what is left, which need no scale and show when it would end the game.
 
         The variables are the odds of its gain against those of its cost, the budget's pace, the need per
@@ -209,6 +346,11 @@ class DecisionKnapsack(Knapsack):
         bargain = _balance(gain * (1 - cost), cost * (1 - gain))
         pace = _balance(left, (self.n - t) / self.n)
         return bargain, pace, _balance(needed, left), 2 * cost - 1, 2 * gain - 1
+
+
+def _lose_digits(amounts: np.ndarray, limit: float) -> bool:
+    amounts, scale = amounts[amounts <= limit], amount_scale(limit)
+    return bool((in_units(amounts, scale, "up") != in_units(amounts, scale, "down")).any())
 
 
 def _share(part: Lanes, whole: Lanes) -> Lanes:

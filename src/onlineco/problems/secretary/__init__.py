@@ -1,1 +1,5 @@
 """The Secretary Problem, with the paper's theory worked out exactly."""
+
+from .problem import Secretary
+
+__all__ = ["Secretary"]

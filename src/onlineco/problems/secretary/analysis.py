@@ -9,9 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, log_expit
 
-from onlineco.evaluation.kappa import ln_kappa_on_steps
-from onlineco.models.bases import TabulatedBasis
-from onlineco.problems.secretary.series import RecordSeries, entropy, solve_backwards
+from onlineco.kit import (
+    TabulatedBasis,
+)
+
+from .kappa import ln_kappa_on_steps
+from .series import RecordSeries, entropy, solve_backwards
 
 
 @dataclass(frozen=True)

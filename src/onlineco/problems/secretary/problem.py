@@ -4,21 +4,45 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from onlineco import ops
-from onlineco.contract.problem import Draw, Optimum, TableProblem
-from onlineco.core.errors import SettingError, check_integer, check_numbers
-from onlineco.core.rng import MAX_SEED, Key, Purpose, numpy_stream
-from onlineco.core.rules import Observer, Rule, Tabulated, Values
-from onlineco.models.bases import TabulatedBasis, check_size, time_powers
+from onlineco.kit import (
+    MAX_SEED,
+    Basis,
+    Chances,
+    Curves,
+    Draw,
+    ExactModel,
+    Observer,
+    Optimum,
+    Panel,
+    Rule,
+    SettingError,
+    TableProblem,
+    Tabulated,
+    TabulatedBasis,
+    Values,
+    check_integer,
+    check_numbers,
+    check_size,
+    instance_draws,
+    time_powers,
+)
 from onlineco.ops import Lanes
-from onlineco.problems.secretary.series import RecordSeries, threshold_logits
+
+if TYPE_CHECKING:
+    from .series import RecordSeries
 
 _MAX_REPLAY_ENTRIES = 2**22
+
+
+class Candidate(NamedTuple):
+    record: Lanes
+    best: Lanes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,13 +53,16 @@ class Secretary(TableProblem):
     With `rows`, episodes replay windows of n scores instead. A record is then strictly above all
     before it in its window, and any score that equals the window's maximum wins.
 
-    An arrival is (is a record, is the best). The policy sees the first.
+    The policy sees whether a candidate is a record, but not whether it is the best.
     """
 
     record_probs: Sequence[float] | None = None
     instance_seed: int | None = None
 
     inputs = ("score",)
+    distribution_keys = ("record_probs", "instance_seed")
+    why_no_optimum = "it is known only for independent records, of which the policy sees nothing more"
+    fast_math = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,9 +87,9 @@ class Secretary(TableProblem):
             # One number decides both. Whether a record stays the best matters only if it is accepted,
             # and then the episode ends, so the later records need not be drawn.
             u = draw()
-            return u < ops.lookup(self._chances, t, 0), u < ops.lookup(self._chances, t, 1)
+            return Candidate(u < ops.lookup(self._chances, t, 0), u < ops.lookup(self._chances, t, 1))
         place = ops.floor(state[0]) + t
-        return ops.lookup(self._replayed, place, 0) > 0, ops.lookup(self._replayed, place, 1) > 0
+        return Candidate(ops.lookup(self._replayed, place, 0) > 0, ops.lookup(self._replayed, place, 1) > 0)
 
     def observe(self, t: Lanes, state: Values, arrival: Values) -> Values:
         return (arrival[0],)
@@ -73,27 +100,36 @@ class Secretary(TableProblem):
     def eligible(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
         return arrival[0]
 
-    def basis(self, kind: str, degree: int | None) -> TabulatedBasis:
+    def basis(self, kind: str, degree: int | None) -> Basis:
+        if self._changes("observe") and not self._sees_one_flag():
+            return super().basis(kind, degree)
         if kind == "one_hot":
             check_size(2 * self.n)
             cells = np.eye(2 * self.n).reshape(2, self.n, -1).transpose(1, 0, 2)
-            return TabulatedBasis(self.observe, np.ascontiguousarray(cells), None)
+            names = [f"candidate {i + 1}, {x}" for x in ("no record", "a record") for i in range(self.n)]
+            return TabulatedBasis(self.observe, np.ascontiguousarray(cells), None, feature_names=names)
         if kind == "tailored":
             degree = degree or 4
+            check_size(degree, 2 * self.n * degree)
             powers = np.polynomial.legendre.legvander(2 * np.arange(1, self.n + 1) / self.n - 1, degree - 1)
-            return TabulatedBasis(self.observe, np.stack([0 * powers, powers], axis=1), degree, only_yes=True)
+            names = [f"record * P{k}(2 time - 1)" for k in range(degree)]
+            return TabulatedBasis(self.observe, np.stack([0 * powers, powers], axis=1), degree, True, names)
         degree = degree or 10
-        check_size(2 * degree)
+        check_size(2 * degree, 4 * self.n * degree)
         powers = time_powers(self.n, degree)
         cells = np.stack([np.hstack([powers, x * powers]) for x in (0, 1)], axis=1)
-        return TabulatedBasis(self.observe, cells, degree)
+        names = [f"{x}time^{k}" for x in ("", "record * ") for k in range(degree)]
+        return TabulatedBasis(self.observe, cells, degree, feature_names=names)
 
     def threshold(self, skip: int) -> Tabulated:
-        return Tabulated.of(self.observe, threshold_logits(self.n, skip))
+        from .series import threshold_logits
+
+        return Tabulated.of(lambda t, state, arrival: arrival[:1], threshold_logits(self.n, skip))
 
     def baselines(self) -> dict[str, Rule | Observer]:
         if self.rows is None:
-            return {"optimal threshold": self.threshold(self._series.optimal_skip())}
+            skip = self._series.optimal_skip()
+            return {"optimal threshold" if self.optimum() else f"textbook: skip {skip}": self.threshold(skip)}
         textbook = Secretary(n=self.n)._series.optimal_skip()
         fitted = self._best_skip_on_rows()
         return {
@@ -102,13 +138,28 @@ class Secretary(TableProblem):
         }
 
     def optimum(self) -> Optimum | None:
-        if self.rows is not None:
+        if self.rows is not None or self._changes("observe"):  # who sees more can do better
             return None
         value = self._series.value(self._series.optimal_logits())
         return Optimum(value, 0.0, "exact", lambda: self.threshold(self._series.optimal_skip()))
 
-    def record_series(self) -> RecordSeries | None:
+    def exact_model(self, basis: Basis, reg: float) -> ExactModel | None:
+        from .analysis import SecretaryAnalysis
+        from .model import SecretaryModel
+
+        if self.rows is None and isinstance(basis, TabulatedBasis):
+            return SecretaryModel(SecretaryAnalysis(self._series, basis, reg))
+        return None
+
+    def record_series(self) -> "RecordSeries | None":
         return self._series if self.rows is None else None
+
+    def policy_picture(self, learned: Chances, optimal: Chances | None) -> list[Panel]:
+        t, state = np.arange(self.n), () if self.rows is None else (0.0,)
+        curves = [("learned, a record", learned, True), ("learned, not a record", learned, False)]
+        curves += [("optimal, a record", optimal, True)] if optimal else []
+        lines = {name: chances(t, state, (record, False))[1] for name, chances, record in curves}
+        return [Curves("", "candidate", "chance to accept", t + 1, lines)]
 
     def resized(self, n: int, **changes: Any) -> Self:
         if changes or (self.record_probs is None and self.instance_seed is None):
@@ -122,7 +173,7 @@ class Secretary(TableProblem):
         best = -math.inf if memory is None else memory
         return max(best, values[0]), (np.bool_(values[0] > best), np.False_)
 
-    def with_rows(self, rows: np.ndarray) -> Self:
+    def with_rows(self, rows: np.ndarray, trained: bool = False) -> Self:
         return replace(self, rows=rows, record_probs=None, instance_seed=None)
 
     def replay(self, windows: np.ndarray) -> Values:
@@ -131,17 +182,28 @@ class Secretary(TableProblem):
         before = np.hstack([np.full((len(scores), 1), -np.inf), leading[:, :-1]])
         return scores > before, scores == leading[:, -1:]
 
-    def hindsight(self, window: np.ndarray) -> float:
+    def hindsight(self, window: np.ndarray, effort: float = 1.0) -> float:
         return 1.0
 
+    def _changes(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Secretary, method)
+
+    def _sees_one_flag(self) -> bool:
+        draw, t = instance_draws(0, 64), np.int64(self.n - 1)
+        state = self.start(draw)
+        seen = self.observe(t, state, self.arrive(t, state, draw))
+        return len(seen) == 1 and np.asarray(seen[0]).dtype == bool
+
     @cached_property
-    def _series(self) -> RecordSeries:
+    def _series(self) -> "RecordSeries":
+        from .series import RecordSeries  # here, since SciPy is slow to import
+
         if self.record_probs is not None:
             return RecordSeries(self.record_probs)
         i = np.arange(1.0, self.n + 1)
         if self.instance_seed is None:
             return RecordSeries(1 / i)
-        uniform = numpy_stream(Key(self.instance_seed, Purpose.INSTANCE), self.n)()
+        uniform = instance_draws(self.instance_seed, self.n)()
         return RecordSeries(i ** -(2 * uniform + 0.25))
 
     @cached_property

@@ -1,15 +1,12 @@
 """Both sides of Theorem 6 along one run of the Secretary Problem, against the regularised optimum."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
-from onlineco.learning import npg
-from onlineco.problems.secretary.analysis import SecretaryAnalysis, Visitation
-
-COLUMNS = ("loss", "eps_stat", "eps_bias", "potential", "min_gap", "bound_by_err", "bound")
+from .analysis import SecretaryAnalysis, Visitation
 
 
 @dataclass(frozen=True)
@@ -20,14 +17,16 @@ class Theorem6:
     sampler: np.ndarray | None
     lr: float
     radius: float
+    solve: Callable[..., np.ndarray]  # Algorithm 1, line 14, of F, ∇ and the radius
+
+    columns = ("loss", "eps_stat", "eps_bias", "potential", "min_gap", "bound_by_err", "bound")
 
     def advance(self, so_far: dict[str, float], theta: np.ndarray, g: np.ndarray) -> dict[str, float]:
-        """Take in one more iteration. `so_far` is the previous result, or empty; it includes COLUMNS."""
+        """Take in one more iteration. `so_far` is the previous result, or empty; it includes `columns`."""
         analysis, series, reg = self.analysis, self.analysis.series, self.analysis.reg
         star = series.optimal_logits(reg)
         optimal, sampling = Visitation.of(star), analysis.sampling(theta, self.sampler)
-        fisher, gradient = map(torch.from_numpy, analysis.fisher_and_gradient(theta, sampling))
-        best = npg.solve_exact(fisher, gradient, self.radius).numpy()
+        best = self.solve(*analysis.fisher_and_gradient(theta, sampling), self.radius)
         loss, potential = analysis.loss(theta, g, sampling), analysis.potential(theta, star)
         gap = series.value(star, reg) - series.value(analysis.basis.logits(theta), reg)
 

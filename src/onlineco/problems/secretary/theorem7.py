@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlineco.problems import Secretary
-from onlineco.problems.secretary.analysis import SecretaryAnalysis, Visitation
-from onlineco.problems.secretary.series import threshold_logits
+from onlineco.kit import TabulatedBasis
+
+from .analysis import SecretaryAnalysis, Visitation
+from .problem import Secretary
+from .series import threshold_logits
 
 
 def ln_k_curl(record_probs: Sequence[float], optimal_skip: int, sampler_skip: int) -> float:
@@ -58,8 +60,9 @@ def compare(case: str, n: int, q: float) -> Comparison:
     probs = CASES[case](n, sampler_skip)
     problem = Secretary(n=n, record_probs=probs)
     series = problem.record_series()
-    assert series
-    analysis = SecretaryAnalysis(series, problem.basis("one_hot", None))
+    basis = problem.basis("one_hot", None)
+    assert series and isinstance(basis, TabulatedBasis)
+    analysis = SecretaryAnalysis(series, basis)
     skip, theta, star = series.optimal_skip(), np.zeros(2 * n), Visitation.of(series.optimal_logits())
     curl, naive = (
         analysis.ln_kappa(theta, star, Visitation.grafted(logits))

@@ -1,6 +1,6 @@
-"""Algorithm 1's mathematics as pure functions: the Fisher matrix, the gradient and the step."""
+"""From the Fisher matrix [d, d] and the gradient [d] to the direction g of Algorithm 1, as pure functions."""
 
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -8,41 +8,8 @@ from scipy.linalg import lapack
 from torch import Tensor
 
 from onlineco.core.errors import UserError
-from onlineco.models.bases import Basis
 
-SOLVERS = ("damped", "exact", "normalised")
-
-_CHUNK_ENTRIES = 2**22
-
-
-class Batch(NamedTuple):
-    """Algorithm 2's samples: N lanes at each of H steps, with K options and V variables.
-
-    The score of action a is Σ_k ([a = k] − π_k) φ_k, so a lane adds Σ_jk curvature_jk φ_j φ_kᵀ to the
-    Fisher matrix and Σ_k slope_k φ_k to the gradient. An episode that ended earlier has zeros.
-    """
-
-    variables: Tensor  # [K, V, H, N]
-    curvature: Tensor  # [K, K, H, N]
-    slope: Tensor  # [K, H, N]
-
-
-def fisher_and_gradient(basis: Basis, batch: Batch) -> tuple[Tensor, Tensor]:
-    """Algorithm 1, line 12, divided by H·N: written out plainly, for any basis and any K."""
-    options, steps, lanes = batch.slope.shape
-    variables, curvature, slope = (part.flatten(-2) for part in batch)
-    t = torch.arange(steps * lanes, device=slope.device) // lanes
-    fisher = slope.new_zeros((basis.size, basis.size), dtype=torch.float64)
-    gradient = fisher.new_zeros(basis.size)
-    chunk = max(1, _CHUNK_ENTRIES // (options * basis.size))
-    for start in range(0, steps * lanes, chunk):
-        part = slice(start, start + chunk)
-        phi = basis.features(t[part], variables[..., part].transpose(0, 1).double())
-        phi = phi.expand(options, -1, -1)
-        weighted = torch.einsum("jkl,kld->jld", curvature[..., part].double(), phi)
-        fisher += phi.flatten(0, 1).T @ weighted.flatten(0, 1)
-        gradient += slope[:, part].double().flatten() @ phi.flatten(0, 1)
-    return fisher / (steps * lanes), gradient / (steps * lanes)
+Solver = Callable[[Tensor, Tensor, float, float], Tensor]  # of F, ∇, the radius and the damping
 
 
 def solve_damped(fisher: Tensor, gradient: Tensor, radius: float, damping: float) -> Tensor:
@@ -58,13 +25,13 @@ def solve_damped(fisher: Tensor, gradient: Tensor, radius: float, damping: float
 
 
 def _solve_damped_on_device(fisher: Tensor, gradient: Tensor, radius: float, damping: float) -> Tensor:
-    """No step of this waits for a GPU."""
+    """No step of this waits for a GPU, so a failure gives NaN, which the next look at θ finds."""
     damped = fisher.clone()
     damped.diagonal().add_(damping)
-    factor, _ = torch.linalg.cholesky_ex(damped.T)  # LAPACK's own layout saves a transposing copy
+    factor, failed = torch.linalg.cholesky_ex(damped.T)  # LAPACK's own layout saves a transposing copy
     half = torch.linalg.solve_triangular(factor, gradient[:, None], upper=False)
     g = torch.linalg.solve_triangular(factor.T, half, upper=True)[:, 0]
-    return g * (radius / torch.linalg.vector_norm(g).clamp_(min=radius))
+    return (g * (radius / torch.linalg.vector_norm(g).clamp_(min=radius))).masked_fill_(failed > 0, torch.nan)
 
 
 def solve_normalised(fisher: Tensor, gradient: Tensor, radius: float, damping: float) -> Tensor:
@@ -79,8 +46,8 @@ def solve_normalised(fisher: Tensor, gradient: Tensor, radius: float, damping: f
     return g / torch.maximum((g @ relative @ g).clamp(min=tiny).sqrt(), g.norm() / radius)
 
 
-def solve_exact(fisher: Tensor, gradient: Tensor, radius: float) -> Tensor:
-    """Algorithm 1, line 14: the least-norm minimiser of gᵀFg − 2gᵀ∇ over ‖g‖ ≤ radius."""
+def solve_exact(fisher: Tensor, gradient: Tensor, radius: float, damping: float = 0.0) -> Tensor:
+    """Algorithm 1, line 14: the least-norm minimiser of gᵀFg − 2gᵀ∇ over ‖g‖ ≤ radius, undamped."""
     values, vectors = torch.linalg.eigh(fisher)
     pull = vectors.T @ gradient
     # What rounding leaves in F's null space is not signal, in F or in ∇.
@@ -100,3 +67,6 @@ def solve_exact(fisher: Tensor, gradient: Tensor, radius: float) -> Tensor:
             break
         multiplier = multiplier + (length / radius - 1) / ((g / length) ** 2 / (values + multiplier)).sum()
     return vectors @ g * (radius / length.clamp(min=radius))
+
+
+SOLVERS: dict[str, Solver] = {"damped": solve_damped, "exact": solve_exact, "normalised": solve_normalised}

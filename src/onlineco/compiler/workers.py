@@ -5,38 +5,48 @@ what it saves. Helpers therefore stay in compiled code, watch a board of numbers
 sleep only after a pause. They also work on while the main thread is busy in Lightning.
 """
 
+import math
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import joblib
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from onlineco.compiler import jit
+
 JOB = numba.void(numba.int64, numba.types.CPointer(numba.int64))  # of an item's number and the arguments
 
 # The board's entries. The three counters only grow, and each has a cache line to itself.
-_POSTED, _CLAIMED, _DONE, _FIRST, _FUNCTION, _ARGUMENTS = 0, 8, 16, 24, 25, 26
+_POSTED, _CLAIMED, _DONE, _DISMISSED, _FIRST, _FUNCTION, _ARGUMENTS = 0, 8, 16, 24, 25, 26, 27
 _MAX_ARGUMENTS = 16
 _PATIENCE = 10_000_000  # looks at an idle board: a few milliseconds
+_REVIEW_SECONDS = 0.1
+_FAIR_SHARE = 0.85  # of a core for each thread; with less, the machine has other work
+_LONGEST_REST = 8.0  # seconds
 
 
-class Crew:
+class Workers:
     def __init__(self, threads: int) -> None:
-        self.threads = threads
+        self.threads = threads = min(threads, joblib.cpu_count()) if threads > 1 else 1
         self._board = np.zeros(_ARGUMENTS + _MAX_ARGUMENTS, dtype=np.int64)
         self._pool = ThreadPoolExecutor(max(1, threads - 1))
         self._helpers: list[Future[None]] = []
         self._in_use: Any = None
+        self._since, self._rest, self._resting_until = (math.inf, 0.0), _REVIEW_SECONDS, 0.0
 
     def start(self, job: Any, items: int, *arguments: np.ndarray | int) -> None:
-        """`job` is a `numba.cfunc(JOB)`. It gets each array, which must be contiguous, as its address."""
+        """`job` is a `jit.cfunc(JOB)`. It gets each array, which must be contiguous, as its address."""
         self.finish()
         self._in_use = job, arguments
         words = [x.ctypes.data if isinstance(x, np.ndarray) else x for x in arguments]
         self._board[_FIRST : _ARGUMENTS + len(words)] = self._board[_POSTED], job.address, *words
         _post(self._board, items)
+        if self.threads == 1 or not self._cores_are_free():
+            return
         self._helpers = [helper for helper in self._helpers if not helper.done()]
         while len(self._helpers) < self.threads - 1:
             self._helpers.append(self._pool.submit(self._help))
@@ -46,6 +56,19 @@ class Crew:
         while self._in_use and not _work(self._board, True):
             time.sleep(0)  # a helper holds an item but has no core
         self._in_use = None
+
+    def _cores_are_free(self) -> bool:
+        """A helper without a core of its own holds up all the others, so on a busy machine they rest."""
+        now, used = time.perf_counter(), time.process_time()
+        elapsed = now - self._since[0]
+        if elapsed > _REVIEW_SECONDS:
+            is_crowded = used - self._since[1] < _FAIR_SHARE * self.threads * elapsed
+            self._rest = min(4 * self._rest, _LONGEST_REST) if is_crowded else _REVIEW_SECONDS
+            self._resting_until = now + self._rest * is_crowded
+        self._board[_DISMISSED] = resting = now < self._resting_until
+        if not 0 <= elapsed <= _REVIEW_SECONDS:
+            self._since = math.inf if resting else now, used
+        return not resting
 
     def _help(self) -> None:
         _work(self._board, False)  # as a method, so that the job's arrays outlive the helper
@@ -108,16 +131,16 @@ def pointer(typing: Any, address: Any) -> Any:
     return numba.types.voidptr(numba.int64), lower
 
 
-@numba.njit(cache=True)
+@jit.njit()
 def _post(board: np.ndarray, items: int) -> None:
     _add(board, _POSTED, items)
 
 
-@numba.njit(cache=True, nogil=True)
+@jit.njit(nogil=True)
 def _work(board: np.ndarray, until_done: bool) -> bool:
     """Do items until all are done, if asked, or until there has been none for a while (False)."""
     idle = 0
-    while idle < _PATIENCE:
+    while idle < _PATIENCE and (until_done or not _read(board, _DISMISSED)):
         ticket, posted = _read(board, _CLAIMED), _read(board, _POSTED)
         if ticket < posted and _advance(board, _CLAIMED, ticket):
             # The job cannot be replaced before this item is done, so the board is safe to read.

@@ -1,0 +1,184 @@
+"""The entry points for Python. Each imports what it needs, so that using a policy loads no framework."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from onlineco.contract.problem import Problem
+from onlineco.core.errors import UserError, check_choice, check_integer
+from onlineco.core.rng import MAX_SEED
+from onlineco.serving import descriptions
+from onlineco.serving.policy import Decider
+from onlineco.serving.saved import SavedPolicy
+from onlineco.storage import records
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from onlineco.evaluation.scoring import Scores
+
+_GROUPS = ("mode", "sampler", "reg", "curriculum", "recipe")
+
+
+class Policy(Decider):
+    """A trained policy, from `fit` or `load_policy`.
+
+    From `fit`, it also has the run's `summary` and `history`, as summary.json and metrics.csv hold them.
+    """
+
+    summary: dict[str, Any] | None = None
+    history: list[dict[str, Any]] | None = None
+
+    def plot(self) -> Figure:
+        """A Matplotlib figure of what the policy does."""
+        from onlineco.evaluation.ceiling import ceiling_of
+        from onlineco.report.pictures import ShownFigure, policy_figure
+
+        is_known = not self._saved.data or getattr(self.problem, "rows", None) is not None
+        ceiling = ceiling_of(self.problem) if is_known else None
+        return policy_figure(self._saved, ceiling.found if ceiling else None, ShownFigure)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Policy for {type(self.problem).__name__} with n = {self.problem.n}, "
+            f"{len(self.theta)} features>"
+        )
+
+
+def fit(
+    problem: Problem,
+    data: Any = None,
+    *,
+    seed: int = 0,
+    folder: str | os.PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Policy:
+    """Train with the fast recipe.
+
+    `data` is a table's path or a data frame. With a `folder`, the run is stored, and can be continued.
+    `settings` changes any key or group, as in `{"iterations.final": 300, "mode": "direct"}`.
+    """
+    from onlineco.training.config import compose
+    from onlineco.training.job import Job
+    from onlineco.training.run import run
+    from onlineco.training.settings import assign
+
+    _expect_problem(problem)
+    typed = {
+        key: _plain(value) for key, value in {"recipe": "fast", "seed": seed, **(settings or {})}.items()
+    }
+    if own := [key for key in typed if key.partition(".")[0] == "env"]:
+        raise UserError(f"{own[0]} is the problem's own; give it to the class")
+    source, frame = _table(data)
+    groups = {key: value for key, value in typed.items() if key in _GROUPS}
+    overrides = [
+        f"{'+' * (key == 'recipe')}{key}={value}" for key, value in groups.items() if value is not None
+    ]
+    config = compose(["env=custom", "env._target_=null", *overrides])
+    changes = {"name": type(problem).__name__, "env": descriptions.describe(problem), **source}
+    config = assign(config, changes | {key: value for key, value in typed.items() if key not in groups})
+    with tempfile.TemporaryDirectory() if folder is None else contextlib.nullcontext(folder) as path:
+        summary, saved = run(Job(config, typed, problem, frame), Path(path), is_kept=folder is not None)
+        policy = Policy(saved)
+        policy.summary, policy.history = summary, records.read_metrics(Path(path) / records.METRICS)
+    return policy
+
+
+def evaluate(
+    policy: Policy,
+    problem: Problem | None = None,
+    data: Any = None,
+    *,
+    episodes: int = 2**18,
+    seed: int = 0,
+    device: str = "auto",
+    resample: bool = False,
+    settings: Mapping[str, Any] | None = None,
+) -> Scores:
+    """Score a policy beside the textbook rules, as `onlineco evaluate` does.
+
+    `settings` holds `data.*` keys.
+    """
+    from onlineco.core.validation import validated
+    from onlineco.data.source import IN_MEMORY, DataSource
+    from onlineco.evaluation import scoring
+
+    if not isinstance(policy, Policy):
+        raise UserError(f"evaluate needs a policy from fit or load_policy, not {type(policy).__name__}")
+    check_integer("episodes", episodes, 1, 10**7)
+    check_integer("seed", seed, 0, MAX_SEED)
+    check_choice("device", device, ("auto", "cpu", "cuda"))
+    saved, (named, frame) = policy._saved, _table(data)
+    _expect_problem(problem := problem or policy.problem)
+    if not isinstance(problem, type(policy.problem)):
+        raise UserError(f"this policy is for {type(policy.problem).__name__}, not {type(problem).__name__}")
+    # Another problem object starts from its class's defaults, but the features must stay the policy's.
+    problem = dataclasses.replace(
+        problem, **{key: getattr(policy.problem, key) for key in problem.fitted_keys}
+    )
+    stored = {key: value for key, value in (saved.data or {}).items() if not (named and key == "order")}
+    if (
+        not named
+        and stored.get("file") == IN_MEMORY
+        and (rows := getattr(policy.problem, "rows", None)) is not None
+    ):
+        stored["file"], problem = None, problem.with_rows(rows, trained=True)  # type: ignore[attr-defined]
+    changes = {key.removeprefix("data."): value for key, value in {**named, **(settings or {})}.items()}
+    source = validated(DataSource, stored | changes, "data")
+    return scoring.score(
+        saved, problem, source, scoring.Simulation(episodes, int(seed), device, resample), frame
+    )
+
+
+def load_policy(
+    path: str | os.PathLike[str],
+    *,
+    problem: type[Problem] | None = None,
+    seed: int | None = None,
+    features: Any = None,
+) -> Policy:
+    """Open a policy.json, or the run folder that holds it.
+
+    The policy takes its likeliest action. With a `seed` it draws its actions, as in training.
+    `problem` is the class of a problem that is not built in, and `features` is likewise for `features.kind`.
+    """
+    if problem is not None and not (isinstance(problem, type) and issubclass(problem, Problem)):
+        raise UserError("problem= takes the class, since the file holds its fields")
+    return Policy(SavedPolicy.read(Path(path), problem, features), seed)
+
+
+def train(*overrides: str, folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """Run `onlineco train OVERRIDES` in `folder`, or continue it there. Returns summary.json's content."""
+    from onlineco.training.config import compose, typed_keys
+    from onlineco.training.job import Job
+    from onlineco.training.run import run
+
+    return run(Job(compose(overrides), typed_keys(overrides)), Path(folder))[0]
+
+
+def _expect_problem(problem: Any) -> None:
+    if not isinstance(problem, Problem):
+        raise UserError(
+            f"expected an instance of onlineco.Problem, such as Secretary(n=100), not {problem!r:.60}"
+        )
+
+
+def _plain(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else descriptions.plain(value)
+
+
+def _table(data: Any) -> tuple[dict[str, str], Any]:
+    """The `data.file` that stands for it, and the frame if it is one."""
+    from onlineco.data.source import IN_MEMORY
+
+    if isinstance(data, str | os.PathLike):
+        return {"data.file": os.fspath(data)}, None
+    if data is not None and not hasattr(data, "to_csv"):
+        raise UserError(f"data must be a file's path or a pandas data frame, not {type(data).__name__}")
+    return {} if data is None else {"data.file": IN_MEMORY}, data

@@ -1,0 +1,77 @@
+"""What the subcommands share: KEY=VALUE words, and opening a policy under them."""
+
+import contextlib
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from onlineco.contract.problem import Problem
+from onlineco.core.errors import UserError, section
+from onlineco.core.targets import find_target
+from onlineco.core.validation import validated
+from onlineco.data.source import TEXT_KEYS, DataSource
+from onlineco.serving import descriptions
+from onlineco.serving.saved import SavedPolicy
+
+
+def open_policy(options: Namespace, file: str | None = None) -> tuple[SavedPolicy, Problem, DataSource]:
+    """The policy, and the problem and table that it is to face, after the user's changes."""
+    changes = parse_settings(options.settings, ("env", "data"))
+    with section("--problem"):
+        kind = descriptions.find_class(options.problem) if options.problem else None
+    with section("--features"):
+        features = find_target(options.features) if options.features else None
+    saved = SavedPolicy.read(options.policy, kind, features)
+    description, data = descriptions.describe(saved.problem), dict(saved.data or {})
+    if file is not None:
+        changes["data"]["file"] = file
+    if changes["data"].get("file"):
+        data.pop("order", None)  # it was the other table's
+    if distribution := changes["env"].keys() & set(saved.problem.distribution_keys):
+        data["file"] = None  # a new distribution replaces the old one
+        replaced = saved.problem.distribution_keys if "instance_seed" in distribution else ("instance_seed",)
+        description |= {key: None for key in replaced if key in description}
+        if changes["data"].get("file") or options.command == "decide":
+            warn_idle([f"env.{key}" for key in sorted(distribution)], "the arrivals are real ones")
+    with section("env"):
+        problem = descriptions.build(type(saved.problem), description | changes["env"])
+    try:
+        validated(DataSource, data, "data")
+    except UserError as error:
+        raise UserError(f"{options.policy}: {error}") from None
+    warn_idle(["data.holdout"] * ("holdout" in changes["data"]), "nothing is trained")
+    return saved, problem, validated(DataSource, data | changes["data"], "data")
+
+
+def warn_idle(keys: Sequence[str], reason: str) -> None:
+    if keys:
+        print(
+            f"Warning: {', '.join(keys)} {'has' if len(keys) == 1 else 'have'} no effect, since {reason}.",
+            file=sys.stderr,
+        )
+
+
+def parse_settings(words: Sequence[str], sections: Sequence[str]) -> dict[str, dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = {name: {} for name in sections}
+    for word in words:
+        key, equals, text = word.lstrip("+").partition("=")
+        name, _, field = key.partition(".")
+        if not (equals and field and name in found):
+            raise UserError(
+                f"cannot read {word!r}: expected {' or '.join(f'{s}.KEY=VALUE' for s in sections)}"
+            )
+        is_quoted = len(text) > 1 and text[0] == text[-1] in "'\""
+        is_name = name == "data" and field in TEXT_KEYS and text != "null"
+        found[name][field] = (text[1:-1] if is_quoted else text) if is_name else _value(key, text)
+    return found
+
+
+def _value(key: str, text: str) -> Any:
+    for parse in (json.loads, yaml.safe_load):  # YAML alone would take 1e3 for text
+        with contextlib.suppress(ValueError, yaml.YAMLError):
+            return parse(text)
+    raise UserError(f"{key}: cannot read {text!r}")

@@ -1,0 +1,38 @@
+"""`onlineco evaluate`."""
+
+import json
+from argparse import Namespace
+
+from onlineco.cli.arguments import open_policy, warn_idle
+from onlineco.core.errors import check_integer
+from onlineco.core.rng import MAX_SEED
+from onlineco.evaluation import scoring
+from onlineco.report import terminal
+from onlineco.storage import records
+
+
+def run(options: Namespace) -> None:
+    given = {
+        key: value for key in ("episodes", "seed", "device") if (value := getattr(options, key)) is not None
+    }
+    how = scoring.Simulation(**given, resample=options.resample)
+    check_integer("--episodes", how.episodes, 1, 10**7)
+    check_integer("--seed", how.seed, 0, MAX_SEED)
+    saved, problem, source = open_policy(options, options.data)
+    if source.file is None:
+        warn_idle(
+            ["--resample"] * how.resample
+            + [
+                x.partition("=")[0]
+                for x in options.settings
+                if x.startswith("data.") and x != "data.file=null"
+            ],
+            "there is no table",
+        )
+    elif not how.resample:
+        warn_idle([f"--{key}" for key in given], "a table is replayed; add --resample")
+    scores = scoring.score(saved, problem, source, how).as_json()
+    if options.json:
+        print(json.dumps(records.strict(scores), indent=2))
+    else:
+        terminal.show_scores(type(problem).__name__, scores)

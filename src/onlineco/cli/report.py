@@ -1,0 +1,15 @@
+"""`onlineco report`."""
+
+from argparse import Namespace
+
+from onlineco.core.console import logging_to_console
+from onlineco.core.errors import section
+from onlineco.report.build import build_report
+from onlineco.serving import descriptions
+
+
+def run(options: Namespace) -> None:
+    with section("--problem"):
+        classes = [descriptions.find_class(target) for target in options.problem]
+    with logging_to_console():
+        print(f"The report is {build_report(options.folder, classes)}")

@@ -1,0 +1,245 @@
+"""Turns branch-free Python into a trace, by running it once on symbols.
+
+What an operator means for flags, whole numbers and reals is settled here, once for all back ends. As
+in Python, a flag counts as 0 or 1, and a plain number takes the precision of the symbol that it meets.
+"""
+
+import math
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onlineco import ops
+from onlineco.compiler.symbol import Symbol
+from onlineco.compiler.trace import (
+    COMPARISONS,
+    KINDS,
+    POOLS,
+    Kind,
+    Loop,
+    Node,
+    Statement,
+    Trace,
+    is_float,
+    without_dead_code,
+)
+from onlineco.core.errors import UserError
+
+Symbols = tuple[Symbol, ...]
+
+_BITWISE = ("&", "|", "^", "<<", ">>")
+
+
+class ChangingTable(NamedTuple):
+    """Stands for the one table that a kernel is given anew at each call."""
+
+    shape: tuple[int, ...]
+
+
+class Recorder:
+    def __init__(self, fast_math: bool) -> None:
+        self.fast_math = fast_math
+        self.whole: Kind = "int32" if fast_math else "int64"
+        self.real: Kind = "float32" if fast_math else "float64"
+        self.block: list[Statement] = []
+        self.constants: list[Statement] = []
+        self.pools: dict[str, list[np.ndarray]] = {name: [] for name in POOLS if name != "table"}
+        self.used = dict.fromkeys(self.pools, 0)
+        self.known: ChainMap[Any, Symbol] = ChainMap()  # results to use again, with a map for each open loop
+        self.tables: dict[Any, tuple[Any, str, Kind, Any, list[Symbol]]] = {}
+        self.count = 0
+
+    def argument(self, index: int, kind: Kind, varying: bool = True) -> Symbol:
+        symbol = self._node("argument", (), kind, varying, index)
+        self.constants.append(symbol.node)
+        return symbol
+
+    def finish(self, outputs: Iterable[Symbol]) -> Trace:
+        nodes = tuple(output.node for output in outputs)
+        with np.errstate(over="ignore"):
+            pools = {  # padded, so that none is empty
+                name: np.concatenate([*parts, [0]], dtype=POOLS[name]) for name, parts in self.pools.items()
+            }
+        return Trace(without_dead_code(self.constants + self.block, set(nodes)), nodes, pools, self.fast_math)
+
+    def apply(self, operation: str, *operands: Any) -> Symbol:
+        x = operands[0]
+        match operation:
+            case "cast":
+                return self.cast(*operands)
+            case "real":
+                return self.cast(x, self.real)
+            case "whole":
+                return self._floor(x) if is_float(x.kind) else self.cast(x, self.whole)
+            case "lookup":
+                return self._lookup(*operands)
+            case "where":
+                kind = self.common_kind(operands[1:])
+                choices = (self.cast(each, kind) for each in operands[1:])
+                return self._emit("where", (self.cast(ops.flag(x), "bool"), *choices), kind)
+            case "exp" | "log" | "sqrt" | "floor":
+                x = x if is_float(x.kind) else self.cast(x, self.real)
+                return self._emit(operation, (x,), x.kind)
+        return self._binary(operation, *operands)
+
+    def common_kind(self, values: Iterable[Any]) -> Kind:
+        strong = widest(["bool", *(x.kind for x in values if isinstance(x, Symbol))])
+        weak = widest(["bool", *(self._plain_kind(x) for x in values if not isinstance(x, Symbol))])
+        return weak if strong == "bool" or (is_float(weak) and not is_float(strong)) else strong
+
+    def cast(self, value: Any, kind: Kind | None = None) -> Symbol:
+        """`value` as a symbol of that kind, or else of its own."""
+        kind = kind or self.common_kind([value])
+        if not isinstance(value, Symbol):
+            self._plain_kind(value)
+            return self._constant(value, kind)
+        return value if value.kind == kind else self._emit("convert", (value,), kind)
+
+    def repeat(
+        self, start: Any, stop: Any, body: Callable[..., Sequence[Any]], carry: Sequence[Any]
+    ) -> Symbols:
+        """`carry = body(counter, carry)` for each counter from `start`. Every entry keeps its first kind."""
+        bounds = self.cast(start, "int32").node, self.cast(stop, "int32").node
+        initial = tuple(self.cast(value).node for value in carry)
+        counter = self._node("counter", (), "int32", False)
+        carried = tuple(self._node("carried", (), node.kind, True) for node in initial)
+        outer, self.block, self.known = self.block, [], self.known.new_child()
+        results = body(self.cast(counter, self.whole), carried)
+        updated = tuple(self.cast(x, node.kind).node for x, node in zip(results, initial, strict=True))
+        outer.append(
+            Loop(*bounds, counter.node, tuple(x.node for x in carried), initial, self.block, updated)
+        )
+        self.block, self.known = outer, self.known.parents
+        return carried
+
+    def _binary(self, operation: str, a: Any, b: Any) -> Symbol:
+        kind = self.common_kind((a, b))
+        if operation in _BITWISE and is_float(kind):
+            raise UserError(
+                f"{operation} joins flags or whole numbers, not reals; put each comparison in brackets"
+            )
+        if operation in ("+", "*"):
+            for x, y in ((a, b), (b, a)):
+                if operation == "*" and isinstance(x, Symbol) and x.kind == "bool":
+                    return self.apply("where", x, self.cast(y, kind), False)
+                if not isinstance(x, Symbol) and x == (operation == "*") and kind != "bool":
+                    return self.cast(y, kind)  # 0 + y or 1 * y
+        if kind == "bool" and operation not in ("&", "|", "^", "==", "!="):
+            kind = self.whole
+        if operation in ("/", "//"):
+            real = kind if is_float(kind) else self.real
+            if operation == "/" and real == "float32" and not isinstance(b, Symbol) and b:
+                return self._binary("*", self.cast(a, real), 1 / b)
+            quotient = self._emit("/", (self.cast(a, real), self.cast(b, real)), real)
+            return (
+                quotient if operation == "/" else self.apply("floor" if real == kind else "whole", quotient)
+            )
+        if operation in ("<<", ">>"):
+            b = b & (31 if kind == "int32" else 63)  # back ends disagree on longer shifts
+        if operation in ("&", "<<", ">>", "multiply_high") and not isinstance(b, Symbol):
+            b = self._constant(b, kind, literal=True)
+        operands = self.cast(a, kind), self.cast(b, kind)
+        return self._emit(operation, operands, "bool" if operation in COMPARISONS else kind)
+
+    def _floor(self, x: Symbol) -> Symbol:
+        limit = 2.0**30 if self.fast_math else 2.0**62  # back ends disagree on what does not fit, and on NaN
+        return self.cast(self.apply("floor", ops.minimum(ops.maximum(x, -limit), limit)), self.whole)
+
+    def _lookup(self, table: Any, row: Any, column: Any) -> Symbol:
+        table, pool, kind, start, ends = self._placed(table)
+        width = math.prod(table.shape[1:])
+        if column is None and width > 1:
+            raise UserError(f"ops.lookup needs a column for a table of shape {table.shape}")
+
+        def clamped(index: Any, last: Symbol) -> Symbol:
+            whole = self.cast(ops.floor(index))
+            return self.cast(ops.minimum(ops.maximum(whole, 0), last), "int32")
+
+        position = clamped(row, ends[0])
+        if width > 1:
+            position = self._emit("*", (position, self._constant(width, "int32", literal=True)), "int32")
+        if isinstance(column, Symbol):
+            position, column = position + clamped(column, ends[-1] if width > 1 else self.cast(0)), 0
+        elif not 0 <= (column := column or 0) < width or column % 1:
+            raise UserError(f"ops.lookup cannot read column {column} of a table of shape {table.shape}")
+        entry = self._emit("load", (start + position,), POOLS[pool], pool, int(column))
+        return entry != 0 if kind == "bool" else self.cast(entry, kind)
+
+    def _placed(self, table: Any) -> tuple[Any, str, Kind, Any, list[Symbol]]:
+        """A table, its pool, its entries' kind, its start in the pool, and its last row and column."""
+        if not isinstance(table, ChangingTable):
+            table = np.asarray(table)
+            if table.dtype.kind not in "biuf" or table.ndim not in (1, 2) or not table.size:
+                raise UserError("ops.lookup needs an array or a list of numbers, in one or two dimensions")
+        is_small = isinstance(table, np.ndarray) and table.size <= 4096  # and so perhaps made at each call
+        key = (table.dtype, table.shape, table.tobytes()) if is_small else id(table)
+        if key not in self.tables:
+            kind: Kind
+            start: Any
+            if isinstance(table, ChangingTable):
+                pool, kind, start = "table", "float32", 0
+            else:
+                kind = self._plain_kind(np.abs(table).max())
+                is_single = table.dtype == np.float32 or kind in ("bool", "float32")
+                pool = "singles" if is_single else "doubles" if is_float(kind) else "ints"
+                start = self._constant(self._store(pool, table), "int32", shared=False)
+            ends = [self._constant(size - 1, self.whole, shared=False) for size in table.shape]
+            self.tables[key] = table, pool, kind, start, ends
+        return self.tables[key]
+
+    def _constant(self, value: Any, kind: Kind, literal: bool = False, shared: bool = True) -> Symbol:
+        """Zero, one and bit patterns go into the text, where a compiler can use them; the rest is data.
+
+        Equal reals share a symbol, so that repeated work is seen as the same. Whole numbers do not, or
+        every n and seed that happened to equal another number would need a kernel of its own.
+        """
+        literal = literal or kind == "bool" or (shared and (value is True or value == 0))
+        key, known = (value, kind, literal), self.known.maps[-1]
+        if key not in known or not (literal or is_float(kind)):
+            if literal:
+                nodes = [self._node("literal", (), kind, False, int(value))]
+            else:
+                pool = {"float32": "singles", "float64": "doubles"}.get(kind, "ints")
+                place = self._store(pool, np.array(float(value) if is_float(kind) else int(value)))
+                nodes = [self._node("load", (), POOLS[pool], False, pool, place)]
+                nodes += [self._node("convert", (nodes[0],), kind, False)] * (kind != POOLS[pool])
+            self.constants += [each.node for each in nodes]
+            known[key] = nodes[-1]
+        return known[key]
+
+    def _store(self, pool: str, array: np.ndarray) -> int:
+        self.pools[pool].append(array.ravel())
+        self.used[pool] += array.size
+        return self.used[pool] - array.size
+
+    def _plain_kind(self, value: Any) -> Kind:
+        if isinstance(value, np.ndarray) and not value.ndim:
+            raise UserError("expected a number, not an array without dimensions; use float() on it")
+        if isinstance(value, bool | np.bool_):
+            return "bool"
+        if isinstance(value, int | np.integer) and abs(int(value)) < 2 ** (32 if self.fast_math else 63):
+            return self.whole
+        if isinstance(value, int | float | np.integer | np.floating):
+            return self.real
+        raise UserError(f"expected a number, not {type(value).__name__}; read arrays with ops.lookup")
+
+    def _emit(self, operation: str, operands: Symbols, kind: Kind, *detail: int | str) -> Symbol:
+        key = (operation, *(operand.node for operand in operands), kind, detail)
+        if key not in self.known:
+            self.known[key] = self._node(operation, operands, kind, False, *detail)
+            self.block.append(self.known[key].node)
+        return self.known[key]
+
+    def _node(
+        self, operation: str, operands: Symbols, kind: Kind, varying: bool, *detail: int | str
+    ) -> Symbol:
+        self.count += 1
+        nodes = tuple(operand.node for operand in operands)
+        varying = varying or any(node.varying for node in nodes)
+        return Symbol(self, Node(self.count, operation, nodes, kind, varying, detail))
+
+
+def widest(kinds: Iterable[Any]) -> Kind:
+    return max(kinds, key=KINDS.index)

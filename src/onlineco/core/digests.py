@@ -1,0 +1,120 @@
+"""Tells whether a user's code has changed."""
+
+import ast
+import dataclasses
+import functools
+import hashlib
+import inspect
+import sys
+import sysconfig
+import textwrap
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from onlineco.core.targets import is_ours
+
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def code_digest(thing: Any) -> str | None:
+    """Of a class or a function, and the user's helpers and constants that it names. None for one of ours.
+
+    Comments, docstrings, layout and the rest of its file do not count.
+    """
+    if is_ours(thing.__module__):
+        return None
+    return hashlib.sha256(
+        "\n".join(_parts(thing, {}, thing.__module__.partition(".")[0])).encode()
+    ).hexdigest()[:16]
+
+
+def _parts(thing: Any, seen: dict[int, Any], package: str) -> Iterator[str]:
+    def within(*others: Any) -> Iterator[str]:
+        for other in others:
+            yield from _parts(other, seen, package)
+
+    if isinstance(thing, str | bytes | int | float | range | np.generic | None):
+        yield repr(thing)
+    elif id(thing) not in seen:
+        seen[id(thing)] = thing
+        if isinstance(thing, np.ndarray):
+            yield (
+                f"{thing.shape}{hashlib.sha256(thing.tobytes()).hexdigest()}" if thing.dtype != object else ""
+            )
+        elif isinstance(thing, tuple | list | dict | set | frozenset):
+            yield from within(
+                *(
+                    thing.items()
+                    if isinstance(thing, dict)
+                    else thing
+                    if isinstance(thing, tuple | list)
+                    else sorted(thing, key=repr)
+                )
+            )
+        elif isinstance(
+            thing, property | functools.cached_property | functools.partial | staticmethod | classmethod
+        ):
+            yield from within(
+                *(getattr(thing, name, None) for name in ("fget", "func", "__func__", "args", "keywords"))
+            )
+        elif isinstance(thing, type):
+            for base in (base for base in thing.__mro__ if _is_users(base.__module__, package)):
+                yield from within(*_written(base))
+        elif isinstance(function := inspect.unwrap(thing) if callable(thing) else None, types.FunctionType):
+            if _is_users(function.__module__, package):
+                yield _text(function)
+                names = sorted(set(_names(function.__code__)))
+                found = [function.__globals__[name] for name in names if name in function.__globals__]
+                modules = [
+                    x for x in found if isinstance(x, types.ModuleType) and _is_users(x.__name__, package)
+                ]
+                found += [vars(module)[name] for module in modules for name in names if name in vars(module)]
+                cells = [cell.cell_contents for cell in function.__closure__ or ()]
+                yield from within(*found, *cells, function.__defaults__, function.__kwdefaults__)
+        elif not isinstance(thing, types.ModuleType) and _is_users(type(thing).__module__, package):
+            yield from within(type(thing), getattr(thing, "__dict__", None))
+
+
+def _written(kind: type) -> Iterator[tuple[str, Any]]:
+    """What its author wrote into a class. A field's default is a setting rather than code."""
+    special = ("__post_init__", "__call__", *["__init__"] * (not dataclasses.is_dataclass(kind)))
+    added = (*getattr(kind, "__dataclass_fields__", ()), "why_no_optimum")
+    for name, value in sorted(vars(kind).items()):
+        is_inherited = is_ours(getattr(getattr(value, "fget", value), "__module__", None) or "")
+        if name in special or not (name.startswith("__") or name in added or is_inherited):
+            yield name, value
+
+
+def _is_users(module: str | None, package: str) -> bool:
+    if module is None or is_ours(module):
+        return False
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return (
+        module.partition(".")[0] == package
+        or module == "__main__"
+        or not (file is None or file.startswith(_INSTALLED))
+    )
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names(constant)
+
+
+def _text(function: types.FunctionType) -> str:
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+    except (OSError, SyntaxError):  # typed at a prompt, or a lambda within a longer statement
+        code = function.__code__
+        return repr(
+            (code.co_code, code.co_names, [x for x in code.co_consts if not isinstance(x, types.CodeType)])
+        )
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None:
+            node.body = node.body[1:]
+    return ast.unparse(tree)

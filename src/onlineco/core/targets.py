@@ -1,0 +1,60 @@
+"""Users' own classes, found by their `_target_`."""
+
+import functools
+import importlib
+import importlib.util
+import inspect
+import sys
+from pathlib import Path
+from typing import Any
+
+from onlineco.core.errors import SettingError
+
+
+def find_target(target: Any) -> Any:
+    """`path/to/file.py:Name`, or `module.Name` for a module that is installed or in this folder."""
+    if not isinstance(target, str) or not ({":", "."} & set(target)):
+        raise SettingError(f"_target_ must be file.py:Class or module.Class, not {target!r}")
+    source, _, name = target.rpartition(":" if ":" in target else ".")
+    path = Path(source if source.endswith(".py") else source.replace(".", "/") + ".py")
+    try:
+        from_file = source.endswith(".py") or (not is_ours(source) and path.is_file())
+        return getattr(_import_file(path.resolve()) if from_file else importlib.import_module(source), name)
+    except Exception as error:
+        raise SettingError(f"_target_: cannot load {target}: {type(error).__name__}: {error}") from error
+
+
+def instantiate(description: dict[str, Any], found: Any = None) -> Any:
+    """A class is called with the other keys, and a function is given them at each call."""
+    found = found or find_target(description.get("_target_"))
+    arguments = {key: value for key, value in description.items() if key != "_target_"}
+    try:
+        if isinstance(found, type):
+            return found(**arguments)
+        inspect.signature(found).bind_partial(**arguments)
+    except TypeError as error:
+        raise SettingError(f"_target_: {error}") from None
+    return functools.partial(found, **arguments) if arguments else found
+
+
+def name_of(thing: Any) -> str:
+    """Of a class or a function, without the folder of its file."""
+    return f"{thing.__module__.rpartition('/')[2]}.{thing.__qualname__}"
+
+
+def is_ours(module: str) -> bool:
+    return module.partition(".")[0] == "onlineco"
+
+
+def _import_file(path: Path) -> Any:
+    name = str(path.with_suffix("").as_posix())  # unique, and no clash with a real module
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(path.parent))  # for the helpers beside it
+    try:
+        # Not through Python's own cache, which misses an edit that keeps the size within one second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    finally:
+        sys.path.remove(str(path.parent))
+    return module

@@ -1,0 +1,84 @@
+"""Finds the header of a CSV file, and the columns that the user has named."""
+
+import csv
+import difflib
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from onlineco.core.errors import UserError
+
+_TITLE_ROWS, _WRAPPED_LINES, _LISTED = 50, 50, 20
+_DELIMITERS = ",;\t|"
+
+
+class Header(NamedTuple):
+    row: int  # as a spreadsheet counts them
+    delimiter: str
+    cells: list[str]
+    places: list[int]  # of the columns that were asked for
+    signs: list[int]  # −1 for one that was asked for as -NAME
+
+
+def find_header(lines: Iterator[str], source: str, columns: Sequence[str]) -> tuple[Header, Iterator[str]]:
+    """The first row that names every column, and the lines below. Rows above it are a title."""
+    closest: tuple[int, int, int, list[str]] = (0, 0, 0, [])
+    ahead: list[str] = []  # read already, but not yet part of a row
+
+    def from_here() -> Iterator[str]:
+        yield from ahead[:]
+        for line in itertools.islice(lines, _WRAPPED_LINES - len(ahead)):
+            ahead.append(line)
+            yield line
+
+    for row in range(1, _TITLE_ROWS + 1):
+        longest = 1
+        for delimiter in _DELIMITERS:
+            reader = csv.reader(from_here(), delimiter=delimiter, skipinitialspace=True, strict=True)
+            try:
+                cells, span = next(reader, []), reader.line_num
+            except csv.Error:  # a stray quote
+                cells, span = next(csv.reader([ahead[0].strip("\r\n")[:100_000]], delimiter=delimiter), []), 1
+            found = [_matches(cells, column) for column in columns]
+            if all(places for places, _ in found):
+                if repeated := [column for column, (places, _) in zip(columns, found) if len(places) > 1]:
+                    raise UserError(f"{source}, row {row}: two columns are named {repeated[0]!r}")
+                # A lone column shows no delimiter, so a comma in it belongs to the number.
+                delimiter = delimiter if len(cells) > 1 else ";"
+                header = Header(row, delimiter, cells, [x[0] for x, _ in found], [sign for _, sign in found])
+                return header, itertools.chain(ahead[span:], lines)
+            longest = max(longest, span)
+            closest = max(closest, (sum(bool(places) for places, _ in found), len(cells), -row, cells))
+        del ahead[:longest]
+    if not closest[1]:
+        raise UserError(f"{source} is empty")
+    raise UserError(_no_such_column(source, columns, -closest[2], closest[3]))
+
+
+def _matches(cells: list[str], column: str) -> tuple[list[int], int]:
+    places = [k for k, cell in enumerate(cells) if _name(cell) == _name(column)]
+    if not places and column.startswith(("-", "−")):
+        return _matches(cells, column[1:])[0], -1
+    return places, 1
+
+
+def _name(heading: str) -> str:
+    heading = unicodedata.normalize("NFC", heading).strip()
+    return "-" * heading.startswith("-") + re.sub(r"[\s_-]+", "", heading).casefold()
+
+
+def _no_such_column(source: str, columns: Sequence[str], row: int, cells: list[str]) -> str:
+    missing = [column for column in columns if not _matches(cells, column)[0]]
+    listed = ", ".join(f"{cell[:40]!r}" for cell in cells[:_LISTED])
+    message = f"{source} has no column {' or '.join(map(repr, missing))}; row {row} has {listed}"
+    if len(cells) > _LISTED:
+        message += f" and {len(cells) - _LISTED} more"
+    by_name = {_name(cell): cell for cell in cells}
+    near = (
+        difflib.get_close_matches(_name(x), by_name, 1) or [y for y in by_name if _name(x) in y]
+        for x in missing
+    )
+    guesses = [repr(by_name[names[0]]) for names in near if names]
+    return message + (f". Did you mean {' and '.join(guesses)}?" if guesses else "")

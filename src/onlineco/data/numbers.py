@@ -1,0 +1,94 @@
+"""Numbers as people write them: with either decimal mark, thousands separators, and a currency or a
+% sign.
+"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+MAX_MAGNITUDE = 1e15
+MISSING = frozenset(("", ".", "..", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none"))
+
+_MARKS = {".": "point", ",": "comma"}
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
+    )
+    for mark, group in ((".", ", \xa0\u202f'’"), (",", ". \xa0\u202f'’"))
+}
+_UNIT = r"[A-Z]{0,2}[$¢£¥\u20a0-\u20c0]|[A-Z]{3}|%|kr\.?|zł|Kč|Fr\.|Rs\.?"
+_DRESSED = re.compile(rf"([+-]?)\s*({_UNIT})?\s*(.*?)\s*({_UNIT})?")
+_FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+
+class BadCell(ValueError):
+    """The message continues a sentence that starts with the column's name."""
+
+
+class NumberReader:
+    """For one table, which has one decimal mark, and one unit in each column."""
+
+    def __init__(self, decimal: str | None, commas_separate: bool) -> None:
+        self.marks = {mark for mark, name in _MARKS.items() if decimal in (None, name)}
+        self.commas_separate = commas_separate
+        self.units: dict[str, str] = {}
+
+    def learn_mark(self, cells: Sequence[str]) -> None:
+        """A number such as 12,5 settles what the comma in 1,250 means."""
+        for cell in cells if len(self.marks) > 1 and re.search("[.,]", "".join(cells)) else ():
+            bare = _undressed(cell)[0]
+            if len(marks := {mark for mark in self.marks if _NUMBER[mark].fullmatch(bare)}) == 1:
+                self.marks = marks
+                return
+
+    def plain_column(self, cells: Sequence[str]) -> np.ndarray | None:
+        """All at once, if no cell needs a closer look."""
+        text, mark = "\n".join(cells), min(self.marks) if len(self.marks) == 1 else ""
+        if re.search(rf"[^0-9eE+\n{mark}-]", text):
+            return None
+        try:
+            values = np.array(text.replace(",", ".").split("\n"), dtype=np.float64)
+        except ValueError:
+            return None
+        return values if len(values) == len(cells) and (np.abs(values) <= MAX_MAGNITUDE).all() else None
+
+    def number(self, column: str, cell: str, is_flag: bool = False) -> float:
+        if is_flag and cell.casefold() in _FLAGS:
+            return _FLAGS[cell.casefold()]
+        bare, unit = _undressed(cell)
+        # Where commas separate cells, an unquoted point is a decimal point.
+        marks = {"."} if len(self.marks) > 1 and self.commas_separate and "," not in bare else self.marks
+        readings = {
+            float(re.sub(rf"[^\deE+\-{mark}]", "", bare).replace(mark, "."))
+            for mark in marks
+            if _NUMBER[mark].fullmatch(bare)
+        }
+        if not readings:
+            fault = f"is {cell!r}, which is not a number" if cell else "is empty"
+            if any(pattern.fullmatch(bare) for pattern in _NUMBER.values()):
+                fault += f" with a decimal {_MARKS[min(marks)]}, as the others have"
+            raise BadCell(fault)
+        if len(readings) > 1:
+            raise BadCell(
+                f"is {cell!r}, which could mean {min(readings):g} or {max(readings):g}; "
+                "set data.decimal to point or comma"
+            )
+        if abs(value := readings.pop()) > MAX_MAGNITUDE:
+            raise BadCell(f"is {cell}, past the limit of {MAX_MAGNITUDE:g}")
+        # A bare 5 among dollars is dollars, but among percentages it could be 500%.
+        usual = self.units.setdefault(column, unit) if value else unit
+        if unit != usual and ("%" in (unit, usual) or (unit and usual)):
+            raise BadCell(f"is {cell!r}, but earlier rows {f'are in {usual}' if usual else 'have no unit'}")
+        if unit and value:
+            self.units[column] = unit
+        return value
+
+
+def _undressed(cell: str) -> tuple[str, str]:
+    """The number and its unit. Accountants put a loss in brackets."""
+    cell = cell.strip().replace("−", "-")
+    if cell[:1] + cell[-1:] == "()":
+        cell = f"-{cell[1:-1]}"
+    found = _DRESSED.fullmatch(cell)
+    return (found[1] + found[3], (found[2] or "") + (found[4] or "")) if found else (cell, "")

@@ -1,0 +1,105 @@
+"""What a value is measured against: the optimum, or else an upper bound, and only while it can be trusted."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from onlineco.contract.problem import Problem
+from onlineco.contract.results import Optimum
+
+_STANDARD_ERRORS = 4  # chance alone then doubts one sound optimum in 30,000
+_ROUNDING = 1e-6  # totals leave the engines in float32
+
+
+class Ceiling(NamedTuple):
+    name: str  # "optimum" or "upper bound"
+    found: Optimum
+
+    def is_beaten(self, value: float, stderr: float) -> bool:
+        top = self.found.value
+        return value - _STANDARD_ERRORS * stderr > top + self.found.error + _ROUNDING * abs(top)
+
+    def share(self, value: float) -> float | None:
+        """At most 1: sampling error can put a value above what is possible."""
+        return min(value / self.found.value, 1.0) if self.found.value > 0 else None
+
+    def in_words(self, value: float) -> str:
+        top, error = self.found[:2]
+        if value > top and not math.isclose(value, top):
+            return f"level with the {self.name}, within the errors"
+        if top - error <= 0:
+            return f"{(top - value) / -top:.1%} short of the {self.name}" if top < 0 else ""
+        low, high = (min(value / x, 1) for x in (top + error, top - error))
+        return (
+            f"{f'{low:.1%} to {high:.1%}' if high - low > 0.01 else f'{value / top:.1%}'} of the {self.name}"
+        )
+
+
+def ceiling_of(problem: Problem) -> Ceiling | None:
+    for name, hook in (("optimum", problem.optimum), ("upper bound", problem.upper_bound)):
+        if (found := hook()) is not None:
+            found = found if isinstance(found, Optimum) else Optimum(found)
+            return Ceiling(name, found._replace(value=float(found.value), error=float(found.error)))
+    return None
+
+
+def why_none(problem: Problem) -> str:
+    defined = [
+        hook
+        for hook in ("optimum", "upper_bound")
+        if getattr(type(problem), hook) is not getattr(Problem, hook)
+    ]
+    plain = (
+        f"`{defined[0]}` gave None"
+        if defined
+        else f"{type(problem).__name__} defines neither `optimum` nor `upper_bound`"
+    )
+    return f"The optimum is unknown: {problem.why_no_optimum or plain}."
+
+
+def doubt(ceiling: Ceiling, rule: str) -> str:
+    return (
+        f"The {ceiling.name}, {ceiling.found.value:.7g}, is unreliable: "
+        f"{rule} beats it by more than both their errors."
+    )
+
+
+def summary_keys(
+    problem: Problem, ceiling: Ceiling | None, value: float, estimates: Mapping[str, tuple[float, float]]
+) -> dict[str, Any]:
+    """summary.json's part on this, given each simulated rule's value and standard error."""
+    keys = dict.fromkeys(
+        ("optimal_value", "optimal_error", "optimal_method", "upper_bound", "upper_bound_method", "gap")
+    )
+    if ceiling is None:
+        return keys | {"optimum_note": why_none(problem)}
+    if beating := [rule for rule, estimate in estimates.items() if ceiling.is_beaten(*estimate)]:
+        return keys | {"optimum_note": doubt(ceiling, beating[0])}
+    top, error, method, _ = ceiling.found
+    if ceiling.name == "optimum":
+        return keys | {
+            "optimal_value": top,
+            "optimal_error": error,
+            "optimal_method": method,
+            "gap": top - value,
+            "optimum_note": None,
+        }
+    return keys | {
+        "upper_bound": top + error,
+        "upper_bound_method": method,
+        "gap": top + error - value,
+        "optimum_note": None,
+    }
+
+
+def stored_ceiling(summary: Mapping[str, Any]) -> Ceiling | None:
+    if summary["optimal_value"] is not None:
+        found = Optimum(
+            summary["optimal_value"], summary["optimal_error"] or 0.0, summary["optimal_method"] or ""
+        )
+        return Ceiling("optimum", found)
+    if summary["upper_bound"] is not None:
+        return Ceiling(
+            "upper bound", Optimum(summary["upper_bound"], 0.0, summary["upper_bound_method"] or "")
+        )
+    return None

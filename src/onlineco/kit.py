@@ -1,0 +1,71 @@
+"""What a problem, an estimator or a basis of your own may build on. The built-in problems use nothing else.
+
+docs/reference.md describes each name.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from onlineco.contract.draws import Categories, Draw
+from onlineco.contract.problem import Problem, TableProblem
+from onlineco.contract.results import Bound, Chances, Curves, ExactModel, Heatmap, Optimum, Panel
+from onlineco.core.cache import remember
+from onlineco.core.errors import SettingError, UserError, check_integer, check_number, check_numbers
+from onlineco.core.rng import MAX_SEED, Key, Purpose, numpy_stream
+from onlineco.core.rules import Observer, Rule, Values, first_best
+from onlineco.learning.estimators import Decision, Estimator
+from onlineco.models.basis import Basis, check_size
+from onlineco.models.polynomial import PolynomialBasis, time_powers
+from onlineco.models.tabulated import Tabulated, TabulatedBasis
+from onlineco.ops import amount_scale, in_units
+
+__all__ = [
+    "MAX_SEED",
+    "Basis",
+    "Bound",
+    "Categories",
+    "Chances",
+    "Curves",
+    "Decision",
+    "Draw",
+    "Estimator",
+    "ExactModel",
+    "Heatmap",
+    "Observer",
+    "Optimum",
+    "Panel",
+    "PolynomialBasis",
+    "Problem",
+    "Rule",
+    "SettingError",
+    "TableProblem",
+    "Tabulated",
+    "TabulatedBasis",
+    "UserError",
+    "Values",
+    "amount_scale",
+    "check_integer",
+    "check_number",
+    "check_numbers",
+    "check_size",
+    "first_best",
+    "in_units",
+    "instance_draws",
+    "njit",
+    "remember",
+    "time_powers",
+]
+
+
+def instance_draws(seed: int, count: int) -> Draw:
+    """For an `instance_seed`: each call gives `count` numbers, the same on every machine and in
+    every release.
+    """
+    return Draw(numpy_stream(Key(seed, Purpose.INSTANCE), count).words)
+
+
+def njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """`numba.njit`, cached on disk where that is possible."""
+    from onlineco.compiler import jit
+
+    return jit.njit(**options)

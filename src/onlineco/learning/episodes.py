@@ -1,0 +1,84 @@
+"""The episode loop that the engines compile."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from onlineco import ops
+from onlineco.compiler.engine import Grid
+from onlineco.compiler.interpreter import leaves, shaped_like
+from onlineco.contract.draws import Draw
+from onlineco.contract.dynamics import Dynamics
+from onlineco.contract.problem import Problem
+from onlineco.core.rng import Key, starting_words
+from onlineco.core.rules import Rule, Values
+from onlineco.models.basis import Basis
+from onlineco.ops import Lanes
+
+
+class Episode(NamedTuple):
+    alive: Lanes  # 1.0 or 0.0: a CPU carries numbers through a loop faster than flags
+    total: Lanes  # of the regularised rewards
+    state: Values
+
+
+def begin(grid: Grid, dynamics: Dynamics, key: Key) -> tuple[Values, Episode]:
+    """A lane's place in its random stream, and its episode before the first arrival."""
+    draw = Draw(starting_words(key, grid.iteration, grid.group, grid.lane))
+    state = dynamics.start(draw)
+    return draw.words, Episode(1.0, 0.0, state)
+
+
+def play(
+    grid: Grid,
+    dynamics: Dynamics,
+    rule: Rule,
+    words: Values,
+    episodes: tuple[Episode, ...],
+    start: Lanes,
+    stop: Lanes,
+    reg: float = 0.0,
+) -> tuple[Values, tuple[Episode, ...]]:
+    """Follow `rule` from step `start` to just before `stop`. An ended episode adds nothing.
+
+    The episodes share their random numbers, so each arrival is drawn just once.
+    """
+
+    def advance(t: Lanes, words: Values, episode: Episode) -> tuple[Values, Episode]:
+        alive, total, state = episode
+        step = dynamics.advance(t, words, state, rule)
+        reward = step.reward
+        if reg:
+            entropy = dynamics.obeying(rule).entropy(t, state, step.arrival)
+            reward = reward + reg * dynamics.problem.reward_scale * entropy
+        total = total + ops.where(alive > 0, reward, 0.0)
+        return step.words, Episode(ops.where(step.done, 0.0, alive), total, step.state)
+
+    def pack(words: Values, episodes: tuple[Episode, ...]) -> Values:
+        return functools.reduce(ops.maximum, (each.alive for each in episodes)), *leaves((words, episodes))
+
+    def unpack(carry: Values) -> tuple[Values, tuple[Episode, ...]]:
+        return shaped_like((words, episodes), iter(carry[1:]))
+
+    def body(t: Lanes, carry: Values) -> Values:
+        words, episodes = unpack(carry)
+        later, episodes = zip(*(advance(t, words, each) for each in episodes))
+        return pack(later[0], episodes)
+
+    return unpack(grid.repeat(start, stop, body, pack(words, episodes)))
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Whole episodes under `rule` or, if None, the learner. The one output is the total reward."""
+
+    problem: Problem
+    basis: Basis
+    key: Key
+    rule: Rule | None = None
+
+    def __call__(self, grid: Grid, table: Any) -> list[Lanes]:
+        dynamics, rule = Dynamics(self.problem), self.rule or self.basis.rule(table)
+        words, first = begin(grid, dynamics, self.key)
+        _, (ended,) = play(grid, dynamics, rule, words, (first,), 0, self.problem.n)
+        return [ended.total]

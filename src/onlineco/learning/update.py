@@ -1,0 +1,29 @@
+"""Algorithm 1's update, as a pure function."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from onlineco.compiler.engine import Engine
+from onlineco.learning.solvers import Solver
+from onlineco.models.basis import Basis, Batch
+
+
+class StepRule(NamedTuple):
+    solver: Solver
+    lr: float  # η
+    radius: float  # G
+    damping: float
+    half_life: float | None = None
+
+
+def update(
+    theta: Tensor, batch: Batch, iteration: int, basis: Basis, rule: StepRule, engine: Engine
+) -> tuple[Tensor, Tensor]:
+    """θ_{t+1} and g_t, from θ_t and a batch that was drawn with it (lines 12 to 15)."""
+    if batch.slope.is_cpu and not batch.slope.numpy().any():  # no reward; a GPU would have to wait to know
+        return theta, torch.zeros_like(theta)
+    g = rule.solver(*basis.statistics(batch, engine), rule.radius, rule.damping)
+    slowdown = 1 + iteration / rule.half_life if rule.half_life else 1
+    return theta.add(g, alpha=rule.lr / slowdown), g

@@ -1,0 +1,216 @@
+"""Polynomials of the time and of what the policy observes (App. D).
+
+A rollout never builds φ. All lanes share the time, so the basis first folds the time into θ, which
+gives a small table with a row per step; its rule then reads the coefficients from that table.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from onlineco import ops
+from onlineco.core.rules import Observer, Rule, Values, bounded, flags, softmax
+from onlineco.models.basis import MAX_FEATURES, Basis, Batch, check_size, product_name
+from onlineco.ops import Lanes
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from onlineco.compiler.engine import Engine
+
+
+def time_powers(n: int, degree: int) -> np.ndarray:
+    """[n, degree]: the powers of f = i/n, with i from 1."""
+    check_size(degree, n * degree)
+    return np.vander(np.arange(1, n + 1) / n, degree, increasing=True)
+
+
+@dataclass(frozen=True, eq=False)
+class PolynomialBasis(Basis):
+    """Every product of a column of `clock` [n, T] and one power of each variable; last index fastest.
+
+    Variable j appears with the exponents 0 to `degrees[j] - 1`, and a product's exponents add up to at
+    most `total_degree`, if that is given. With `eligible`, the policy never takes an option that it bars.
+    """
+
+    observe: Observer
+    clock: np.ndarray
+    degrees: tuple[int, ...]
+    options: int = 1
+    eligible: Observer | None = None
+    total_degree: int | None = None
+    variable_names: Sequence[str] = ()
+    clock_name: str = "time"
+
+    def __post_init__(self) -> None:
+        steps, columns = self.clock.shape
+        moments = math.prod(2 * degree - 1 for degree in self.degrees) if self.total_degree is None else 0
+        per_step = max(columns**2, self.width, moments if self.options == 1 else self.width**2)
+        check_size(self.size, steps * per_step)
+
+    @property
+    def width(self) -> int:
+        """How many products of the variables there are."""
+        if self.total_degree is None:
+            return math.prod(self.degrees)
+        counts = np.ones(1, dtype=object)
+        for degree in self.degrees:
+            counts = np.convolve(counts, np.ones(degree, dtype=object))[: self.total_degree + 1]
+        return int(counts.sum())
+
+    @cached_property
+    def exponents(self) -> list[tuple[int, ...]]:
+        found: list[tuple[int, ...]] = [()]
+        for degree in self.degrees:
+            longer = ((*start, power) for start in found for power in range(degree))
+            found = [each for each in longer if self.total_degree is None or sum(each) <= self.total_degree]
+        return found
+
+    @property
+    def size(self) -> int:
+        return self.clock.shape[1] * self.width
+
+    @property
+    def variable_count(self) -> int:
+        return len(self.degrees)
+
+    @property
+    def names(self) -> list[str]:
+        variables = self.variable_names or [f"x{k + 1}" for k in range(len(self.degrees))]
+        products = itertools.product(range(self.clock.shape[1]), self.exponents)
+        return [product_name((self.clock_name, *variables), (power, *rest)) for power, rest in products]
+
+    def variables(self, t: Lanes, state: Values, arrival: Values) -> tuple[Values, ...]:
+        observed = self.observe(t, state, arrival)
+        return tuple(tuple(1.0 * x for x in each) for each in (observed if self.options > 1 else [observed]))
+
+    def allowed(self, t: Lanes, state: Values, arrival: Values) -> Values:
+        return flags(self.eligible(t, state, arrival) if self.eligible else (True,) * self.options)
+
+    def features(self, t: Any, variables: Any) -> Any:
+        clock = ops.like(self.clock, variables)[t]
+        if self.total_degree is None:
+            return monomials(clock, variables, self.degrees)
+        # Each product is of `total_degree` factors, picked from 1 and the variables.
+        padded = variables[ops.like(self._with_one, variables)]
+        padded[0] = 1
+        products = padded[ops.like(self._factors, variables)].prod(0)[..., None].swapaxes(0, -1)[0]
+        outer = clock[..., :, None] * products[..., None, :]
+        return outer.reshape(*outer.shape[:-2], self.size)
+
+    @cached_property
+    def _with_one(self) -> np.ndarray:
+        return np.append(0, np.arange(len(self.degrees)))
+
+    @cached_property
+    def _factors(self) -> np.ndarray:
+        rows = (np.repeat(self._with_one[1:] + 1, each) for each in self.exponents)
+        return np.array([np.pad(row, (0, (self.total_degree or 1) - len(row))) for row in rows]).T
+
+    def polynomial(self, coefficient: Callable[[int], Lanes], variables: Values) -> Lanes:
+        """Σ coefficient·monomial in nested form, at one multiply-add per coefficient.
+
+        The first variable is summed out first. Problems list the arrival before the state, so most of
+        the work does not wait for the previous step's decision.
+        """
+        position = {exponents: index for index, exponents in enumerate(self.exponents)}
+
+        def nested(later: tuple[int, ...], left: int) -> Lanes:
+            level = len(variables) - 1 - len(later)
+            if level < 0 or not left:
+                return coefficient(position[(0,) * (level + 1) + later])
+            powers = reversed(range(min(self.degrees[level], left + 1)))
+            terms = (nested((power, *later), left - power) for power in powers)
+            total = next(terms)
+            for term in terms:
+                total = total * variables[level] + term
+            return total
+
+        return nested((), sum(self.degrees) if self.total_degree is None else self.total_degree)
+
+    def statistics(self, batch: Batch, engine: Engine) -> tuple[Tensor, Tensor]:
+        from onlineco.models import moments
+
+        if self.total_degree is None and engine.name == "numba":
+            return moments.on_cpu(self, batch, engine)
+        if self.total_degree is None and engine.name == "triton" and self.options == 1:
+            return moments.on_device(self, batch)
+        return super().statistics(batch, engine)
+
+    def project(self, x: np.ndarray, variables: np.ndarray) -> np.ndarray:
+        table = self.fold(x)
+        products = self.polynomial(lambda column: table[:, column, None], tuple(variables.swapaxes(0, 1)))
+        return np.broadcast_to(products, (len(variables), *variables.shape[2:]))
+
+    def fold(self, theta: Any) -> Any:
+        return ops.like(self.clock, theta) @ theta.reshape(self.clock.shape[1], -1)
+
+    def rule(self, table: Any) -> Rule:
+        return _Polynomial(self, table)
+
+    def naive(self) -> Rule:
+        return _Naive(self)
+
+
+def monomials(leading: Any, variables: Any, degrees: Sequence[int]) -> Any:
+    """[..., L] and [V, ...] → [..., L·Π degrees]: `leading` times every product of powers."""
+    for x, degree in zip(variables, degrees):
+        powers = x[..., None] ** ops.like(_EXPONENTS, x)[:degree]
+        products = leading[..., :, None] * powers[..., None, :]
+        leading = products.reshape(*products.shape[:-2], products.shape[-2] * degree)
+    return leading
+
+
+_EXPONENTS = np.arange(2.0 * MAX_FEATURES)
+
+
+@dataclass(frozen=True)
+class _Polynomial(Rule):
+    basis: PolynomialBasis
+    table: Any
+
+    def logits(self, t: Lanes, state: Values, arrival: Values) -> Values:
+        basis, coefficient = self.basis, partial(ops.lookup, self.table, t)
+        variables = basis.variables(t, state, arrival)
+        if not isinstance(self.table, np.ndarray):  # the learner's own is in float32
+            variables = tuple(tuple(map(ops.single, each)) for each in variables)
+        return tuple(basis.polynomial(coefficient, each) for each in variables)
+
+    def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
+        return softmax(self.logits(t, state, arrival), self.basis.allowed(t, state, arrival))
+
+    # The general forms of these two are right as well, but slower for accept/reject.
+
+    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Values:
+        if self.basis.options > 1:
+            return super().choose(t, state, arrival, uniform)
+        # u < σ(z) as σ⁻¹(u) < z: the slow logarithm then does not wait for the previous decision.
+        # The polynomial goes in between, so that a CPU has work to do while it divides.
+        odds = uniform / (1 - uniform) + 1e-17
+        (logit,) = self.logits(t, state, arrival)
+        return ((ops.log(odds) < logit) & self.basis.allowed(t, state, arrival)[0],)
+
+    def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
+        if self.basis.options > 1:
+            return super().entropy(t, state, arrival)
+        certainty = abs(bounded(self.logits(t, state, arrival)[0]))
+        odds = ops.exp(-certainty)
+        entropy = ops.log(1 + odds) + certainty * odds / (1 + odds)
+        return ops.where(self.basis.allowed(t, state, arrival)[0], entropy, 0.0)
+
+
+@dataclass(frozen=True)
+class _Naive(Rule):
+    basis: PolynomialBasis
+
+    def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
+        allowed = [1.0 * ok for ok in (t >= 0, *self.basis.allowed(t, state, arrival))]
+        share = 1 / sum(allowed)
+        return tuple(ok * share for ok in allowed)

@@ -1,0 +1,83 @@
+"""Draws the panels that show a policy."""
+
+import io
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from onlineco.contract.results import Curves, Heatmap, Optimum
+from onlineco.evaluation.portrait import panels_of
+from onlineco.report import style
+from onlineco.serving.saved import SavedPolicy
+
+_COLUMNS, _LEGEND_LINES = 3, 8
+_LOOKS = (
+    (style.BLUE, "-"),
+    (style.VERMILION, "--"),
+    ("black", ":"),
+    (style.GREEN, "-."),
+    (style.PURPLE, "-"),
+    (style.ORANGE, "--"),
+)
+
+
+class ShownFigure(Figure):
+    """A notebook shows it even though pyplot does not know of it."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(png := io.BytesIO(), format="png")
+        return png.getvalue()
+
+
+def pixels(saved: SavedPolicy, optimum: Optimum | None) -> np.ndarray:
+    canvas = FigureCanvasAgg(policy_figure(saved, optimum))
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())
+
+
+def policy_figure(saved: SavedPolicy, optimum: Optimum | None, kind: type[Figure] = Figure) -> Figure:
+    panels = panels_of(saved, optimum)
+    rows, columns = -(-len(panels) // _COLUMNS), min(len(panels), _COLUMNS)
+    with style.styled():
+        figure = kind((3.6 + 2.4 * columns, 0.4 + 3.2 * rows))
+        grid = [figure.add_subplot(rows, columns, k + 1) for k in range(len(panels))]
+        handles, scales = dict[str, Line2D](), dict[tuple[str, object], list[Axes]]()
+        for index, (axes, panel) in enumerate(zip(grid, panels)):
+            axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label)
+            axes.xaxis.set_major_locator(MaxNLocator(5, integer=not np.any(panel.x % 1)))
+            if isinstance(panel, Curves):
+                handles |= _curves(axes, panel)
+            else:
+                handles |= _heatmap(axes, panel)
+                scales.setdefault((panel.label, panel.limits or index), []).append(axes)
+        for (label, _), sharing in scales.items():
+            figure.colorbar(sharing[0].collections[0], ax=sharing, label=label)
+        if 0 < len(handles) <= _LEGEND_LINES:
+            figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=3)
+    return figure
+
+
+def _curves(axes: Axes, panel: Curves) -> dict[str, Line2D]:
+    for index, (name, y) in enumerate(panel.lines.items()):
+        colour, dashes = _LOOKS[index % len(_LOOKS)]
+        axes.plot(panel.x, np.broadcast_to(y, len(panel.x)), color=colour, ls=dashes, label=name)
+    return dict(zip(panel.lines, axes.lines))
+
+
+def _heatmap(axes: Axes, panel: Heatmap) -> dict[str, Line2D]:
+    low, high = panel.limits or (None, None)
+    values = np.broadcast_to(panel.values, (len(panel.y), len(panel.x)))
+    axes.pcolormesh(
+        panel.x, panel.y, values, cmap="Blues", vmin=low, vmax=high, shading="nearest", rasterized=True
+    )
+    axes.grid(False)
+    if np.isnan(values).any():
+        axes.set_facecolor("#d9d4cc")  # never met
+    if panel.region is None or not np.ptp(panel.region):
+        return {}
+    axes.contour(panel.x, panel.y, panel.region, [0.5], colors=style.ORANGE, linewidths=2)
+    return {panel.region_label: Line2D([], [], color=style.ORANGE, lw=2)}

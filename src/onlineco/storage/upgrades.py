@@ -1,0 +1,95 @@
+"""The one place that knows what earlier releases stored, and the defaults under which their runs began.
+
+To change a file, append a step to `STEPS`; its format is the number of steps plus one. To add a setting,
+have that step fill it in for earlier runs. To change a default or a recipe, raise `RELEASE` and record
+the former values in `FORMER_DEFAULTS`.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+Content = dict[str, Any]
+
+RELEASE = 2  # stored among a run's settings
+
+# By release, and by the override that brings them into play.
+FORMER_DEFAULTS: dict[int, dict[str, Content]] = {
+    1: {
+        "data.file": {"data.order": "file", "env.outlier_ratio": None},
+        "recipe=fast": {
+            "curriculum.kind": "auto",
+            "iterations.warmup": 600,
+            "iterations.final": 1000,
+            "npg.estimator": "paired",
+            "npg.solver": "normalised",
+            "npg.lr": 2.0,
+            "npg.half_life": 500,
+            "npg.radius": 10,
+            "npg.damping": 0.01,
+            "npg.batch_size": None,
+            "features.kind": "tailored",
+            "features.degree": None,
+        },
+    }
+}
+
+
+def former_defaults(stored: Mapping[str, Any], typed: Mapping[str, Any]) -> Content:
+    """What the command `typed` meant when the run with these settings began, where that has changed."""
+    chosen: Collection[str] = {*typed, *(f"{key}={value}" for key, value in typed.items())}
+    groups = typed.keys() - {"env"}  # one such as curriculum=saved sets its keys after the recipe does
+    return {
+        key: value
+        for release in range(RELEASE - 1, stored["release"] - 1, -1)
+        for override, defaults in FORMER_DEFAULTS[release].items()
+        if override in chosen or stored.get(override)
+        for key, value in defaults.items()
+        if stored.get(key, ...) == value and key not in typed and key.partition(".")[0] not in groups
+    }
+
+
+def _settings_from_1(old: Content) -> Content:
+    has_table = old.get("data.file") is not None
+    new = {"release": 1, "data.skip_missing": False, "data.order": "file" if has_table else "auto"}
+    new |= {
+        key: str(old[key])
+        for key in ("data.file", "data.size", "data.value", "data.score")
+        if old.get(key) is not None
+    }
+    if str(old.get("env._target_")).endswith(("problems.Knapsack", "problems.DecisionKnapsack")) or (
+        has_table and "env.budget" in old
+    ):
+        old = {
+            "env.size_scale": None,
+            "env.value_scale": None,
+            "env.outlier_ratio": None if has_table else 10.0,
+            **old,
+        }
+    return old | new
+
+
+def _checkpoint_from_1(old: Content) -> Content:
+    return old | {"settings": _settings_from_1(old["settings"])}
+
+
+def _summary_from_1(old: Content) -> Content:
+    added = dict.fromkeys(("upper_bound", "upper_bound_method", "optimum_note"))
+    return added | old | {"settings": _settings_from_1(old["settings"])}
+
+
+def _policy_from_1(old: Content) -> Content:
+    is_knapsack = {"budget", "size_scale", "value_weights"} <= old["problem"].keys()
+    problem = old["problem"] | ({"outlier_ratio": None} if is_knapsack else {})
+    return old | {
+        "problem": problem,
+        "code": None,
+        "data": old.get("data") and {**old["data"], "order": "file"},
+    }
+
+
+STEPS: dict[str, list[Callable[[Content], Content]]] = {
+    "checkpoint.pt": [_checkpoint_from_1],
+    "summary.json": [_summary_from_1],
+    "policy.json": [_policy_from_1],
+    "metrics.csv": [],
+}

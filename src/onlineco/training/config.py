@@ -1,0 +1,129 @@
+"""From the words that a user typed to a composed config, by way of Hydra."""
+
+import contextlib
+import hashlib
+import os
+import re
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from onlineco.core.errors import UserError
+from onlineco.data.source import TEXT_KEYS
+from onlineco.training.job import FREE_KEYS
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+CONF = (
+    _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+)  # wheel or checkout
+
+_PLAIN_KEYS = ("experiment", "mode", "seed")
+_TEXT_KEYS = (
+    *(f"data.{key}" for key in TEXT_KEYS),
+    "curriculum.path",
+    "env._target_",
+    "hydra.run.dir",
+    "hydra.sweep.dir",
+)
+
+_composing = threading.Lock()
+
+
+def _job_folder(overrides: Sequence[str], *swept: str) -> str:
+    """A sweep's folder for a job. It follows from the overrides, so a repeated sweep finds it again."""
+    settings = typed_keys(overrides)
+    parts = [
+        settings.pop(key) if key != "seed" else f"seed{settings.pop(key)}"
+        for key in _PLAIN_KEYS
+        if key in settings
+    ]
+    rest = ",".join(
+        f"{key}={value}" for key, value in sorted(settings.items()) if key not in FREE_KEYS or key in swept
+    )
+    readable = re.sub(r"[^\w.=,-]", "_", rest)[:80]
+    if readable != rest:
+        readable += "-" + hashlib.sha256(rest.encode()).hexdigest()[:8]
+    return "-".join(filter(None, [*parts, readable])) or "run"
+
+
+OmegaConf.register_new_resolver("job_folder", _job_folder, replace=True)
+
+
+def keeping_sweeps_apart(arguments: Sequence[str]) -> list[str]:
+    """A folder's name leaves out the keys that may change within a run, unless the sweep is over one."""
+    typed = typed_keys(arguments)
+    swept = [key for key in FREE_KEYS if {",", "("} & set(typed.get(key, ""))]
+    if not swept or "hydra.sweep.subdir" in typed:
+        return list(arguments)
+    last = max(k for k, word in enumerate(arguments) if word.lstrip("+").partition("=")[0] in swept)
+    subdir = f"hydra.sweep.subdir='${{job_folder:${{hydra.overrides.task}},{','.join(swept)}}}'"
+    return [*arguments[:last], subdir, *arguments[last:]]
+
+
+def typed_keys(overrides: Sequence[str]) -> dict[str, str]:
+    return dict(override.lstrip("+").partition("=")[::2] for override in overrides)
+
+
+def as_typed(override: str, is_sweep: bool = False) -> str:
+    """Quote a file's or a column's name, if Hydra's grammar would refuse it or take it for something else."""
+    key, _, text = override.partition("=")
+    if key.lstrip("+") not in _TEXT_KEYS or text == "null":
+        return override
+    is_list = is_sweep and not key.startswith("hydra.") and not os.path.exists(text)  # noqa: PTH110
+    with contextlib.suppress(HydraException):
+        parsed = OverridesParser.create().parse_override(override)
+        values = list(parsed.sweep_iterator()) if parsed.is_sweep_override() else [parsed._value]
+        is_quoted = text.startswith(("'", '"')) or "${" in text
+        if is_quoted or (values == (text.split(",") if is_list else [text])):
+            return override
+    names = text.split(",") if is_list else [text]
+    return f"{key}={','.join(QuotedString(name, Quote.single).with_quotes() for name in names)}"
+
+
+def compose(overrides: Sequence[str]) -> dict[str, Any]:
+    # Hydra keeps one global instance, which may be that of the application that is calling us.
+    with _composing:
+        hydras, callers = GlobalHydra.instance(), GlobalHydra.instance().hydra
+        hydras.clear()
+        try:
+            with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+                return plain(hydra.compose("config", [as_typed(word) for word in overrides]))
+        except (HydraException, OmegaConfBaseException) as error:
+            raise UserError(one_line(error)) from None
+        finally:
+            hydras.hydra = callers
+            GlobalHydra.set_instance(hydras)
+
+
+def plain(config: DictConfig) -> dict[str, Any]:
+    plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    assert isinstance(plain, dict)
+    return {str(key): value for key, value in plain.items()}
+
+
+def one_line(error: Exception) -> str:
+    first = str(error).strip().splitlines()[0]
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        return f"{group} has no option {name!r}; the choices are {', '.join(error.options or ['none'])}"
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key} needs a value"
+    if unknown := re.match(r"Could not override '(.*?)'", first):
+        key = unknown[1]
+        if (CONF / key).is_dir():
+            return f"{key} needs a plus sign: +{key}=NAME"
+        return f"{key} is not a setting here; see `onlineco train --help` (your own problem's keys need a +)"
+    if isinstance(error, HydraException) and (override := getattr(error, "override", None)):
+        return (
+            f"cannot read {override!r}: {first}; quote a value that has spaces or commas, as in \"key='a b'\""
+        )
+    return first

@@ -1,0 +1,60 @@
+"""Finds the settings that the user gave, but that have no effect beside the others."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from onlineco.contract.problem import Problem
+from onlineco.training.settings import Settings
+
+
+def idle_settings(
+    settings: Settings, typed: Mapping[str, Any], problem: Problem, is_exact: bool, engine: str
+) -> list[str]:
+    warnings, named = [], set()
+    for starts, reason in _idle(settings, problem, is_exact, engine):
+        keys = [key for key, value in typed.items() if value not in (None, "null") and key not in named]
+        if keys := [key for key in keys if any(key == x or key.startswith(f"{x}.") for x in starts)]:
+            named |= set(keys)
+            warnings.append(
+                f"{', '.join(keys)} {'has' if len(keys) == 1 else 'have'} no effect, since {reason}."
+            )
+    if typed.get("mode", "null") not in (settings.mode, "null"):
+        warnings.append(
+            f"mode={typed['mode']} is overridden by other settings, which make this run {settings.mode}."
+        )
+    return warnings
+
+
+def _idle(
+    settings: Settings, problem: Problem, is_exact: bool, engine: str
+) -> Iterator[tuple[tuple[str, ...], str]]:
+    kind = settings.curriculum.kind
+    distributions = tuple(
+        f"{group}.{key}" for group in ("env", "warmup") for key in problem.distribution_keys
+    )
+    if not settings.sampler.uses_curriculum:
+        yield ("curriculum", "warmup", "iterations.warmup"), f"mode {settings.mode} has no warm-up"
+    if kind in ("saved", "random_threshold"):
+        yield ("warmup", "iterations.warmup"), f"curriculum={kind} has no warm-up"
+    if kind == "auto":
+        yield ("warmup",), "curriculum=auto derives its own stages; add curriculum=single_step"
+    if kind != "saved":
+        yield ("curriculum.path",), "the curriculum is not saved"
+    if kind != "random_threshold":
+        yield ("curriculum.threshold",), "the curriculum is not random_threshold"
+    if settings.data.file is None:
+        yield ("data",), "there is no data.file"
+    else:
+        yield distributions, "arrivals come from the table"
+    if not settings.reg.coef:
+        yield ("reg.clip",), "reg.coef is 0"
+    if settings.npg.solver == "exact":
+        yield ("npg.damping",), "npg.solver is exact"
+    if settings.features.kind == "one_hot":
+        yield ("features.degree",), "features.kind is one_hot"
+    if not settings.log.diagnostics:
+        yield ("log.comparator",), "log.diagnostics is false"
+    if is_exact:
+        yield ("log.comparator", "log.episodes", "log.final_episodes"), "this problem's values are exact"
+    if engine == "triton":
+        yield ("threads",), "the engine is triton"

@@ -1,0 +1,150 @@
+"""A planned run in its folder: resume, train each stage, and sum up."""
+
+import logging
+import platform
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from onlineco.compiler.engine import Engine
+from onlineco.contract.problem import TableProblem
+from onlineco.core.errors import UserError
+from onlineco.data.source import IN_MEMORY
+from onlineco.evaluation import ceiling, scoring
+from onlineco.serving.saved import SavedPolicy
+from onlineco.storage import records
+from onlineco.storage.summary import read_summary
+from onlineco.training.folder import RunFolder, locked
+from onlineco.training.plan import Plan
+from onlineco.training.signals import Interruptions
+from onlineco.training.stage_run import StageRun
+
+log = logging.getLogger(__name__)
+
+
+def train_in(
+    path: Path, plan: Plan, engine: Engine, given: Collection[str], bar: bool, is_kept: bool
+) -> tuple[dict[str, Any], SavedPolicy]:
+    folder = RunFolder(path, plan.identity, given)
+    try:
+        with _threads(plan.settings.threads if engine.name == "torch" else 1), locked(path):
+            summary = folder.finished()
+            lost = [name for name in (records.POLICY, records.METRICS) if not (path / name).exists()]
+            if summary and not lost:
+                log.info("This run is already finished.")
+            else:
+                if summary:
+                    log.info(
+                        f"This run is finished, but has lost {' and '.join(lost)}; "
+                        "its checkpoint will restore that."
+                    )
+                _continue(plan, engine, folder, bar, is_kept)
+            theta = records.read_json(records.POLICY, path / records.POLICY)["theta"]
+            return read_summary(path), _policy(plan, np.array(theta))
+    except OSError as error:
+        raise UserError(f"cannot write to {path}: {error.strerror}. Any checkpoint there is intact") from None
+
+
+def _continue(plan: Plan, engine: Engine, folder: RunFolder, bar: bool, is_kept: bool) -> None:
+    settings, progress, final = plan.settings, folder.restore(), plan.final
+    former, progress.engine = progress.engine, f"{engine.name} on {engine.device}"
+    model = final.problem.exact_model(final.basis, 0.0) if settings.log.bound else None
+    columns = (
+        model.theorem6(None, settings.npg.lr, settings.npg.radius, np.linalg.solve).columns if model else ()
+    )
+    with Interruptions() as signals, folder.writing(progress, columns):
+        log.info(
+            f"{settings.name}, mode {settings.mode}, seed {settings.seed}: "
+            f"engine {progress.engine}, {final.basis.size} features{f', in {folder.path}' * is_kept}"
+        )
+        if former not in (None, progress.engine):
+            log.warning(f"Warning: until now this run used engine {former}, which rounds differently.")
+        if settings.sampler.uses_curriculum and settings.curriculum.kind == "random_threshold":
+            log.info(f"The sampler skips {plan.sampler_skip()} candidates.")
+        if progress.theta is not None:
+            log.info(f"Continuing from {plan.stages[progress.stage].phase} iteration {progress.iteration}.")
+        while True:
+            stage_run = StageRun(plan, progress, engine, folder, signals)
+            stage_run.run(bar)
+            if stage_run.stage is final:
+                break
+            progress = progress.next_stage()
+        with signals.at_once():  # the checkpoint is saved, and an optimum or hindsight may take a while
+            _finish(stage_run, engine, folder, is_kept)
+
+
+def _policy(plan: Plan, theta: np.ndarray) -> SavedPolicy:
+    source, problem, data = plan.settings.data, plan.final.problem, None
+    if isinstance(problem, TableProblem) and problem.rows is not None:
+        file = (
+            IN_MEMORY
+            if source.file in (None, IN_MEMORY)
+            else str(Path(str(source.file)).expanduser().resolve())
+        )
+        data = {**source.model_dump(), "file": file}
+    return SavedPolicy(theta, plan.parts.features, problem, data)
+
+
+def _finish(last: StageRun, engine: Engine, folder: RunFolder, is_kept: bool) -> None:
+    plan, settings, problem = last.plan, last.settings, last.stage.problem
+    saved = _policy(plan, last.module.theta.cpu().numpy())
+    saved.write(folder.path / records.POLICY)
+
+    value = last.measurer.value(last.module.theta, settings.log.final_episodes)
+    reference, top = last.measurer.reference_value(settings.log.final_episodes), ceiling.ceiling_of(problem)
+    estimates = {"the learned policy": value} | ({"the reference rule": reference} if reference else {})
+    held_out = None
+    if isinstance(problem, TableProblem) and plan.held_out is not None and len(plan.held_out):
+        held_out = scoring.on_table(saved, problem, plan.held_out).as_json()
+    samples = {"warmup": 0} | {stage.phase: stage.samples(stage.iterations) for stage in plan.stages}
+    summary: dict[str, Any] = {
+        "experiment": str(settings.name),
+        "mode": settings.mode,
+        "seed": settings.seed,
+        "engine": engine.name,
+        "device": engine.device.type,
+        "value": value.value,
+        "value_stderr": value.stderr,
+        "reference_value": reference and reference.value,
+        "reference": next(iter(problem.baselines()), None),
+        **ceiling.summary_keys(problem, top, value.value, estimates),
+        **{key: last.closing_row.get(key) for key in ("ln_kappa", "kappa_limited", "avg_err")},
+        "held_out": held_out,
+        "samples": samples,
+        "seconds": last.progress.seconds,
+        "versions": {"python": platform.python_version()}
+        | {name: metadata.version(name) for name in ("onlineco", "torch", "lightning", "numba")},
+        "settings": plan.identity,
+    }
+
+    # TensorBoard's table opens with the first few names in the alphabet, hence "_" and "end".
+    leading = {f"_{key}": summary[key] for key in ("experiment", "mode", "seed")}
+    others = {key: value for key, value in plan.identity.items() if key not in ("name", "seed")}
+    folder.board.add_hparams(leading | others)
+    results = {f"end/{key}": summary[key] for key in ("value", "gap") if summary[key] is not None}
+    folder.board.add_scalars(results, samples["final"])
+    if is_kept:
+        from onlineco.report import pictures  # here, since Matplotlib takes a second to import
+
+        folder.board.add_image("policy", pictures.pixels(saved, top.found if top else None), samples["final"])
+    records.write_json(
+        records.SUMMARY, folder.path / records.SUMMARY, summary
+    )  # last: it marks the run as finished
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    """Threaded linear algebra rounds differently, and would crowd a sweep's other jobs."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        with threadpool_limits(count):
+            yield
+    finally:
+        torch.set_num_threads(before)

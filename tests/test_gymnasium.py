@@ -1,0 +1,73 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from helpers import KEY, PARKING
+from sb3_contrib import MaskablePPO
+
+from onlineco.core.rules import Deterministic
+from onlineco.gym import ProblemEnv, ProblemVectorEnv
+from onlineco.learning.episodes import Evaluation
+from onlineco.learning.sampling import Simulator
+from onlineco.problems import AdWords, DecisionKnapsack, Knapsack, Secretary
+from onlineco.serving.descriptions import find_class
+
+ROWS = np.random.default_rng(0).random((40, 2)) * 50
+PROBLEMS = [
+    Secretary(n=6),
+    Secretary(n=6).with_rows(ROWS[:, :1]),
+    Knapsack(n=6, budget=60).with_rows(ROWS),
+    DecisionKnapsack(n=6, budget=1.5, target=1.5, instance_seed=1),
+    AdWords(n=6, advertisers=3, target=2),
+    find_class(PARKING)(n=6),
+]
+
+
+@pytest.mark.parametrize("problem", PROBLEMS, ids=type)
+def test_the_environments_play_the_same_task_within_tight_bounds(engine, problem):
+    check_env(gymnasium.make("onlineco/Problem-v0", problem=problem, render_mode="ansi").unwrapped)
+    cycle, envs = problem.options + 1, ProblemVectorEnv(problem, 20_000)
+    observations, totals, seen = envs.reset(seed=0)[0], np.zeros(20_000), []
+    finished = np.zeros(20_000, dtype=int)
+    for _ in range(14):  # each lane's second episode begins by itself
+        seen.append(observations)
+        observations, rewards, ended, _, _ = envs.step(
+            (observations[:, 0] * 6 - 1).round().astype(int) % cycle
+        )
+        totals, finished = totals + rewards * (finished == 1), finished + ended
+
+    def in_turn(t, state, arrival):
+        return tuple(t % cycle == option for option in range(1, cycle))
+
+    expected = Simulator(
+        engine, Evaluation(problem, problem.basis("polynomial", 1), KEY, Deterministic(in_turn)), 10**6
+    )()
+    assert totals.mean() == pytest.approx(expected.value, abs=4 * totals.std() / np.sqrt(len(totals)))
+    seen, space = np.concatenate(seen), envs.single_observation_space
+    assert (space.low <= seen.min(0)).all() and (seen.max(0) <= space.high).all()
+    assert (np.ptp(seen, axis=0) > 0.8 * (space.high - space.low))[1:].all()
+
+
+def test_one_environment_is_a_batch_of_one():
+    env, envs = ProblemEnv(PROBLEMS[3]), ProblemVectorEnv(PROBLEMS[3])
+    observation, ended = env.reset(seed=3)[0], False
+    assert observation.tolist() == envs.reset(seed=3)[0][0].tolist()
+    while not ended:
+        assert env.action_masks().tolist() == [True, observation[1] <= 1.5 * (1 - observation[3])]
+        observation, reward, ended, _, _ = env.step(1)
+        assert [x[0].tolist() for x in envs.step([1])[:3]] == [observation.tolist(), reward, ended]
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in gymnasium.registry if name.startswith("onlineco/") and "Problem" not in name]
+)
+def test_registered_environments_can_be_rescaled_and_learned_with_masks(name):
+    env = gymnasium.wrappers.RescaleObservation(gymnasium.make(name), np.float32(-1), np.float32(1))
+    assert env.reset(seed=0)[0][0] == pytest.approx(2 / env.unwrapped.problem.n - 1)
+    assert (
+        MaskablePPO("MlpPolicy", env, n_steps=16, batch_size=16, n_epochs=1, device="cpu")
+        .learn(16)
+        .num_timesteps
+        == 16
+    )
+    assert isinstance(gymnasium.make_vec(name, 3), ProblemVectorEnv)
