@@ -20,12 +20,13 @@ iterations:
 
 npg:
   lr: 0.1             # η
-  batch_size: 100     # N, per step of the horizon; null makes n × N about 25,600
+  batch_size: 100     # N, per step of the horizon; null lets the estimator choose
   radius: 10          # G
-  solver: damped      # damped, exact, normalised, or your own FILE.py:NAME
-  estimator: coin     # coin (Algorithm 2), paired, or your own
+  solver: damped      # damped, exact, normalised, kl, or your own FILE.py:NAME
+  estimator: coin     # coin (Algorithm 2), paired, undecided, or your own
   damping: 1.0e-6
   half_life: null     # if set, η is divided by 1 + iteration / half_life
+  average: false      # whether a stage ends with an average of its later θ, rather than its last
 
 features:
   kind: polynomial    # polynomial (the paper's), one_hot, tailored, or your own
@@ -48,10 +49,12 @@ log:
   comparator: reference   # or optimum: the π* of sampled diagnostics
   bound: false        # Theorem 6's terms, for the secretary
   episodes: 10000     # for a sampled reward
-  final_episodes: 262144
+  final_episodes: 262144   # null takes fewer where episodes are long
 
 checkpoint:
   seconds: 20
+
+if_sparse: {}         # a recipe's other values, for a problem with sparse features
 
 hydra:
   run:

@@ -258,7 +258,14 @@ def triton_source(trace):
 
     from onlineco.compiler import triton_engine
 
-    signature = {"ints": "*i64", "singles": "*fp32", "doubles": "*fp64", "table": "*fp32", "out": "*fp32"}
+    signature = {
+        "ints": "*i64",
+        "singles": "*fp32",
+        "doubles": "*fp64",
+        "table": "*fp32",
+        "out": "*fp32",
+        "scratch": "*i64",
+    }
     signature |= {**dict.fromkeys(["iteration", "groups", "lanes"], "i32"), "BLOCK": "constexpr"}
     return triton.compiler.ASTSource(triton_engine.load(trace), signature, {"BLOCK": triton_engine.BLOCK})
 

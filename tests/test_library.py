@@ -178,9 +178,9 @@ def test_a_curriculum_beats_direct_training(train, no_pictures, seed):
     """The paper's recipe, on a target that random play almost never reaches. `direct` gets more samples."""
     common = (
         "env=decision_knapsack",
-        "env.n=30",
-        "env.budget=2",
-        "env.target=6.5",
+        "env.n=50",
+        "env.budget=3",
+        "env.target=10.2",
         "npg.batch_size=100",
         f"seed={seed}",
     )
@@ -190,8 +190,8 @@ def test_a_curriculum_beats_direct_training(train, no_pictures, seed):
         "log.diagnostics=false",
         "log.final_episodes=20000",
     )
-    curl = train(*common, "warmup.target=1.5", "iterations.final=600")
-    direct = train(*common, "mode=direct", "iterations.final=1300", folder="direct")
+    curl = train(*common, "warmup.target=1.5", "iterations.final=1500")
+    direct = train(*common, "mode=direct", "iterations.final=2000", folder="direct")
     assert sum(direct["samples"].values()) > sum(curl["samples"].values())
     assert curl["value"] > 0.5 * curl["optimal_value"] > 5 * direct["value"]
 

@@ -7,6 +7,7 @@ env:
   n: 20
   advertisers: 10
   target: 9
+  budgets: null       # one for each advertiser; null is 1 for all
 
 warmup:               # null follows from the target problem
   n: null

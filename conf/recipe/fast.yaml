@@ -4,18 +4,33 @@ defaults:
   - override /curriculum: auto
 
 iterations:
-  warmup: 600
-  final: 1000
+  warmup: 100
+  final: 150
 
 npg:
-  estimator: paired
-  solver: normalised
-  lr: 2.0
-  half_life: 500
-  radius: 10
-  damping: 0.01
+  estimator: undecided
+  solver: kl
+  lr: 4.0
+  half_life: 100
+  radius: 1000
+  damping: 0.002
   batch_size: null
+  average: true
 
 features:
   kind: tailored
   degree: null
+
+log:
+  every: 50
+  episodes: 2048
+  final_episodes: null
+
+if_sparse:            # each of hundreds of prices sees few samples, and an iteration costs more
+  iterations:
+    warmup: 45
+    final: 45
+  npg:
+    lr: 1.5
+    half_life: 15
+    damping: 0.1

@@ -95,7 +95,7 @@ def evaluate(
     problem: Problem | None = None,
     data: Any = None,
     *,
-    episodes: int = 2**18,
+    episodes: int | None = None,
     seed: int = 0,
     device: str = "auto",
     resample: bool = False,
@@ -111,7 +111,7 @@ def evaluate(
 
     if not isinstance(policy, Policy):
         raise UserError(f"evaluate needs a policy from fit or load_policy, not {type(policy).__name__}")
-    check_integer("episodes", episodes, 1, 10**7)
+    check_integer("episodes", 1 if episodes is None else episodes, 1, 10**7)
     check_integer("seed", seed, 0, MAX_SEED)
     check_choice("device", device, ("auto", "cpu", "cuda"))
     saved, (named, frame) = policy._saved, _table(data)

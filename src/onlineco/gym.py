@@ -3,6 +3,7 @@
 Importing this module registers the built-in ones, as in `gymnasium.make("onlineco/Secretary-v0", n=20)`.
 """
 
+import itertools
 from typing import Any
 
 import gymnasium
@@ -10,7 +11,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from onlineco import problems
+from onlineco import ops, problems
 from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.contract.bounds import observation_bounds
 from onlineco.contract.problem import Problem
@@ -25,6 +26,8 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "Knapsack": {"n": 100, "budget": 10},
     "DecisionKnapsack": {"n": 100, "budget": 10, "target": 25},
     "AdWords": {"n": 20, "advertisers": 10, "target": 9},
+    "Network": {"n": 200},
+    "BinPacking": {"n": 120, "capacity": 150, "min_size": 20, "max_size": 100},
 }
 
 
@@ -49,31 +52,39 @@ class _Episodes:
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """An episode that had ended starts again instead."""
-        taken = tuple(actions == k + 1 for k in range(self.problem.options))
-        step, again = self.stepper.advance(self.t, self.words, self.state, self.arrival, taken), self.ended
+        step, again = (
+            self.stepper.advance(self.t, self.words, self.state, self.arrival, actions - 1),
+            self.ended,
+        )
         self.words, self.state, self.t = step.words, step.state, np.where(again, 0, self.t + 1)
         if again.any():
             self.words, first = self.stepper.start(self.words)
             self.state = shaped_like(
-                first, (np.where(again, x, y) for x, y in zip(leaves(first), leaves(self.state)))
+                first,
+                (
+                    ops.Array(np.where(again, x.storage, y.storage))
+                    if isinstance(x, ops.Array)
+                    else np.where(again, x, y)
+                    for x, y in zip(leaves(first), leaves(self.state))
+                ),
             )
         # The horizon is part of the task, so reaching it terminates rather than truncates.
         self.ended = ~again & (step.done | (self.t == self.problem.n))
         return self._observe(), np.where(again, 0.0, step.reward), self.ended.copy()
 
     def masks(self) -> np.ndarray:
-        allowed = np.stack(
-            np.broadcast_arrays(~self.seen.forced, *self.seen.eligible, self.ended)[:-1], axis=1
-        )
+        allowed = np.vstack([np.broadcast_to(~self.seen.forced, self.count), self.seen.eligible.storage]).T
         allowed[:, 1:] |= ~allowed.any(axis=1, keepdims=True)  # forced, although nothing is eligible
         return allowed
 
     def render(self, lane: int) -> str:
         def shown(values: Any) -> str:
-            names = getattr(values, "_fields", [""] * len(values))
-            return ", ".join(
-                f"{name} {np.broadcast_to(x, self.count)[lane]:.4g}".strip() for name, x in zip(names, values)
+            names = getattr(values, "_fields", itertools.repeat(""))
+            entries = (
+                x.storage[:, lane] if isinstance(x, ops.Array) else np.broadcast_to(x, self.count)[lane]
+                for x in leaves(values)
             )
+            return ", ".join(f"{name} {np.round(1.0 * x, 4)}".strip() for name, x in zip(names, entries))
 
         state = f"state: {shown(self.state) or 'none'}"
         return (
@@ -86,8 +97,9 @@ class _Episodes:
         self.words, self.arrival = self.stepper.arrive(self.t, self.words, self.state)
         self.seen = self.stepper.see(self.t, self.state, self.arrival)
         observations = np.empty((self.count, *self.observation_space.shape), dtype=np.float32)
-        for column, values in enumerate(((self.t + 1) / self.problem.n, *leaves(self.seen.variables))):
-            observations[:, column] = values
+        observations[:, 0], count = (self.t + 1) / self.problem.n, len(self.seen.variables)
+        for column, values in enumerate(self.seen.variables):
+            observations[:, 1 + column :: count] = values.storage.T
         observations[self.ended] = 0
         return observations
 

@@ -7,15 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 from onlineco.contract.draws import Categories, Draw
+from onlineco.contract.dynamics import choices_of
 from onlineco.contract.problem import Problem, TableProblem
-from onlineco.contract.results import Bound, Chances, Curves, ExactModel, Heatmap, Optimum, Panel
+from onlineco.contract.results import Bound, Curves, ExactModel, Heatmap, Optimum, Panel, PolicyView
 from onlineco.core.cache import remember
 from onlineco.core.errors import SettingError, UserError, check_integer, check_number, check_numbers
 from onlineco.core.rng import MAX_SEED, Key, Purpose, numpy_stream
-from onlineco.core.rules import Observer, Rule, Values, first_best
+from onlineco.core.rules import Observer, Rule, Values
 from onlineco.learning.estimators import Decision, Estimator
 from onlineco.models.basis import Basis, check_size
 from onlineco.models.polynomial import PolynomialBasis, time_powers
+from onlineco.models.prices import PriceBasis, knots
 from onlineco.models.tabulated import Tabulated, TabulatedBasis
 from onlineco.ops import amount_scale, in_units
 
@@ -24,7 +26,6 @@ __all__ = [
     "Basis",
     "Bound",
     "Categories",
-    "Chances",
     "Curves",
     "Decision",
     "Draw",
@@ -34,7 +35,9 @@ __all__ = [
     "Observer",
     "Optimum",
     "Panel",
+    "PolicyView",
     "PolynomialBasis",
+    "PriceBasis",
     "Problem",
     "Rule",
     "SettingError",
@@ -48,9 +51,10 @@ __all__ = [
     "check_number",
     "check_numbers",
     "check_size",
-    "first_best",
+    "choices_of",
     "in_units",
     "instance_draws",
+    "knots",
     "njit",
     "remember",
     "time_powers",

@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 
 from onlineco.cli.arguments import open_policy
+from onlineco.contract.problem import Problem
 from onlineco.core.errors import UserError, check_integer
 from onlineco.core.rng import MAX_SEED
 from onlineco.data.table import Table
@@ -24,9 +25,18 @@ def run(options: Namespace) -> None:
     for row, cells in table:
         if source.skip_missing and table.is_incomplete(cells):
             answer = "skipped"
-        elif problem.options == 1:
-            answer = "accept" if policy.decide(*table.numbers(row, cells)) else "reject"
         else:
-            choice = policy.decide(*table.numbers(row, cells))
-            answer = "nobody" if choice is None else str(choice + 1)
+            numbers = table.numbers(row, cells)
+            step = table.optional(problem.step_input, row, cells) if problem.step_input else {}
+            try:
+                answer = _in_words(problem, policy.decide(*numbers, **step))
+            except UserError as error:
+                raise UserError(f"standard input, row {row}: {error}") from None
         print(f"{row},{answer}", flush=True)
+
+
+def _in_words(problem: Problem, answer: bool | int | None) -> str:
+    if isinstance(answer, bool):
+        return "accept" if answer else "reject"
+    is_option = type(problem).answer is Problem.answer  # people count those from 1
+    return "nobody" if answer is None else str(answer + is_option)

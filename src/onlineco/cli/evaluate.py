@@ -16,7 +16,7 @@ def run(options: Namespace) -> None:
         key: value for key in ("episodes", "seed", "device") if (value := getattr(options, key)) is not None
     }
     how = scoring.Simulation(**given, resample=options.resample)
-    check_integer("--episodes", how.episodes, 1, 10**7)
+    check_integer("--episodes", 1 if how.episodes is None else how.episodes, 1, 10**7)
     check_integer("--seed", how.seed, 0, MAX_SEED)
     saved, problem, source = open_policy(options, options.data)
     if source.file is None:

@@ -63,7 +63,9 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--resample", action="store_true", help="draw episodes from the table, as training does"
     )
-    evaluate.add_argument("--episodes", type=int, help="how many to simulate (default 262,144)")
+    evaluate.add_argument(
+        "--episodes", type=int, help="how many to simulate (default 262,144, or fewer if they are long)"
+    )
     evaluate.add_argument("--json", action="store_true", help="print JSON instead of a table")
     evaluate.add_argument("--seed", type=int, help="for the simulated episodes (default 0)")
     evaluate.add_argument(

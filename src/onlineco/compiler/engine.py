@@ -27,23 +27,27 @@ class Grid(NamedTuple):
     group: Lanes
     lane: Lanes
     repeat: Callable[..., tuple[Lanes, ...]]
+    note: Callable[[Lanes, int, Lanes], None]  # of a plane, how many there are, and a value: a further output
 
 
 Program = Callable[[Grid, Any], Sequence[Lanes]]  # of the grid, and the table that changes between calls
 
 
 def record(program: Program, table_shape: tuple[int, ...] = (1,), fast_math: bool = False) -> Trace:
-    recorder = Recorder(fast_math)
-    iteration, group, lane = (
-        recorder.argument(k, "int32", name == "lane") for k, name in enumerate(GRID_ARGUMENTS)
-    )
-    outputs = program(Grid(iteration, group, lane, recorder.repeat), ChangingTable(table_shape))
-    return recorder.finish([recorder.cast(output, "float32") for output in outputs])
+    with Recorder(fast_math) as recorder:
+        iteration, group, lane = (
+            recorder.argument(k, "int32", name == "lane") for k, name in enumerate(GRID_ARGUMENTS)
+        )
+        outputs = program(
+            Grid(iteration, group, lane, recorder.repeat, recorder.note), ChangingTable(table_shape)
+        )
+        return recorder.finish([recorder.cast(output, "float32") for output in outputs])
 
 
 class Kernel(Protocol):
     def __call__(self, iteration: int, table: Any, wait: bool = True) -> torch.Tensor:
-        """float32 [outputs, groups, lanes]. Without `wait`, it is ready only after the engine's `wait`.
+        """float32 [outputs + notes, groups, lanes]. Without `wait`, it is ready only after the engine's
+        `wait`.
 
         `table` is a NumPy array on the CPU, and a tensor elsewhere.
         """

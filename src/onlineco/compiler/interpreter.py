@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from onlineco import ops
-from onlineco.compiler.recorder import Recorder
+from onlineco.compiler.recorder import Recorder, stored
 from onlineco.compiler.trace import Kind, Loop, Node, Statement, Trace, reads
 
 OPERATORS: dict[str, Callable[..., Any]] = {
@@ -27,10 +27,12 @@ class Interpreter:
         self.trace, self.library, self.device = trace, library, device
         self.pools = {name: library.asarray(pool, device=device) for name, pool in trace.pools.items()}
         self.arguments: Sequence[Any] = ()
+        self.shape: tuple[int, ...] = ()  # of the lanes at work; an array is [size, *shape]
+        self.notes: Any = None
         self.run = self._block(trace.statements, trace.outputs)
 
-    def __call__(self, *arguments: Any) -> list[Any]:
-        self.arguments = arguments
+    def __call__(self, shape: tuple[int, ...], *arguments: Any) -> list[Any]:
+        self.shape, self.arguments = shape, arguments
         with np.errstate(all="ignore"):  # an ended episode plays on, and may divide by 0
             return self.run({})
 
@@ -58,6 +60,16 @@ class Interpreter:
     def _node(self, node: Node) -> Callable[..., Any]:
         library, dtype = self.library, getattr(self.library, node.kind.replace("int32", "int64"))
         match node.operation, node.detail:
+            case "argument", (int(index),) if node.size:
+                return lambda: self._spread(self.arguments[index], node.size)
+            case (("fill" | "copy"), _):
+                return lambda x: self._spread(x, node.size)
+            case "get", _:
+                return lambda array, index: array[self._entries(index)]
+            case "put", _:
+                return self._put
+            case "note", _:
+                return self._note
             case "argument", (int(index),):
                 return lambda: self.arguments[index]
             case "literal", (value,):
@@ -72,30 +84,53 @@ class Interpreter:
                 return lambda x: library.asarray(x, dtype=dtype)
         return OPERATORS.get(node.operation) or getattr(library, node.operation)
 
+    def _spread(self, value: Any, size: int = 0) -> Any:
+        """A copy with an entry for every lane."""
+        return self.library.asarray(self.library.broadcast_to(value, (size,)[:size] + self.shape), copy=True)
+
+    def _entries(self, index: Any) -> tuple[Any, ...]:
+        ranges = (self.library.arange(length, device=self.device) for length in self.shape)
+        return index, *(x.reshape(-1, *[1] * (len(self.shape) - 1 - axis)) for axis, x in enumerate(ranges))
+
+    def _put(self, array: Any, index: Any, value: Any) -> Any:
+        array[self._entries(index)] = value
+        return array
+
+    def _note(self, plane: Any, group: Any, value: Any) -> None:
+        self.notes[plane, group, self._entries(plane)[-1]] = value
+
     def _loop(self, loop: Loop) -> Callable[[Known], None]:
-        """Values are scalars or have two dimensions, [groups or 1, lanes or 1]."""
-        library, body = self.library, self._block(loop.body, loop.updated)
-        needed = set(reads(loop))
+        body, needed = self._block(loop.body, loop.updated), set(reads(loop))
+        may_look = loop.may_stop and str(self.device) == "cpu"  # a GPU would have to wait
 
         def run(known: Known) -> None:
-            outer = {node: known[node] for node in needed if node in known}
-            grids = [x.shape for x in outer.values() if x.ndim]
-            lanes = max(x.shape[-1] for x in self.arguments if x.ndim)
-            shape = max((groups for groups, _ in grids), default=1), lanes
-            starts, stops = (
-                np.broadcast_to(np.ravel(known[x].tolist()), shape[0]) for x in (loop.start, loop.stop)
-            )
-            carry = [library.asarray(library.broadcast_to(known[x], shape), copy=True) for x in loop.initial]
+            outer, shape = {node: known[node] for node in needed if node in known}, self.shape
+            carry = [known[x] if x.size else self._spread(known[x]) for x in loop.initial]
+            starts, stops = (np.ravel(known[x].tolist()) for x in (loop.start, loop.stop))
+            if by_group := max(len(starts), len(stops)) > 1:
+                starts, stops = np.broadcast_arrays(starts, stops)
             for t in range(starts.min(), stops.max()):
-                # Bounds grow with the group, so the groups that play step t are adjacent.
-                playing = slice(np.searchsorted(stops, t, "right"), np.searchsorted(starts, t, "right"))
-                if playing.start >= playing.stop:
-                    continue
-                inner = {node: x[playing] if x.ndim and len(x) > 1 else x for node, x in outer.items()}
-                inner[loop.counter] = library.full((), t, device=self.device)
-                inner.update(zip(loop.carried, (library.asarray(x[playing], copy=True) for x in carry)))
-                for value, new in zip(carry, body(inner)):
-                    value[playing] = new
+                if may_look and not carry[0].any():
+                    break
+                inner, parts = dict(outer), carry
+                if by_group:  # bounds grow with the group, so the groups that play step t are adjacent
+                    playing = slice(np.searchsorted(stops, t, "right"), np.searchsorted(starts, t, "right"))
+                    if playing.start >= playing.stop:
+                        continue
+                    self.shape = (int(playing.stop - playing.start), shape[1])
+                    inner = {
+                        node: x[..., playing, :] if x.ndim and x.shape[-2] > 1 else x
+                        for node, x in outer.items()
+                    }
+                    parts = [x[..., playing, :] for x in carry]
+                inner[loop.counter] = self.library.full((), t, device=self.device)[()]
+                inner.update(
+                    (node, x if node.size else self._spread(x)[()]) for node, x in zip(loop.carried, parts)
+                )
+                for part, new in zip(parts, body(inner)):
+                    if new is not part:
+                        part[...] = new
+            self.shape = shape
             known.update(zip(loop.carried, carry))
 
         return run
@@ -104,26 +139,38 @@ class Interpreter:
 class OnNumPy:
     """`function` as the engines understand it, for NumPy arrays and plain numbers.
 
-    Its arguments and results are numbers or nested tuples of them. It is traced once for each
+    Its arguments and results are numbers, `ops.Array`s or nested tuples of them. It is traced once for each
     combination of flags, whole numbers and reals that it is given.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self.traced: dict[tuple[Kind, ...], tuple[Interpreter, Any]] = {}
+        self.traced: dict[tuple[tuple[Kind, int], ...], tuple[Interpreter, Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        values = [np.asarray(x) for x in leaves(arguments)]
-        kinds = tuple(_KINDS[x.dtype.kind] for x in values)
-        if kinds not in self.traced:
-            recorder = Recorder(fast_math=False)
-            symbols = (recorder.argument(index, kind) for index, kind in enumerate(kinds))
-            results = self.function(*shaped_like(arguments, symbols))
-            trace = recorder.finish([recorder.cast(x) for x in leaves(results)])
-            self.traced[kinds] = Interpreter(trace), results
-        interpreter, results = self.traced[kinds]
-        found = interpreter(*(x.astype(kind, copy=False)[()] for x, kind in zip(values, kinds)))
-        return shaped_like(results, iter(found))
+        sizes = [len(x) if isinstance(x, ops.Array) else 0 for x in leaves(arguments)]
+        values = [np.asarray(stored(x)) for x in leaves(arguments)]
+        forms = tuple((_KINDS[x.dtype.kind], size) for x, size in zip(values, sizes))
+        if forms not in self.traced:
+            with Recorder(fast_math=False) as recorder:
+                symbols = (
+                    recorder.argument(index, kind, size=size) for index, (kind, size) in enumerate(forms)
+                )
+                results = self.function(*shaped_like(arguments, symbols))
+                self.traced[forms] = (
+                    Interpreter(recorder.finish([recorder.cast(x) for x in leaves(results)])),
+                    results,
+                )
+        interpreter, results = self.traced[forms]
+        shape = np.broadcast_shapes(*(x.shape[size > 0 :] for x, size in zip(values, sizes)))
+        values = [
+            x.reshape(size, *[1] * (len(shape) + 1 - x.ndim), *x.shape[1:]) if size else x
+            for x, size in zip(values, sizes)
+        ]
+        found = interpreter(shape, *(x.astype(kind, copy=False)[()] for x, (kind, _) in zip(values, forms)))
+        return shaped_like(
+            results, (ops.Array(x) if node.size else x for x, node in zip(found, interpreter.trace.outputs))
+        )
 
 
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}

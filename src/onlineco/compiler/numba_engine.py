@@ -11,7 +11,7 @@ import torch
 from numba.extending import intrinsic
 from torch import Tensor
 
-from onlineco.compiler import jit, simd, vector_math
+from onlineco.compiler import jit, lane_arrays, simd, vector_math
 from onlineco.compiler.engine import Kernel
 from onlineco.compiler.trace import POOLS, Trace
 from onlineco.compiler.workers import JOB, Workers
@@ -19,7 +19,7 @@ from onlineco.compiler.workers import JOB, Workers
 _SCALARS = ("lanes", "groups", "iteration")
 _POINTERS = {name: simd.TYPES[kind] for name, kind in (POOLS | {"out": "float32"}).items()}
 _LOWERING_VERSION = hashlib.sha256(
-    b"".join(Path(str(module.__file__)).read_bytes() for module in (simd, vector_math))
+    b"".join(Path(str(module.__file__)).read_bytes() for module in (simd, lane_arrays, vector_math))
 ).hexdigest()[:8]
 
 _compiled: dict[str, Any] = {}
@@ -90,11 +90,14 @@ class NumbaEngine:
 
     def compile(self, trace: Trace, groups: int, lanes: int) -> Kernel:
         job, pools = _jit(trace, lanes), trace.pools.values()
-        out = np.empty((len(trace.outputs), groups, lanes), dtype=np.float32)
+        out = np.empty((len(trace.outputs) + trace.notes, groups, lanes), dtype=np.float32)
         result = torch.from_numpy(out)
 
         def kernel(iteration: int, table: Any, wait: bool = True) -> Tensor:
             table = table.astype(np.float32, order="C")
+            if trace.notes:
+                self.wait()
+                out[len(trace.outputs) :] = 0
             self.workers.start(job, groups, lanes, groups, iteration, *pools, table, out)
             if wait:
                 self.wait()

@@ -36,8 +36,10 @@ def _range(node: Node, x: list[Range], trace: Trace, arguments: Sequence[Range])
             )
             entries = trace.pools[str(node.detail[0])][first : last + 1]
             return entries.min(), entries.max()
-        case "convert":
+        case "convert" | "get" | "fill" | "copy":
             return x[0]
+        case "put":
+            return min(x[0][0], x[2][0]), max(x[0][1], x[2][1])
         case "exp" | "floor" | "sqrt" | "log":
             return tuple(
                 getattr(np, node.operation)(

@@ -4,14 +4,16 @@ What an operator means for flags, whole numbers and reals is settled here, once 
 in Python, a flag counts as 0 or 1, and a plain number takes the precision of the symbol that it meets.
 """
 
+import itertools
 import math
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from onlineco import ops
+from onlineco.compiler.buffers import with_copies
 from onlineco.compiler.symbol import Symbol
 from onlineco.compiler.trace import (
     COMPARISONS,
@@ -26,19 +28,24 @@ from onlineco.compiler.trace import (
     without_dead_code,
 )
 from onlineco.core.errors import UserError
+from onlineco.ops.arrays import Array, tracer
 
 Symbols = tuple[Symbol, ...]
 
 _BITWISE = ("&", "|", "^", "<<", ">>")
+MAX_ARRAY = 10_000
 
 
 class ChangingTable(NamedTuple):
     """Stands for the one table that a kernel is given anew at each call."""
 
     shape: tuple[int, ...]
+    start: int = 0  # within that table, for a part of it
 
 
 class Recorder:
+    """Use it as a context, within which `ops.array` and `ops.fold` record too."""
+
     def __init__(self, fast_math: bool) -> None:
         self.fast_math = fast_math
         self.whole: Kind = "int32" if fast_math else "int64"
@@ -49,20 +56,44 @@ class Recorder:
         self.used = dict.fromkeys(self.pools, 0)
         self.known: ChainMap[Any, Symbol] = ChainMap()  # results to use again, with a map for each open loop
         self.tables: dict[Any, tuple[Any, str, Kind, Any, list[Symbol]]] = {}
-        self.count = 0
+        self.ids, self.scopes, self.notes = itertools.count(1), [0], 0
+        self._tokens: list[Any] = []
 
-    def argument(self, index: int, kind: Kind, varying: bool = True) -> Symbol:
-        symbol = self._node("argument", (), kind, varying, index)
+    def __enter__(self) -> Self:
+        self._tokens.append(tracer.set(self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        tracer.reset(self._tokens.pop())
+
+    def argument(self, index: int, kind: Kind, varying: bool = True, size: int = 0) -> Any:
+        symbol = self._node("argument", (), kind, varying, index, size=size)
         self.constants.append(symbol.node)
-        return symbol
+        symbol.scope = 0
+        return Array(symbol) if size else symbol
 
-    def finish(self, outputs: Iterable[Symbol]) -> Trace:
-        nodes = tuple(output.node for output in outputs)
+    def finish(self, outputs: Iterable[Any]) -> Trace:
+        nodes = tuple(stored(output).node for output in outputs)
         with np.errstate(over="ignore"):
             pools = {  # padded, so that none is empty
                 name: np.concatenate([*parts, [0]], dtype=POOLS[name]) for name, parts in self.pools.items()
             }
-        return Trace(without_dead_code(self.constants + self.block, set(nodes)), nodes, pools, self.fast_math)
+        statements = with_copies(
+            without_dead_code(self.constants + self.block, set(nodes)), nodes, (), self.ids
+        )
+        return Trace(statements, nodes, pools, self.fast_math, self.notes)
+
+    def filled(self, size: int, value: Any) -> Symbol:
+        if not 1 <= size <= MAX_ARRAY:
+            raise UserError(f"an array must have from 1 to {MAX_ARRAY:,} entries, not {size:,}")
+        value = self.cast(value)
+        return self._emit("fill", (value,), value.kind, size, size=size)
+
+    def note(self, plane: Any, planes: int, value: Any) -> None:
+        """Write to one of `planes` further outputs, from within a loop."""
+        self.notes = max(self.notes, planes)
+        group = self.argument(1, "int32", varying=False)
+        self._emit("note", (self.cast(plane, "int32"), group, self.cast(value, "float32")), "float32")
 
     def apply(self, operation: str, *operands: Any) -> Symbol:
         x = operands[0]
@@ -73,6 +104,11 @@ class Recorder:
                 return self.cast(x, self.real)
             case "whole":
                 return self._floor(x) if is_float(x.kind) else self.cast(x, self.whole)
+            case "get":
+                return self._emit("get", (x, self.cast(operands[1], "int32")), x.kind)
+            case "put":
+                entry = self.cast(operands[1], "int32"), self.cast(operands[2], x.kind)
+                return self._emit("put", (x, *entry), x.kind, size=x.size)
             case "lookup":
                 return self._lookup(*operands)
             case "where":
@@ -85,12 +121,16 @@ class Recorder:
         return self._binary(operation, *operands)
 
     def common_kind(self, values: Iterable[Any]) -> Kind:
+        values = [stored(x) for x in values]
         strong = widest(["bool", *(x.kind for x in values if isinstance(x, Symbol))])
         weak = widest(["bool", *(self._plain_kind(x) for x in values if not isinstance(x, Symbol))])
         return weak if strong == "bool" or (is_float(weak) and not is_float(strong)) else strong
 
-    def cast(self, value: Any, kind: Kind | None = None) -> Symbol:
+    def cast(self, value: Any, kind: Kind | None = None) -> Any:
         """`value` as a symbol of that kind, or else of its own."""
+        if isinstance(value, Array):
+            value = value if isinstance(value.storage, Symbol) else ops.array(value.storage)
+            return value if kind is None or kind == value.storage.kind else self._converted(value, kind)
         kind = kind or self.common_kind([value])
         if not isinstance(value, Symbol):
             self._plain_kind(value)
@@ -98,21 +138,47 @@ class Recorder:
         return value if value.kind == kind else self._emit("convert", (value,), kind)
 
     def repeat(
-        self, start: Any, stop: Any, body: Callable[..., Sequence[Any]], carry: Sequence[Any]
-    ) -> Symbols:
-        """`carry = body(counter, carry)` for each counter from `start`. Every entry keeps its first kind."""
+        self,
+        start: Any,
+        stop: Any,
+        body: Callable[..., Sequence[Any]],
+        carry: Sequence[Any],
+        may_stop: bool = True,
+    ) -> tuple[Any, ...]:
+        """`carry = body(counter, carry)` for each counter from `start`.
+
+        An entry that widens is traced again.
+        """
         bounds = self.cast(start, "int32").node, self.cast(stop, "int32").node
-        initial = tuple(self.cast(value).node for value in carry)
-        counter = self._node("counter", (), "int32", False)
-        carried = tuple(self._node("carried", (), node.kind, True) for node in initial)
+        initial = [stored(self.cast(value)) for value in carry]
+        carried = [self._node("carried", (), x.kind, True, size=x.size) for x in initial]
         outer, self.block, self.known = self.block, [], self.known.new_child()
-        results = body(self.cast(counter, self.whole), carried)
-        updated = tuple(self.cast(x, node.kind).node for x, node in zip(results, initial, strict=True))
-        outer.append(
-            Loop(*bounds, counter.node, tuple(x.node for x in carried), initial, self.block, updated)
+        self.scopes.append(next(self.ids))
+        counter = self._node("counter", (), "int32", False)
+        given = tuple(Array(x) if x.size else x for x in carried)
+        results = body(self.cast(counter, self.whole), given)
+        kinds = [self.common_kind(pair) for pair in zip(given, results, strict=True)]
+        updated = tuple(stored(self.cast(x, kind)).node for x, kind in zip(results, kinds))
+        self.scopes.pop()
+        block, self.block, self.known = self.block, outer, self.known.parents
+
+        if any(x.size != y.size for x, y in zip(carried, updated)):
+            raise UserError("an array must keep its length from step to step")
+        if kinds != [x.kind for x in carried]:
+            return self.repeat(
+                start, stop, body, [self.cast(x, kind) for x, kind in zip(carry, kinds)], may_stop
+            )
+        nodes = (tuple(x.node for x in each) for each in (carried, initial))
+        outer.append(Loop(*bounds, counter.node, next(nodes), next(nodes), block, updated, may_stop))
+        return given
+
+    def _converted(self, array: Array, kind: Kind) -> Array:
+        if (node := array.storage.node).operation == "fill":
+            return Array(self.filled(len(array), self.cast(Symbol(self, node.operands[0]), kind)))
+        empty = Array(self.filled(len(array), self.cast(False, kind)))
+        return ops.fold(
+            lambda i, so_far: so_far.set_inside(i, self.cast(array.inside(i), kind)), empty, len(array)
         )
-        self.block, self.known = outer, self.known.parents
-        return carried
 
     def _binary(self, operation: str, a: Any, b: Any) -> Symbol:
         kind = self.common_kind((a, b))
@@ -173,16 +239,19 @@ class Recorder:
             table = np.asarray(table)
             if table.dtype.kind not in "biuf" or table.ndim not in (1, 2) or not table.size:
                 raise UserError("ops.lookup needs an array or a list of numbers, in one or two dimensions")
-        is_small = isinstance(table, np.ndarray) and table.size <= 4096  # and so perhaps made at each call
-        key = (table.dtype, table.shape, table.tobytes()) if is_small else id(table)
+        is_short = isinstance(table, np.ndarray) and table.size <= 4096  # and so perhaps made at each call
+        key = (table.dtype, table.shape, table.tobytes()) if is_short else id(table)
         if key not in self.tables:
             kind: Kind
             start: Any
             if isinstance(table, ChangingTable):
-                pool, kind, start = "table", "float32", 0
+                pool, kind, start = "table", "float32", table.start and self._constant(table.start, "int32")
             else:
                 kind = self._plain_kind(np.abs(table).max())
-                is_single = table.dtype == np.float32 or kind in ("bool", "float32")
+                is_small = (
+                    not is_float(kind) and np.abs(table).max() <= 2**24
+                )  # 32 bits are quicker to gather
+                is_single = table.dtype == np.float32 or kind == "float32" or is_small
                 pool = "singles" if is_single else "doubles" if is_float(kind) else "ints"
                 start = self._constant(self._store(pool, table), "int32", shared=False)
             ends = [self._constant(size - 1, self.whole, shared=False) for size in table.shape]
@@ -192,12 +261,12 @@ class Recorder:
     def _constant(self, value: Any, kind: Kind, literal: bool = False, shared: bool = True) -> Symbol:
         """Zero, one and bit patterns go into the text, where a compiler can use them; the rest is data.
 
-        Equal reals share a symbol, so that repeated work is seen as the same. Whole numbers do not, or
-        every n and seed that happened to equal another number would need a kernel of its own.
+        Equal numbers share a symbol, so that repeated work is seen as the same. A table's size and place
+        are not `shared`, or every chance equality among them would need a kernel of its own.
         """
         literal = literal or kind == "bool" or (shared and (value is True or value == 0))
-        key, known = (value, kind, literal), self.known.maps[-1]
-        if key not in known or not (literal or is_float(kind)):
+        key, known = (value, kind, literal, shared), self.known.maps[-1]
+        if key not in known or not shared:
             if literal:
                 nodes = [self._node("literal", (), kind, False, int(value))]
             else:
@@ -206,6 +275,7 @@ class Recorder:
                 nodes = [self._node("load", (), POOLS[pool], False, pool, place)]
                 nodes += [self._node("convert", (nodes[0],), kind, False)] * (kind != POOLS[pool])
             self.constants += [each.node for each in nodes]
+            nodes[-1].scope = 0
             known[key] = nodes[-1]
         return known[key]
 
@@ -225,20 +295,29 @@ class Recorder:
             return self.real
         raise UserError(f"expected a number, not {type(value).__name__}; read arrays with ops.lookup")
 
-    def _emit(self, operation: str, operands: Symbols, kind: Kind, *detail: int | str) -> Symbol:
+    def _emit(
+        self, operation: str, operands: Symbols, kind: Kind, *detail: int | str, size: int = 0
+    ) -> Symbol:
         key = (operation, *(operand.node for operand in operands), kind, detail)
         if key not in self.known:
-            self.known[key] = self._node(operation, operands, kind, False, *detail)
+            if any(x.scope not in self.scopes for x in operands):
+                raise UserError(
+                    "a value from inside a loop is used after it; for draws in a loop, use draw.array"
+                )
+            self.known[key] = self._node(operation, operands, kind, size > 0, *detail, size=size)
             self.block.append(self.known[key].node)
         return self.known[key]
 
     def _node(
-        self, operation: str, operands: Symbols, kind: Kind, varying: bool, *detail: int | str
+        self, operation: str, operands: Symbols, kind: Kind, varying: bool, *detail: int | str, size: int = 0
     ) -> Symbol:
-        self.count += 1
         nodes = tuple(operand.node for operand in operands)
         varying = varying or any(node.varying for node in nodes)
-        return Symbol(self, Node(self.count, operation, nodes, kind, varying, detail))
+        return Symbol(self, Node(next(self.ids), operation, nodes, kind, varying, detail, size))
+
+
+def stored(value: Any) -> Any:
+    return value.storage if isinstance(value, Array) else value
 
 
 def widest(kinds: Iterable[Any]) -> Kind:

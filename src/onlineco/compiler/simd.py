@@ -11,7 +11,8 @@ from llvmlite import binding, ir
 
 from onlineco.compiler import vector_math
 from onlineco.compiler.engine import GRID_ARGUMENTS
-from onlineco.compiler.trace import Loop, Node, Statement, Trace, is_float
+from onlineco.compiler.lane_arrays import LaneArrays, gather
+from onlineco.compiler.trace import Loop, Node, Statement, Trace, is_float, walk
 from onlineco.compiler.vector_math import FUSE, full, retyped
 
 INT, LONG, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
@@ -31,7 +32,9 @@ def block_widths(trace: Trace, lanes: int) -> tuple[int, int]:
     AVX2's few registers, a step with few coefficients gains more from fitting into them.
     float64 fills two registers as it is.
     """
-    if len(trace.statements) > _LONG_TRACE:
+    if len(trace.statements) > _LONG_TRACE or any(
+        isinstance(x, Node) and x.size for x in walk(trace.statements)
+    ):
         return 16, 16
     register = 16 if binding.get_host_cpu_features().get("avx512f") else 8
     steps = [statement.body for statement in trace.statements if isinstance(statement, Loop)]
@@ -57,6 +60,7 @@ class Lowering:
     def __init__(self, builder: ir.IRBuilder, arguments: dict[str, ir.Value], width: int) -> None:
         self.builder, self.arguments, self.width = builder, arguments, width
         self.values: dict[Node, ir.Value] = {}
+        self.arrays = LaneArrays(builder, width)
 
     def emit(self, trace: Trace) -> None:
         b, arguments = self.builder, self.arguments
@@ -64,44 +68,79 @@ class Lowering:
             self.splat(arguments["first_lane"]), ir.Constant(self.lanes_of(INT), list(range(self.width)))
         )
         arguments["lane"] = lane
+        self.inside, self.outputs = (
+            b.icmp_signed("<", lane, self.splat(arguments["lanes"])),
+            len(trace.outputs),
+        )
         self.block(trace.statements)
-        inside = b.icmp_signed("<", lane, self.splat(arguments["lanes"]))
         for k, output in enumerate(trace.outputs):
-            plane = b.add(b.mul(INT(k), arguments["groups"]), arguments["group"])
-            row = b.mul(b.sext(plane, LONG), b.sext(arguments["lanes"], LONG))
-            address = b.gep(arguments["out"], [b.add(row, b.sext(arguments["first_lane"], LONG))])
-            address = b.bitcast(address, self.lanes_of(FLOAT).as_pointer())
-            name = f"masked.store.v{self.width}f32.p0"
-            vector_math.call(b, name, ir.VoidType(), self.vector(output), address, INT(4), inside)
+            self.write(INT(k), self.vector(output))
+
+    def write(self, plane: ir.Value, values: ir.Value) -> None:
+        b, arguments = self.builder, self.arguments
+        plane = b.add(b.mul(plane, arguments["groups"]), arguments["group"])
+        row = b.mul(b.sext(plane, LONG), b.sext(arguments["lanes"], LONG))
+        address = b.gep(arguments["out"], [b.add(row, b.sext(arguments["first_lane"], LONG))])
+        address = b.bitcast(address, self.lanes_of(FLOAT).as_pointer())
+        vector_math.call(
+            b, f"masked.store.v{self.width}f32.p0", ir.VoidType(), values, address, INT(4), self.inside
+        )
 
     def block(self, statements: list[Statement]) -> None:
         for statement in statements:
             if isinstance(statement, Loop):
                 self.loop(statement)
+            elif statement.operation == "note":
+                plane, _, value = statement.operands
+                self.write(self.builder.add(self.values[plane], INT(self.outputs)), self.vector(value))
+            elif statement.operation in ("fill", "copy", "get", "put"):
+                self.values[statement] = self.on_array(statement)
             else:
                 self.values[statement] = self.node(statement)
 
     def loop(self, loop: Loop) -> None:
-        b = self.builder
-        initial = [self.values[loop.start], *map(self.vector, loop.initial)]
+        b, triples = self.builder, list(zip(loop.carried, loop.initial, loop.updated))
+        numbers, arrays = [x for x in triples if not x[0].size], [x for x in triples if x[0].size]
+        self.values.update((carried, self.values[first]) for carried, first, _ in arrays)
+        initial = [self.values[loop.start], *(self.vector(first) for _, first, _ in numbers)]
         entry = b.block
         head, body, done = (b.append_basic_block(name) for name in ("head", "body", "done"))
         b.branch(head)
         b.position_at_end(head)
-        counter, alive, *_ = phis = [b.phi(value.type) for value in initial]
-        self.values.update(zip((loop.counter, *loop.carried), phis))
-        flags = b.bitcast(b.fcmp_ordered(">", alive, full(alive.type, 0)), ir.IntType(self.width))
-        any_alive = b.icmp_unsigned("!=", flags, flags.type(0))
-        b.cbranch(b.and_(b.icmp_signed("<", counter, self.values[loop.stop]), any_alive), body, done)
+        counter, *carried = phis = [b.phi(value.type) for value in initial]
+        self.values.update(zip((loop.counter, *(x[0] for x in numbers)), phis))
+        goes_on = b.icmp_signed("<", counter, self.values[loop.stop])
+        if loop.may_stop:
+            flags = b.bitcast(
+                b.fcmp_ordered(">", carried[0], full(carried[0].type, 0)), ir.IntType(self.width)
+            )
+            goes_on = b.and_(goes_on, b.icmp_unsigned("!=", flags, flags.type(0)))
+        b.cbranch(goes_on, body, done)
         b.position_at_end(body)
         self.block(loop.body)
-        for phi, first, later in zip(
-            phis, initial, [b.add(counter, INT(1)), *map(self.vector, loop.updated)]
-        ):
+        for array, _, new in arrays:
+            if self.values[new] is not self.values[array]:
+                self.arrays.copy(self.values[array], self.values[new], array.size)
+        later = [b.add(counter, INT(1)), *(self.vector(new) for _, _, new in numbers)]
+        for phi, first, following in zip(phis, initial, later):
             phi.add_incoming(first, entry)
-            phi.add_incoming(later, b.block)
+            phi.add_incoming(following, b.block)
         b.branch(head)
         b.position_at_end(done)
+
+    def on_array(self, node: Node) -> ir.Value:
+        first, *rest = node.operands
+        if node.operation == "get":
+            return self.arrays.get(self.values[first], self.values[rest[0]], TYPES[node.kind])
+        if node.operation == "put":
+            self.arrays.put(self.values[first], self.values[rest[0]], self.vector(rest[1]))
+            return self.values[first]
+        memory = self.arrays.new(TYPES[node.kind], node.size)
+        if node.operation == "copy":
+            self.arrays.copy(memory, self.values[first], node.size)
+        else:
+            self.arrays.fill(memory, self.vector(first), node.size)
+        return memory
 
     def node(self, node: Node) -> ir.Value:
         b, operation = self.builder, node.operation
@@ -147,16 +186,9 @@ class Lowering:
 
     def load(self, pool: ir.Value, offset: int, position: ir.Value | None = None) -> ir.Value:
         b = self.builder
-
-        def load(position: ir.Value) -> ir.Value:
-            return b.load(b.gep(b.gep(pool, [position]), [INT(offset)]))
-
         if position is None or position.type == INT:
-            return load(position or INT(0))
-        gathered = self.lanes_of(pool.type.pointee)(ir.Undefined)
-        for lane in map(INT, range(self.width)):
-            gathered = b.insert_element(gathered, load(b.extract_element(position, lane)), lane)
-        return gathered
+            return b.load(b.gep(b.gep(pool, [position or INT(0)]), [INT(offset)]))
+        return gather(b, b.gep(pool, [INT(offset)]), position)
 
     def vector(self, node: Node) -> ir.Value:
         return self.values[node] if node.varying else self.splat(self.values[node])

@@ -14,6 +14,8 @@ _MULTIPLIED_OUT = 64  # the largest power
 
 def _binary(operation: str, reflected: bool = False) -> Callable[["Symbol", Any], "Symbol"]:
     def method(self: "Symbol", other: Any) -> "Symbol":
+        if isinstance(other, ops.Array):
+            return NotImplemented
         return self.apply(operation, other, self) if reflected else self.apply(operation, self, other)
 
     return method
@@ -25,6 +27,7 @@ class Symbol(ops.Symbolic):
     def __init__(self, recorder: Any, node: Node) -> None:
         self.recorder, self.node = recorder, node
         self.kind: Kind = node.kind
+        self.size, self.scope = node.size, recorder.scopes[-1]
 
     def apply(self, operation: str, *operands: Any) -> "Symbol":
         return self.recorder.apply(operation, *operands)

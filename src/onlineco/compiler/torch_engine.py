@@ -23,8 +23,13 @@ class TorchEngine:
 
         def kernel(iteration: int, table: Any, wait: bool = True) -> Tensor:
             interpreter.pools["table"] = torch.as_tensor(table, dtype=torch.float32).flatten()
-            outputs = interpreter(group.new_full((), iteration), group, lane)
-            return torch.stack([output.expand(groups, lanes) for output in outputs])
+            interpreter.notes = torch.zeros(
+                trace.notes, groups, lanes, dtype=torch.float32, device=self.device
+            )
+            outputs = interpreter((groups, lanes), group.new_full((), iteration), group, lane)
+            return torch.cat(
+                [torch.stack([output.expand(groups, lanes) for output in outputs]), interpreter.notes]
+            )
 
         return kernel
 

@@ -22,7 +22,7 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 POOLS: dict[str, Kind] = {"ints": "int64", "singles": "float32", "doubles": "float64", "table": "float32"}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Node:
     """One operation. A result that is not `varying` is the same in all lanes of a group."""
 
@@ -32,14 +32,15 @@ class Node:
     kind: Kind
     varying: bool
     detail: tuple[int | str, ...] = ()
+    size: int = 0  # of an array in each lane; 0 for a number
 
     def __repr__(self) -> str:
-        return f"{self.id}={self.operation}{[x.id for x in self.operands]}{self.kind}{self.detail}"
+        return f"{self.id}={self.operation}{[x.id for x in self.operands]}{self.kind}{self.detail}{self.size}"
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Loop:
-    """`for counter in range(start, stop)`, which may end once the first carried value is 0 in all lanes."""
+    """`for counter in range(start, stop)`."""
 
     start: Node
     stop: Node
@@ -48,6 +49,7 @@ class Loop:
     initial: tuple[Node, ...]
     body: list["Statement"]
     updated: tuple[Node, ...]
+    may_stop: bool  # once the first carried value is 0 in all lanes
 
 
 Statement = Node | Loop
@@ -58,6 +60,7 @@ class Trace(NamedTuple):
     outputs: tuple[Node, ...]
     pools: dict[str, np.ndarray]  # all of POOLS but the last
     fast_math: bool
+    notes: int = 0  # planes after the outputs, which "note" writes; 0 where it has not
 
     def fingerprint(self) -> str:
         return hashlib.sha256(repr((self.statements, self.outputs)).encode()).hexdigest()[:20]
@@ -77,12 +80,22 @@ def reads(statement: Statement) -> Iterator[Node]:
             yield from reads(inner)
 
 
+def walk(statements: list[Statement]) -> Iterator[Statement]:
+    for statement in statements:
+        yield statement
+        if isinstance(statement, Loop):
+            yield from walk(statement.body)
+
+
 def without_dead_code(statements: list[Statement], needed: set[Node]) -> list[Statement]:
     kept: list[Statement] = []
     for statement in reversed(statements):
-        if isinstance(statement, Loop):
-            statement.body[:] = without_dead_code(statement.body, set(statement.updated))
-        if isinstance(statement, Loop) or statement in needed:
+        results = statement.carried if isinstance(statement, Loop) else (statement,)
+        if needed.intersection(results) or any(
+            isinstance(x, Node) and x.operation == "note" for x in walk([statement])
+        ):
+            if isinstance(statement, Loop):
+                statement.body = without_dead_code(statement.body, set(statement.updated))
             kept.append(statement)
             needed.update(reads(statement))
     return kept[::-1]

@@ -11,8 +11,9 @@ import torch
 import triton
 from torch import Tensor
 
+from onlineco.compiler.buffers import homes
 from onlineco.compiler.engine import GRID_ARGUMENTS, Kernel
-from onlineco.compiler.trace import COMPARISONS, Node, Statement, Trace
+from onlineco.compiler.trace import COMPARISONS, Node, Statement, Trace, walk
 from onlineco.core import cache
 from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
@@ -30,34 +31,93 @@ def unsigned(x):
 
 
 @triton.jit(do_not_specialize=["iteration", "groups", "lanes"])
-def kernel(ints, singles, doubles, table, out, iteration, groups, lanes, BLOCK: tl.constexpr):
+def kernel(ints, singles, doubles, table, out, scratch, iteration, groups, lanes, BLOCK: tl.constexpr):
     group = tl.program_id(0) % groups
     lane = tl.program_id(0) // groups * BLOCK + tl.arange(0, BLOCK)
     place = group.to(tl.int64) * lanes + lane
     plane = groups.to(tl.int64) * lanes
+    own = tl.arange(0, BLOCK)
 """
 
 
-def source(recorded: Trace) -> str:
-    lines = list(_block(recorded.statements))
-    for index, output in enumerate(recorded.outputs):
-        lines.append(f"tl.store(out + plane * {index} + place, {_fresh(output)}, mask=lane < lanes)")
-    return _HEAD + "".join(f"    {line}\n" for line in lines)
+class _Source:
+    """Each block of lanes has `words` 64-bit words of scratch memory for its arrays."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.outputs, self.homes, self.words = len(trace.outputs), homes(trace.statements), 0
+        starts = {}
+        for node in walk(trace.statements):
+            if isinstance(node, Node) and node.operation in ("fill", "copy"):
+                starts[node], self.words = self.words, self.words + node.size * BLOCK
+        lines = [
+            f"v{node.id} = (scratch + tl.program_id(0).to(tl.int64) * {self.words} + {start})"
+            f".to(tl.pointer_type(tl.{_stored_kind(node)})) + own"
+            for node, start in starts.items()
+        ]
+        lines += self._block(trace.statements)
+        lines += [_write(index, output) for index, output in enumerate(trace.outputs)]
+        self.text = _HEAD + "".join(f"    {line}\n" for line in lines)
+
+    def _block(self, statements: list[Statement]) -> Iterator[str]:
+        for statement in statements:
+            if isinstance(statement, Node):
+                yield from self._node(statement)
+                continue
+            loop, counter = statement, f"v{statement.counter.id}"
+            triples = list(zip(loop.carried, loop.initial, loop.updated))
+            numbers = [x for x in triples if not x[0].size]
+            yield from (f"v{carried.id} = {_fresh(first)}" for carried, first, _ in numbers)
+            yield f"{counter} = v{loop.start.id} + 0"
+            yield (
+                f"while ({counter} < v{loop.stop.id})"
+                + f" & (tl.max(v{loop.carried[0].id}, 0) > 0)" * loop.may_stop
+                + ":"
+            )
+            body = list(self._block(loop.body))
+            for array, _, new in triples:
+                if array.size and self._memory(array) != self._memory(new):
+                    body += self._each_entry(array, f"tl.load({self._memory(new)} + i * BLOCK)")
+            if numbers:
+                body.append(
+                    f"{', '.join(f'v{x[0].id}' for x in numbers)} = "
+                    f"{', '.join(_fresh(x[2]) for x in numbers)}"
+                )
+            yield from (f"    {line}" for line in (*body, f"{counter} = {counter} + 1"))
+
+    def _node(self, node: Node) -> list[str]:
+        x = node.operands
+        match node.operation:
+            case "fill":
+                return self._each_entry(node, f"{_fresh(x[0])}.to(tl.{_stored_kind(node)})")
+            case "copy":
+                return self._each_entry(node, f"tl.load({self._memory(x[0])} + i * BLOCK)")
+            case "get":
+                return [
+                    f"v{node.id} = tl.load({self._memory(x[0])} + v{x[1].id} * BLOCK)"
+                    + " != 0" * (node.kind == "bool")
+                ]
+            case "put":
+                return [
+                    f"tl.store({self._memory(node)} + v{x[1].id} * BLOCK, "
+                    f"{_fresh(x[2])}.to(tl.{_stored_kind(node)}))"
+                ]
+            case "note":
+                return [_write(f"(v{x[0].id} + {self.outputs})", x[2])]
+        return [f"v{node.id} = {_expression(node)}"]
+
+    def _memory(self, array: Node) -> str:
+        return f"v{self.homes.get(array, array).id}"
+
+    def _each_entry(self, array: Node, value: str) -> list[str]:
+        return [f"for i in range({array.size}):", f"    tl.store({self._memory(array)} + i * BLOCK, {value})"]
 
 
-def _block(statements: list[Statement]) -> Iterator[str]:
-    for statement in statements:
-        if isinstance(statement, Node):
-            yield f"v{statement.id} = {_expression(statement)}"
-            continue
-        loop, counter = statement, f"v{statement.counter.id}"
-        carried = ", ".join(f"v{node.id}" for node in loop.carried)
-        yield f"{carried} = {', '.join(map(_fresh, loop.initial))}"
-        yield f"{counter} = v{loop.start.id}"
-        yield f"while ({counter} < v{loop.stop.id}) & (tl.max(v{loop.carried[0].id}, 0) > 0):"
-        yield from (f"    {line}" for line in _block(loop.body))
-        yield f"    {carried} = {', '.join(map(_fresh, loop.updated))}"
-        yield f"    {counter} = {counter} + 1"
+def _stored_kind(array: Node) -> str:
+    return array.kind.replace("bool", "int32")
+
+
+def _write(plane: int | str, value: Node) -> str:
+    return f"tl.store(out + plane * {plane} + place, {_fresh(value)}, mask=lane < lanes)"
 
 
 def _fresh(node: Node) -> str:
@@ -94,7 +154,7 @@ def _expression(node: Node) -> str:
 
 def load(recorded: Trace) -> Any:
     """Triton reads a kernel's text from its file, so the text goes through the cache folder."""
-    text = source(recorded).encode()
+    text = _Source(recorded).text.encode()
     name = f"onlineco_kernel_{hashlib.sha256(text).hexdigest()[:20]}"
     path = cache.folder() / f"{name}.py"
     if not path.exists() or path.read_bytes() != text:
@@ -115,15 +175,21 @@ class TritonEngine:
         self.device = device
 
     def compile(self, trace: Trace, groups: int, lanes: int) -> Kernel:
-        launch = load(trace)[(groups * triton.cdiv(lanes, BLOCK),)]
+        blocks = groups * triton.cdiv(lanes, BLOCK)
+        launch = load(trace)[(blocks,)]
+        scratch = torch.empty(1 + blocks * _Source(trace).words, dtype=torch.int64, device=self.device)
         pools = [torch.from_numpy(pool).to(self.device) for pool in trace.pools.values()]
-        out = torch.empty(len(trace.outputs), groups, lanes, dtype=torch.float32, device=self.device)
+        out = torch.empty(
+            len(trace.outputs) + trace.notes, groups, lanes, dtype=torch.float32, device=self.device
+        )
         # Triton fuses multiply-adds in a whole kernel or not at all, and float64 must not have them.
         options = {"BLOCK": BLOCK, "num_warps": 1, "enable_fp_fusion": trace.fast_math}
 
         def kernel(iteration: int, table: Any, wait: bool = True) -> Tensor:
             table = torch.as_tensor(table, dtype=torch.float32).contiguous()
-            launch(*pools, table, out, iteration, groups, lanes, **options)
+            if trace.notes:
+                out[len(trace.outputs) :] = 0
+            launch(*pools, table, out, scratch, iteration, groups, lanes, **options)
             return out
 
         return kernel

@@ -1,6 +1,7 @@
 """The random numbers that a problem may ask for."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from onlineco.core.errors import UserError
 from onlineco.core.rng import Stream
 from onlineco.ops import Lanes
 
-_FEW_CATEGORIES = 8  # up to here, comparing with every edge beats a search
+_FEW_CATEGORIES = 8  # up to here, comparing with every edge beats two more reads
 _HALF_STEP = 2.0**-25  # between two uniform numbers
 
 
@@ -23,8 +24,33 @@ class Categories:
             np.isfinite(weights).all() and weights.min() >= 0 and weights.any(1).all()
         ):
             raise UserError("draw.categorical needs finite weights of 0 or more, and one above 0 in each row")
-        sums = weights.cumsum(axis=1)
-        self.edges = sums / sums[:, -1:]  # the last is exactly 1, which no draw reaches
+        self.count = weights.shape[1]
+        if self.count <= _FEW_CATEGORIES:
+            self.edges = (
+                weights.cumsum(axis=1) / weights.cumsum(axis=1)[:, -1:]
+            )  # no draw reaches the last, 1
+        else:
+            self.kept, self.alias = _alias_tables(weights)
+
+
+def _alias_tables(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Walker's method, for all rows at once: a uniform column is kept with its chance, or gives way
+    to its alias.
+    """
+    (count, width), order = weights.shape, np.argsort(weights, axis=1)
+    kept, alias = (
+        weights * width / weights.sum(axis=1, keepdims=True),
+        np.tile(np.arange(width), (len(weights), 1)),
+    )
+    rows, light, heavy = np.arange(count), np.zeros(count, dtype=int), np.full(count, width - 1)
+    for _ in range(width - 1):
+        # The heaviest tops up the lightest, until it falls short itself and the next heaviest tops it up.
+        is_spent = kept[rows, order[rows, heavy]] < 1
+        short = order[rows, np.where(is_spent, heavy, light)]
+        heavy, light = heavy - is_spent, light + ~is_spent
+        alias[rows, short] = donor = order[rows, heavy]
+        kept[rows, donor] -= 1 - kept[rows, short]
+    return kept.astype(np.float32), alias.astype(np.int32)
 
 
 class Draw:
@@ -40,6 +66,19 @@ class Draw:
 
     def __call__(self) -> Lanes:
         return ops.real(self.stream())
+
+    def array(self, size: int, entry: Callable[["Draw", Lanes], Lanes] = lambda draw, i: draw()) -> Any:
+        """An `ops.Array` of `entry(draw, i)`, by default of uniform numbers."""
+        if not isinstance(self.words[0], ops.Symbolic):
+            return ops.array([entry(self, i) for i in range(size)])
+
+        def one(i: Lanes, so_far: tuple[Any, ...]) -> tuple[Any, ...]:
+            draw = Draw(so_far[1:])
+            return so_far[0].set_inside(i, entry(draw, i)), *draw.words
+
+        found, *words = ops.fold(one, (ops.array([False] * size), *self.words), size)
+        self.stream.words = tuple(words)
+        return found
 
     def exponential(self, mean: Lanes = 1.0) -> Lanes:
         return -mean * ops.log(self() + _HALF_STEP)
@@ -64,10 +103,14 @@ class Draw:
                 edge = edge + weight
                 index = index + (point >= edge)
             return index
-        edges = (weights if isinstance(weights, Categories) else Categories(weights)).edges
-        count, index = edges.shape[1], 0 * (uniform < 0)
-        if count <= _FEW_CATEGORIES:
-            return sum((uniform >= ops.lookup(edges, row, k) for k in range(count - 1)), start=index)
-        for power in reversed(range((count - 1).bit_length())):
-            index = index + 2**power * (uniform >= ops.lookup(edges, row, index + (2**power - 1)))
-        return index
+        table = weights if isinstance(weights, Categories) else Categories(weights)
+        if table.count <= _FEW_CATEGORIES:
+            return sum(
+                (uniform >= ops.lookup(table.edges, row, k) for k in range(table.count - 1)),
+                0 * (uniform < 0),
+            )
+        other = self()
+        column = ops.minimum(ops.floor(uniform * table.count), table.count - 1)
+        return ops.where(
+            other < ops.lookup(table.kept, row, column), column, ops.lookup(table.alias, row, column)
+        )

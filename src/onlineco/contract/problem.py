@@ -6,15 +6,17 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from onlineco.contract.draws import Draw
-from onlineco.contract.dynamics import Dynamics, names_of, variables_of
-from onlineco.contract.results import Chances, ExactModel, Optimum, Panel
+from onlineco.contract.dynamics import Dynamics, choices_of
+from onlineco.contract.results import ExactModel, Optimum, Panel, PolicyView
 from onlineco.core.errors import SettingError, UserError, check_integer
-from onlineco.core.rules import Observer, Rule, Values, as_rule
+from onlineco.core.options import Choices
+from onlineco.core.rules import Deterministic, Rule, Values, as_rule
 from onlineco.models.basis import MAX_FEATURES, Basis
 from onlineco.models.polynomial import PolynomialBasis, time_powers
 from onlineco.ops import Lanes
@@ -43,8 +45,8 @@ class Problem:
     `onlineco.ops`, but no `if` on a state or an arrival. Both of those are tuples, plain or
     named, of numbers and flags. `t` counts steps from 0, and `draw()` is a fresh uniform number.
 
-    With several `options`, `accept` and the results of `observe` and `eligible` are tuples that have
-    one entry per option.
+    With several `options`, `step`, `observe` and `eligible` take a parameter `option`, an index that
+    is −1 in `step` for declining. Without it, they speak in tuples that have one entry per option.
     """
 
     n: int
@@ -53,6 +55,7 @@ class Problem:
     non_negative: ClassVar[tuple[str, ...]] = ()  # those of them that are refused below 0
     distribution_keys: ClassVar[tuple[str, ...]] = ()  # the fields that a table takes the place of
     fitted_keys: ClassVar[tuple[str, ...]] = ()  # those that say what a trained policy's features mean
+    step_input: ClassVar[str | None] = None  # an optional input that gives the step, to pass over empty ones
     why_no_optimum: ClassVar[str] = ""  # for when `optimum` and `upper_bound` give None
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -105,6 +108,10 @@ class Problem:
         """Whether taking the arrival can do any good. Tailored policies never take one that cannot."""
         return True if self.options == 1 else (True,) * self.options
 
+    def candidates(self, t: Lanes, state: Values, arrival: Values) -> Any:
+        """If few options can be eligible at once: their number, and a function from 0, 1, ... to each."""
+        return None
+
     def must_accept(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
         """Whether declining is barred, as when the last candidate must be taken."""
         return False
@@ -126,18 +133,15 @@ class Problem:
         if kind == "one_hot":
             raise UserError(f"features.kind=one_hot is for one yes/no observation, not {type(self).__name__}")
         dynamics = Dynamics(self)
-        eligible = self.eligible if kind == "tailored" or self.options > 1 else None
-        own = dynamics.probe(self.tailored_features) if kind == "tailored" else None
-        method = self.observe if own is None else self.tailored_features
-        found = dynamics.probe(method)
-        names = names_of(found if self.options == 1 else found[0])
-
-        def observe(t: Lanes, state: Values, arrival: Values) -> Any:
-            return variables_of(method(t, state, arrival), self.options)
+        choices = choices_of(self) if kind == "tailored" or self.options > 1 else Choices()
+        own = dynamics.probe_option(self.tailored_features) if kind == "tailored" else None
+        observe = self.observe if own is None else self.tailored_features
+        names = dynamics.observed_names(observe)
 
         def basis(columns: int, degree: int, total: int | None) -> Basis:
-            clock, degrees = time_powers(self.n, columns), (degree,) * len(names)
-            return PolynomialBasis(observe, clock, degrees, self.options, eligible, total, names)
+            return PolynomialBasis(
+                observe, time_powers(self.n, columns), (degree,) * len(names), choices, total, names
+            )
 
         if own is not None:
             return basis(degree or 3, 2, 1)
@@ -146,8 +150,11 @@ class Problem:
         total = next((total for total in (3, 2) if math.comb(len(names) + total, total) <= 200), 1)
         return basis(3, total + 1, total)
 
-    def baselines(self) -> dict[str, Rule | Observer]:
-        """Textbook rules by name, as functions (t, state, arrival) → accept. The first is the reference."""
+    def baselines(self) -> Mapping[str, Any]:
+        """Textbook rules by name, as functions (t, state, arrival) → action. The first is the reference.
+
+        A later one that needs a state of its own is a problem that takes every arrival, on the same draws.
+        """
         return {}
 
     def optimum(self) -> Optimum | None:
@@ -173,7 +180,7 @@ class Problem:
         """The rule that passes over `skip` arrivals, for `curriculum=random_threshold`."""
         return None
 
-    def policy_picture(self, learned: Chances, optimal: Chances | None) -> list[Panel] | None:
+    def policy_picture(self, learned: PolicyView, optimal: PolicyView | None) -> list[Panel] | None:
         """Panels that show a policy. By default they show its decisions on simulated episodes."""
         return None
 
@@ -189,6 +196,11 @@ class Problem:
         """A similar problem of n arrivals, for curricula. `changes` are the user's `warmup.*` keys."""
         return dataclasses.replace(self, n=n, **changes)
 
+    @property
+    def shortest_warmup(self) -> int:
+        """The least n at which `resized` is still like this problem. `curriculum=auto` goes no lower."""
+        return 10
+
     def relaxed(self, fraction: float) -> Self | None:
         """The problem with `fraction` of its goal, for when chance alone earns no reward."""
         return None
@@ -196,6 +208,10 @@ class Problem:
     def perceive(self, memory: Any, values: tuple[float, ...]) -> tuple[Any, Values]:
         """Real numbers, in the order of `inputs` → what to remember (at first None) and the arrival."""
         return memory, values
+
+    def answer(self, memory: Any, arrival: Values, option: int) -> tuple[Any, bool | int | None]:
+        """What to remember, and what `decide` returns for the option that was taken (−1 for none)."""
+        return memory, option == 0 if self.options == 1 else None if option < 0 else option
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -218,9 +234,24 @@ class TableProblem(Problem):
         """Runs of rows [episodes, n, columns] → each entry of an arrival, as [episodes, n]."""
         raise NotImplementedError
 
+    def read_runs(self, path: Path) -> tuple[Self, np.ndarray] | None:
+        """For a file in a format of this problem's own: the problem at its n, and its runs as rows."""
+        return None
+
+    def remarks(
+        self, windows: np.ndarray, totals: dict[str, np.ndarray], options: dict[str, np.ndarray]
+    ) -> list[str]:
+        """Notes on a replay, from each rule's totals and the option that it took at each [episode, step]."""
+        return []
+
 
 def baselines(problem: Problem) -> dict[str, Rule]:
-    return {name: as_rule(rule) for name, rule in problem.baselines().items()}
+    return {
+        name: Deterministic(lambda *at: True, stand_in=rule)
+        if isinstance(rule, Problem)
+        else as_rule(rule, problem.options)
+        for name, rule in problem.baselines().items()
+    }
 
 
 def stored_fields(kind: type[Problem]) -> list[dataclasses.Field[Any]]:

@@ -66,4 +66,11 @@ class Heatmap(NamedTuple):
 
 
 Panel = Curves | Heatmap
-Chances = Callable[[Any, Any, Any], tuple[np.ndarray, ...]]  # of (t, state, arrival): each action's chance
+
+
+class PolicyView(NamedTuple):
+    """A policy, for a picture."""
+
+    chances: Callable[[Any, Any, Any], tuple[np.ndarray, ...]]  # of (t, state, arrival), for each action
+    basis: Any = None  # of a learned one
+    theta: np.ndarray | None = None

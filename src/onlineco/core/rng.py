@@ -30,6 +30,8 @@ class Purpose(IntEnum):
     INSTANCE = 6
     CURRICULUM = 7
     SCORING = 8
+    FOCUS = 9
+    BRANCHES = 10
 
 
 class Key(NamedTuple):

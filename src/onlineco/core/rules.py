@@ -1,6 +1,7 @@
 """Policies, as branch-free rules that give each action's chance.
 
-Action 0 declines the arrival. Action k takes option k; an accept/reject problem has one option.
+Chances start with that of declining, and one follows for each option; an accept/reject problem has one.
+An action is a tuple with a flag for each option, or the option's index, which is −1 for declining.
 """
 
 import functools
@@ -19,16 +20,23 @@ LOGIT_LIMIT = 40.0  # chances stay above 4e-18, so their squares are still norma
 
 
 class Rule:
+    stand_in: Any = None  # a problem to play in place of the given one, for a rule that needs more state
+    is_constrained = False  # whether it heeds `eligible` and `must_accept` by itself
+
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
         """π(a | s) for every action."""
         raise NotImplementedError
 
-    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Values:
-        """For each option, whether it is taken."""
+    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Any:
+        """The action."""
         return sample(self.chances(t, state, arrival), uniform)
 
     def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
         return sum(chance * surprise(chance) for chance in self.chances(t, state, arrival))
+
+    def likeliest(self) -> "Rule":
+        """The rule that always takes this one's likeliest action; the first one wins a tie."""
+        return Deterministic(lambda *at: first_best(self.chances(*at))[1:])
 
 
 @dataclass(frozen=True)
@@ -36,24 +44,16 @@ class Deterministic(Rule):
     """`decide` says whether to accept or, with several options, which one (at most) to take."""
 
     decide: Observer
+    options: int = 1
+    stand_in: Any = None
 
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        taken = flags(self.decide(t, state, arrival))
+        taken = as_flags(self.choose(t, state, arrival, None), self.options)
         return tuple(1.0 * flag for flag in (~any_of(taken), *taken))
 
-
-def softmax(logits: Values, allowed: Values) -> Values:
-    """The log-linear policy of §2.1, where declining has logit 0 and a barred option has chance 0."""
-    if len(logits) == 1:
-        weights = [1.0, ops.where(allowed[0], ops.exp(bounded(logits[0])), 0.0)]
-    else:
-        top = functools.reduce(ops.maximum, (ops.where(ok, z, 0.0) for z, ok in zip(logits, allowed)), 0.0)
-        weights = [
-            ops.where(ok, ops.exp(ops.maximum(ops.minimum(z - top, 0.0), -LOGIT_LIMIT)), 0.0)
-            for z, ok in zip((0.0, *logits), (True, *allowed))
-        ]
-    share = 1 / sum(weights)
-    return tuple(weight * share for weight in weights)
+    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Any:
+        action = self.decide(t, state, arrival)
+        return flags(action) if self.options == 1 or isinstance(action, tuple | list) else action
 
 
 def bounded(logit: Lanes) -> Lanes:
@@ -77,16 +77,6 @@ def sample(chances: Sequence[Lanes], uniform: Lanes) -> Values:
     return tuple(taken)
 
 
-def most_likely(rule: Rule) -> Rule:
-    """Always take the rule's likeliest action; the first one wins a tie."""
-
-    def decide(t: Lanes, state: Values, arrival: Values) -> Values:
-        chances = rule.chances(t, state, arrival)
-        return first_best(chances)[1:]
-
-    return Deterministic(decide)
-
-
 def first_best(scores: Sequence[Lanes]) -> Values:
     """For each score, whether it is the first of the highest."""
     top = functools.reduce(ops.maximum, scores)
@@ -98,8 +88,16 @@ def first_best(scores: Sequence[Lanes]) -> Values:
     return tuple(flags)
 
 
-def as_rule(rule: Rule | Observer) -> Rule:
-    return rule if isinstance(rule, Rule) else Deterministic(rule)
+def as_rule(rule: Rule | Observer, options: int = 1) -> Rule:
+    return rule if isinstance(rule, Rule) else Deterministic(rule, options)
+
+
+def as_flags(action: Any, options: int) -> Values:
+    return action if isinstance(action, tuple) else flags([action == k for k in range(options)])
+
+
+def as_index(action: Any) -> Lanes:
+    return sum((k + 1) * flag for k, flag in enumerate(action)) - 1 if isinstance(action, tuple) else action
 
 
 def flags(value: Any) -> Values:

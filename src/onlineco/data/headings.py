@@ -41,7 +41,7 @@ def find_header(lines: Iterator[str], source: str, columns: Sequence[str]) -> tu
                 cells, span = next(reader, []), reader.line_num
             except csv.Error:  # a stray quote
                 cells, span = next(csv.reader([ahead[0].strip("\r\n")[:100_000]], delimiter=delimiter), []), 1
-            found = [_matches(cells, column) for column in columns]
+            found = [matches(cells, column) for column in columns]
             if all(places for places, _ in found):
                 if repeated := [column for column, (places, _) in zip(columns, found) if len(places) > 1]:
                     raise UserError(f"{source}, row {row}: two columns are named {repeated[0]!r}")
@@ -57,10 +57,10 @@ def find_header(lines: Iterator[str], source: str, columns: Sequence[str]) -> tu
     raise UserError(_no_such_column(source, columns, -closest[2], closest[3]))
 
 
-def _matches(cells: list[str], column: str) -> tuple[list[int], int]:
+def matches(cells: list[str], column: str) -> tuple[list[int], int]:
     places = [k for k, cell in enumerate(cells) if _name(cell) == _name(column)]
     if not places and column.startswith(("-", "−")):
-        return _matches(cells, column[1:])[0], -1
+        return matches(cells, column[1:])[0], -1
     return places, 1
 
 
@@ -70,7 +70,7 @@ def _name(heading: str) -> str:
 
 
 def _no_such_column(source: str, columns: Sequence[str], row: int, cells: list[str]) -> str:
-    missing = [column for column in columns if not _matches(cells, column)[0]]
+    missing = [column for column in columns if not matches(cells, column)[0]]
     listed = ", ".join(f"{cell[:40]!r}" for cell in cells[:_LISTED])
     message = f"{source} has no column {' or '.join(map(repr, missing))}; row {row} has {listed}"
     if len(cells) > _LISTED:

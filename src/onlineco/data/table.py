@@ -9,7 +9,7 @@ import numpy as np
 
 from onlineco.core.errors import UserError
 from onlineco.data import suspects
-from onlineco.data.headings import find_header
+from onlineco.data.headings import find_header, matches
 from onlineco.data.numbers import MISSING, BadCell, NumberReader
 
 MAX_ROWS = 1_000_000
@@ -70,6 +70,11 @@ class Table:
             sign * self._number(row, x, cell)
             for sign, x, cell in zip(self.header.signs, self.columns, wanted)
         ]
+
+    def optional(self, heading: str, row: int, cells: list[str]) -> dict[str, float]:
+        """A row's number under a heading that the table need not have."""
+        places = matches(self.header.cells, heading)[0]
+        return {heading: self._number(row, Column(heading), cells[places[0]])} if places else {}
 
     def is_incomplete(self, cells: list[str]) -> bool:
         return any(cells[place].strip().casefold() in MISSING for place in self.header.places)

@@ -10,12 +10,13 @@ import numpy as np
 
 from onlineco.compiler.engine import record
 from onlineco.compiler.interpreter import leaves
-from onlineco.contract.dynamics import Dynamics, expect_tuple
+from onlineco.compiler.recorder import stored
+from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.problem import Problem, baselines
 from onlineco.contract.stepping import Stepper
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose, numpy_stream
-from onlineco.core.rules import Rule, flags
+from onlineco.core.rules import Rule
 from onlineco.core.targets import is_ours
 from onlineco.learning.episodes import Evaluation
 from onlineco.models.basis import Basis
@@ -84,10 +85,12 @@ def check_traceable(problem: Problem, features: Features) -> Basis:
         raise UserError(f"{type(problem).__name__}'s fields must fit in policy.json: {error}") from None
     with _blaming(problem):
         dynamics, names = Dynamics(problem), problem.input_names
-        expect_tuple("eligible", flags(dynamics.probe(problem.eligible)), problem.options, "one per option")
-        if type(problem).perceive is Problem.perceive and len(names) not in (0, len(dynamics.arrival)):
+        if isinstance(dynamics.probe_option(problem.eligible), tuple | list):
+            raise UserError("eligible must give one flag for each option")
+        dynamics.observed_names(problem.observe)
+        if type(problem).perceive is Problem.perceive and len(names) not in (0, len(dynamics.arrival_kinds)):
             raise UserError(
-                f"inputs has {len(names)} names, but an arrival has {len(dynamics.arrival)} entries"
+                f"inputs has {len(names)} names, but an arrival has {len(dynamics.arrival_kinds)} entries"
             )
         basis = features.basis(problem)
         first, second = (
@@ -108,8 +111,11 @@ def _play(problem: Problem, rule: Rule) -> tuple[np.ndarray, float]:
     """Totals on the numbers that the engines' first group draws, and the largest variable observed."""
     stepper, total, largest = Stepper(problem, rule), np.zeros(_LANES), 0.0
     for t, alive, state, step in stepper.play(numpy_stream(_KEY, _LANES).words):
-        observed = [np.where(alive, x, 0) for x in leaves(stepper.see(t, state, step.arrival).variables)]
-        for name, values in (("observe", observed), ("step", (*step.state, step.reward))):
+        observed = [np.where(alive, x.storage, 0) for x in stepper.see(t, state, step.arrival).variables]
+        for name, values in (
+            ("observe", observed),
+            ("step", (*map(stored, leaves(step.state)), step.reward)),
+        ):
             if not all(np.isfinite(np.where(alive, value, 0)).all() for value in values):
                 raise UserError(f"{name} gave NaN or infinity at step {t}")
         largest = max(largest, *(float(np.abs(x).max()) for x in observed))

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from onlineco.contract.dynamics import names_of
-from onlineco.contract.results import Curves, Heatmap, Optimum, Panel
+from onlineco.contract.results import Curves, Heatmap, Optimum, Panel, PolicyView
 from onlineco.contract.stepping import Stepper
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.rules import as_rule
@@ -16,8 +15,9 @@ def panels_of(saved: SavedPolicy, optimum: Optimum | None) -> list[Panel]:
     problem = saved.problem
     basis, theta = saved.on(problem)
     stepper = Stepper(problem, basis.policy(theta))
-    optimal = Stepper(problem, as_rule(optimum.policy())).chances if optimum and optimum.policy else None
-    return problem.policy_picture(stepper.chances, optimal) or _decisions(stepper)
+    best = as_rule(optimum.policy(), problem.options) if optimum and optimum.policy else None
+    optimal = PolicyView(Stepper(problem, best).chances) if best else None
+    return problem.policy_picture(PolicyView(stepper.chances, basis, theta), optimal) or _decisions(stepper)
 
 
 def _decisions(stepper: Stepper) -> list[Panel]:
@@ -28,17 +28,14 @@ def _decisions(stepper: Stepper) -> list[Panel]:
     ).words
     for t, alive, state, step in stepper.play(words):
         seen, (_, *chances) = stepper.see(t, state, step.arrival), stepper.chances(t, state, step.arrival)
-        for variables, eligible, chance in zip(seen.variables, seen.eligible, chances):
-            samples.append(
-                np.array(np.broadcast_arrays(t + 1.0, chance, *variables, alive)[:-1])[:, alive & eligible]
-            )
+        columns = t + 1.0, np.broadcast_arrays(*chances, alive)[:-1], *(x.storage for x in seen.variables)
+        samples.append(np.array(np.broadcast_arrays(*columns))[:, alive & seen.eligible.storage])
     steps, chances_found, *variables = np.hstack(samples)
     if not len(steps):
         return [
             Curves("No arrival was eligible", "step", "chance to accept", np.arange(1, problem.n + 1), {})
         ]
-    observed = stepper.dynamics.probe(problem.observe)
-    names, panels = names_of(observed if problem.options == 1 else observed[0]), list[Panel]()
+    names, panels = stepper.dynamics.observed_names(problem.observe), list[Panel]()
     varied = [(name, values) for name, values in zip(names, variables) if np.ptp(values)]
     for name, values in (varied or list(zip(names, variables)))[:_MOST_PANELS]:
         bins = (

@@ -10,10 +10,9 @@ import numpy as np
 
 from onlineco.contract.problem import Problem, TableProblem, baselines
 from onlineco.contract.results import Bound
-from onlineco.contract.stepping import Stepper
 from onlineco.core.errors import UserError
-from onlineco.core.rng import Key, Purpose, numpy_stream
-from onlineco.core.rules import Rule, as_rule
+from onlineco.core.rng import Key, Purpose
+from onlineco.core.rules import Rule, Values, as_rule
 from onlineco.data.source import DataSource
 from onlineco.evaluation.ceiling import ceiling_of, doubt, why_none
 from onlineco.evaluation.intervals import interval, verdict
@@ -21,7 +20,6 @@ from onlineco.serving.policy import deployed
 from onlineco.serving.saved import SavedPolicy
 
 LEARNED = "learned"
-EPISODES = 2**18
 MAX_HINDSIGHT_WINDOWS = 2000
 _FULL_EFFORTS = 50  # that all the windows share
 
@@ -57,10 +55,15 @@ class Scores:
 
 
 class Simulation(NamedTuple):
-    episodes: int = EPISODES
+    episodes: int | None = None
     seed: int = 0
     device: str = "auto"
     resample: bool = False  # draw episodes from a table, as training does
+
+
+def usual_episodes(problem: Problem) -> int:
+    """Fewer where an episode is very long, or each step has many options."""
+    return max(2**11, min(2**18, 2**28 // (problem.n * problem.options)))
 
 
 def score(
@@ -68,7 +71,10 @@ def score(
 ) -> Scores:
     if source.file is None:
         return simulated(saved, problem, how)
-    rows, notes = source.read(problem, frame)
+    own = (
+        problem.read_runs(Path(source.file)) if isinstance(problem, TableProblem) and frame is None else None
+    )
+    problem, (rows, notes) = (own[0], (own[1], [])) if own else (problem, source.read(problem, frame))
     if len(rows) < problem.n:
         raise UserError(f"{source.file} has {len(rows):,} rows, fewer than the env.n={problem.n} of one run")
     assert isinstance(problem, TableProblem)
@@ -104,9 +110,14 @@ def simulated(saved: SavedPolicy, problem: Problem, how: Simulation) -> Scores:
     )
     basis, ceiling = saved.on(problem)[0], ceiling_of(problem)
     if ceiling and ceiling.found.policy:
-        rules["optimal policy"] = as_rule(ceiling.found.policy())
+        rules["optimal policy"] = as_rule(ceiling.found.policy(), problem.options)
     totals = {
-        name: Simulator(engine, Evaluation(problem, basis, key, rule), how.episodes).totals().cpu().numpy()
+        name: Simulator(
+            engine, Evaluation(problem, basis, key, rule), how.episodes or usual_episodes(problem)
+        )
+        .totals()
+        .cpu()
+        .numpy()
         for name, rule in rules.items()
     }
     result = compare(totals, f"{len(totals[LEARNED]):,} simulated episodes of {problem.n} arrivals")
@@ -128,16 +139,28 @@ def on_table(saved: SavedPolicy, problem: TableProblem, rows: np.ndarray) -> Sco
     """Disjoint runs of n rows, in their order. `problem` holds what the rules were fitted on."""
     count, spare = divmod(len(rows), problem.n)
     windows = rows[: count * problem.n].reshape(count, problem.n, -1)
-    words, arrivals = numpy_stream(Key(0, Purpose.SCORING), count).words, problem.replay(windows)
-    totals = {
-        name: Stepper(problem, rule).totals(words, arrivals)
-        for name, rule in contenders(saved, problem).items()
-    }
+    totals, options = {}, {}
+    for name, rule in contenders(saved, problem).items():
+        totals[name], options[name] = replay(problem, rule, problem.replay(windows))
     result = compare(totals, f"{count:,} runs of {problem.n} consecutive rows")
+    result.notes.extend(problem.remarks(windows, totals, options))
     _add_hindsight(result, problem, windows)
     if spare:
         result.notes.append(f"The last {spare} rows do not fill a run, and are not scored.")
     return result
+
+
+def replay(problem: Problem, rule: Rule, arrivals: Values) -> tuple[np.ndarray, np.ndarray]:
+    """Each run's total, and the option taken at each [run, step], in `decide`'s arithmetic."""
+    from onlineco.compiler.engine import record
+    from onlineco.compiler.numba_engine import NumbaEngine
+    from onlineco.learning.episodes import Replay
+
+    trace = record(Replay(problem, Key(0, Purpose.SCORING), rule, arrivals))
+    outputs = (
+        NumbaEngine().compile(trace, 1, len(arrivals[0]))(0, np.zeros(1)).numpy()[:, 0].astype(np.float64)
+    )
+    return outputs[0] + outputs[1] + outputs[2], outputs[3:].T.astype(np.int64) - 1
 
 
 def _add_hindsight(result: Scores, problem: Problem, windows: np.ndarray) -> None:

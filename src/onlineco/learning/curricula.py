@@ -34,7 +34,7 @@ def automatic(target: Problem, share_rewarded: Callable[[Problem], float]) -> li
     ladder = [
         target.resized(target.n >> k)
         for k in range(target.n.bit_length(), 0, -1)
-        if target.n >> k >= _SHORTEST
+        if target.n >> k >= target.shortest_warmup
     ]
     smallest = ladder[0] if ladder else target
     eased: list[Problem] = []

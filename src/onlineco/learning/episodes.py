@@ -1,8 +1,11 @@
 """The episode loop that the engines compile."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.engine import Grid
@@ -20,6 +23,7 @@ class Episode(NamedTuple):
     alive: Lanes  # 1.0 or 0.0: a CPU carries numbers through a loop faster than flags
     total: Lanes  # of the regularised rewards
     state: Values
+    steps: Lanes = 0.0  # that it has played
 
 
 def begin(grid: Grid, dynamics: Dynamics, key: Key) -> tuple[Values, Episode]:
@@ -38,21 +42,26 @@ def play(
     start: Lanes,
     stop: Lanes,
     reg: float = 0.0,
+    look: Callable[..., None] | None = None,
 ) -> tuple[Values, tuple[Episode, ...]]:
     """Follow `rule` from step `start` to just before `stop`. An ended episode adds nothing.
 
-    The episodes share their random numbers, so each arrival is drawn just once.
+    The episodes share their random numbers, so each arrival is drawn just once. `look` is given an
+    episode, the step and the arrival before each action.
     """
 
     def advance(t: Lanes, words: Values, episode: Episode) -> tuple[Values, Episode]:
-        alive, total, state = episode
-        step = dynamics.advance(t, words, state, rule)
-        reward = step.reward
-        if reg:
-            entropy = dynamics.obeying(rule).entropy(t, state, step.arrival)
-            reward = reward + reg * dynamics.problem.reward_scale * entropy
-        total = total + ops.where(alive > 0, reward, 0.0)
-        return step.words, Episode(ops.where(step.done, 0.0, alive), total, step.state)
+        (alive, total, state, steps), bonuses = episode, []
+
+        def before(*at: Any) -> None:
+            if reg:
+                bonuses.append(reg * dynamics.problem.reward_scale * dynamics.obeying(rule).entropy(*at))
+            if look:
+                look(episode, t, at[2])
+
+        step = dynamics.advance(t, words, state, rule, look=before)
+        total = total + ops.where(alive > 0, sum(bonuses, step.reward), 0.0)
+        return step.words, Episode(ops.where(step.done, 0.0, alive), total, step.state, steps + alive)
 
     def pack(words: Values, episodes: tuple[Episode, ...]) -> Values:
         return functools.reduce(ops.maximum, (each.alive for each in episodes)), *leaves((words, episodes))
@@ -78,7 +87,46 @@ class Evaluation:
     rule: Rule | None = None
 
     def __call__(self, grid: Grid, table: Any) -> list[Lanes]:
-        dynamics, rule = Dynamics(self.problem), self.rule or self.basis.rule(table)
+        rule = self.rule or self.basis.rule(table)
+        dynamics = Dynamics(rule.stand_in or self.problem)
         words, first = begin(grid, dynamics, self.key)
         _, (ended,) = play(grid, dynamics, rule, words, (first,), 0, self.problem.n)
         return [ended.total]
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A lane for each run of given arrivals, each of whose entries is [runs, n].
+
+    The outputs add up to the total reward, to every digit. The option taken at each step follows.
+    """
+
+    problem: Problem
+    key: Key
+    rule: Rule
+    arrivals: tuple[np.ndarray, ...]
+
+    def __call__(self, grid: Grid, table: Any) -> list[Lanes]:
+        dynamics, n = Dynamics(self.rule.stand_in or self.problem), self.problem.n
+        entries, (words, first) = [np.ravel(x) for x in self.arrivals], begin(grid, dynamics, self.key)
+
+        def body(t: Lanes, carry: Values) -> Values:
+            alive, total, words, state = shaped_like(start, iter(carry))
+            arrival = tuple(ops.lookup(x, grid.lane * n + t) for x in entries)
+            step = dynamics.advance(t, words, state, self.rule, arrival)
+            grid.note(t, n, alive * (step.option + 1))
+            return tuple(
+                leaves(
+                    (
+                        alive * ~step.done,
+                        total + ops.where(alive > 0, step.reward, 0.0),
+                        step.words,
+                        step.state,
+                    )
+                )
+            )
+
+        start = 1.0, 0.0, words, first.state
+        total = grid.repeat(0, n, body, tuple(leaves(start)))[1]
+        rest = total - ops.single(total)
+        return [total, rest, rest - ops.single(rest)]

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from onlineco import ops
-from onlineco.compiler.engine import Grid
 from onlineco.core.rules import Values, any_of, sample, surprise
 from onlineco.ops import Lanes
+
+_AUTOMATIC_STATES = 25_600  # per iteration; fewer leave the Fisher matrix too noisy for long steps
 
 
 @dataclass(frozen=True)
 class Decision:
-    """A sampled state. Lists over the actions start with declining; an action is a flag per option."""
+    """A sampled state. Lists over the actions start with declining."""
 
     chances: Values  # the learner's
     weights: Sequence[Lanes]  # the chances under which the Fisher matrix and the gradient are to be averaged
@@ -21,7 +22,6 @@ class Decision:
     reg: float  # λ
     entropy_clip: float  # U
     returns: Callable[..., list[Lanes]]  # for each action given: take it, follow the learner, and add up
-    grid: Grid
 
     def bonus(self, chance: Lanes) -> Lanes:
         """The entropy term of an action that the learner takes with this chance."""
@@ -33,19 +33,35 @@ class Decision:
         if len(actions) == 2:
             return self.returns((False,), (True,))
 
-        def one_more(action: Lanes, carry: Values) -> Values:  # a loop, or the code would grow as K²
-            (total,) = self.returns(tuple(action == k for k in actions[1:]))
-            return 1.0, *(ops.where(action == k, total, carry[k + 1]) for k in actions)
-
-        return self.grid.repeat(0, len(actions), one_more, (1.0, *[0.0] * len(actions)))[1:]
+        # In a loop, or the code would grow as K².
+        return list(ops.tabulate(len(actions), lambda action: self.returns(action - 1)[0]))
 
 
 class Estimator:
     """Write `estimate` without branches, as a problem is written."""
 
+    max_options = 20  # its code grows with their square
+
     def rollouts(self, options: int) -> int:
         """How many samples a state counts for."""
         return 1
+
+    def batch_size(self, n: int, features: int) -> int:
+        """N, where `npg.batch_size` is null."""
+        return 16 * max(2, round(_AUTOMATIC_STATES / n / 16))
+
+    def states(self, n: int, batch_size: int) -> int:
+        """In one batch."""
+        return n * batch_size
+
+    def samples(self, n: int, batch_size: int, options: int) -> int:
+        return self.states(n, batch_size) * self.rollouts(options)
+
+    def source(self, engine: Any, program: Any, batch_size: int) -> Any:
+        """What draws the batches."""
+        from onlineco.learning.sampling import BatchSource
+
+        return BatchSource(engine, program, batch_size)
 
     def estimate(self, decision: Decision) -> tuple[Sequence[Lanes], Sequence[Lanes]]:
         """For each action a weight and an advantage, whose products are unbiased for weight × A."""
@@ -87,8 +103,40 @@ class Paired(Estimator):
         ]
 
 
+class Undecided(Paired):
+    """Surveys whole episodes, and then branches only where the policy is undecided: see `undecided`."""
+
+    max_options = 10_000
+    STATES_PER_N = 128  # whatever the horizon
+
+    def batch_size(self, n: int, features: int) -> int:
+        """Short episodes are cheap, and many features need many states."""
+        return max(min(12_800 // n, 256), features // 8, 32)
+
+    def states(self, n: int, batch_size: int) -> int:
+        return self.STATES_PER_N * batch_size
+
+    def surveyed(self, n: int, batch_size: int, options: int) -> int:
+        """Episodes, in whole blocks. Each keeps a number for every step.
+
+        With several options, more of an episode's steps are undecided, and each costs more to survey.
+        """
+        return 32 * max(1, int(min(self.states(n, batch_size) / (4 if options == 1 else 10), 10**7 / n) / 32))
+
+    def samples(self, n: int, batch_size: int, options: int) -> int:
+        return self.surveyed(n, batch_size, options) + 2 * self.states(n, batch_size)
+
+    def source(self, engine: Any, program: Any, batch_size: int) -> Any:
+        from onlineco.learning.undecided import FocusedSource
+
+        n = program.problem.n
+        return FocusedSource(
+            engine, program, self.surveyed(n, batch_size, program.problem.options), self.states(n, batch_size)
+        )
+
+
 def dot(a: Any, b: Any) -> Lanes:
     return sum(x * y for x, y in zip(a, b))
 
 
-ESTIMATORS: dict[str, Estimator] = {"coin": Coin(), "paired": Paired()}
+ESTIMATORS: dict[str, Estimator] = {"coin": Coin(), "paired": Paired(), "undecided": Undecided()}

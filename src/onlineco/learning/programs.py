@@ -9,7 +9,7 @@ from onlineco.compiler.engine import Grid
 from onlineco.contract.draws import Draw
 from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.problem import Problem
-from onlineco.core.rng import Key
+from onlineco.core.rng import Key, Purpose, starting_words
 from onlineco.core.rules import Rule, Values
 from onlineco.learning.episodes import Episode, begin, play
 from onlineco.learning.estimators import Coin, Decision, Estimator, dot
@@ -35,41 +35,80 @@ class Sampling:
     entropy_clip: float = 15.0
 
     def __call__(self, grid: Grid, table: Any) -> list[Lanes]:
-        problem, dynamics, h = self.problem, Dynamics(self.problem), ops.floor(grid.group)
-        learner = dynamics.obeying(self.basis.rule(table))
-        sampler = self.sampler or learner
-        actor = {"learner": learner, "uniform": self.basis.naive(), "sampler": sampler}[self.actions]
+        return self.outputs(Visit(self, grid, table, ops.floor(grid.group)))
 
-        words, first = begin(grid, dynamics, self.key)
-        words, (reached,) = play(grid, dynamics, sampler, words, (first,), 0, h)
-        draw = Draw(words)
-        at = h, reached.state, dynamics.arrive(h, reached.state, draw)
+    def outputs(self, visit: "Visit") -> list[Lanes]:
+        at, learner = visit.at, visit.learner
         chances = learner.chances(*at)
-        weights: Sequence[Lanes] = dynamics.obeying(actor).chances(*at)
-        uniforms = draw.stream(), draw.stream(), draw.stream()
-
-        def returns(*actions: Values) -> list[Lanes]:
-            draws = [Draw(draw.words) for _ in actions]
-            steps = (dynamics.act(*at, taken, own) for taken, own in zip(actions, draws))
-            rests = tuple(
-                Episode(ops.where(done, 0.0, reached.alive), reward, after) for after, reward, done in steps
-            )
-            _, ends = play(grid, dynamics, learner, draws[0].words, rests, h + 1, problem.n, self.reg)
-            return [end.total / problem.reward_scale for end in ends]
-
+        weights: Sequence[Lanes] = self.actor(visit.dynamics, learner).chances(*at)
         advantages: Sequence[Lanes] = [0.0] * len(weights)
+        outputs = [x for option in self.basis.variables(*at) for x in option]
         if self.estimator:
             decision = Decision(
-                chances, weights, learner.entropy(*at), uniforms, self.reg, self.entropy_clip, returns, grid
+                chances,
+                weights,
+                learner.entropy(*at),
+                visit.uniforms,
+                self.reg,
+                self.entropy_clip,
+                visit.returns,
             )
             weights, advantages = self.estimator.estimate(decision)
 
-        outputs = [x for option in self.basis.variables(*at) for x in option]
-        outputs += _curvature(weights, chances)
+        outputs += curvature(weights, chances)
         outputs += _mean_score([w * a for w, a in zip(weights, advantages)], chances)
         if self.actions == "sampler":
             outputs += [*_mean_score(weights, chances), dot(weights, advantages)]
-        return [ops.where(reached.alive > 0, 1.0 * output, 0.0) for output in outputs]
+        return [ops.where(visit.reached.alive > 0, 1.0 * output, 0.0) for output in outputs]
+
+    def actor(self, dynamics: Dynamics, learner: Rule) -> Rule:
+        actors = {"learner": learner, "uniform": self.basis.naive(), "sampler": self.sampler or learner}
+        return dynamics.obeying(actors[self.actions])
+
+
+class Visit:
+    """An episode that has followed the sampler to step h, and met the arrival there.
+
+    With `episode`, it is the one that had that lane in group 0, and it goes on with fresh numbers.
+    """
+
+    def __init__(
+        self, program: Sampling, grid: Grid, table: Any, h: Lanes, episode: Lanes | None = None
+    ) -> None:
+        self.program, self.grid, self.dynamics = program, grid, Dynamics(program.problem)
+        self.learner = self.dynamics.obeying(program.basis.rule(table))
+        words, first = begin(
+            grid if episode is None else grid._replace(group=0, lane=episode), self.dynamics, program.key
+        )
+        words, (self.reached,) = play(
+            grid, self.dynamics, program.sampler or self.learner, words, (first,), 0, h
+        )
+        draw = Draw(words)
+        self.at = h, self.reached.state, self.dynamics.arrive(h, self.reached.state, draw)
+        if episode is not None:
+            draw = Draw(starting_words(program.key._replace(purpose=Purpose.BRANCHES), *grid[:3]))
+        self.uniforms = draw.stream(), draw.stream(), draw.stream()
+        self.words, self.steps = draw.words, self.reached.steps
+
+    def returns(self, *actions: Any) -> list[Lanes]:
+        problem, draws = self.program.problem, [Draw(self.words) for _ in actions]
+        steps = (self.dynamics.act(*self.at, action, draw) for action, draw in zip(actions, draws))
+        alive = self.reached.alive
+        rests = tuple(
+            Episode(ops.where(done, 0.0, alive), reward, after, alive) for after, reward, done in steps
+        )
+        _, ends = play(
+            self.grid,
+            self.dynamics,
+            self.learner,
+            draws[0].words,
+            rests,
+            self.at[0] + 1,
+            problem.n,
+            self.program.reg,
+        )
+        self.steps = self.reached.steps + sum(end.steps for end in ends)
+        return [end.total / problem.reward_scale for end in ends]
 
 
 def _others(values: Any, k: int) -> Lanes:
@@ -83,7 +122,7 @@ def _mean_score(weights: Any, chances: Values) -> list[Lanes]:
     return [weights[k] * _others(chances, k) - _others(weights, k) * chances[k] for k in options]
 
 
-def _curvature(weights: Sequence[Lanes], chances: Values) -> list[Lanes]:
+def curvature(weights: Sequence[Lanes], chances: Values) -> list[Lanes]:
     """Σ_a weight_a ([a = j] − π_j)([a = k] − π_k), for weights that sum to 1."""
     options = range(1, len(chances))
     return [

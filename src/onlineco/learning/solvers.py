@@ -1,15 +1,19 @@
 """From the Fisher matrix [d, d] and the gradient [d] to the direction g of Algorithm 1, as pure functions."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from scipy.linalg import lapack
 from torch import Tensor
 
 from onlineco.core.errors import UserError
 
 Solver = Callable[[Tensor, Tensor, float, float], Tensor]  # of F, ∇, the radius and the damping
+
+_RESIDUAL, _MAX_PRODUCTS = 1e-3, 300  # of conjugate gradients; the gradient's own noise is far larger
 
 
 def solve_damped(fisher: Tensor, gradient: Tensor, radius: float, damping: float) -> Tensor:
@@ -46,6 +50,27 @@ def solve_normalised(fisher: Tensor, gradient: Tensor, radius: float, damping: f
     return g / torch.maximum((g @ relative @ g).clamp(min=tiny).sqrt(), g.norm() / radius)
 
 
+def solve_kl(fisher: Any, gradient: Tensor, radius: float, damping: float) -> Tensor:
+    """The damped direction, at the length where gᵀFg = 1. It takes SciPy's sparse matrices too.
+
+    `update` gives it F as the mean over undecided states, so their logits move by about 1 in all, however
+    many features there are. The damping is relative to F's mean eigenvalue.
+    """
+    tiny, scale = 1e-100, fisher.diagonal().mean() + 1e-100
+    gradient = gradient / gradient.norm().clamp(min=tiny)
+    if isinstance(fisher, Tensor):
+        g = solve_damped(fisher / scale, gradient, 1 / tiny, damping)
+        length = g @ fisher @ g
+    else:
+        damped = (fisher / scale + damping * sparse.eye_array(len(gradient))).tocsr()
+        scaling = sparse.diags_array(1 / damped.diagonal())
+        found, _ = sparse.linalg.cg(
+            damped, gradient.cpu().numpy(), rtol=_RESIDUAL, maxiter=_MAX_PRODUCTS, M=scaling
+        )
+        g, length = gradient.new_tensor(found), gradient.new_tensor(found @ (fisher @ found))
+    return g / torch.maximum(length.clamp(min=tiny).sqrt(), g.norm() / radius)
+
+
 def solve_exact(fisher: Tensor, gradient: Tensor, radius: float, damping: float = 0.0) -> Tensor:
     """Algorithm 1, line 14: the least-norm minimiser of gᵀFg − 2gᵀ∇ over ‖g‖ ≤ radius, undamped."""
     values, vectors = torch.linalg.eigh(fisher)
@@ -69,4 +94,9 @@ def solve_exact(fisher: Tensor, gradient: Tensor, radius: float, damping: float 
     return vectors @ g * (radius / length.clamp(min=radius))
 
 
-SOLVERS: dict[str, Solver] = {"damped": solve_damped, "exact": solve_exact, "normalised": solve_normalised}
+SOLVERS: dict[str, Solver] = {
+    "damped": solve_damped,
+    "exact": solve_exact,
+    "normalised": solve_normalised,
+    "kl": solve_kl,
+}

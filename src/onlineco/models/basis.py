@@ -31,9 +31,21 @@ class Batch(NamedTuple):
     variables: Tensor  # [K, V, H, N]
     curvature: Tensor  # [K, K, H, N]
     slope: Tensor  # [K, H, N]
+    steps: Tensor | None = None  # [H]: the step of each row, if not 0 to H − 1
+    played: Tensor | None = None  # the environment steps that it took, if they were counted
+
+    def rows_of(self, table: Any) -> Any:
+        """A table with a row for each step, as one with a row for each of this batch's."""
+        if self.steps is None:
+            return table
+        return table[self.steps.cpu().numpy() if isinstance(table, np.ndarray) else self.steps]
 
 
 class Basis:
+    is_sparse = (
+        False  # then `statistics` may give the Fisher matrix in SciPy's form, and there is no κ or err
+    )
+
     @property
     def size(self) -> int:
         raise NotImplementedError
@@ -81,7 +93,7 @@ class Basis:
         """What each entry of θ multiplies."""
         return [f"feature {k}" for k in range(self.size)]
 
-    def statistics(self, batch: Batch, engine: Engine) -> tuple[Tensor, Tensor]:
+    def statistics(self, batch: Batch, engine: Engine) -> tuple[Any, Tensor]:
         """`fisher_and_gradient`, which a basis may compute in a quicker way."""
         return fisher_and_gradient(self, batch)
 
@@ -91,8 +103,10 @@ def fisher_and_gradient(basis: Basis, batch: Batch) -> tuple[Tensor, Tensor]:
     import torch
 
     options, steps, lanes = batch.slope.shape
-    variables, curvature, slope = (part.flatten(-2) for part in batch)
-    t = torch.arange(steps * lanes, device=slope.device) // lanes
+    variables, curvature, slope = (part.flatten(-2) for part in batch[:3])
+    t = (torch.arange(steps, device=slope.device) if batch.steps is None else batch.steps).repeat_interleave(
+        lanes
+    )
     fisher = slope.new_zeros((basis.size, basis.size), dtype=torch.float64)
     gradient = fisher.new_zeros(basis.size)
     chunk = max(1, _CHUNK_ENTRIES // (options * basis.size))

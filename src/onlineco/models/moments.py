@@ -37,10 +37,11 @@ class Layout:
         position = pair[:, None, :, None] * self.sizes[0] + (moment[:, None] + moment)[None, :, None, :]
         self.position = position.reshape(basis.size, basis.size)
 
-    def assemble(self, second: Any, first: Any, count: int) -> tuple[Any, Any]:
+    def assemble(self, second: Any, first: Any, batch: Batch) -> tuple[Any, Any]:
         """Each step's moments of the curvature and of the slope → the mean Fisher matrix and gradient."""
-        distinct = ops.like(self.clock_pairs, second) @ second / count
-        gradient = ops.like(self.clock, first).T @ first / count
+        count = batch.slope[0].numel()
+        distinct = batch.rows_of(ops.like(self.clock_pairs, second).T).T @ second / count
+        gradient = batch.rows_of(ops.like(self.clock, first)).T @ first / count
         return distinct.take(ops.like(self.position, second)), gradient.ravel()
 
 
@@ -53,14 +54,15 @@ def on_cpu(basis: PolynomialBasis, batch: Batch, engine: Any) -> tuple[Tensor, T
     """`fisher_and_gradient` in compiled code, on the numba engine's threads."""
     from onlineco.models import numba_moments
 
-    arrays = [np.ascontiguousarray(part.numpy(), np.float32) for part in batch]
+    arrays = [np.ascontiguousarray(part.numpy(), np.float32) for part in batch[:3]]
     degrees, (_, count, steps, lanes) = np.array(basis.degrees, dtype=np.int64), arrays[0].shape
     if basis.options > 1:
         second, first = numba_moments.across_options(degrees, *arrays)
-        fisher = np.einsum("ta,tb,tij->aibj", basis.clock, basis.clock, second).reshape(
+        clock = batch.rows_of(basis.clock)
+        fisher = np.einsum("ta,tb,tij->aibj", clock, clock, second, optimize=True).reshape(
             basis.size, basis.size
         )
-        fisher, gradient = fisher / (steps * lanes), (basis.clock.T @ first).ravel() / (steps * lanes)
+        fisher, gradient = fisher / (steps * lanes), (clock.T @ first).ravel() / (steps * lanes)
     else:
         layout, workers = layout_of(basis), engine.workers
         second, first = (np.empty((steps, size)) for size in layout.sizes)
@@ -68,7 +70,7 @@ def on_cpu(basis: PolynomialBasis, batch: Batch, engine: Any) -> tuple[Tensor, T
         sizes = shares, layout.split, count, steps, lanes
         workers.start(numba_moments.per_step, shares, *sizes, degrees, *arrays, second, first)
         workers.finish()
-        fisher, gradient = layout.assemble(second, first, steps * lanes)
+        fisher, gradient = layout.assemble(second, first, batch)
     return torch.from_numpy(fisher), torch.from_numpy(gradient)
 
 
@@ -86,4 +88,4 @@ def on_device(basis: PolynomialBasis, batch: Batch) -> tuple[Tensor, Tensor]:
         )
         return (left.mT @ right).flatten(1)
 
-    return layout.assemble(per_step(curvature, layout.spans), per_step(slope, basis.degrees), slope.numel())
+    return layout.assemble(per_step(curvature, layout.spans), per_step(slope, basis.degrees), batch)

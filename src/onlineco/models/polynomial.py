@@ -16,8 +16,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from onlineco import ops
-from onlineco.core.rules import Observer, Rule, Values, bounded, flags, softmax
-from onlineco.models.basis import MAX_FEATURES, Basis, Batch, check_size, product_name
+from onlineco.core.options import Choices
+from onlineco.core.rules import Observer, Values
+from onlineco.models.basis import MAX_FEATURES, Batch, check_size, product_name
+from onlineco.models.logits import LogitBasis, variables_of
 from onlineco.ops import Lanes
 
 if TYPE_CHECKING:
@@ -33,18 +35,17 @@ def time_powers(n: int, degree: int) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class PolynomialBasis(Basis):
+class PolynomialBasis(LogitBasis):
     """Every product of a column of `clock` [n, T] and one power of each variable; last index fastest.
 
     Variable j appears with the exponents 0 to `degrees[j] - 1`, and a product's exponents add up to at
-    most `total_degree`, if that is given. With `eligible`, the policy never takes an option that it bars.
+    most `total_degree`, if that is given.
     """
 
     observe: Observer
     clock: np.ndarray
     degrees: tuple[int, ...]
-    options: int = 1
-    eligible: Observer | None = None
+    choices: Choices = Choices()  # noqa: RUF009
     total_degree: int | None = None
     variable_names: Sequence[str] = ()
     clock_name: str = "time"
@@ -87,12 +88,8 @@ class PolynomialBasis(Basis):
         products = itertools.product(range(self.clock.shape[1]), self.exponents)
         return [product_name((self.clock_name, *variables), (power, *rest)) for power, rest in products]
 
-    def variables(self, t: Lanes, state: Values, arrival: Values) -> tuple[Values, ...]:
-        observed = self.observe(t, state, arrival)
-        return tuple(tuple(1.0 * x for x in each) for each in (observed if self.options > 1 else [observed]))
-
-    def allowed(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        return flags(self.eligible(t, state, arrival) if self.eligible else (True,) * self.options)
+    def as_variables(self, observed: Any) -> Values:
+        return tuple(1.0 * x for x in variables_of(observed))
 
     def features(self, t: Any, variables: Any) -> Any:
         clock = ops.like(self.clock, variables)[t]
@@ -152,11 +149,10 @@ class PolynomialBasis(Basis):
     def fold(self, theta: Any) -> Any:
         return ops.like(self.clock, theta) @ theta.reshape(self.clock.shape[1], -1)
 
-    def rule(self, table: Any) -> Rule:
-        return _Polynomial(self, table)
-
-    def naive(self) -> Rule:
-        return _Naive(self)
+    def logit(self, table: Any, t: Lanes, variables: Values) -> Lanes:
+        if not isinstance(table, np.ndarray):  # the learner's own is in float32
+            variables = tuple(map(ops.single, variables))
+        return self.polynomial(partial(ops.lookup, table, t), variables)
 
 
 def monomials(leading: Any, variables: Any, degrees: Sequence[int]) -> Any:
@@ -169,48 +165,3 @@ def monomials(leading: Any, variables: Any, degrees: Sequence[int]) -> Any:
 
 
 _EXPONENTS = np.arange(2.0 * MAX_FEATURES)
-
-
-@dataclass(frozen=True)
-class _Polynomial(Rule):
-    basis: PolynomialBasis
-    table: Any
-
-    def logits(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        basis, coefficient = self.basis, partial(ops.lookup, self.table, t)
-        variables = basis.variables(t, state, arrival)
-        if not isinstance(self.table, np.ndarray):  # the learner's own is in float32
-            variables = tuple(tuple(map(ops.single, each)) for each in variables)
-        return tuple(basis.polynomial(coefficient, each) for each in variables)
-
-    def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        return softmax(self.logits(t, state, arrival), self.basis.allowed(t, state, arrival))
-
-    # The general forms of these two are right as well, but slower for accept/reject.
-
-    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Values:
-        if self.basis.options > 1:
-            return super().choose(t, state, arrival, uniform)
-        # u < σ(z) as σ⁻¹(u) < z: the slow logarithm then does not wait for the previous decision.
-        # The polynomial goes in between, so that a CPU has work to do while it divides.
-        odds = uniform / (1 - uniform) + 1e-17
-        (logit,) = self.logits(t, state, arrival)
-        return ((ops.log(odds) < logit) & self.basis.allowed(t, state, arrival)[0],)
-
-    def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
-        if self.basis.options > 1:
-            return super().entropy(t, state, arrival)
-        certainty = abs(bounded(self.logits(t, state, arrival)[0]))
-        odds = ops.exp(-certainty)
-        entropy = ops.log(1 + odds) + certainty * odds / (1 + odds)
-        return ops.where(self.basis.allowed(t, state, arrival)[0], entropy, 0.0)
-
-
-@dataclass(frozen=True)
-class _Naive(Rule):
-    basis: PolynomialBasis
-
-    def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        allowed = [1.0 * ok for ok in (t >= 0, *self.basis.allowed(t, state, arrival))]
-        share = 1 / sum(allowed)
-        return tuple(ok * share for ok in allowed)

@@ -130,10 +130,12 @@ class TabulatedBasis(Basis):
             from onlineco.models import numba_moments
 
             arrays = (np.ascontiguousarray(part.numpy(), np.float32) for part in parts)
-            fisher, gradient = numba_moments.tabulated(self.flat, *arrays)
+            fisher, gradient = numba_moments.tabulated(
+                batch.rows_of(self.cells).reshape(-1, self.size), *arrays
+            )
             return torch.from_numpy(fisher), torch.from_numpy(gradient)
         seen, curvature, slope = (part.double() for part in parts)
         cell = torch.stack([1 - seen, seen], dim=1)
         weight, pull = ((cell * x[:, None]).sum(-1).flatten() / slope.numel() for x in (curvature, slope))
-        phi = ops.like(self.flat, weight)
+        phi = batch.rows_of(ops.like(self.cells, weight)).reshape(-1, self.size)
         return phi.T @ (weight[:, None] * phi), pull @ phi

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlineco import problems
+from onlineco import ops, problems
 from onlineco.contract.problem import Problem, check_keys, stored_fields
 from onlineco.core.errors import SettingError, UserError, section
 from onlineco.core.targets import find_target, instantiate, name_of
@@ -67,6 +67,8 @@ def describe(problem: Problem) -> dict[str, Any]:
 
 def plain(value: Any) -> Any:
     """As it would come back from JSON."""
+    if isinstance(value, ops.Array):
+        return value.storage.tolist()
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Mapping):

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from onlineco import ops
-from onlineco.compiler.interpreter import OnNumPy
+from onlineco.compiler.interpreter import OnNumPy, leaves
 from onlineco.contract.draws import Draw
-from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.problem import Problem
 from onlineco.contract.stepping import Stepper
 from onlineco.core.errors import UserError, check_integer
+from onlineco.core.options import by_option
 from onlineco.core.rng import MAX_SEED, Key, Purpose, starting_words
-from onlineco.core.rules import Rule, Values, flags, most_likely
+from onlineco.core.rules import Rule, Values, as_index
 from onlineco.ops import Lanes
 from onlineco.serving.descriptions import plain
 from onlineco.serving.saved import SavedPolicy
@@ -34,13 +34,14 @@ class Eligible(Rule):
 
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
         _, *chances = self.rule.chances(t, state, arrival)
-        allowed = flags(self.problem.eligible(t, state, arrival))
-        kept = [ops.where(ok, chance, 0.0) for ok, chance in zip(allowed, chances)]
+        allowed = by_option(self.problem.eligible, len(chances), t, state, arrival)
+        kept = [ops.where(allowed(k), chance, 0.0) for k, chance in enumerate(chances)]
         return 1 - sum(kept), *kept
 
 
 def deployed(problem: Problem, rule: Rule, sampled: bool = False) -> Rule:
-    return Eligible(problem, rule if sampled else most_likely(Dynamics(problem).obeying(rule)))
+    played = rule if sampled else rule.likeliest()
+    return played if rule.is_constrained else Eligible(problem, played)
 
 
 class Decider:
@@ -61,7 +62,7 @@ class Decider:
             draw, at = Draw(words), (t, dynamics.as_state(state), dynamics.as_arrival(arrival))
             taken = rule.choose(*at, uniform)
             after, _, done = dynamics.act(*at, taken, draw)
-            return draw.words, after, done, sum((k + 1) * flag for k, flag in enumerate(taken)) - 1
+            return draw.words, after, done, as_index(taken)
 
         self._decide = OnNumPy(decide)
         self._seed, self._decided = seed or 0, 0
@@ -80,17 +81,23 @@ class Decider:
         Give the arrival by position or by name: `decide(size=12, value=5200)`. Once the episode has
         ended, the rest of its n arrivals are declined.
         """
-        checked = self._check(values, named)
-        if self._step == self.problem.n:
+        step = named.pop(self.problem.step_input or "", None)
+        checked, earliest = self._check(values, named), self._step % self.problem.n
+        if step is not None:
+            step = int(step) if isinstance(step, float) and step.is_integer() else step
+            check_integer(str(self.problem.step_input), step, earliest, self.problem.n - 1)
+        is_over = self._step == self.problem.n
+        memory, arrival = self.problem.perceive(None if is_over else self._memory, checked)  # it may refuse
+        if is_over:
             self.reset()
-        choice = -1
+        self._step, option = earliest if step is None else step, -1
         if not self._ended:
-            self._memory, arrival = self.problem.perceive(self._memory, checked)
             found = self._decide(self._step, self._words, self._state, tuple(arrival), self._random.random())
-            self._words, self._state, self._ended, choice = found
+            self._words, self._state, self._ended, option = found
             self._decided += 1
         self._step += 1
-        return bool(choice == 0) if self.problem.options == 1 else None if choice < 0 else int(choice)
+        self._memory, answer = self.problem.answer(memory, arrival, int(option))
+        return answer
 
     def chances(self, t: Any, state: Any, arrival: Any) -> np.ndarray:
         """[..., actions]: the chance to decline, then that of each option, at step `t` from 0.
@@ -104,12 +111,11 @@ class Decider:
             _entries("state", state, self._dynamics.state),
             _entries("arrival", arrival, self._dynamics.arrival),
         )
-        return np.stack(
-            np.broadcast_arrays(*self._stepper.chances(t, *at), t, *at[0], *at[1])[
-                : self.problem.options + 1
-            ],
-            axis=-1,
+        found = self._stepper.chances(t, *at)
+        shape = np.broadcast_shapes(
+            np.shape(t), *(x.storage.shape[1:] if isinstance(x, ops.Array) else x.shape for x in leaves(at))
         )
+        return np.stack([np.broadcast_to(x, shape) for x in found], axis=-1)
 
     @property
     def feature_names(self) -> list[str]:
@@ -130,9 +136,9 @@ class Decider:
         new = now | dict(changes)
         check_integer("step", new["step"], 0, self.problem.n)
         state = _entries("state", new["state"], self._dynamics.state)
-        if not all(np.isfinite(x).all() and x.shape == np.shape(y) for x, y in zip(state, self._state)):
-            raise UserError(f"state must hold finite numbers, as in {now['state']}")
-        (self._decided, *words), self._state = new["random"], getattr(self._state, "_make", tuple)(state)
+        if any(isinstance(x, np.ndarray) and x.ndim for x in leaves(state)):
+            raise UserError(f"state must have the form of {now['state']}")
+        (self._decided, *words), self._state = new["random"], state
         self._step, self._ended, self._memory, self._words = (
             new["step"],
             bool(new["ended"]),
@@ -163,11 +169,22 @@ class Decider:
         return tuple(float(given[name]) for name in names)
 
 
-def _entries(what: str, given: Any, example: Values) -> tuple[np.ndarray, ...]:
+def _entries(what: str, given: Any, example: Any) -> Any:
+    """`given` in the form of `example`, with NumPy's numbers."""
+    if not isinstance(example, tuple):
+        found = np.asarray(given.storage if isinstance(given, ops.Array) else given)
+        size = len(example) if isinstance(example, ops.Array) else None
+        if (
+            found.dtype.kind not in "biuf"
+            or not np.isfinite(found).all()
+            or (size and found.shape[:1] != (size,))
+        ):
+            raise UserError(f"{what} must be {f'{size} finite numbers' if size else 'a finite number'}")
+        return ops.Array(found) if size else found
     names = getattr(example, "_fields", ())
     if isinstance(given, Mapping):
         given = [given[name] for name in names] if names and given.keys() == set(names) else None
-    arrays = tuple(map(np.asarray, given)) if isinstance(given, tuple | list) else None
-    if arrays is None or len(arrays) != len(example) or any(x.dtype.kind not in "biuf" for x in arrays):
+    if not isinstance(given, tuple | list) or len(given) != len(example):
         raise UserError(f"{what} must be a tuple or list of {', '.join(names) or f'{len(example)} numbers'}")
-    return arrays
+    labels = names or [f"each entry of {what}"] * len(example)
+    return getattr(example, "_make", tuple)(map(_entries, labels, given, example))

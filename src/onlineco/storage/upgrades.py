@@ -27,8 +27,12 @@ FORMER_DEFAULTS: dict[int, dict[str, Content]] = {
             "npg.radius": 10,
             "npg.damping": 0.01,
             "npg.batch_size": None,
+            "npg.average": False,
             "features.kind": "tailored",
             "features.degree": None,
+            "log.every": 100,
+            "log.episodes": 10000,
+            "log.final_episodes": 262144,
         },
     }
 }
@@ -50,7 +54,12 @@ def former_defaults(stored: Mapping[str, Any], typed: Mapping[str, Any]) -> Cont
 
 def _settings_from_1(old: Content) -> Content:
     has_table = old.get("data.file") is not None
-    new = {"release": 1, "data.skip_missing": False, "data.order": "file" if has_table else "auto"}
+    new = {
+        "release": 1,
+        "npg.average": False,
+        "data.skip_missing": False,
+        "data.order": "file" if has_table else "auto",
+    }
     new |= {
         key: str(old[key])
         for key in ("data.file", "data.size", "data.value", "data.score")
@@ -65,6 +74,8 @@ def _settings_from_1(old: Content) -> Content:
             "env.outlier_ratio": None if has_table else 10.0,
             **old,
         }
+    if str(old.get("env._target_")).endswith("problems.AdWords"):
+        old = {"env.budgets": None, **old}
     return old | new
 
 
@@ -73,7 +84,7 @@ def _checkpoint_from_1(old: Content) -> Content:
 
 
 def _summary_from_1(old: Content) -> Content:
-    added = dict.fromkeys(("upper_bound", "upper_bound_method", "optimum_note"))
+    added = dict.fromkeys(("upper_bound", "upper_bound_method", "optimum_note", "steps"))
     return added | old | {"settings": _settings_from_1(old["settings"])}
 
 

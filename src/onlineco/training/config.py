@@ -31,6 +31,7 @@ _TEXT_KEYS = (
     *(f"data.{key}" for key in TEXT_KEYS),
     "curriculum.path",
     "env._target_",
+    "env.file",
     "hydra.run.dir",
     "hydra.sweep.dir",
 )

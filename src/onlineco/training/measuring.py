@@ -12,6 +12,7 @@ from onlineco.core.rules import Rule, as_rule
 from onlineco.evaluation.ceiling import ceiling_of
 from onlineco.evaluation.monitors import ExactMonitor, SampledMonitor, Window
 from onlineco.learning.episodes import Evaluation
+from onlineco.learning.estimators import Estimator
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import Estimate, Simulator
 from onlineco.learning.solvers import solve_exact
@@ -40,13 +41,19 @@ class Measurer:
         else:
             ceiling = ceiling_of(stage.problem) if settings.log.comparator == "optimum" else None
             comparator = (
-                as_rule(ceiling.found.policy()) if ceiling and ceiling.found.policy else self.reference
+                as_rule(ceiling.found.policy(), stage.problem.options)
+                if ceiling and ceiling.found.policy
+                else self.reference
             )
-            self.diagnosing = settings.log.diagnostics and comparator is not None
+            # κ and err take every option's features in a dense matrix, at each of n steps.
+            is_small = not stage.basis.is_sparse and stage.problem.options <= Estimator.max_options
+            self.diagnosing = settings.log.diagnostics and comparator is not None and is_small
+            estimator, n = training.estimator or Estimator(), stage.problem.n
+            lanes = max(1, estimator.states(n, stage.batch_size) // n)
             self.monitor = SampledMonitor(
                 engine,
                 training,
-                stage.batch_size,
+                lanes,
                 settings.log.episodes,
                 comparator if self.diagnosing else None,
             )

@@ -17,21 +17,21 @@ from onlineco.core.digests import code_digest
 from onlineco.core.errors import UserError, section
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.rules import Rule
+from onlineco.core.validation import validated
 from onlineco.evaluation.ceiling import ceiling_of
 from onlineco.evaluation.checker import check_traceable
 from onlineco.learning import curricula
 from onlineco.learning.estimators import ESTIMATORS, Estimator
 from onlineco.learning.programs import Sampling
-from onlineco.models.basis import Basis
+from onlineco.models.basis import MAX_FEATURES, Basis
 from onlineco.serving import descriptions
 from onlineco.serving.descriptions import Features
 from onlineco.serving.saved import SavedPolicy
 from onlineco.storage import records
 from onlineco.training.job import Job
-from onlineco.training.settings import MAX_LANES, Settings, flatten
+from onlineco.training.settings import MAX_LANES, Settings, assign, flatten
 
 _MAX_BATCH_NUMBERS = 2 * 10**8
-_AUTOMATIC_STATES = 25_600  # per iteration; fewer leave the Fisher matrix too noisy for long steps
 
 
 @dataclass(frozen=True)
@@ -125,8 +125,7 @@ def make_plan(settings: Settings, job: Job, share_rewarded: Callable[[Problem, B
         problem = job.problem or descriptions.build(
             descriptions.find_class(settings.env.get("_target_")), settings.env
         )
-    resolved = {**descriptions.describe(problem), "_target_": settings.env["_target_"]}
-    identity = dict(flatten(settings.model_copy(update={"env": resolved})))
+    given, identity = problem, dict[str, Any]()
     if digest := code_digest(type(problem)):
         identity["env code"] = digest
     parts = _parts(settings, identity)
@@ -142,7 +141,10 @@ def make_plan(settings: Settings, job: Job, share_rewarded: Callable[[Problem, B
         identity["data.file contents"] = _digest(rows)
     elif any((settings.data.size, settings.data.value, settings.data.score)):
         raise UserError("data.file needs a value, since columns are named")
-    check_traceable(problem, parts.features)
+    if check_traceable(problem, parts.features).is_sparse:
+        changes = {key: value for key, value in flatten(settings.if_sparse) if key not in job.typed}
+        settings = validated(Settings, assign(job.config, changes))
+    identity = _resolved(settings, given, identity)
     final = _stage(settings, parts, "final", 0, problem, settings.iterations.final)
     first = curricula.given_warmup(settings.warmup, problem)
     _check_options(settings, final)
@@ -171,6 +173,16 @@ def make_plan(settings: Settings, job: Job, share_rewarded: Callable[[Problem, B
     return Plan(settings, parts, [*stages, final], saved, held_out, identity, notes + problem.caveats())
 
 
+def _resolved(settings: Settings, problem: Problem, known: dict[str, Any]) -> dict[str, Any]:
+    """The settings by dotted key, with the problem's own defaults, and with what is `known` of
+    files and code.
+    """
+    fields = {key: _brief(value) for key, value in descriptions.describe(problem).items()}
+    fields |= {key: value for key, value in settings.env.items() if value is not None or key not in fields}
+    found = flatten(settings.model_copy(update={"env": fields, "if_sparse": {}}))
+    return {key: value for key, value in found if f"{key}._target_" not in known} | known
+
+
 def _parts(settings: Settings, identity: dict[str, Any]) -> Parts:
     """Those that are the user's own also enter `identity`, with their code."""
 
@@ -178,7 +190,6 @@ def _parts(settings: Settings, identity: dict[str, Any]) -> Parts:
         if isinstance(setting, str):
             return setting, None
         description, part = descriptions.part_from(setting, key)
-        identity.pop(key, None)
         identity.update(flatten(description, f"{key}."))
         code = getattr(part, "func", part)
         identity[f"{key} code"] = code_digest(code if hasattr(code, "__qualname__") else type(code))
@@ -198,12 +209,21 @@ def _parts(settings: Settings, identity: dict[str, Any]) -> Parts:
 def _stage(
     settings: Settings, parts: Parts, phase: str, number: int, problem: Problem, iterations: int
 ) -> Stage:
-    batch_size = settings.npg.batch_size or 16 * max(2, round(_AUTOMATIC_STATES / problem.n / 16))
-    lanes, key = problem.n * batch_size, "env.n" if phase == "final" else "warmup.n"
-    basis = parts.features.basis(problem)
-    numbers = max((problem.options + 3) ** 2, problem.options * basis.variable_count)
-    if lanes > (limit := min(MAX_LANES, _MAX_BATCH_NUMBERS // numbers)):
-        raise UserError(f"{key} × npg.batch_size is {lanes:,}; the limit is {limit:,}")
+    estimator, n, basis = parts.estimator, problem.n, parts.features.basis(problem)
+    if problem.options > estimator.max_options:
+        raise UserError(
+            f"this npg.estimator serves {estimator.max_options} options, not {problem.options}; "
+            "use +recipe=fast"
+        )
+    if basis.size > MAX_FEATURES and parts.solver != "kl":
+        raise UserError(f"{basis.size:,} features need npg.solver=kl; the others' limit is {MAX_FEATURES:,}")
+    batch_size = settings.npg.batch_size or estimator.batch_size(n, basis.size)
+    states, key = estimator.states(n, batch_size), "env.n" if phase == "final" else "warmup.n"
+    options = problem.options if problem.options <= Estimator.max_options else 2
+    if states > (
+        limit := min(MAX_LANES, _MAX_BATCH_NUMBERS // max((options + 3) ** 2, options * basis.variable_count))
+    ):
+        raise UserError(f"{key} and npg.batch_size make {states:,} states in a batch; the limit is {limit:,}")
     return Stage(
         phase,
         number,
@@ -211,7 +231,7 @@ def _stage(
         basis,
         iterations,
         batch_size,
-        lanes * parts.estimator.rollouts(problem.options),
+        estimator.samples(n, batch_size, problem.options),
     )
 
 
@@ -224,7 +244,7 @@ def _check_options(settings: Settings, final: Stage) -> None:
         model = problem.exact_model(final.basis, settings.reg.coef)
         if not (model and model.theorem6(None, learner.lr, learner.radius, np.linalg.solve)):
             raise UserError("log.bound needs env=secretary without data, and polynomial or one_hot features")
-        if learner.solver == "normalised" or learner.half_life or learner.lr * settings.reg.coef > 1:
+        if learner.solver in ("normalised", "kl") or learner.half_life or learner.lr * settings.reg.coef > 1:
             raise UserError("log.bound needs a constant step, with npg.lr × reg.coef at most 1")
     if settings.log.comparator == "optimum" and not (
         (ceiling := ceiling_of(problem)) and ceiling.found.policy
@@ -255,3 +275,9 @@ def _read_saved(settings: Settings, features: Features, final: Stage) -> SavedPo
 
 def _digest(array: np.ndarray) -> str:
     return hashlib.sha256(array.tobytes()).hexdigest()[:16]
+
+
+def _brief(value: Any) -> Any:
+    """A field that the problem filled in itself, as from a file, may be long."""
+    text = repr(value)
+    return value if len(text) < 1000 else f"digest {hashlib.sha256(text.encode()).hexdigest()[:16]}"

@@ -21,9 +21,11 @@ class Progress:
     stage: int = 0
     iteration: int = 0  # updates done in the stage
     theta: Tensor | None = None  # None until the stage starts
+    average: Tensor | None = None  # of the stage's θ so far, with npg.average
     previous_theta: Tensor | None = None  # the result of the stage before
     rows: list[records.Row] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=lambda: {"warmup": 0.0, "final": 0.0})
+    steps: dict[str, int] = field(default_factory=lambda: {"warmup": 0, "final": 0})  # if counted
     engine: str | None = None  # and its device, as last used
     # The stage's running diagnostics, and the iterations that they have yet to take in.
     err_sum: float = 0.0
@@ -35,9 +37,10 @@ class Progress:
     def next_stage(self) -> "Progress":
         return Progress(
             self.stage + 1,
-            previous_theta=self.theta,
+            previous_theta=self.theta if self.average is None else self.average,
             rows=self.rows,
             seconds=self.seconds,
+            steps=self.steps,
             engine=self.engine,
         )
 

@@ -35,7 +35,8 @@ def run(
     with logging_to_console(f"[{path.name}] " if in_sweep else ""):
         settings = validated(Settings, job.config)
         if stored := _stored_settings(path):
-            settings = validated(Settings, assign(job.config, upgrades.former_defaults(stored, job.typed)))
+            job = job._replace(config=assign(job.config, upgrades.former_defaults(stored, job.typed)))
+            settings = validated(Settings, job.config)
 
         @functools.cache
         def engine() -> Engine:

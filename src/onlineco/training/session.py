@@ -96,8 +96,9 @@ def _finish(last: StageRun, engine: Engine, folder: RunFolder, is_kept: bool) ->
     saved = _policy(plan, last.module.theta.cpu().numpy())
     saved.write(folder.path / records.POLICY)
 
-    value = last.measurer.value(last.module.theta, settings.log.final_episodes)
-    reference, top = last.measurer.reference_value(settings.log.final_episodes), ceiling.ceiling_of(problem)
+    episodes = settings.log.final_episodes or scoring.usual_episodes(problem)
+    value = last.measurer.value(last.module.theta, episodes)
+    reference, top = last.measurer.reference_value(episodes), ceiling.ceiling_of(problem)
     estimates = {"the learned policy": value} | ({"the reference rule": reference} if reference else {})
     held_out = None
     if isinstance(problem, TableProblem) and plan.held_out is not None and len(plan.held_out):
@@ -117,6 +118,7 @@ def _finish(last: StageRun, engine: Engine, folder: RunFolder, is_kept: bool) ->
         **{key: last.closing_row.get(key) for key in ("ln_kappa", "kappa_limited", "avg_err")},
         "held_out": held_out,
         "samples": samples,
+        "steps": last.progress.steps if any(last.progress.steps.values()) else None,
         "seconds": last.progress.seconds,
         "versions": {"python": platform.python_version()}
         | {name: metadata.version(name) for name in ("onlineco", "torch", "lightning", "numba")},

@@ -72,10 +72,11 @@ class Learner(Checked):
     lr: Annotated[float, Field(gt=0, le=10**6)]
     batch_size: Episodes | None
     radius: Annotated[float, Field(gt=0, le=10**9)]
-    solver: Annotated[Any, AfterValidator(_name_or_own("damped", "exact", "normalised"))]
+    solver: Annotated[Any, AfterValidator(_name_or_own("damped", "exact", "normalised", "kl"))]
     estimator: Annotated[Any, AfterValidator(_name_or_own(*ESTIMATORS))]
     damping: Annotated[float, Field(ge=1e-14, le=10**6)]
     half_life: Annotated[float, Field(ge=1, le=MAX_ITERATIONS)] | None
+    average: bool
 
 
 class FeatureChoice(Checked):
@@ -89,7 +90,7 @@ class Log(Checked):
     comparator: Literal["reference", "optimum"]
     bound: bool
     episodes: Episodes
-    final_episodes: Episodes
+    final_episodes: Episodes | None
 
 
 class Checkpointing(Checked):
@@ -113,6 +114,7 @@ class Settings(Checked):
     features: FeatureChoice
     log: Log
     checkpoint: Checkpointing
+    if_sparse: dict[str, Any]
 
     @property
     def mode(self) -> str:

@@ -12,9 +12,8 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor
 
 from onlineco.compiler.engine import Engine
-from onlineco.learning.sampling import BatchSource
 from onlineco.learning.solvers import SOLVERS
-from onlineco.learning.update import StepRule, update
+from onlineco.learning.update import StepRule, averaged, update
 from onlineco.storage.records import Row
 from onlineco.training.display import Display
 from onlineco.training.folder import RunFolder
@@ -37,6 +36,7 @@ class StageRun(lightning.Callback):
         self.plan, self.progress, self.folder, self.signals = plan, progress, folder, signals
         self.settings, self.stage = plan.settings, plan.stages[progress.stage]
         self.clock = self.saved_at = time.perf_counter()
+        self.played: Any = 0  # steps since the last checkpoint; on a GPU, a sum that stays there
 
         previous = None if progress.previous_theta is None else progress.previous_theta.cpu().numpy()
         theta = (
@@ -55,7 +55,9 @@ class StageRun(lightning.Callback):
         progress.thetas, progress.directions = (
             [x.to(engine.device) for x in each] for each in (progress.thetas, progress.directions)
         )
-        self.rollouts = Rollouts(BatchSource(engine, sampling, self.stage.batch_size), self.module)
+        self.rollouts = Rollouts(
+            plan.parts.estimator.source(engine, sampling, self.stage.batch_size), self.module
+        )
         self.measurer = Measurer(self.settings, self.stage, engine, sampling)
 
     def run(self, bar: bool) -> None:
@@ -76,6 +78,8 @@ class StageRun(lightning.Callback):
                 ).fit(module, datamodule=self.rollouts)
             module.to(device)
             self.save()
+            if self.progress.average is not None:
+                module.theta.copy_(self.progress.average)
             self.closing_row = self._close()
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
@@ -85,11 +89,16 @@ class StageRun(lightning.Callback):
         self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         iteration = self.module.iteration - 1
+        if self.settings.npg.average:
+            so_far = self.module.theta if self.progress.average is None else self.progress.average
+            self.progress.average = averaged(so_far.to(self.module.theta), self.module.theta, iteration)
+        if batch.played is not None:
+            self.played = self.played + batch.played
         is_logged = iteration % self.settings.log.every == 0
         if row := self.measurer.take(self.progress, iteration, outputs["theta"], outputs["g"], is_logged):
             self.progress.rows.append(row)
             self.folder.log(row)
-        if row or iteration % 100 == 0:
+        if row or iteration % max(1, min(100, self.stage.iterations // 50)) == 0:
             self._show(iteration, row, outputs["g"])
         if self.signals.pending or time.perf_counter() - self.saved_at >= self.settings.checkpoint.seconds:
             self.save()
@@ -100,7 +109,8 @@ class StageRun(lightning.Callback):
         progress, now = self.progress, time.perf_counter()
         progress.iteration, progress.theta = self.module.iteration, self.module.theta.clone()
         progress.seconds[self.stage.phase] += now - self.clock
-        self.clock = self.saved_at = now
+        progress.steps[self.stage.phase] += int(self.played)
+        self.clock, self.saved_at, self.played = now, now, 0
         interrupted = bool(self.signals.pending)
         self.folder.save(progress)
         if interrupted:

@@ -1,34 +1,48 @@
 """AdWords, decision version: give each query to an advertiser who can afford it, or to nobody."""
 
-import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from onlineco import ops
 from onlineco.kit import (
+    Curves,
     Draw,
     Observer,
+    Panel,
+    PolicyView,
     Problem,
-    Rule,
+    SettingError,
     Values,
     check_integer,
     check_number,
-    first_best,
+    check_numbers,
+    choices_of,
 )
 from onlineco.ops import Lanes
 
-MAX_ADVERTISERS = 20
+MAX_ADVERTISERS = 100
+
+
+class Offer(NamedTuple):
+    bid: Lanes
+    left: Lanes
 
 
 @dataclass(frozen=True, kw_only=True)
 class AdWords(Problem):
-    """Advertisers have unit budgets and uniform bids. The reward is 1 when revenue first reaches `target`.
+    """Bids are uniform on [0, 1], and `budgets` are 1 by default. The reward is 1 when revenue first
+    reaches `target`.
 
-    The state is each advertiser's budget left, and an arrival is each advertiser's bid.
+    The state is each advertiser's budget left, and an arrival is each advertiser's bid. The methods also
+    serve a caller who speaks in tuples with an entry per advertiser.
     """
 
     advertisers: int
     target: float
+    budgets: Sequence[float] | None = None
 
     fast_math = True
     why_no_optimum = "AdWords has too many states for a dynamic programme"
@@ -36,7 +50,13 @@ class AdWords(Problem):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_integer("advertisers", self.advertisers, 2, MAX_ADVERTISERS)
-        check_number("target", self.target, 1e-6, self.advertisers)
+        if self.budgets is not None:
+            check_numbers("budgets", self.budgets, 1e-6, 1e6)
+            if len(self.budgets) != self.advertisers:
+                raise SettingError(
+                    f"budgets has {len(self.budgets)} entries, but advertisers is {self.advertisers}"
+                )
+        check_number("target", self.target, 1e-6, self._total)
 
     @property
     def options(self) -> int:
@@ -50,37 +70,45 @@ class AdWords(Problem):
     def non_negative(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.input_names
 
-    def start(self, draw: Draw) -> Values:
-        return (1.0,) * self.advertisers
+    def start(self, draw: Draw) -> Any:
+        return ops.array(self._budgets)
 
-    def arrive(self, t: Lanes, state: Values, draw: Draw) -> Values:
-        return tuple(draw() for _ in range(self.advertisers))
+    def arrive(self, t: Lanes, state: Values, draw: Draw) -> Any:
+        return draw.array(self.advertisers)
 
-    def observe(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        return tuple(zip(arrival, state))
+    def observe(self, t: Lanes, state: Values, arrival: Values, option: Lanes = None) -> Values:
+        if option is None:
+            return tuple(self.observe(t, state, arrival, k) for k in range(self.advertisers))
+        return Offer(ops.array(arrival)[option], ops.array(state)[option] * (1 / self._budgets.max()))
 
-    def eligible(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        return tuple(bid <= left for bid, left in zip(arrival, state))
+    def eligible(self, t: Lanes, state: Values, arrival: Values, option: Lanes = None) -> Any:
+        if option is None:
+            return tuple(bid <= left for bid, left in zip(arrival, state))
+        return ops.array(arrival)[option] <= ops.array(state)[option]
 
-    def step(self, state: Values, arrival: Values, accept: Values) -> tuple[Values, Lanes, Lanes]:
-        def less(total: Lanes, amount: Lanes) -> Lanes:
-            return ops.add_amount(total, -amount, self.advertisers, "down")
-
-        after = tuple(
-            less(left, (take & (bid <= left)) * bid) for left, bid, take in zip(state, arrival, accept)
+    def step(
+        self, state: Values, arrival: Values, accept: Any, option: Lanes = None
+    ) -> tuple[Any, Lanes, Lanes]:
+        if option is None:
+            option = sum((k + 1) * flag for k, flag in enumerate(accept)) - 1
+        budgets, bid = ops.array(state), ops.array(arrival)[option]
+        paid = ((option >= 0) & (bid <= budgets[option])) * bid
+        after = budgets.set(ops.maximum(option, 0), self._less(budgets[ops.maximum(option, 0)], paid))
+        unspent = ops.fold(
+            lambda k, total: ops.add_amount(total, after[k], self._total), 0.0, self.advertisers
         )
-        unspent = functools.reduce(lambda total, left: ops.add_amount(total, left, self.advertisers), after)
-        won = less(self.advertisers, unspent) >= self.target
+        won = self._less(self._total, unspent) >= self.target
         return after, 1.0 * won, won
 
     def observation_bounds(self) -> list[tuple[float, float]]:
         return [(0.0, 1.0)] * 2
 
-    def baselines(self) -> dict[str, Rule | Observer]:
+    def baselines(self) -> dict[str, Observer]:
         def highest(worth: Any) -> Observer:
-            def decide(t: Lanes, state: Values, arrival: Values) -> Values:
-                offers = [ops.where(bid <= left, worth(bid, left), -1.0) for bid, left in zip(arrival, state)]
-                return first_best([0 * offers[0], *offers])[1:]
+            def decide(t: Lanes, state: Values, arrival: Values) -> Lanes:
+                bids, left = ops.array(arrival), ops.array(state)
+                menu = choices_of(self).menu(t, state, arrival)
+                return menu.best(lambda k: worth(bids[k], left[k] / ops.lookup(self._budgets, k)))
 
             return decide
 
@@ -90,13 +118,47 @@ class AdWords(Problem):
             "MSVV": highest(lambda bid, left: bid * (1 - ops.exp(-left))),
         }
 
+    def policy_picture(self, learned: PolicyView, optimal: PolicyView | None) -> list[Panel]:
+        """The least bid that is taken from an advertiser who has no rival."""
+        ticks = np.linspace(0.005, 0.995, 100)
+        left, bids = np.meshgrid(ticks * self._budgets.max(), ticks)
+        state, arrival = (
+            ops.array([x, *[rest] * (self.advertisers - 1)]) for x, rest in ((left, 0.0), (bids, 1.0))
+        )
+        lines = {}
+        for t in sorted({int(share * self.n) for share in (0.1, 0.5, 0.9)}):
+            taken = learned.chances(t, state, arrival)[1] > 0.5
+            lines[f"query {t + 1}"] = np.where(taken.any(axis=0), ticks[taken.argmax(axis=0)], np.nan)
+        return [Curves("", "budget left", "least bid that is taken", left[0], lines)]
+
     def resized(self, n: int, **changes: Any) -> Self:
         advertisers = changes.get(
             "advertisers", min(max(2, round(self.advertisers * n / self.n)), MAX_ADVERTISERS)
         )
         check_integer("advertisers", advertisers, 2, MAX_ADVERTISERS)
-        target = self.target * advertisers / self.advertisers
-        return replace(self, n=n, **{"advertisers": advertisers, "target": target, **changes})
+        scaled = {"advertisers": advertisers, "target": self.target * advertisers / self.advertisers}
+        if (
+            self.budgets is not None
+        ):  # evenly spaced among the largest and the rest, so that the features keep their scale
+            budgets = (
+                changes.get("budgets")
+                or np.sort(self._budgets)[::-1][
+                    np.arange(advertisers) * self.advertisers // advertisers
+                ].tolist()
+            )
+            scaled |= {"budgets": budgets, "target": min(self.target / self._total, 1 - 1e-9) * sum(budgets)}
+        return replace(self, n=n, **scaled | changes)
 
     def relaxed(self, fraction: float) -> Self:
         return replace(self, target=self.target * fraction)
+
+    @property
+    def _budgets(self) -> np.ndarray:
+        return np.ones(self.advertisers) if self.budgets is None else np.array(self.budgets, dtype=np.float64)
+
+    @property
+    def _total(self) -> float:
+        return float(f"{self._budgets.sum():.15g}")
+
+    def _less(self, total: Lanes, amount: Lanes) -> Lanes:
+        return ops.add_amount(total, -amount, self._total, "down")

@@ -12,12 +12,12 @@ from onlineco.kit import (
     MAX_SEED,
     Basis,
     Bound,
-    Chances,
     Draw,
     Heatmap,
     Observer,
     Optimum,
     Panel,
+    PolicyView,
     PolynomialBasis,
     Rule,
     SettingError,
@@ -28,6 +28,7 @@ from onlineco.kit import (
     check_integer,
     check_number,
     check_numbers,
+    choices_of,
     in_units,
     instance_draws,
 )
@@ -166,7 +167,7 @@ class Knapsack(TableProblem):
             fluid_bound(self.items, self.n, self.budget), 0.0, "the budget need only hold on average"
         )
 
-    def policy_picture(self, learned: Chances, optimal: Chances | None) -> list[Panel]:
+    def policy_picture(self, learned: PolicyView, optimal: PolicyView | None) -> list[Panel]:
         """Which items are taken, at three moments of an episode that is on schedule."""
         ticks = (np.arange(_PIXELS) + 0.5) / _PIXELS
         sizes, values = ticks * (self.size_scale or 1), ticks * (self.value_scale or 1)
@@ -174,7 +175,10 @@ class Knapsack(TableProblem):
         for share in _PICTURED_SHARES:
             at = int(share * self.n), tuple(share * total for total in self._totals.values()), item
             title = f"item {at[0] + 1}, {share:.0%} of {' and '.join(self._totals)}"
-            chances, region = learned(*at)[1] * self.eligible(*at), optimal(*at)[1] if optimal else None
+            chances, region = (
+                learned.chances(*at)[1] * self.eligible(*at),
+                optimal.chances(*at)[1] if optimal else None,
+            )
             panels.append(Heatmap(title, "size", "value", sizes, values, chances, region=region))
         return panels
 
@@ -259,7 +263,7 @@ class Knapsack(TableProblem):
             observe,
             clock,
             tuple(degrees.values()),
-            eligible=self.eligible,
+            choices=choices_of(self),
             variable_names=list(degrees),
             clock_name="lateness",
         )

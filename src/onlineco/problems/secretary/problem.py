@@ -13,13 +13,13 @@ from onlineco import ops
 from onlineco.kit import (
     MAX_SEED,
     Basis,
-    Chances,
     Curves,
     Draw,
     ExactModel,
     Observer,
     Optimum,
     Panel,
+    PolicyView,
     Rule,
     SettingError,
     TableProblem,
@@ -154,11 +154,11 @@ class Secretary(TableProblem):
     def record_series(self) -> "RecordSeries | None":
         return self._series if self.rows is None else None
 
-    def policy_picture(self, learned: Chances, optimal: Chances | None) -> list[Panel]:
+    def policy_picture(self, learned: PolicyView, optimal: PolicyView | None) -> list[Panel]:
         t, state = np.arange(self.n), () if self.rows is None else (0.0,)
         curves = [("learned, a record", learned, True), ("learned, not a record", learned, False)]
         curves += [("optimal, a record", optimal, True)] if optimal else []
-        lines = {name: chances(t, state, (record, False))[1] for name, chances, record in curves}
+        lines = {name: policy.chances(t, state, (record, False))[1] for name, policy, record in curves}
         return [Curves("", "candidate", "chance to accept", t + 1, lines)]
 
     def resized(self, n: int, **changes: Any) -> Self:

@@ -1,18 +1,13 @@
-"""What branch-free code may call besides Python's operators.
+"""Functions of single values, which serve symbols, plain numbers, NumPy arrays and tensors."""
 
-A *lane* is one episode among many that advance together. Problems and policies are written once,
-over symbols that stand for an entry per lane, and every engine runs what those record. Each function
-here also takes plain numbers, NumPy arrays and tensors, so that a method can be tried by hand.
-"""
-
+import functools
 import math
 import sys
 import weakref
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
-
-__all__ = ["Lanes", "add_amount", "exp", "floor", "log", "lookup", "maximum", "minimum", "sqrt", "where"]
 
 Lanes = Any
 Rounding = Literal["up", "down"]
@@ -29,6 +24,25 @@ class Symbolic:
         raise NotImplementedError
 
 
+class Elementwise:
+    """A collection, to each of whose entries a function applies (see `arrays.Array`)."""
+
+    def each(self, function: Any, *operands: Any) -> Any:
+        raise NotImplementedError
+
+
+def _on_entries(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def wrapped(*operands: Any, **named: Any) -> Any:
+        for operand in operands:
+            if isinstance(operand, Elementwise):
+                return operand.each(functools.partial(function, **named), *operands)
+        return function(*operands, **named)
+
+    return wrapped
+
+
+@_on_entries
 def where(condition: Lanes, yes: Lanes, no: Lanes) -> Lanes:
     """`yes` in the lanes where `condition` holds, `no` in the others."""
     if isinstance(condition, int | float | np.generic):
@@ -44,19 +58,23 @@ def maximum(a: Lanes, b: Lanes) -> Lanes:
     return where(a > b, a, b)
 
 
+@_on_entries
 def exp(x: Lanes) -> Lanes:
     return _dispatch("exp", x)
 
 
+@_on_entries
 def log(x: Lanes) -> Lanes:
     """The natural logarithm of a positive number."""
     return _dispatch("log", x)
 
 
+@_on_entries
 def sqrt(x: Lanes) -> Lanes:
     return _dispatch("sqrt", x)
 
 
+@_on_entries
 def floor(x: Lanes) -> Lanes:
     """The largest whole number not above x, as an integer."""
     if isinstance(x, Symbolic):
@@ -77,6 +95,7 @@ def lookup(table: Any, row: Lanes, column: Lanes | None = None) -> Lanes:
     return table[tuple(floor(np.clip(index, 0, size - 1)) for index, size in zip(indices, table.shape))]
 
 
+@_on_entries
 def add_amount(total: Lanes, amount: Lanes, limit: float, rounding: Rounding = "up") -> Lanes:
     """`total + amount` as in exact decimals, so that three times 0.1 is 0.3.
 
@@ -107,6 +126,7 @@ def flag(x: Lanes) -> Lanes:
     return np.not_equal(x, 0)
 
 
+@_on_entries
 def real(x: Lanes) -> Lanes:
     """x as a number of the problem's precision."""
     return x.apply("real", x) if isinstance(x, Symbolic) else 1.0 * x
@@ -115,6 +135,11 @@ def real(x: Lanes) -> Lanes:
 def single(x: Lanes) -> Lanes:
     """x in float32, which is enough for a policy in training."""
     return x.apply("cast", x, "float32") if isinstance(x, Symbolic) else x
+
+
+def word(x: Lanes) -> Lanes:
+    """A small whole number, as 32 bits for random mixing."""
+    return x.apply("cast", x, "int32") if isinstance(x, Symbolic) else x
 
 
 def multiply_high(word: Lanes, factor: int) -> Lanes:

@@ -1,0 +1,80 @@
+"""An array for each lane of a block, on the stack. Entry i of all the lanes is one vector."""
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from onlineco.compiler import vector_math
+from onlineco.compiler.vector_math import full
+
+_INT, _FLAG = ir.IntType(32), ir.IntType(1)
+
+
+def gather(b: ir.IRBuilder, base: ir.Value, positions: ir.Value) -> ir.Value:
+    """A load for each lane. LLVM chooses between one instruction and many, as suits the processor."""
+    result = ir.VectorType(base.type.pointee, positions.type.count)
+    return _for_every_lane(b, "gather", result, base, positions, [], [result(ir.Undefined)])
+
+
+def scatter(b: ir.IRBuilder, base: ir.Value, positions: ir.Value, values: ir.Value) -> None:
+    _for_every_lane(b, "scatter", ir.VoidType(), base, positions, [values], [])
+
+
+def _for_every_lane(
+    b: ir.IRBuilder,
+    name: str,
+    result: ir.Type,
+    base: ir.Value,
+    positions: ir.Value,
+    before: list[ir.Value],
+    after: list[ir.Value],
+) -> ir.Value:
+    count, addresses = positions.type.count, b.gep(base, [_INT(0)])
+    addresses.indices, addresses.type = (
+        [positions],
+        ir.VectorType(base.type, count),
+    )  # llvmlite has no vector form
+    name, every = (
+        f"masked.{name}.v{count}{base.type.pointee.intrinsic_name}.v{count}p0",
+        full(ir.VectorType(_FLAG, count), 1),
+    )
+    return vector_math.call(b, name, result, *before, addresses, _INT(4), every, *after)
+
+
+class LaneArrays:
+    """An index is a scalar if all the lanes share it. Flags are kept as whole numbers."""
+
+    def __init__(self, builder: ir.IRBuilder, width: int) -> None:
+        self.builder, self.width = builder, width
+
+    def new(self, element: ir.Type, size: int) -> ir.Value:
+        b, row = self.builder, ir.VectorType(_INT if element == _FLAG else element, self.width)
+        with b.goto_entry_block():
+            b.position_at_start(b.block)
+            return b.alloca(row, _INT(size))
+
+    def fill(self, memory: ir.Value, values: ir.Value, size: int) -> None:
+        with cgutils.for_range(self.builder, _INT(size)) as loop:
+            self.put(memory, loop.index, values)
+
+    def copy(self, memory: ir.Value, source: ir.Value, size: int) -> None:
+        cgutils.memcpy(self.builder, memory, source, _INT(size))
+
+    def get(self, memory: ir.Value, index: ir.Value, element: ir.Type) -> ir.Value:
+        b = self.builder
+        found = (
+            b.load(b.gep(memory, [index])) if index.type == _INT else gather(b, *self._places(memory, index))
+        )
+        return b.icmp_signed("!=", found, full(found.type, 0)) if element == _FLAG else found
+
+    def put(self, memory: ir.Value, index: ir.Value, values: ir.Value) -> None:
+        b = self.builder
+        values = b.zext(values, memory.type.pointee) if values.type.element == _FLAG else values
+        if index.type == _INT:
+            b.store(values, b.gep(memory, [index]))
+        else:
+            scatter(b, *self._places(memory, index), values)
+
+    def _places(self, memory: ir.Value, index: ir.Value) -> tuple[ir.Value, ir.Value]:
+        b, lanes = self.builder, index.type(list(range(self.width)))
+        base = b.bitcast(memory, memory.type.pointee.element.as_pointer())
+        return base, b.add(b.mul(index, full(index.type, self.width)), lanes)

@@ -1,0 +1,5 @@
+"""Network revenue management: products that use up several resources, as trips do seats."""
+
+from .problem import Network
+
+__all__ = ["Network"]

@@ -1,0 +1,84 @@
+"""Bid prices and upper bounds: the deterministic LP, its leg-by-leg decomposition, and small optima."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .instances import Instance
+
+_MAX_TABLE, _MAX_WORK = 30_000_000, 2e9
+_MAX_EXACT_WORK = 1e8
+
+
+class Plan(NamedTuple):
+    bound: float
+    prices: np.ndarray
+
+
+def linear_programme(network: Instance) -> Plan:
+    """Sell to the expected demand. The prices [resources] are the capacities' duals."""
+    from scipy import optimize, sparse
+
+    limits = np.stack([0 * network.fares, network.demand.sum(axis=0)], axis=1)
+    found = optimize.linprog(
+        -network.fares, sparse.csr_array(network.usage.T), network.capacities, bounds=limits
+    )
+    return Plan(-found.fun, -found.ineqlin.marginals)
+
+
+def _most_needed(network: Instance) -> int:
+    return int(min(network.capacities.max(), len(network.demand) * network.usage.max()))
+
+
+def can_decompose(network: Instance) -> bool:
+    rows = len(network.demand) * (_most_needed(network) + 1)
+    return (
+        rows * len(network.capacities) <= _MAX_TABLE and rows * np.count_nonzero(network.usage) <= _MAX_WORK
+    )
+
+
+def decomposition(network: Instance, duals: np.ndarray) -> Plan:
+    """Each resource's own dynamic programme, with the others charged at the LP's prices.
+
+    The prices are the value [period, resource, amount left] of the periods after that one. Each
+    programme, plus the others' capacities at their prices, is a bound.
+    """
+    capacities, fares, usage, demand = network
+    resources, products = np.nonzero(usage.T)
+    left = np.arange(_most_needed(network) + 1)
+    amounts = usage[products, resources]
+    net = (fares - usage @ duals)[products] + amounts * duals[resources]
+    # Products that use the same amount of a resource face the same cost.
+    pairs, pair = np.unique(np.stack([resources, amounts]), axis=1, return_inverse=True)
+    after, used = left - pairs[1, :, None], np.unique(resources)
+    starts = np.searchsorted(resources, used)
+    table, values = (
+        np.zeros((len(demand), len(capacities), len(left)), dtype=np.float32),
+        np.zeros((len(capacities), len(left))),
+    )
+    for t in reversed(range(len(demand))):
+        table[t] = values
+        costs = np.where(after >= 0, values[pairs[0]] - values[pairs[0, :, None], after.clip(0)], np.inf)
+        gains = np.maximum(net[:, None] - costs[pair], 0)
+        values[used] += np.add.reduceat(demand[t, products, None] * gains, starts)
+    # A product that does not use the resource is sold whenever it beats the LP's prices.
+    elsewhere = (demand.sum(axis=0) * np.maximum(fares - usage @ duals, 0)) @ (usage == 0)
+    own = values[np.arange(len(capacities)), np.minimum(capacities, left[-1])]
+    return Plan(float((own + elsewhere + duals @ capacities - duals * capacities).min()), table)
+
+
+def exact_value(network: Instance) -> float | None:
+    """The dynamic programme over all the resources at once, if it is small."""
+    capacities, fares, usage, demand = network
+    if (math.prod((capacities + 1).tolist()) + 1000) * demand.size > _MAX_EXACT_WORK or len(capacities) > 20:
+        return None
+    values = np.zeros(capacities + 1)
+    for chances in demand[::-1]:
+        later, values = values, values.copy()
+        for chance, fare, amounts in zip(chances, fares, usage):
+            if (amounts <= capacities).all():
+                before = tuple(slice(amount, None) for amount in amounts)
+                after = tuple(slice(capacity + 1 - amount) for capacity, amount in zip(capacities, amounts))
+                values[before] += chance * np.maximum(fare + later[after] - later[before], 0)
+    return float(values.flat[-1])
