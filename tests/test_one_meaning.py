@@ -208,7 +208,10 @@ class Gamble(Sound):
 def test_named_states_draws_in_the_step_and_a_forced_action(name):
     problem, never = Gamble(n=4), as_rule(lambda *_: False)
     found = totals(problem, never, name)
-    assert found.tolist() == Stepper(problem, never).totals(numpy_stream(KEY, 512).words).tolist()
+    assert (
+        found.tolist()
+        == sum(x.step.reward for x in Stepper(problem, never).play(numpy_stream(KEY, 512).words)).tolist()
+    )
     assert set(found) == {0, 1.5} and found.mean() == pytest.approx(1.5 * 3 / 4, abs=0.12)
 
 

@@ -28,9 +28,9 @@ log:
 
 if_sparse:            # each of hundreds of prices sees few samples, and an iteration costs more
   iterations:
-    warmup: 45
-    final: 45
+    warmup: 60
+    final: 36
   npg:
-    lr: 1.5
+    lr: 1.2
     half_life: 15
     damping: 0.1

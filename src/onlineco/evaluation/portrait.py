@@ -1,5 +1,7 @@
 """What to draw of a policy: the problem's own panels, or its decisions on simulated episodes."""
 
+from typing import Any
+
 import numpy as np
 
 from onlineco.contract.results import Curves, Heatmap, Optimum, Panel, PolicyView
@@ -28,8 +30,8 @@ def _decisions(stepper: Stepper) -> list[Panel]:
     ).words
     for t, alive, state, step in stepper.play(words):
         seen, (_, *chances) = stepper.see(t, state, step.arrival), stepper.chances(t, state, step.arrival)
-        columns = t + 1.0, np.broadcast_arrays(*chances, alive)[:-1], *(x.storage for x in seen.variables)
-        samples.append(np.array(np.broadcast_arrays(*columns))[:, alive & seen.eligible.storage])
+        found: Any = t + 1.0, np.broadcast_arrays(*chances, alive)[:-1], *(x.storage for x in seen.variables)
+        samples.append(np.array(np.broadcast_arrays(*found))[:, alive & seen.eligible.storage])
     steps, chances_found, *variables = np.hstack(samples)
     if not len(steps):
         return [

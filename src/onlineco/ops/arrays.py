@@ -13,7 +13,7 @@ tracer: ContextVar[Any] = ContextVar("tracer", default=None)  # the recorder at 
 
 
 def fold(step: Callable[[Lanes, Any], Any], first: Any, count: Lanes, limit: int | None = None) -> Any:
-    """`value = step(i, value)` for i in range(count), from `first`, which is a number or a tuple of them.
+    """`value = step(i, value)` for i in range(count), from `first`: a number, an array or a tuple of them.
 
     A count that differs between episodes needs a `limit`, the most that it can be.
     """
@@ -37,7 +37,7 @@ def fold(step: Callable[[Lanes, Any], Any], first: Any, count: Lanes, limit: int
     elif limit is None:
         raise ValueError("ops.fold needs a limit for a count that differs between episodes")
     else:
-        found = recorder.repeat(0, limit, masked, (1.0 * (count > 0), *carry))[1:]
+        found = recorder.repeat(0, limit, masked, (1.0 * (maximum(count, 0) != 0), *carry))[1:]
     return found[0] if is_single else found
 
 
@@ -172,11 +172,10 @@ class Array(_Reductions, Elementwise):
     __truediv__, __rtruediv__ = _entrywise(operator.truediv), _entrywise(operator.truediv, True)
     __and__ = __rand__ = _entrywise(operator.and_)
     __or__ = __ror__ = _entrywise(operator.or_)
-    __lt__, __le__, __gt__, __ge__ = map(_entrywise, (operator.lt, operator.le, operator.gt, operator.ge))  # type: ignore[assignment]
+    __lt__, __le__, __gt__, __ge__ = map(_entrywise, (operator.lt, operator.le, operator.gt, operator.ge))
     __eq__, __ne__ = _entrywise(operator.eq), _entrywise(operator.ne)  # type: ignore[assignment]
-    __neg__, __abs__, __invert__, __pow__ = map(
-        _entrywise, (operator.neg, abs, operator.invert, operator.pow)
-    )  # type: ignore[assignment]
+    __neg__, __abs__ = _entrywise(operator.neg), _entrywise(abs)
+    __invert__, __pow__ = _entrywise(operator.invert), _entrywise(operator.pow)
 
     def _fold(self, step: Callable[[Lanes, Lanes, Any], Any], first: Any) -> Any:
         return fold(lambda i, so_far: step(i, self.inside(i), so_far), first, len(self))

@@ -19,6 +19,7 @@ class Symbolic:
     """A value that records what is done with it (see `compiler.recorder`)."""
 
     kind: str
+    size: int  # of an array; 0 for a number
 
     def apply(self, operation: str, *operands: Any) -> Any:
         raise NotImplementedError

@@ -39,7 +39,7 @@ from . import files
 from .first_fit import FirstFit
 
 MAX_ITEMS, MAX_LEVELS = 10_000, 1000
-_LEVEL_KNOTS, _COUNT_KNOTS, _MOST_COUNTED = 31, 4, 24
+_LEVEL_KNOTS, _COUNT_KNOTS, _MOST_COUNTED = 21, 3, 24
 _LAST_TIME_KNOT = 5
 
 
@@ -117,7 +117,8 @@ class BinPacking(TableProblem):
         return max(1, int(in_units(self.capacity, self._scale, "down") // self._step))
 
     def start(self, draw: Draw) -> Values:
-        return Bins(*(ops.array([0] * (self.levels + 1)) for _ in range(3)), 1)
+        zeros = ops.array([0] * (self.levels + 1))
+        return Bins(zeros, zeros, zeros, 1)
 
     def arrive(self, t: Lanes, state: Values, draw: Draw) -> Values:
         return Item(self._smallest + draw.categorical(self._items))
@@ -240,7 +241,7 @@ class BinPacking(TableProblem):
         ]
 
     def with_rows(self, rows: np.ndarray, trained: bool = False) -> Self:
-        fields = dict.fromkeys(self.distribution_keys) | {
+        fields: dict[str, Any] = dict.fromkeys(self.distribution_keys) | {
             "resolution": self._real(1) if trained else self.resolution
         }
         fitted = replace(self, rows=rows, **fields)

@@ -122,7 +122,7 @@ def success_optimum(rows: np.ndarray, n: int, budget: float, target: float) -> O
         states = math.prod(shape(*axes))
         return (
             states <= _MAX_STATES
-            and n * states * len(items(*axes, False)[0]) <= _SUCCESS_WORK[axes is not finest]
+            and n * states * len(items(axes[0], axes[1], False)[0]) <= _SUCCESS_WORK[axes is not finest]
         )
 
     def blur(axes: tuple[Axis, ...]) -> float:

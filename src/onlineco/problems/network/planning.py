@@ -34,7 +34,8 @@ def _most_needed(network: Instance) -> int:
 def can_decompose(network: Instance) -> bool:
     rows = len(network.demand) * (_most_needed(network) + 1)
     return (
-        rows * len(network.capacities) <= _MAX_TABLE and rows * np.count_nonzero(network.usage) <= _MAX_WORK
+        rows * len(network.capacities) <= _MAX_TABLE
+        and rows * int(np.count_nonzero(network.usage)) <= _MAX_WORK
     )
 
 

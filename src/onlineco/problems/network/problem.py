@@ -220,7 +220,8 @@ class Network(Problem):
         capacities, fares, usage, demand = self.network
         smaller = np.maximum(np.round(capacities * n / self.n), capacities > 0)
         arrays = smaller, fares, usage, demand[((np.arange(n) + 0.5) * self.n / n).astype(int)]
-        return replace(self, n=n, **dict.fromkeys(_GENERATOR) | dict(zip(_ARRAYS, arrays)) | changes)
+        fields: dict[str, Any] = dict.fromkeys(_GENERATOR) | dict(zip(_ARRAYS, arrays))
+        return replace(self, n=n, **fields | changes)
 
     @property
     def shortest_warmup(self) -> int:

@@ -1,0 +1,94 @@
+"""Arrays and loops, against plain lists."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import KEY, Sound
+
+from onlineco import UserError, check_problem, ops
+from onlineco.compiler.engine import record
+from onlineco.compiler.engines import make_engine
+from onlineco.compiler.trace import walk
+from onlineco.learning.episodes import Evaluation
+from onlineco.learning.sampling import traced
+from onlineco.problems import AdWords, BinPacking, Network
+
+FIRST = [3, -1, 4, 1, 5]
+
+
+def program(grid, table):
+    i = ops.floor(grid.lane) - 1
+    old = ops.array(FIRST)
+    new = old.add(i, 0.5).add(slice(i, i + 2), 10)
+
+    def swap(k, pair):  # each array takes the other's place, and one of them changes
+        return pair[1].add(k, i), pair[0]
+
+    left, right = ops.fold(swap, (old, new), 3)
+    flags = (new > 4) & ~(old == 5)
+    spans = new[i:4].sum(), new[: i + 1].max(), new[i:].argmin(), ops.fold(lambda k, x: 2 * x + k, 0, i, 9)
+    return [
+        *old,
+        *new,
+        *left,
+        *right,
+        *ops.where(flags, old, -new),
+        *spans,
+        new[i],
+        new[-1],
+        flags.any(),
+        flags.sum(),
+    ]
+
+
+def in_python(i):
+    old = FIRST
+    new = [x + 0.5 * (k == i) + 10 * (i <= k < i + 2) for k, x in enumerate(old)]
+    left, right, doubled = old, new, 0
+    for k in range(3):
+        left, right = [x + i * (j == k) for j, x in enumerate(right)], left
+    for k in range(i):
+        doubled = 2 * doubled + k
+    flags, start = [x > 4 and y != 5 for x, y in zip(new, old)], max(i, 0)
+    spans = (
+        sum(new[start:4]),
+        max(new[: i + 1], default=0),
+        min(range(start, 5), key=new.__getitem__, default=-1),
+        doubled,
+    )
+    chosen = [x if flag else -y for flag, x, y in zip(flags, old, new)]
+    return [*old, *new, *left, *right, *chosen, *spans, new[min(start, 4)], new[-1], any(flags), sum(flags)]
+
+
+@pytest.mark.parametrize("fast_math", [False, True])
+@pytest.mark.parametrize("name", ["numba", "torch", "triton"])
+def test_every_operation_on_arrays(name, fast_math):
+    engine = make_engine(name)
+    table = torch.zeros(1, device="cuda") if engine.device.type == "cuda" else np.zeros(1)
+    found = engine.compile(record(program, fast_math=fast_math), 1, 8)(0, table)
+    assert found[:, 0].T.tolist() == [in_python(i) for i in range(-1, 7)]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda size: AdWords(n=9, advertisers=size, target=2),
+        lambda size: BinPacking(n=9, capacity=size),
+        lambda size: Network(n=9, legs=size, products=4 * size),
+    ],
+)
+def test_the_code_does_not_grow_with_the_arrays(make):
+    small, large = (
+        len(list(walk(traced(Evaluation(x, x.basis("tailored", None), KEY)).statements)))
+        for x in (make(20), make(100))
+    )
+    assert large < 1.1 * small
+
+
+def test_a_draw_inside_a_plain_loop_is_refused():
+    class Leaky(Sound):
+        def arrive(self, t, state, draw):
+            return (ops.fold(lambda i, total: total + draw(), 0.0, 3),)
+
+    with pytest.raises(UserError, match=r"draw\.array"):
+        check_problem(Leaky(n=2))
