@@ -134,7 +134,14 @@ def expression(chance, kind, names, depth):
         return lambda o, values: constant
     kinds, operation = chance.choice(RULES[kind])
     operands = [expression(chance, each, names, depth - 1) for each in kinds.split()]
-    return lambda o, values: operation(o, *(operand(o, values) for operand in operands))
+
+    def evaluate(o, values):
+        found = operation(o, *(operand(o, values) for operand in operands))
+        return (
+            found.item() if isinstance(found, np.generic) else found
+        )  # constants alone follow Python's rules
+
+    return evaluate
 
 
 @dataclass(frozen=True, kw_only=True)

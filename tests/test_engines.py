@@ -16,9 +16,9 @@ from onlineco.compiler.engines import make_engine
 from onlineco.learning import solvers
 from onlineco.learning.estimators import ESTIMATORS
 from onlineco.learning.programs import Sampling
-from onlineco.learning.sampling import BatchSource
+from onlineco.learning.sampling import BatchSource, traced
 from onlineco.models.basis import fisher_and_gradient
-from onlineco.problems import AdWords, DecisionKnapsack, Knapsack, Secretary
+from onlineco.problems import AdWords, BinPacking, DecisionKnapsack, Knapsack, Network, Secretary
 from onlineco.serving import descriptions
 
 ROWS = np.random.default_rng(0).integers(1, 9, size=(30, 2)).astype(float)
@@ -74,6 +74,22 @@ def test_the_other_problems(name, device, problem):
     assert_agrees_with_torch(
         make_engine(name, device), *program_for(OTHERS[problem], "fixed", "paired", "tailored")
     )
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        Secretary,
+        lambda n: Network(n=n, capacities=[9], fares=[3], usage=[[1]], demand=[0.5]),
+        lambda n: BinPacking(n=n, capacity=50),
+        lambda n: Knapsack(n=n, budget=n / 7),
+    ],
+)
+def test_one_kernel_serves_every_n_and_seed(kind):
+    programs = (
+        Sampling(x := kind(n=n), x.basis("tailored", None), KEY._replace(seed=n + 1000)) for n in (130, 170)
+    )
+    assert len({traced(program).fingerprint() for program in programs}) == 1
 
 
 def test_moments_at_the_papers_degree_over_several_blocks(engine):

@@ -52,8 +52,9 @@ class Recorder:
         self.real: Kind = "float32" if fast_math else "float64"
         self.block: list[Statement] = []
         self.constants: list[Statement] = []
-        self.pools: dict[str, list[np.ndarray]] = {name: [] for name in POOLS if name != "table"}
-        self.used = dict.fromkeys(self.pools, 0)
+        # A pool starts with its constants, so that their places do not depend on any table's size.
+        self.numbers: dict[str, list[Any]] = {name: [] for name in POOLS if name != "table"}
+        self.arrays: dict[str, list[tuple[int, np.ndarray]]] = {name: [] for name in self.numbers}
         self.known: ChainMap[Any, Symbol] = ChainMap()  # results to use again, with a map for each open loop
         self.tables: dict[Any, tuple[Any, str, Kind, Any, list[Symbol]]] = {}
         self.ids, self.scopes, self.notes = itertools.count(1), [0], 0
@@ -74,9 +75,17 @@ class Recorder:
 
     def finish(self, outputs: Iterable[Any]) -> Trace:
         nodes = tuple(stored(output).node for output in outputs)
+        for pool, arrays in self.arrays.items():
+            end = len(self.numbers[pool])
+            for place, array in arrays:  # `place` is that of the constant which says where the array starts
+                self.numbers["ints"][place], end = end, end + array.size
         with np.errstate(over="ignore"):
             pools = {  # padded, so that none is empty
-                name: np.concatenate([*parts, [0]], dtype=POOLS[name]) for name, parts in self.pools.items()
+                name: np.concatenate(
+                    [np.array(self.numbers[name], POOLS[name]), *(x.ravel() for _, x in arrays), [0]],
+                    dtype=POOLS[name],
+                )
+                for name, arrays in self.arrays.items()
             }
         statements = with_copies(
             without_dead_code(self.constants + self.block, set(nodes)), nodes, (), self.ids
@@ -245,7 +254,11 @@ class Recorder:
             kind: Kind
             start: Any
             if isinstance(table, ChangingTable):
-                pool, kind, start = "table", "float32", table.start and self._constant(table.start, "int32")
+                pool, kind, start = (
+                    "table",
+                    "float32",
+                    table.start and self._constant(table.start, "int32", shared=False),
+                )
             else:
                 kind = self._plain_kind(np.abs(table).max())
                 is_small = (
@@ -253,7 +266,8 @@ class Recorder:
                 )  # 32 bits are quicker to gather
                 is_single = table.dtype == np.float32 or kind == "float32" or is_small
                 pool = "singles" if is_single else "doubles" if is_float(kind) else "ints"
-                start = self._constant(self._store(pool, table), "int32", shared=False)
+                self.arrays[pool].append((len(self.numbers["ints"]), table))
+                start = self._constant(0, "int32", shared=False)
             ends = [self._constant(size - 1, self.whole, shared=False) for size in table.shape]
             self.tables[key] = table, pool, kind, start, ends
         return self.tables[key]
@@ -271,18 +285,13 @@ class Recorder:
                 nodes = [self._node("literal", (), kind, False, int(value))]
             else:
                 pool = {"float32": "singles", "float64": "doubles"}.get(kind, "ints")
-                place = self._store(pool, np.array(float(value) if is_float(kind) else int(value)))
-                nodes = [self._node("load", (), POOLS[pool], False, pool, place)]
+                self.numbers[pool].append(float(value) if is_float(kind) else int(value))
+                nodes = [self._node("load", (), POOLS[pool], False, pool, len(self.numbers[pool]) - 1)]
                 nodes += [self._node("convert", (nodes[0],), kind, False)] * (kind != POOLS[pool])
             self.constants += [each.node for each in nodes]
             nodes[-1].scope = 0
             known[key] = nodes[-1]
         return known[key]
-
-    def _store(self, pool: str, array: np.ndarray) -> int:
-        self.pools[pool].append(array.ravel())
-        self.used[pool] += array.size
-        return self.used[pool] - array.size
 
     def _plain_kind(self, value: Any) -> Kind:
         if isinstance(value, np.ndarray) and not value.ndim:

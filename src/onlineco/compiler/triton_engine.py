@@ -80,7 +80,7 @@ class _Source:
             if numbers:
                 body.append(
                     f"{', '.join(f'v{x[0].id}' for x in numbers)} = "
-                    f"{', '.join(_fresh(x[2]) for x in numbers)}"
+                    f"{', '.join(_lanes(x[2]) for x in numbers)}"
                 )
             yield from (f"    {line}" for line in (*body, f"{counter} = {counter} + 1"))
 
@@ -88,7 +88,7 @@ class _Source:
         x = node.operands
         match node.operation:
             case "fill":
-                return self._each_entry(node, f"{_fresh(x[0])}.to(tl.{_stored_kind(node)})")
+                return self._each_entry(node, f"{_lanes(x[0])}.to(tl.{_stored_kind(node)})")
             case "copy":
                 return self._each_entry(node, f"tl.load({self._memory(x[0])} + i * BLOCK)")
             case "get":
@@ -99,7 +99,7 @@ class _Source:
             case "put":
                 return [
                     f"tl.store({self._memory(node)} + v{x[1].id} * BLOCK, "
-                    f"{_fresh(x[2])}.to(tl.{_stored_kind(node)}))"
+                    f"{_lanes(x[2])}.to(tl.{_stored_kind(node)}))"
                 ]
             case "note":
                 return [_write(f"(v{x[0].id} + {self.outputs})", x[2])]
@@ -117,7 +117,11 @@ def _stored_kind(array: Node) -> str:
 
 
 def _write(plane: int | str, value: Node) -> str:
-    return f"tl.store(out + plane * {plane} + place, {_fresh(value)}, mask=lane < lanes)"
+    return f"tl.store(out + plane * {plane} + place, {_lanes(value)}, mask=lane < lanes)"
+
+
+def _lanes(node: Node) -> str:
+    return f"v{node.id}" if node.varying else _fresh(node)
 
 
 def _fresh(node: Node) -> str:

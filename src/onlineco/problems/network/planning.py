@@ -1,7 +1,7 @@
 """Bid prices and upper bounds: the deterministic LP, its leg-by-leg decomposition, and small optima."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ _MAX_EXACT_WORK = 1e8
 class Plan(NamedTuple):
     bound: float
     prices: np.ndarray
+    shares: Any = None  # of each product's demand, that the LP sells
 
 
 def linear_programme(network: Instance) -> Plan:
@@ -24,7 +25,7 @@ def linear_programme(network: Instance) -> Plan:
     found = optimize.linprog(
         -network.fares, sparse.csr_array(network.usage.T), network.capacities, bounds=limits
     )
-    return Plan(-found.fun, -found.ineqlin.marginals)
+    return Plan(-found.fun, -found.ineqlin.marginals, found.x / np.maximum(limits[:, 1], 1e-300))
 
 
 def _most_needed(network: Instance) -> int:

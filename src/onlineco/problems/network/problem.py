@@ -165,9 +165,9 @@ class Network(Problem):
         return PriceBasis(terms, self._routes[0].shape[1] + 1, clock, cells, choices_of(self), names)
 
     def baselines(self) -> dict[str, Observer]:
-        costs = np.append(self.network.usage @ self._linear.prices, 0) * (
-            1 - 1e-6
-        )  # a fare at its price is taken
+        # The LP sells all that is above its bid prices and nothing below. Ties go as most of their
+        # demand does.
+        is_open = np.append(self._linear.shares, 0) >= 0.5
 
         def decomposed(t: Lanes, state: Values, arrival: Values) -> Lanes:
             cost, table, resources = 0.0, self._values_by_leg, len(self.network.capacities)
@@ -177,7 +177,7 @@ class Network(Problem):
             return self._fare(arrival) >= cost
 
         rules: dict[str, Observer] = {
-            "LP bid prices": lambda t, state, arrival: self._fare(arrival) >= ops.lookup(costs, arrival[0]),
+            "LP bid prices": lambda t, state, arrival: ops.lookup(is_open, arrival[0]),
             "first come, first served": lambda t, state, arrival: True,
         }
         return rules | ({"decomposition by leg": decomposed} if planning.can_decompose(self.network) else {})
