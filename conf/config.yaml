@@ -17,6 +17,8 @@ threads: 1
 iterations:
   warmup: 10000
   final: 30000
+  check_every: null   # if set, the final phase scores its policy this often, and ends with the best
+  patience: 3         # it stops after this many checks in a row without a gain
 
 npg:
   lr: 0.1             # η

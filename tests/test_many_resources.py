@@ -79,7 +79,7 @@ def test_bin_packing_against_its_twin():
         for (size,), level, (counts, listed, _, length), reward in steps:
             loads += [0] * int(level == 0)
             loads[loads.index(level)] += size
-            assert max(loads) <= 12 and reward == -(level == 0)
+            assert max(loads) <= 12 and reward == -int(level == 0)
             assert counts == [Counter(loads)[k] * (k < 12) for k in range(13)]
             assert sorted(listed[:length]) == sorted({0, *(x for x in loads if x <= 10)})
 

@@ -5,7 +5,9 @@ defaults:
 
 iterations:
   warmup: 100
-  final: 150
+  final: 400
+  check_every: 25
+  patience: 2
 
 npg:
   estimator: undecided
@@ -30,6 +32,7 @@ if_sparse:            # each of hundreds of prices sees few samples, and an iter
   iterations:
     warmup: 60
     final: 36
+    check_every: 12
   npg:
     lr: 1.2
     half_life: 15

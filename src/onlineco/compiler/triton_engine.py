@@ -80,7 +80,7 @@ class _Source:
             if numbers:
                 body.append(
                     f"{', '.join(f'v{x[0].id}' for x in numbers)} = "
-                    f"{', '.join(_lanes(x[2]) for x in numbers)}"
+                    f"{', '.join(_fresh(x[2]) for x in numbers)}"
                 )
             yield from (f"    {line}" for line in (*body, f"{counter} = {counter} + 1"))
 

@@ -32,6 +32,7 @@ class Purpose(IntEnum):
     SCORING = 8
     FOCUS = 9
     BRANCHES = 10
+    SELECTION = 11
 
 
 class Key(NamedTuple):

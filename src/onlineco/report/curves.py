@@ -116,7 +116,7 @@ def _draw(axes: Axes, setup: Setup, column: str, look: dict[str, Any]) -> None:
 
 
 def _limited(setup: Setup) -> np.ndarray:
-    return np.any([run.column("kappa_limited") == 1 for run in setup.runs], axis=0)
+    return (setup.columns("kappa_limited") == 1).any(axis=0)
 
 
 def _benchmarks(axes: Axes, experiment: Experiment) -> list[Line2D]:

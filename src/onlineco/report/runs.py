@@ -34,6 +34,11 @@ class Setup:
     variant: str  # the settings that tell it from the experiment's other setups of this mode
     runs: list[Run]
 
+    def columns(self, name: str) -> np.ndarray:
+        """[seeds, points]. A run that stopped before the others stays at its last row."""
+        points = max(len(run.rows) for run in self.runs)
+        return np.array([np.pad(run.column(name), (0, points - len(run.rows)), "edge") for run in self.runs])
+
     @property
     def regularised(self) -> bool:
         return self.mode.endswith("_reg")
@@ -87,7 +92,7 @@ def _read_run(folder: Path) -> Run:
         )
     summary = read_summary(folder)
     rows = [row for row in records.read_metrics(folder / records.METRICS) if row["phase"] == "final"]
-    every, total = (summary["settings"][key] for key in ("log.every", "iterations.final"))
+    every, total = summary["settings"]["log.every"], summary["iterations"]
     if [row["iteration"] for row in rows] != [*range(0, total, every), total]:
         raise UserError(f"{records.METRICS} does not have the rows that {records.SUMMARY} describes")
     return Run(folder, summary, rows)

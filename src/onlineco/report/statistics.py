@@ -21,13 +21,13 @@ class Curve(NamedTuple):
 
 
 def curve(setup: Setup, column: str) -> Curve:
-    runs = np.array([run.column(column) for run in setup.runs])
+    runs = setup.columns(column)
     with np.errstate(invalid="ignore"):  # κ can be infinite
         mean = runs.mean(axis=0)
     half_width = intervals.half_width(runs) if len(runs) > 1 else math.nan * mean
     if len(runs) == 1 and column == "reward":
         half_width = 1.96 * setup.runs[0].column("reward_stderr")
-    return Curve(setup.runs[0].column("samples"), runs, mean, half_width)
+    return Curve(setup.columns("samples").max(axis=0), runs, mean, half_width)
 
 
 def trusted_ceiling(experiment: Experiment) -> Ceiling | None:

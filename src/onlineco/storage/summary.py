@@ -50,6 +50,7 @@ class _Summary(BaseModel, strict=True):
     ln_kappa: float | Literal["inf", "-inf", "nan"] | None
     kappa_limited: int | None
     held_out: dict[str, Any] | None
+    iterations: Annotated[int, Field(ge=0)]
     samples: _Phases
     seconds: _Phases
     settings: _Settings

@@ -20,6 +20,8 @@ FORMER_DEFAULTS: dict[int, dict[str, Content]] = {
             "curriculum.kind": "auto",
             "iterations.warmup": 600,
             "iterations.final": 1000,
+            "iterations.check_every": None,
+            "iterations.patience": 3,
             "npg.estimator": "paired",
             "npg.solver": "normalised",
             "npg.lr": 2.0,
@@ -57,6 +59,8 @@ def _settings_from_1(old: Content) -> Content:
     new = {
         "release": 1,
         "npg.average": False,
+        "iterations.check_every": None,
+        "iterations.patience": 3,
         "data.skip_missing": False,
         "data.order": "file" if has_table else "auto",
     }
@@ -85,6 +89,7 @@ def _checkpoint_from_1(old: Content) -> Content:
 
 def _summary_from_1(old: Content) -> Content:
     added = dict.fromkeys(("upper_bound", "upper_bound_method", "optimum_note", "steps"))
+    added["iterations"] = old["settings"].get("iterations.final")
     return added | old | {"settings": _settings_from_1(old["settings"])}
 
 

@@ -10,26 +10,37 @@ from tqdm import tqdm
 
 from onlineco.report.terminal import number
 from onlineco.storage.records import Row
-from onlineco.training.plan import Stage
+from onlineco.training.plan import Plan, Stage
 
 log = logging.getLogger(__name__)
 
+FIRST_TIMED = 3  # iterations; the very first also compiles
 _PLAIN_LINES = 10
 _PATIENCE = 500  # iterations without reward
 
 
 class Display:
-    def __init__(self, stage: Stage, done: int, reference: float | None, bar: bool, advice: str) -> None:
-        self.stage, self.first, self.reference, self.advice = stage, done, reference, advice
+    def __init__(self, plan: Plan, stage: Stage, done: int, reference: float | None, bar: bool) -> None:
+        self.stage, self.total, self.reference, self.advice = (
+            stage,
+            stage.iterations,
+            reference,
+            _advice(plan, stage),
+        )
         self.title = f"{stage.phase} (n = {stage.problem.n})"
-        self.started, self.next_line = time.perf_counter(), done
+        self.next_line = done + FIRST_TIMED
+        self.started: tuple[int, float] | None = None
+        # The later stages, in iterations of this one.
+        later = plan.stages[[each is stage for each in plan.stages].index(True) + 1 :]
+        self.later = sum(each.iterations * _work(each) for each in later) / _work(stage)
+        self.may_stop = plan.settings.iterations.check_every is not None
         self.last_reward: int | None = done  # None once the user is warned
         self.bar = tqdm(
             desc=self.title,
             total=stage.iterations,
             initial=done,
             file=sys.stdout,
-            bar_format="{desc} {bar:20} {n_fmt}/{total_fmt}{postfix}, {remaining} left",
+            bar_format="{desc} {bar:20} {n_fmt}/{total_fmt}{postfix}",
             disable=not (
                 bar and (sys.stdout.isatty() or type(sys.stdout).__module__.startswith("ipykernel"))
             ),
@@ -42,21 +53,26 @@ class Display:
     def __exit__(self, *exception: object) -> None:
         self.bar.close()
 
+    def end_at(self, done: int) -> None:
+        if done < self.total:
+            self.total = self.bar.total = done
+            self.title += ", no further gain at"
+
     def show(self, done: int, row: Row | None, sampler_rewarded: bool = False) -> None:
-        total, now = self.stage.iterations, time.perf_counter()
+        self.started = self.started or (done, time.perf_counter())
         if row:
             self.status = f"reward {number(row['reward'])}  reference {number(self.reference)}"
             self._watch_reward(done, row["reward"], sampler_rewarded)
+        status, (first, start) = self.status, self.started
+        if done > first and (ahead := self.total - done + self.later):
+            left = timedelta(seconds=round((time.perf_counter() - start) / (done - first) * ahead))
+            status += f"  {'up to ' * self.may_stop}{left} left"
         if not self.bar.disable:
-            self.bar.set_postfix_str(self.status, refresh=False)
+            self.bar.set_postfix_str(status, refresh=False)
             self.bar.update(done - self.bar.n)
-        elif row and (done >= self.next_line or done == total):
-            self.next_line = done + max(total // _PLAIN_LINES, _PATIENCE)
-            left = timedelta(seconds=round((now - self.started) * (total - done) / max(done - self.first, 1)))
-            log.info(
-                f"{self.title}  {done}/{total}  {self.status}"
-                + (f"  {left} left" if done > self.first else "")
-            )
+        elif done >= self.next_line or (row and done == self.total):
+            self.next_line = done + max(self.total // _PLAIN_LINES, _PATIENCE)
+            log.info(f"{self.title}  {done}/{self.total}  {status}")
 
     def _watch_reward(self, done: int, reward: float, sampler_rewarded: bool) -> None:
         stage = self.stage
@@ -71,3 +87,17 @@ class Display:
                 f"and try {self.advice}."
             )
             self.last_reward = None
+
+
+def _work(stage: Stage) -> int:
+    return stage.samples_per_iteration * stage.problem.n
+
+
+def _advice(plan: Plan, stage: Stage) -> str:
+    """What to change if this stage sees no reward."""
+    if not plan.settings.sampler.uses_curriculum:
+        return "mode=curl, which adds a warm-up"
+    if plan.settings.curriculum.kind == "auto":
+        return "a larger iterations.warmup, or curriculum=single_step with an easy warmup.*"
+    warmup = "an easier warmup.*" if stage.phase == "warmup" else "a warmup.* more like the target"
+    return f"{warmup}, curriculum=auto or +recipe=fast"

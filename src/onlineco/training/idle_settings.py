@@ -46,6 +46,8 @@ def _idle(
         yield ("data",), "there is no data.file"
     else:
         yield distributions, "arrivals come from the table"
+    if settings.iterations.check_every is None:
+        yield ("iterations.patience",), "iterations.check_every is null"
     if not settings.reg.coef:
         yield ("reg.clip",), "reg.coef is 0"
     if settings.npg.solver == "exact":

@@ -22,6 +22,9 @@ class Progress:
     iteration: int = 0  # updates done in the stage
     theta: Tensor | None = None  # None until the stage starts
     average: Tensor | None = None  # of the stage's θ so far, with npg.average
+    best: Tensor | None = None  # these three are the `Selector`'s
+    leader: Tensor | None = None
+    idle_checks: int = 0
     previous_theta: Tensor | None = None  # the result of the stage before
     rows: list[records.Row] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=lambda: {"warmup": 0.0, "final": 0.0})

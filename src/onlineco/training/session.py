@@ -104,6 +104,7 @@ def _finish(last: StageRun, engine: Engine, folder: RunFolder, is_kept: bool) ->
     if isinstance(problem, TableProblem) and plan.held_out is not None and len(plan.held_out):
         held_out = scoring.on_table(saved, problem, plan.held_out).as_json()
     samples = {"warmup": 0} | {stage.phase: stage.samples(stage.iterations) for stage in plan.stages}
+    samples["final"] = last.stage.samples(last.module.iteration)
     summary: dict[str, Any] = {
         "experiment": str(settings.name),
         "mode": settings.mode,
@@ -117,6 +118,7 @@ def _finish(last: StageRun, engine: Engine, folder: RunFolder, is_kept: bool) ->
         **ceiling.summary_keys(problem, top, value.value, estimates),
         **{key: last.closing_row.get(key) for key in ("ln_kappa", "kappa_limited", "avg_err")},
         "held_out": held_out,
+        "iterations": last.module.iteration,
         "samples": samples,
         "steps": last.progress.steps if any(last.progress.steps.values()) else None,
         "seconds": last.progress.seconds,

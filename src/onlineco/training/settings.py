@@ -66,6 +66,8 @@ class Curriculum(Checked):
 class Iterations(Checked):
     warmup: Count
     final: Count
+    check_every: Annotated[int, Field(ge=1, le=1000)] | None
+    patience: Annotated[int, Field(ge=1, le=MAX_ITERATIONS)]
 
 
 class Learner(Checked):

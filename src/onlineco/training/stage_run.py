@@ -15,12 +15,13 @@ from onlineco.compiler.engine import Engine
 from onlineco.learning.solvers import SOLVERS
 from onlineco.learning.update import StepRule, averaged, update
 from onlineco.storage.records import Row
-from onlineco.training.display import Display
+from onlineco.training.display import FIRST_TIMED, Display
 from onlineco.training.folder import RunFolder
 from onlineco.training.measuring import Measurer, check_finite
 from onlineco.training.module import NaturalPolicyGradient, Rollouts
 from onlineco.training.plan import Plan
 from onlineco.training.progress import Progress
+from onlineco.training.selection import Selector
 from onlineco.training.signals import Interruptions
 
 log = logging.getLogger(__name__)
@@ -59,14 +60,26 @@ class StageRun(lightning.Callback):
             plan.parts.estimator.source(engine, sampling, self.stage.batch_size), self.module
         )
         self.measurer = Measurer(self.settings, self.stage, engine, sampling)
+        self.check_every = self.settings.iterations.check_every if self.stage is plan.final else None
+        if self.check_every:
+            self.selector = Selector(self.stage, engine, self.settings.seed, self.check_every)
+
+    @property
+    def result(self) -> Tensor:
+        """What the stage would end with now, but for the selector."""
+        return self.module.theta if self.progress.average is None else self.progress.average
+
+    @property
+    def has_settled(self) -> bool:
+        return self.progress.idle_checks >= self.settings.iterations.patience
 
     def run(self, bar: bool) -> None:
         module, stage, device = self.module, self.stage, self.module.engine.device
         reference = self.measurer.reference_value(self.settings.log.episodes)
-        self.display = Display(stage, module.iteration, reference and reference.value, bar, self._advice())
+        self.display = Display(self.plan, stage, module.iteration, reference and reference.value, bar)
         with self.display, warnings.catch_warnings(), tempfile.TemporaryDirectory() as empty:
             warnings.filterwarnings("ignore", module="lightning")  # about optimisers, workers and GPUs
-            if module.iteration < stage.iterations:
+            if module.iteration < stage.iterations and not self.has_settled:
                 lightning.Trainer(
                     accelerator=device.type,
                     devices=1,
@@ -78,8 +91,7 @@ class StageRun(lightning.Callback):
                 ).fit(module, datamodule=self.rollouts)
             module.to(device)
             self.save()
-            if self.progress.average is not None:
-                module.theta.copy_(self.progress.average)
+            module.theta.copy_(self._kept())
             self.closing_row = self._close()
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
@@ -90,15 +102,18 @@ class StageRun(lightning.Callback):
     ) -> None:
         iteration = self.module.iteration - 1
         if self.settings.npg.average:
-            so_far = self.module.theta if self.progress.average is None else self.progress.average
-            self.progress.average = averaged(so_far.to(self.module.theta), self.module.theta, iteration)
+            self.progress.average = averaged(self.result.to(self.module.theta), self.module.theta, iteration)
+        if self.check_every and self.module.iteration % self.check_every == 0:
+            check_finite(self.result)
+            self.selector.check(self.progress, self.result)
+            trainer.should_stop = self.has_settled
         if batch.played is not None:
             self.played = self.played + batch.played
         is_logged = iteration % self.settings.log.every == 0
         if row := self.measurer.take(self.progress, iteration, outputs["theta"], outputs["g"], is_logged):
             self.progress.rows.append(row)
             self.folder.log(row)
-        if row or iteration % max(1, min(100, self.stage.iterations // 50)) == 0:
+        if row or iteration <= FIRST_TIMED or iteration % max(1, min(100, self.stage.iterations // 50)) == 0:
             self._show(iteration, row, outputs["g"])
         if self.signals.pending or time.perf_counter() - self.saved_at >= self.settings.checkpoint.seconds:
             self.save()
@@ -120,14 +135,15 @@ class StageRun(lightning.Callback):
             )
             self.signals.deliver()
 
-    def _advice(self) -> str:
-        """What to change if this stage sees no reward."""
-        if not self.settings.sampler.uses_curriculum:
-            return "mode=curl, which adds a warm-up"
-        if self.settings.curriculum.kind == "auto":
-            return "a larger iterations.warmup, or curriculum=single_step with an easy warmup.*"
-        warmup = "an easier warmup.*" if self.stage.phase == "warmup" else "a warmup.* more like the target"
-        return f"{warmup}, curriculum=auto or +recipe=fast"
+    def _kept(self) -> Tensor:
+        """A last check stays out of the checkpoint, so that a longer run would check as if never cut."""
+        if not self.check_every or self.progress.best is None:
+            return self.result
+        closing = copy.copy(self.progress)
+        if self.module.iteration % self.check_every:
+            self.selector.check(closing, self.result)
+        assert closing.best is not None
+        return closing.best
 
     def _show(self, iteration: int, row: Row | None, g: Tensor) -> None:
         # A curriculum's sampler can lead to rewards long before the learner earns any by itself.
@@ -140,9 +156,10 @@ class StageRun(lightning.Callback):
         _, g = update(
             module.theta, next(iter(self.rollouts)), module.iteration, stage.basis, module.rule, module.engine
         )
-        row = self.measurer.take(copy.copy(self.progress), stage.iterations, module.theta, g, log=True)
+        row = self.measurer.take(copy.copy(self.progress), module.iteration, module.theta, g, log=True)
         assert row
-        self._show(stage.iterations, row, g)
+        self.display.end_at(module.iteration)
+        self._show(module.iteration, row, g)
         # Within the warm-up, the next stage's first row has the same number of samples.
         following = self.plan.stages[self.progress.stage + 1 :]
         if not following or following[0].phase != stage.phase:

@@ -1,0 +1,51 @@
+"""The paper's claims over seeds. `onlineco report FOLDER` then draws the single runs."""
+
+import math
+from typing import Any
+
+import numpy as np
+from batch import KNAPSACK, SECRETARY, output_folder, print_heading, print_row, share, train_all
+from scipy import stats
+
+from onlineco.report.runs import find_runs
+from onlineco.report.statistics import samples_to_reach
+
+MODES = ("curl", "fix_samp_curl", "direct", "naive_samp")
+PLANS = [(name, MODES, 10) for name in SECRETARY] + [(name, MODES[:2], 3) for name in KNAPSACK]
+
+
+def median_interval(values: list[float]) -> tuple[float, float, float]:
+    """Between two order statistics: the 2nd and 9th of ten cover 98%, and the ends of three 75%."""
+    ordered, outside = sorted(values), max(int(stats.binom.ppf(0.025, len(values), 0.5)) - 1, 0)
+    return float(np.median(ordered)), ordered[outside], ordered[-1 - outside]
+
+
+def measured(summary: dict[str, Any]) -> tuple[float, float, float]:
+    """Millions of samples to 95%, with the warm-up's; ln κ at the final phase's start; its median."""
+    (run,), _ = find_runs(summary["folder"])
+    samples = summary["samples"]["warmup"] + samples_to_reach(run, 0.95 * summary["optimal_value"])
+    return samples / 1e6, run.column("ln_kappa")[0], np.median(run.column("ln_kappa"))
+
+
+def main() -> None:
+    root = output_folder(__doc__)
+    print_heading("Experiment", "Mode", "Learn", "M samples to 95%", "Final, %", "First ln κ", "Median ln κ")
+    for name, modes, seeds in PLANS:
+        for mode in modes:
+            runs = train_all(
+                root, [(f"+experiment={name}", f"mode={mode}", f"seed={k}") for k in range(seeds)]
+            )
+            (samples, *kappas), shares = zip(*map(measured, runs)), [100 * share(run) for run in runs]
+            middle, low, high = (f"{x:.0f}" if x < math.inf else "never" for x in median_interval(samples))
+            print_row(
+                f"`{name}`",
+                f"`{mode}`",
+                f"{sum(x < math.inf for x in samples)} of {seeds}",
+                middle + f" ({low}–{high})" * (low != high),
+                f"{np.median(shares):.1f} ({min(shares):.1f}–{max(shares):.1f})",
+                *(f"{np.median(x):.1f}" for x in kappas),
+            )
+
+
+if __name__ == "__main__":
+    main()

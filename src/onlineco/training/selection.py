@@ -1,0 +1,54 @@
+"""Keeps the best policy of the final phase, and says when more iterations bring nothing."""
+
+import math
+
+import numpy as np
+from torch import Tensor
+
+from onlineco.compiler.engine import Engine
+from onlineco.core.rng import Key, Purpose
+from onlineco.learning.episodes import Evaluation
+from onlineco.learning.sampling import Simulator
+from onlineco.training.plan import Stage
+from onlineco.training.progress import Progress
+
+_SAMPLES_PER_EPISODE = 12  # of training, for each episode that the checks play
+_LEAST_GAIN = 1e-4  # of the value
+_CLEAR_LOSS = 2  # standard errors
+
+
+class Selector:
+    """All candidates meet the same episodes, which training never sees. An exact value takes their place.
+
+    The *leader* is the last policy that brought a gain. A later one has had more samples, so it is kept
+    unless it is clearly worse than the leader.
+    """
+
+    def __init__(self, stage: Stage, engine: Engine, seed: int, every: int) -> None:
+        self.model = stage.problem.exact_model(stage.basis, 0.0)
+        if not self.model:
+            program = Evaluation(stage.problem, stage.basis, Key(seed, Purpose.SELECTION))
+            episodes = every * stage.samples_per_iteration // _SAMPLES_PER_EPISODE
+            self.simulator = Simulator(engine, program, max(episodes, 1))
+        self.device = engine.device
+        self.leaders_totals: np.ndarray | None = None
+
+    def check(self, progress: Progress, theta: Tensor) -> None:
+        totals, gain, error = self._totals(theta), math.inf, 0.0
+        if progress.leader is not None:
+            if self.leaders_totals is None:  # after a restart
+                self.leaders_totals = self._totals(progress.leader)
+            difference = totals - self.leaders_totals
+            gain, error = difference.mean(), difference.std() / math.sqrt(len(totals))
+        is_searching = gain == 0 and not totals.any()  # for its first reward
+        has_gained = gain > max(error, _LEAST_GAIN * abs(totals.mean()))
+        progress.idle_checks = 0 if has_gained or is_searching else progress.idle_checks + 1
+        if gain >= -_CLEAR_LOSS * error:
+            progress.best = theta.clone()
+        if not progress.idle_checks:
+            progress.leader, self.leaders_totals = progress.best, totals
+
+    def _totals(self, theta: Tensor) -> np.ndarray:
+        if self.model:
+            return np.array([self.model.value(theta.cpu().numpy())])
+        return self.simulator.totals(theta.to(self.device)).cpu().numpy()
