@@ -1,10 +1,10 @@
 # The keys that every run has. Those of env, warmup, sampler, reg and curriculum are in the groups' own folders.
 defaults:
   - _self_
-  - env: secretary
   - sampler: warm_start
   - reg: none
   - curriculum: single_step
+  - env: secretary
   - mode: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -35,15 +35,21 @@ features:
   degree: null        # d0; null is the problem's default
 
 data:                 # to train on a table
-  file: null
-  size: null          # column names
+  file: null          # CSV, also gzipped, Parquet or xlsx
+  sheet: null         # of a workbook that has several
+  columns: {}         # data.columns.INPUT=HEADING, where a heading is not the input's name
+  size: null          # short forms of that
   value: null
   score: null
-  holdout: 0.2        # the share at the end of the file that is kept for scoring
+  holdout: 0.2        # the share at the end that is kept for scoring, or its first date
+  episodes: null      # rows (resampled), windows or groups; null is the problem's own way
+  group: null         # the column whose equal cells, or equal days, make an episode
+  per: null           # for a group's dates: hour, day, week, month or year
+  order: auto         # a column to sort by; auto reads a table that is newest first from its end; file never does
   decimal: null       # point or comma; needed only if the file is ambiguous
+  dates: null         # day_first or month_first; likewise
   encoding: utf-8-sig
   skip_missing: false # pass over rows with a missing cell, and count them
-  order: auto         # auto reads a table that is newest first from its end; file never does
 
 log:
   every: 100          # iterations between rows of metrics.csv

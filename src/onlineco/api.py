@@ -10,9 +10,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from onlineco.contract import feeds
 from onlineco.contract.problem import Problem
 from onlineco.core.errors import UserError, check_choice, check_integer
 from onlineco.core.rng import MAX_SEED
+from onlineco.data.formats import is_frame
 from onlineco.serving import descriptions
 from onlineco.serving.policy import Decider
 from onlineco.serving.saved import SavedPolicy
@@ -21,7 +23,7 @@ from onlineco.storage import records
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from onlineco.evaluation.scoring import Scores
+    from onlineco.evaluation.scores import Scores
 
 _GROUPS = ("mode", "sampler", "reg", "curriculum", "recipe")
 
@@ -41,7 +43,7 @@ class Policy(Decider):
         from onlineco.report.pictures import ShownFigure, policy_figure
 
         is_known = not self._saved.data or getattr(self.problem, "rows", None) is not None
-        ceiling = ceiling_of(self.problem) if is_known else None
+        ceiling = ceiling_of(self._saved.problem) if is_known else None
         return policy_figure(self._saved, ceiling.found if ceiling else None, ShownFigure)
 
     def __repr__(self) -> str:
@@ -105,8 +107,7 @@ def evaluate(
 
     `settings` holds `data.*` keys.
     """
-    from onlineco.core.validation import validated
-    from onlineco.data.source import IN_MEMORY, DataSource
+    from onlineco.data.source import IN_MEMORY, changed
     from onlineco.evaluation import scoring
 
     if not isinstance(policy, Policy):
@@ -122,15 +123,15 @@ def evaluate(
     problem = dataclasses.replace(
         problem, **{key: getattr(policy.problem, key) for key in problem.fitted_keys}
     )
-    stored = {key: value for key, value in (saved.data or {}).items() if not (named and key == "order")}
-    if (
-        not named
-        and stored.get("file") == IN_MEMORY
-        and (rows := getattr(policy.problem, "rows", None)) is not None
-    ):
-        stored["file"], problem = None, problem.with_rows(rows, trained=True)  # type: ignore[attr-defined]
+    stored = dict(saved.data or {})
+    if not named and stored.get("file") == IN_MEMORY and (rows := feeds.rows_of(saved.problem)) is not None:
+        edges = saved.problem._feed.edges if saved.problem._feed else None
+        stored["file"], problem = (
+            None,
+            feeds.on_rows(problem, rows, edges, stored.get("episodes"), trained=True),
+        )
     changes = {key.removeprefix("data."): value for key, value in {**named, **(settings or {})}.items()}
-    source = validated(DataSource, stored | changes, "data")
+    source = changed(stored, changes)
     return scoring.score(
         saved, problem, source, scoring.Simulation(episodes, int(seed), device, resample), frame
     )
@@ -179,6 +180,6 @@ def _table(data: Any) -> tuple[dict[str, str], Any]:
 
     if isinstance(data, str | os.PathLike):
         return {"data.file": os.fspath(data)}, None
-    if data is not None and not hasattr(data, "to_csv"):
-        raise UserError(f"data must be a file's path or a pandas data frame, not {type(data).__name__}")
+    if data is not None and not is_frame(data):
+        raise UserError(f"data must be a file's path or a data frame, not {type(data).__name__}")
     return {} if data is None else {"data.file": IN_MEMORY}, data

@@ -8,6 +8,7 @@ from typing import Any
 
 from onlineco.contract.draws import Categories, Draw
 from onlineco.contract.dynamics import choices_of
+from onlineco.contract.endless import EndlessProblem
 from onlineco.contract.problem import Problem, TableProblem
 from onlineco.contract.results import Bound, Curves, ExactModel, Heatmap, Optimum, Panel, PolicyView
 from onlineco.core.cache import remember
@@ -16,6 +17,7 @@ from onlineco.core.rng import MAX_SEED, Key, Purpose, numpy_stream
 from onlineco.core.rules import Observer, Rule, Values
 from onlineco.learning.estimators import Decision, Estimator
 from onlineco.models.basis import Basis, check_size
+from onlineco.models.logits import LogitBasis
 from onlineco.models.polynomial import PolynomialBasis, time_powers
 from onlineco.models.prices import PriceBasis, knots
 from onlineco.models.tabulated import Tabulated, TabulatedBasis
@@ -29,9 +31,11 @@ __all__ = [
     "Curves",
     "Decision",
     "Draw",
+    "EndlessProblem",
     "Estimator",
     "ExactModel",
     "Heatmap",
+    "LogitBasis",
     "Observer",
     "Optimum",
     "Panel",

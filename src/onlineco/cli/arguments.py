@@ -13,7 +13,7 @@ from onlineco.contract.problem import Problem
 from onlineco.core.errors import UserError, section
 from onlineco.core.targets import find_target
 from onlineco.core.validation import validated
-from onlineco.data.source import TEXT_KEYS, DataSource
+from onlineco.data.source import TEXT_KEYS, DataSource, changed
 from onlineco.serving import descriptions
 from onlineco.serving.saved import SavedPolicy
 
@@ -29,8 +29,6 @@ def open_policy(options: Namespace, file: str | None = None) -> tuple[SavedPolic
     description, data = descriptions.describe(saved.problem), dict(saved.data or {})
     if file is not None:
         changes["data"]["file"] = file
-    if changes["data"].get("file"):
-        data.pop("order", None)  # it was the other table's
     if distribution := changes["env"].keys() & set(saved.problem.distribution_keys):
         data["file"] = None  # a new distribution replaces the old one
         replaced = saved.problem.distribution_keys if "instance_seed" in distribution else ("instance_seed",)
@@ -44,7 +42,7 @@ def open_policy(options: Namespace, file: str | None = None) -> tuple[SavedPolic
     except UserError as error:
         raise UserError(f"{options.policy}: {error}") from None
     warn_idle(["data.holdout"] * ("holdout" in changes["data"]), "nothing is trained")
-    return saved, problem, validated(DataSource, data | changes["data"], "data")
+    return saved, problem, changed(data, changes["data"])
 
 
 def warn_idle(keys: Sequence[str], reason: str) -> None:
@@ -65,7 +63,7 @@ def parse_settings(words: Sequence[str], sections: Sequence[str]) -> dict[str, d
                 f"cannot read {word!r}: expected {' or '.join(f'{s}.KEY=VALUE' for s in sections)}"
             )
         is_quoted = len(text) > 1 and text[0] == text[-1] in "'\""
-        is_name = name == "data" and field in TEXT_KEYS and text != "null"
+        is_name = name == "data" and (field in TEXT_KEYS or field.startswith("columns.")) and text != "null"
         found[name][field] = (text[1:-1] if is_quoted else text) if is_name else _value(key, text)
     return found
 

@@ -59,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="changes to env.* or data.*")
         command.add_argument("--problem", metavar="FILE.py:CLASS", help="for a problem that is not built in")
         command.add_argument("--features", metavar="FILE.py:NAME", help="for features that are not built in")
-    evaluate.add_argument("--data", metavar="FILE", help="score on this table's runs of n consecutive rows")
+    evaluate.add_argument("--data", metavar="FILE", help="replay this table")
     evaluate.add_argument(
         "--resample", action="store_true", help="draw episodes from the table, as training does"
     )
@@ -72,6 +72,13 @@ def _parser() -> argparse.ArgumentParser:
         "--device", choices=("auto", "cpu", "cuda"), help="where to simulate them (default auto)"
     )
     decide.add_argument("--seed", type=int, help="draw the actions, instead of taking the likeliest")
+    decide.add_argument(
+        "--state", metavar="FILE", type=Path, help="keep what was handed out here, across restarts"
+    )
+    decide.add_argument("--keep-going", action="store_true", help="answer a bad row with `error`, and go on")
+    decide.add_argument(
+        "--price", action="store_true", help="add the least value that would have been accepted"
+    )
 
     check = commands.add_parser("check", help="say what is wrong with a problem of your own")
     check.add_argument("problem", metavar="FILE.py:CLASS")

@@ -57,12 +57,12 @@ class Draw:
     """`draw()` is a fresh uniform number in [0, 1). Its methods give other distributions."""
 
     def __init__(self, words: tuple[Lanes, ...]) -> None:
-        self.stream = Stream(words)
+        self.stream, self.episode = Stream(words[:4]), words[4:]
 
     @property
     def words(self) -> tuple[Lanes, ...]:
-        """The place in the random stream."""
-        return self.stream.words
+        """The place in the random stream and, on a table, which of its episodes this is."""
+        return *self.stream.words, *self.episode
 
     def __call__(self) -> Lanes:
         return ops.real(self.stream())
@@ -76,7 +76,7 @@ class Draw:
             draw = Draw(so_far[1:])
             return so_far[0].set_inside(i, entry(draw, i)), *draw.words
 
-        found, *words = ops.fold(one, (ops.array([False] * size), *self.words), size)
+        found, *words = ops.fold(one, (ops.array([False] * size), *self.stream.words), size)
         self.stream.words = tuple(words)
         return found
 

@@ -23,6 +23,7 @@ from onlineco.models.logits import names_of
 from onlineco.ops import Lanes
 
 if TYPE_CHECKING:
+    from onlineco.contract.feeds import Tape
     from onlineco.contract.problem import Problem
 
 
@@ -40,6 +41,7 @@ class Dynamics:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self._parameters = problem, list(inspect.signature(problem.step).parameters)
+        self._tape: Tape | None = None  # the examples come from the problem's own `arrive`
         # A state that starts at a plain 0 may become a real later. Step until every entry has settled.
         with Recorder(fast_math=False) as self._recorder:
             self._t, words = self._recorder.argument(0, "int64"), (self._recorder.argument(1, "int32"),) * 4
@@ -49,6 +51,7 @@ class Dynamics:
                 self._ranks, self.state = ranks, state
                 self.arrival = self.arrive(self._t, state, Draw(words))
                 state = self.act(self._t, state, self.arrival, self._t, Draw(words))[0]
+        self._tape = problem._tape
         self.is_forced = self.probe(problem.must_accept) is not False
 
     def probe(self, method: Observer) -> Any:
@@ -69,6 +72,10 @@ class Dynamics:
         """Of each number in an arrival, with its arrays spread out."""
         return [stored(x).kind for x in leaves(self.arrival) for _ in range(stored(x).size or 1)]
 
+    @property
+    def state_size(self) -> int:
+        return sum(stored(x).size or 1 for x in leaves(self.state))
+
     def flag_inputs(self) -> list[str]:
         """The names of those inputs that are yes or no."""
         is_direct = self.problem.perceive.__qualname__ == "Problem.perceive"
@@ -79,9 +86,13 @@ class Dynamics:
         ]
 
     def start(self, draw: Draw) -> Values:
+        if self._tape:
+            self._tape.choose(draw)
         return self.as_state(_symbols("start", self.problem.start(draw), draw.words[0]))
 
     def arrive(self, t: Lanes, state: Values, draw: Draw) -> Values:
+        if self._tape:
+            return self.as_arrival(_symbols("the table", self._tape.arrival(t, draw), t))
         return _symbols("arrive", self.problem.arrive(t, state, draw), t)
 
     def act(
@@ -110,6 +121,8 @@ class Dynamics:
         if _rank(done) == 2:
             raise UserError("step's third result, done, must be a comparison's result, True or False")
         after = _symbols("step's state", expect_tuple("step's state", after, len(state), "as `start` has"), t)
+        if self._tape:
+            done = ops.flag(done) | self._tape.ends(t, draw)
         return self.as_state(after), ops.real(reward), ops.flag(done)
 
     def advance(

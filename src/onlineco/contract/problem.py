@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
-from collections.abc import Mapping
+from collections import namedtuple
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -20,6 +22,9 @@ from onlineco.core.rules import Deterministic, Rule, Values, as_rule
 from onlineco.models.basis import MAX_FEATURES, Basis
 from onlineco.models.polynomial import PolynomialBasis, time_powers
 from onlineco.ops import Lanes
+
+if TYPE_CHECKING:
+    from onlineco.contract.feeds import Feed, Tape
 
 MAX_STEPS = 100_000
 
@@ -50,9 +55,14 @@ class Problem:
     """
 
     n: int
+    _feed: Feed | None = dataclasses.field(
+        default=None, repr=False, compare=False, metadata={"stored": False}
+    )
 
     inputs: ClassVar[tuple[str, ...]] = ()  # names for an arrival's entries, to decide on real ones
     non_negative: ClassVar[tuple[str, ...]] = ()  # those of them that are refused below 0
+    time_inputs: ClassVar[tuple[str, ...]] = ()  # those that may be dates, which then count `time_unit`s
+    optional_inputs: ClassVar[tuple[str, ...]] = ()  # those that may be absent, and are then NaN
     distribution_keys: ClassVar[tuple[str, ...]] = ()  # the fields that a table takes the place of
     fitted_keys: ClassVar[tuple[str, ...]] = ()  # those that say what a trained policy's features mean
     step_input: ClassVar[str | None] = None  # an optional input that gives the step, to pass over empty ones
@@ -79,7 +89,8 @@ class Problem:
         return ()
 
     def arrive(self, t: Lanes, state: Values, draw: Draw) -> Values:
-        raise NotImplementedError
+        """A problem that only ever trains on a table needs none: its arrivals are its `inputs`."""
+        return _named(self.input_names)(*(draw() for _ in self.input_names))
 
     def observe(self, t: Lanes, state: Values, arrival: Values) -> Values:
         """The variables that the policy sees besides the time, each scaled to about [0, 1]."""
@@ -217,6 +228,21 @@ class Problem:
     def input_names(self) -> tuple[str, ...]:
         return self.inputs
 
+    @property
+    def time_unit(self) -> float:
+        """In seconds."""
+        return 86_400.0
+
+    def watched(self, values: Sequence[Any]) -> dict[str, Any]:
+        """From the inputs, as numbers or columns: what should stay in the range that training saw."""
+        if type(self).perceive is not Problem.perceive:
+            return {}
+        return {name: x for name, x in zip(self.input_names, values) if name not in self.time_inputs}
+
+    @functools.cached_property
+    def _tape(self) -> Tape | None:
+        return self._feed.tape(self) if self._feed else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class TableProblem(Problem):
@@ -232,7 +258,7 @@ class TableProblem(Problem):
 
     def replay(self, windows: np.ndarray) -> Values:
         """Runs of rows [episodes, n, columns] → each entry of an arrival, as [episodes, n]."""
-        raise NotImplementedError
+        return tuple(np.moveaxis(windows, -1, 0))
 
     def read_runs(self, path: Path) -> tuple[Self, np.ndarray] | None:
         """For a file in a format of this problem's own: the problem at its n, and its runs as rows."""
@@ -245,9 +271,23 @@ class TableProblem(Problem):
         return []
 
 
+def exact_model(problem: Problem, basis: Basis, reg: float = 0.0) -> ExactModel | None:
+    """This and `is_fast` ask the problem, unless its own arrivals have given way to a table's."""
+    return None if problem._feed else problem.exact_model(basis, reg)
+
+
+def is_fast(problem: Problem) -> bool:
+    return problem.fast_math and not problem._feed
+
+
+@functools.cache
+def _named(names: tuple[str, ...]) -> Any:
+    return namedtuple("Arrival", names, rename=True)
+
+
 def baselines(problem: Problem) -> dict[str, Rule]:
     return {
-        name: Deterministic(lambda *at: True, stand_in=rule)
+        name: Deterministic(lambda *at: True, stand_in=dataclasses.replace(rule, _feed=problem._feed))
         if isinstance(rule, Problem)
         else as_rule(rule, problem.options)
         for name, rule in problem.baselines().items()

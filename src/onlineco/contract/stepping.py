@@ -35,7 +35,7 @@ class Stepper:
     def __init__(self, problem: Problem, rule: Rule | None = None) -> None:
         problem = (rule and rule.stand_in) or problem
         self.problem, self.dynamics, self.rule = problem, Dynamics(problem), rule
-        self.start, self.arrive, self.see = OnNumPy(self._start), OnNumPy(self._arrive), OnNumPy(self._see)
+        self.start, self.arrive, self.see = OnNumPy(self.begin), OnNumPy(self._arrive), OnNumPy(self._see)
         self.advance = OnNumPy(self._advance)
         self.chances = OnNumPy(self._chances)
 
@@ -49,7 +49,7 @@ class Stepper:
             if not alive.any():
                 return
 
-    def _start(self, words: Values) -> tuple[Values, Values]:
+    def begin(self, words: Values) -> tuple[Values, Values]:
         draw = Draw(words)
         state = self.dynamics.start(draw)
         return draw.words, state

@@ -1,5 +1,6 @@
 """Writing that a crash or a full disk cannot leave half done."""
 
+import glob
 import os
 from pathlib import Path
 
@@ -18,3 +19,9 @@ def write_atomically(path: Path, content: bytes) -> None:
         raise UserError(f"cannot write {path}: {error.strerror}. Any earlier version is intact") from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_copies(path: Path) -> None:
+    """Those that a kill left behind. Only for whoever holds the file's lock."""
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        partial.unlink()

@@ -18,13 +18,13 @@ class Header(NamedTuple):
     row: int  # as a spreadsheet counts them
     delimiter: str
     cells: list[str]
-    places: list[int]  # of the columns that were asked for
-    signs: list[int]  # −1 for one that was asked for as -NAME
+    lines: int  # that it takes, with the title above it
 
 
 def find_header(lines: Iterator[str], source: str, columns: Sequence[str]) -> tuple[Header, Iterator[str]]:
     """The first row that names every column, and the lines below. Rows above it are a title."""
     closest: tuple[int, int, int, list[str]] = (0, 0, 0, [])
+    passed = 0
     ahead: list[str] = []  # read already, but not yet part of a row
 
     def from_here() -> Iterator[str]:
@@ -43,18 +43,27 @@ def find_header(lines: Iterator[str], source: str, columns: Sequence[str]) -> tu
                 cells, span = next(csv.reader([ahead[0].strip("\r\n")[:100_000]], delimiter=delimiter), []), 1
             found = [matches(cells, column) for column in columns]
             if all(places for places, _ in found):
-                if repeated := [column for column, (places, _) in zip(columns, found) if len(places) > 1]:
-                    raise UserError(f"{source}, row {row}: two columns are named {repeated[0]!r}")
                 # A lone column shows no delimiter, so a comma in it belongs to the number.
                 delimiter = delimiter if len(cells) > 1 else ";"
-                header = Header(row, delimiter, cells, [x[0] for x, _ in found], [sign for _, sign in found])
+                header = Header(row, delimiter, cells, passed + span)
                 return header, itertools.chain(ahead[span:], lines)
             longest = max(longest, span)
             closest = max(closest, (sum(bool(places) for places, _ in found), len(cells), -row, cells))
         del ahead[:longest]
+        passed += longest
     if not closest[1]:
         raise UserError(f"{source} is empty")
     raise UserError(_no_such_column(source, columns, -closest[2], closest[3]))
+
+
+def place_of(header: Header, source: str, column: str, is_needed: bool = False) -> tuple[int | None, int]:
+    """And its sign, which is −1 for one that was asked for as -NAME."""
+    places, sign = matches(header.cells, column)
+    if len(places) > 1:
+        raise UserError(f"{source}, row {header.row}: two columns are named {column!r}")
+    if is_needed and not places:
+        raise UserError(_no_such_column(source, [column], header.row, header.cells))
+    return places[0] if places else None, sign
 
 
 def matches(cells: list[str], column: str) -> tuple[list[int], int]:

@@ -3,9 +3,7 @@
 """
 
 import re
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Iterable
 
 MAX_MAGNITUDE = 1e15
 MISSING = frozenset(("", ".", "..", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none"))
@@ -19,6 +17,7 @@ _NUMBER = {
 }
 _UNIT = r"[A-Z]{0,2}[$¢£¥\u20a0-\u20c0]|[A-Z]{3}|%|kr\.?|zł|Kč|Fr\.|Rs\.?"
 _DRESSED = re.compile(rf"([+-]?)\s*({_UNIT})?\s*(.*?)\s*({_UNIT})?")
+_PLAIN = re.compile(r"-?[0-9]{1,15}(\.[0-9]*)?")  # most cells, which a stream must read quickly
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -34,28 +33,27 @@ class NumberReader:
         self.commas_separate = commas_separate
         self.units: dict[str, str] = {}
 
-    def learn_mark(self, cells: Sequence[str]) -> None:
+    def learn_mark(self, cells: Iterable[str]) -> None:
         """A number such as 12,5 settles what the comma in 1,250 means."""
-        for cell in cells if len(self.marks) > 1 and re.search("[.,]", "".join(cells)) else ():
+        for cell in (x for x in cells if "." in x or "," in x) if len(self.marks) > 1 else ():
             bare = _undressed(cell)[0]
             if len(marks := {mark for mark in self.marks if _NUMBER[mark].fullmatch(bare)}) == 1:
                 self.marks = marks
                 return
 
-    def plain_column(self, cells: Sequence[str]) -> np.ndarray | None:
-        """All at once, if no cell needs a closer look."""
-        text, mark = "\n".join(cells), min(self.marks) if len(self.marks) == 1 else ""
-        if re.search(rf"[^0-9eE+\n{mark}-]", text):
-            return None
-        try:
-            values = np.array(text.replace(",", ".").split("\n"), dtype=np.float64)
-        except ValueError:
-            return None
-        return values if len(values) == len(cells) and (np.abs(values) <= MAX_MAGNITUDE).all() else None
+    def is_number(self, cell: str) -> bool:
+        return any(pattern.fullmatch(_undressed(cell)[0]) for pattern in _NUMBER.values())
 
     def number(self, column: str, cell: str, is_flag: bool = False) -> float:
         if is_flag and cell.casefold() in _FLAGS:
             return _FLAGS[cell.casefold()]
+        if (
+            "." in self.marks
+            and self.commas_separate
+            and self.units.get(column) == ""
+            and _PLAIN.fullmatch(cell)
+        ):
+            return float(cell)
         bare, unit = _undressed(cell)
         # Where commas separate cells, an unquoted point is a decimal point.
         marks = {"."} if len(self.marks) > 1 and self.commas_separate and "," not in bare else self.marks
@@ -66,7 +64,7 @@ class NumberReader:
         }
         if not readings:
             fault = f"is {cell!r}, which is not a number" if cell else "is empty"
-            if any(pattern.fullmatch(bare) for pattern in _NUMBER.values()):
+            if self.is_number(cell):
                 fault += f" with a decimal {_MARKS[min(marks)]}, as the others have"
             raise BadCell(fault)
         if len(readings) > 1:

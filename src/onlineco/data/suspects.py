@@ -3,31 +3,29 @@ backwards.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-_TOTAL = re.compile(
+from onlineco.data.dates import DateReader
+from onlineco.data.numbers import BadCell
+
+TOTAL = re.compile(
     r"\b((sub|grand|sous)?totale?s?|sum|(zwischen|gesamt)?summe|gesamt|totaal|somme|suma)\b", re.IGNORECASE
 )
-_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}|\d{4}-\d\d$|(19|20)\d{6}$|.*[A-Za-z]{3}.*\d\d")
 _FEWEST_SUMMED = 5  # in a shorter table, a row can be the sum of the others by chance
 
 
-def may_be_totals(rows: Sequence[Sequence[str]]) -> dict[int, bool]:
-    """Rows that say so (True), or that lack the label of the row above (False)."""
-    found = {k: False for k in range(1, len(rows)) if not rows[k][0] and rows[k - 1][0]}
-    texts = list(map(" ".join, rows))
-    everything = "\n".join(texts).casefold()
-    if any(word in everything for word in ("tota", "sum", "gesamt", "somme")):
-        found |= {k: True for k, text in enumerate(texts) if _TOTAL.search(text)}
-    return found
+def mentions_total(text: bytes) -> bool:
+    """Far quicker than `TOTAL`, and true whenever that matches."""
+    letters = text.translate(None, b"0123456789.,-: ").lower()
+    return any(word in letters for word in (b"tota", b"sum", b"gesamt", b"somme"))
 
 
 def find_total(values: np.ndarray, suspects: dict[int, bool]) -> tuple[int, int, str] | None:
     """The row and the column of a total, and what it sums."""
     marked = sorted(suspects)
-    plain = values.copy()
+    plain = values.copy() if marked else values[:0]
     plain[marked] = 0
     sums = np.vstack([0 * values[:1], plain.cumsum(axis=0)])
     for before, row, after in zip([-1, *marked], marked, [*marked[1:], len(values)]):
@@ -46,19 +44,16 @@ def find_total(values: np.ndarray, suspects: dict[int, bool]) -> tuple[int, int,
     return None
 
 
-def newest_first(sample: Sequence[Sequence[str]], skipped: Sequence[int]) -> int | None:
+def newest_first(samples: Mapping[int, list[str]]) -> int | None:
     """A column whose dates only fall, if no column's only rise, whichever of day and month comes first."""
-    from dateutil import parser
-
     falling, rising = [], []
-    for place, cells in enumerate(zip(*sample)):
-        if place not in skipped and all(_DATE.match(cell.strip()) for cell in cells):
-            for day_first in (False, True) if re.match(r"\s*\d\d?[-/.]", cells[0]) else (False,):
-                try:
-                    dates = [parser.parse(cell, dayfirst=day_first, ignoretz=True) for cell in cells]
-                except (ValueError, OverflowError):
-                    continue
-                if len(set(dates)) > 2:
-                    falling += [place] * (dates == sorted(dates, reverse=True))
-                    rising += [place] * (dates == sorted(dates))
+    for place, cells in samples.items():
+        for order in ("day_first", "month_first"):
+            try:
+                times = list(map(DateReader(order).seconds, cells))
+            except BadCell:
+                continue
+            if len(set(times)) > 2:
+                falling += [place] * (times == sorted(times, reverse=True))
+                rising += [place] * (times == sorted(times))
     return falling[0] if falling and not rising else None

@@ -36,6 +36,8 @@ class Ceiling(NamedTuple):
 
 
 def ceiling_of(problem: Problem) -> Ceiling | None:
+    if problem._feed:  # the hooks speak of the problem's own arrivals
+        return None
     for name, hook in (("optimum", problem.optimum), ("upper bound", problem.upper_bound)):
         if (found := hook()) is not None:
             found = found if isinstance(found, Optimum) else Optimum(found)
@@ -44,6 +46,8 @@ def ceiling_of(problem: Problem) -> Ceiling | None:
 
 
 def why_none(problem: Problem) -> str:
+    if problem._feed:
+        return "The optimum is unknown for episodes that are cut from a table."
     defined = [
         hook
         for hook in ("optimum", "upper_bound")

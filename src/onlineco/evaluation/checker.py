@@ -1,5 +1,7 @@
 """Tells a problem's author what is wrong with it."""
 
+from onlineco.contract.endless import EndlessProblem
+from onlineco.contract.feeds import is_direct
 import json
 import traceback
 from collections.abc import Iterator
@@ -77,7 +79,8 @@ def check_with(problem: Problem, *choices: Features) -> list[str]:
 def check_traceable(problem: Problem, features: Features) -> Basis:
     """The quick part, which every run does first: shapes, and that the code is branch-free and repeatable."""
     for name in ("arrive", "observe", "step"):
-        if getattr(type(problem), name) is getattr(Problem, name):
+        is_spared = name == "arrive" and problem.input_names  # a table can stand in
+        if getattr(type(problem), name) is getattr(Problem, name) and not is_spared:
             raise UserError(f"{type(problem).__name__} needs the method `{name}`")
     try:
         json.dumps(descriptions.describe(problem))
@@ -88,7 +91,8 @@ def check_traceable(problem: Problem, features: Features) -> Basis:
         if isinstance(dynamics.probe_option(problem.eligible), tuple | list):
             raise UserError("eligible must give one flag for each option")
         dynamics.observed_names(problem.observe)
-        if type(problem).perceive is Problem.perceive and len(names) not in (0, len(dynamics.arrival_kinds)):
+        are_inputs = is_direct(problem) and not isinstance(problem, EndlessProblem)
+        if are_inputs and len(names) not in (0, len(dynamics.arrival_kinds)):
             raise UserError(
                 f"inputs has {len(names)} names, but an arrival has {len(dynamics.arrival_kinds)} entries"
             )

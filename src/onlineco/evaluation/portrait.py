@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from onlineco.contract.feeds import needs_table
 from onlineco.contract.results import Curves, Heatmap, Optimum, Panel, PolicyView
 from onlineco.contract.stepping import Stepper
+from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.rules import as_rule
 from onlineco.serving.saved import SavedPolicy
@@ -25,6 +27,10 @@ def panels_of(saved: SavedPolicy, optimum: Optimum | None) -> list[Panel]:
 def _decisions(stepper: Stepper) -> list[Panel]:
     """The mean chance of taking an option, by the step and by each variable that the policy observes."""
     problem, samples = stepper.problem, []
+    if needs_table(problem):
+        raise UserError(
+            "the picture needs the table's rows, which are not stored; the run's TensorBoard has it"
+        )
     words = numpy_stream(
         Key(0, Purpose.SCORING), max(16, _STEPS_PLAYED // (problem.n * problem.options))
     ).words

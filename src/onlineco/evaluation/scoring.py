@@ -2,56 +2,24 @@
 
 import dataclasses
 import math
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlineco.contract.problem import Problem, TableProblem, baselines
-from onlineco.contract.results import Bound
+from onlineco.contract import feeds
+from onlineco.contract.dynamics import Dynamics
+from onlineco.contract.endless import EndlessProblem
+from onlineco.contract.problem import Problem, TableProblem
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose
-from onlineco.core.rules import Rule, Values, as_rule
+from onlineco.core.rules import as_rule
+from onlineco.data.rows import Rows
 from onlineco.data.source import DataSource
 from onlineco.evaluation.ceiling import ceiling_of, doubt, why_none
-from onlineco.evaluation.intervals import interval, verdict
-from onlineco.serving.policy import deployed
+from onlineco.evaluation.replays import contenders, on_table
+from onlineco.evaluation.scores import LEARNED, Scores, compare
 from onlineco.serving.saved import SavedPolicy
-
-LEARNED = "learned"
-MAX_HINDSIGHT_WINDOWS = 2000
-_FULL_EFFORTS = 50  # that all the windows share
-
-
-class Score(NamedTuple):
-    rule: str
-    mean: float
-    low: float  # of the 95% interval
-    high: float
-    verdict: str = ""  # the learned policy against this rule, on the same episodes
-
-
-@dataclass(frozen=True)
-class Scores:
-    episodes: str
-    scores: list[Score]
-    notes: list[str]
-
-    def __getitem__(self, rule: str) -> Score:
-        return {score.rule: score for score in self.scores}[rule]
-
-    def __repr__(self) -> str:
-        width = max(len(score.rule) for score in self.scores)
-        lines = (
-            f"{x.rule:{width}}  {x.mean:.6g}  ({x.low:.6g} to {x.high:.6g})  "
-            f"{x.verdict and 'learned is '}{x.verdict}"
-            for x in self.scores
-        )
-        return "\n".join([self.episodes, *map(str.rstrip, lines), *self.notes])
-
-    def as_json(self) -> dict[str, Any]:
-        return {**vars(self), "scores": [score._asdict() for score in self.scores]}
 
 
 class Simulation(NamedTuple):
@@ -62,39 +30,39 @@ class Simulation(NamedTuple):
 
 
 def usual_episodes(problem: Problem) -> int:
-    """Fewer where an episode is very long, or each step has many options."""
-    return max(2**11, min(2**18, 2**28 // (problem.n * problem.options)))
+    """Fewer where an episode is very long, or each step has many options or a large state."""
+    width = max(problem.options, Dynamics(problem).state_size // 4)
+    return max(2**11, min(2**18, 2**28 // (problem.n * width)))
 
 
 def score(
     saved: SavedPolicy, problem: Problem, source: DataSource, how: Simulation, frame: Any = None
 ) -> Scores:
     if source.file is None:
+        if feeds.needs_table(problem):
+            raise UserError(
+                f"{type(problem).__name__} has no arrivals of its own; name a table to score it on"
+            )
         return simulated(saved, problem, how)
     own = (
         problem.read_runs(Path(source.file)) if isinstance(problem, TableProblem) and frame is None else None
     )
-    problem, (rows, notes) = (own[0], (own[1], [])) if own else (problem, source.read(problem, frame))
-    if len(rows) < problem.n:
-        raise UserError(f"{source.file} has {len(rows):,} rows, fewer than the env.n={problem.n} of one run")
-    assert isinstance(problem, TableProblem)
-    problem = problem.with_rows(rows, trained=True)
+    problem, rows = (
+        (own[0], Rows(own[1], [], np.arange(len(own[1])))) if own else (problem, source.read(problem, frame))
+    )
+    has_runs = rows.groups is None and not isinstance(problem, EndlessProblem)
+    if has_runs and len(rows.values) < problem.n:
+        raise UserError(
+            f"{source.file} has {len(rows.values):,} rows, fewer than the env.n={problem.n} of one run"
+        )
+    problem = feeds.on_rows(problem, rows.values, rows.edges, source.episodes, trained=True)
     scores = simulated(saved, problem, how) if how.resample else on_table(saved, problem, rows)
-    notes.append(f"Rules with a parameter were fitted on all of {source.file}.")
+    notes = rows.notes + [f"Rules with a parameter were fitted on all of {source.file}."] * isinstance(
+        problem, TableProblem
+    )
     if saved.data and saved.data.get("file") == str(Path(source.file).resolve()):
         notes.append("The policy was trained on this table; summary.json has its held-out scores.")
     return dataclasses.replace(scores, notes=scores.notes + notes + problem.caveats())
-
-
-def contenders(saved: SavedPolicy, problem: Problem) -> dict[str, Rule]:
-    """The policy as `decide` plays it, then as training does, then the problem's own rules."""
-    basis, theta = saved.on(problem)
-    learned = basis.policy(theta)
-    return {
-        LEARNED: deployed(problem, learned),
-        "learned, drawing its actions": learned,
-        **baselines(problem),
-    }
 
 
 def simulated(saved: SavedPolicy, problem: Problem, how: Simulation) -> Scores:
@@ -133,58 +101,3 @@ def simulated(saved: SavedPolicy, problem: Problem, how: Simulation) -> Scores:
         value, error, method, _ = ceiling.found
         result.notes.append(f"The {ceiling.name} is {value:.7g}{f' ± {error:.2g}' * bool(error)} ({method}).")
     return result
-
-
-def on_table(saved: SavedPolicy, problem: TableProblem, rows: np.ndarray) -> Scores:
-    """Disjoint runs of n rows, in their order. `problem` holds what the rules were fitted on."""
-    count, spare = divmod(len(rows), problem.n)
-    windows = rows[: count * problem.n].reshape(count, problem.n, -1)
-    totals, options = {}, {}
-    for name, rule in contenders(saved, problem).items():
-        totals[name], options[name] = replay(problem, rule, problem.replay(windows))
-    result = compare(totals, f"{count:,} runs of {problem.n} consecutive rows")
-    result.notes.extend(problem.remarks(windows, totals, options))
-    _add_hindsight(result, problem, windows)
-    if spare:
-        result.notes.append(f"The last {spare} rows do not fill a run, and are not scored.")
-    return result
-
-
-def replay(problem: Problem, rule: Rule, arrivals: Values) -> tuple[np.ndarray, np.ndarray]:
-    """Each run's total, and the option taken at each [run, step], in `decide`'s arithmetic."""
-    from onlineco.compiler.engine import record
-    from onlineco.compiler.numba_engine import NumbaEngine
-    from onlineco.learning.episodes import Replay
-
-    trace = record(Replay(problem, Key(0, Purpose.SCORING), rule, arrivals))
-    outputs = (
-        NumbaEngine().compile(trace, 1, len(arrivals[0]))(0, np.zeros(1)).numpy()[:, 0].astype(np.float64)
-    )
-    return outputs[0] + outputs[1] + outputs[2], outputs[3:].T.astype(np.int64) - 1
-
-
-def _add_hindsight(result: Scores, problem: Problem, windows: np.ndarray) -> None:
-    last = windows[-MAX_HINDSIGHT_WINDOWS:]
-    found = [problem.hindsight(window, min(1.0, _FULL_EFFORTS / len(last))) for window in last]
-    if None in found:
-        return
-    bounds = sum(isinstance(value, Bound) for value in found)
-    result.scores.append(
-        Score("hindsight upper bound" if bounds else "hindsight optimum", *interval(np.array(found)))
-    )
-    if bounds:
-        result.notes.append(
-            f"For {bounds:,} of the runs, hindsight is an upper bound rather than the optimum."
-        )
-    if len(last) < len(windows):
-        result.notes.append(f"Hindsight is that of the last {len(last):,} runs.")
-
-
-def compare(totals: dict[str, np.ndarray], episodes: str) -> Scores:
-    scores = [
-        Score(name, *interval(own), "" if name.startswith(LEARNED) else verdict(totals[LEARNED], own))
-        for name, own in totals.items()
-    ]
-    unclear = [score.rule for score in scores if score.verdict == "unclear"]
-    note = f"These episodes are too few to tell the learned policy from: {'; '.join(unclear)}."
-    return Scores(episodes, scores, [note] if unclear else [])

@@ -12,6 +12,7 @@ from onlineco.compiler.engine import Grid
 from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.contract.draws import Draw
 from onlineco.contract.dynamics import Dynamics
+from onlineco.contract.feeds import with_feed
 from onlineco.contract.problem import Problem
 from onlineco.core.rng import Key, starting_words
 from onlineco.core.rules import Rule, Values
@@ -105,9 +106,10 @@ class Replay:
     key: Key
     rule: Rule
     arrivals: tuple[np.ndarray, ...]
+    lengths: np.ndarray  # of the runs
 
     def __call__(self, grid: Grid, table: Any) -> list[Lanes]:
-        dynamics, n = Dynamics(self.rule.stand_in or self.problem), self.problem.n
+        dynamics, n = Dynamics(with_feed(self.rule.stand_in or self.problem, None)), self.problem.n
         entries, (words, first) = [np.ravel(x) for x in self.arrivals], begin(grid, dynamics, self.key)
 
         def body(t: Lanes, carry: Values) -> Values:
@@ -118,7 +120,7 @@ class Replay:
             return tuple(
                 leaves(
                     (
-                        alive * ~step.done,
+                        alive * (~step.done & (t + 1 < ops.lookup(self.lengths, grid.lane))),
                         total + ops.where(alive > 0, step.reward, 0.0),
                         step.words,
                         step.state,

@@ -86,7 +86,7 @@ class Visit:
         draw = Draw(words)
         self.at = h, self.reached.state, self.dynamics.arrive(h, self.reached.state, draw)
         if episode is not None:
-            draw = Draw(starting_words(program.key._replace(purpose=Purpose.BRANCHES), *grid[:3]))
+            draw.stream.words = starting_words(program.key._replace(purpose=Purpose.BRANCHES), *grid[:3])
         self.uniforms = draw.stream(), draw.stream(), draw.stream()
         self.words, self.steps = draw.words, self.reached.steps
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from onlineco.compiler.engine import Engine, record
 from onlineco.compiler.trace import Trace
+from onlineco.contract.problem import is_fast
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.programs import Sampling
 from onlineco.models.basis import Batch
@@ -31,7 +32,7 @@ class Compiled:
 
 
 def traced(program: Evaluation | Sampling) -> Trace:
-    return record(program, program.basis.table_shape, program.problem.fast_math)
+    return record(program, program.basis.table_shape, is_fast(program.problem))
 
 
 class BatchSource:

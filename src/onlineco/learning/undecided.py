@@ -19,6 +19,7 @@ from onlineco import ops
 from onlineco.compiler.engine import Engine, Grid, record
 from onlineco.compiler.recorder import ChangingTable
 from onlineco.contract.dynamics import Dynamics
+from onlineco.contract.problem import is_fast
 from onlineco.core.options import Softmax
 from onlineco.core.rng import Purpose, numpy_stream
 from onlineco.core.rules import Values, surprise
@@ -34,7 +35,7 @@ _LANES = 32  # of a group, which branch at the same step
 class FocusedSource:
     def __init__(self, engine: Engine, program: Sampling, episodes: int, states: int) -> None:
         self.program, self.episodes, self.groups = program, episodes, states // _LANES
-        shape, fast_math = program.basis.table_shape, program.problem.fast_math
+        shape, fast_math = program.basis.table_shape, is_fast(program.problem)
         self.survey = engine.compile(record(self._survey, shape, fast_math), episodes // _LANES, _LANES)
         self.branch = engine.compile(record(self._branch, shape, fast_math), self.groups, _LANES)
 

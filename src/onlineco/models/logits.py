@@ -1,5 +1,6 @@
 """The policy of any basis that gives each option a logit from that option's own variables."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -34,11 +35,13 @@ class LogitBasis(Basis):
     def variables(self, t: Lanes, state: Values, arrival: Values) -> tuple[Values, ...]:
         return tuple(map(self.variables_by_option(t, state, arrival), range(self.options)))
 
-    def rule(self, table: Any) -> Rule:
-        def logits(t: Lanes, state: Values, arrival: Values) -> Callable[[Lanes], Lanes]:
-            variables = self.variables_by_option(t, state, arrival)
-            return lambda option: self.logit(table, t, variables(option))
+    def logits(self, table: Any, t: Lanes, state: Values, arrival: Values) -> Callable[[Lanes], Lanes]:
+        """As a function of the option."""
+        variables = self.variables_by_option(t, state, arrival)
+        return lambda option: self.logit(table, t, variables(option))
 
+    def rule(self, table: Any) -> Rule:
+        logits = functools.partial(self.logits, table)
         return Softmax(self.choices, logits) if self.options > 1 else Logistic(self.choices.eligible, logits)
 
     def naive(self) -> Rule:

@@ -66,7 +66,7 @@ def show_scores(title: str, scores: Mapping[str, Any]) -> None:
         [
             score["rule"],
             number(score["mean"]),
-            f"{number(score['low'])} to {number(score['high'])}",
+            f"{number(score['low'])} to {number(score['high'])}" * (score["low"] != score["high"]),
             score["verdict"],
         ]
         for score in scores["scores"]

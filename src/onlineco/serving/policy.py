@@ -1,27 +1,28 @@
 """Decides real arrivals, one at a time."""
 
-import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from onlineco import ops
-from onlineco.compiler.interpreter import OnNumPy, leaves
-from onlineco.contract.draws import Draw
+from onlineco.compiler.interpreter import leaves
+from onlineco.contract.endless import EndlessProblem, Ledger
+from onlineco.contract.feeds import with_feed
 from onlineco.contract.problem import Problem
+from onlineco.contract.results import PolicyView
 from onlineco.contract.stepping import Stepper
 from onlineco.core.errors import UserError, check_integer
 from onlineco.core.options import by_option
-from onlineco.core.rng import MAX_SEED, Key, Purpose, starting_words
-from onlineco.core.rules import Rule, Values, as_index
+from onlineco.core.rng import MAX_SEED
+from onlineco.core.rules import Rule, Values
 from onlineco.ops import Lanes
-from onlineco.serving.descriptions import plain
+from onlineco.serving.episode import EpisodeLedger, entries
+from onlineco.serving.inputs import Inputs
+from onlineco.serving.ranges import Watch
 from onlineco.serving.saved import SavedPolicy
 
 
@@ -45,35 +46,25 @@ def deployed(problem: Problem, rule: Rule, sampled: bool = False) -> Rule:
 
 
 class Decider:
-    """Keeps track of the episode as it goes."""
+    """Keeps track of what it has handed out as it goes."""
 
     def __init__(self, saved: SavedPolicy, seed: int | None = None, problem: Problem | None = None) -> None:
-        self.problem, self._saved = problem or saved.problem, saved
+        self.problem, self._saved = with_feed(problem or saved.problem, None), saved
         self._basis, self.theta = saved.on(self.problem)
-        learned = self._basis.policy(self.theta)
-        self._stepper = Stepper(self.problem, deployed(self.problem, learned, sampled=True))
-        self._dynamics = dynamics = self._stepper.dynamics
-        self._flags, rule = (
-            dynamics.flag_inputs(),
-            dynamics.obeying(deployed(self.problem, learned, seed is not None)),
-        )
-
-        def decide(t: Lanes, words: Values, state: Values, arrival: Values, uniform: Lanes) -> Values:
-            draw, at = Draw(words), (t, dynamics.as_state(state), dynamics.as_arrival(arrival))
-            taken = rule.choose(*at, uniform)
-            after, _, done = dynamics.act(*at, taken, draw)
-            return draw.words, after, done, as_index(taken)
-
-        self._decide = OnNumPy(decide)
-        self._seed, self._decided = seed or 0, 0
-        self._random = np.random.default_rng(self._seed)
-        self._words = starting_words(Key(self._seed & MAX_SEED, Purpose.SCORING), 0, 0, 0)
-        self.reset()
+        self._learned, self._seed, self._decided = self._basis.policy(self.theta), seed, 0
+        self._stepper = Stepper(self.problem, deployed(self.problem, self._learned, sampled=True))
+        self._dynamics = self._stepper.dynamics
+        self._inputs = Inputs(self.problem, self._dynamics.flag_inputs(), (saved.data or {}).get("dates"))
+        self._watch = Watch(self.problem, saved.ranges)
+        self._random = np.random.default_rng(seed or 0)
+        self._ledger = self._new_ledger()
 
     def reset(self) -> None:
-        """Start a new episode. After n arrivals, this happens by itself."""
-        self._words, self._state = self._stepper.start(self._words)
-        self._step, self._ended, self._memory = 0, False, None
+        """Start a new episode. After n arrivals this happens by itself, unless episodes are groups."""
+        if isinstance(self._ledger, EpisodeLedger):
+            self._ledger.reset()
+        else:
+            self._ledger = self._new_ledger()
 
     def decide(self, *values: Any, **named: Any) -> bool | int | None:
         """Whether to accept or, with several options, the index of the one to take (None for nobody).
@@ -81,23 +72,22 @@ class Decider:
         Give the arrival by position or by name: `decide(size=12, value=5200)`. Once the episode has
         ended, the rest of its n arrivals are declined.
         """
-        step = named.pop(self.problem.step_input or "", None)
-        checked, earliest = self._check(values, named), self._step % self.problem.n
-        if step is not None:
-            step = int(step) if isinstance(step, float) and step.is_integer() else step
-            check_integer(str(self.problem.step_input), step, earliest, self.problem.n - 1)
-        is_over = self._step == self.problem.n
-        memory, arrival = self.problem.perceive(None if is_over else self._memory, checked)  # it may refuse
-        if is_over:
-            self.reset()
-        self._step, option = earliest if step is None else step, -1
-        if not self._ended:
-            found = self._decide(self._step, self._words, self._state, tuple(arrival), self._random.random())
-            self._words, self._state, self._ended, option = found
-            self._decided += 1
-        self._step += 1
-        self._memory, answer = self.problem.answer(memory, arrival, int(option))
+        step = [named.pop(self.problem.step_input)] if self.problem.step_input in named else []
+        checked = self._inputs.checked(values, named)
+        try:
+            answer = self._ledger.decide(
+                checked, None if self._seed is None else self._random.random(), *step
+            )
+        except UserError:
+            self._rewind()
+            raise
+        self._decided += 1
+        self._watch.look_at(checked)
         return answer
+
+    def price(self, *values: Any, **named: Any) -> float:
+        """The least value at which this arrival would be accepted now, or infinity. Nothing changes."""
+        return self._ledger.price(self._inputs.checked(values, named))
 
     def chances(self, t: Any, state: Any, arrival: Any) -> np.ndarray:
         """[..., actions]: the chance to decline, then that of each option, at step `t` from 0.
@@ -108,8 +98,8 @@ class Decider:
         if not np.all((np.asarray(t) >= 0) & (np.asarray(t) < self.problem.n)):
             raise UserError(f"t must be from 0 to {self.problem.n - 1}")
         at = (
-            _entries("state", state, self._dynamics.state),
-            _entries("arrival", arrival, self._dynamics.arrival),
+            entries("state", state, self._dynamics.state),
+            entries("arrival", arrival, self._dynamics.arrival),
         )
         found = self._stepper.chances(t, *at)
         shape = np.broadcast_shapes(
@@ -124,67 +114,31 @@ class Decider:
 
     @property
     def state(self) -> dict[str, Any]:
-        """Where the episode stands, as plain JSON. Assign it, whole or in part, to go on from elsewhere."""
-        state = self._state._asdict() if hasattr(self._state, "_fields") else self._state
-        found = {"step": self._step, "ended": self._ended, "state": state, "memory": self._memory}
-        return plain(found | {"random": [self._decided, *self._words]})
+        """Where things stand, as plain JSON. Assign it, whole or in part, to go on from elsewhere."""
+        return self._ledger.state | {"decided": self._decided}
 
     @state.setter
     def state(self, changes: Mapping[str, Any]) -> None:
         if unknown := changes.keys() - (now := self.state).keys():
             raise UserError(f"a policy's state has {', '.join(now)}, but no {min(unknown)}")
         new = now | dict(changes)
-        check_integer("step", new["step"], 0, self.problem.n)
-        state = _entries("state", new["state"], self._dynamics.state)
-        if any(isinstance(x, np.ndarray) and x.ndim for x in leaves(state)):
-            raise UserError(f"state must have the form of {now['state']}")
-        (self._decided, *words), self._state = new["random"], state
-        self._step, self._ended, self._memory, self._words = (
-            new["step"],
-            bool(new["ended"]),
-            new["memory"],
-            tuple(words),
-        )
-        self._random = np.random.Generator(np.random.PCG64(self._seed).advance(self._decided))
+        check_integer("decided", decided := new.pop("decided"), 0, MAX_SEED)
+        self._ledger.state, self._decided = new, decided
+        self._rewind()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As a policy.json, for `load_policy`. The episode is not part of it."""
         self._saved.write(Path(path) / "policy.json" if Path(path).is_dir() else Path(path))
 
-    def _check(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[float, ...]:
-        if not (names := self.problem.input_names):
-            raise UserError(
-                f"{type(self.problem).__name__} needs `inputs`, the names of an arrival's entries"
-            )
-        given: dict[str, Any] = {**dict(zip(names, values)), **named}
-        if len(values) + len(named) != len(names) or given.keys() != set(names):
-            raise UserError(f"an arrival consists of {', '.join(names)}")
-        for name, value in given.items():
-            if not isinstance(value, Real | Decimal | np.bool_) or not math.isfinite(value):
-                raise UserError(f"{name} must be a finite number, not {value!r}")
-            if name in self.problem.non_negative and value < 0:
-                raise UserError(f"{name} must not be negative, but is {value!r}")
-            if name in self._flags and value not in (0, 1):
-                raise UserError(f"{name} must be true or false, not {value!r}")
-        return tuple(float(given[name]) for name in names)
+    def _new_ledger(self) -> Ledger:
+        problem, learned = self.problem, self._learned
+        if isinstance(problem, EndlessProblem):
+            return problem.ledger(PolicyView(self._stepper.chances, self._basis, self.theta))
+        rules = deployed(problem, learned, self._seed is not None), deployed(problem, learned)
+        return EpisodeLedger(
+            self._stepper, *rules, self._seed or 0, bool((self._saved.data or {}).get("group"))
+        )
 
-
-def _entries(what: str, given: Any, example: Any) -> Any:
-    """`given` in the form of `example`, with NumPy's numbers."""
-    if not isinstance(example, tuple):
-        found = np.asarray(given.storage if isinstance(given, ops.Array) else given)
-        size = len(example) if isinstance(example, ops.Array) else None
-        if (
-            found.dtype.kind not in "biuf"
-            or not np.isfinite(found).all()
-            or (size and found.shape[:1] != (size,))
-        ):
-            raise UserError(f"{what} must be {f'{size} finite numbers' if size else 'a finite number'}")
-        return ops.Array(found) if size else found
-    names = getattr(example, "_fields", ())
-    if isinstance(given, Mapping):
-        given = [given[name] for name in names] if names and given.keys() == set(names) else None
-    if not isinstance(given, tuple | list) or len(given) != len(example):
-        raise UserError(f"{what} must be a tuple or list of {', '.join(names) or f'{len(example)} numbers'}")
-    labels = names or [f"each entry of {what}"] * len(example)
-    return getattr(example, "_make", tuple)(map(_entries, labels, given, example))
+    def _rewind(self) -> None:
+        """To one random number for each decision so far."""
+        self._random = np.random.Generator(np.random.PCG64(self._seed or 0).advance(self._decided))

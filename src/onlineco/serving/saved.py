@@ -2,8 +2,8 @@
 
 import logging
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ class SavedPolicy:
     features: Features
     problem: Problem
     data: Mapping[str, Any] | None = None  # the `data.*` settings, if trained on a table
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of the arrivals that training saw
 
     def write(self, path: Path) -> None:
         content = {
@@ -34,6 +35,7 @@ class SavedPolicy:
             "problem": descriptions.describe(self.problem),
             "code": code_digest(type(self.problem)),
             "data": self.data,
+            "ranges": self.ranges,
             "theta": self.theta.tolist(),
         }
         records.write_json(records.POLICY, path, content)
@@ -49,13 +51,16 @@ class SavedPolicy:
             with section("problem"):
                 restored = descriptions.restore(content["problem"], problem, or_subclass)
             theta, data = np.array(content["theta"], dtype=np.float64), content.get("data")
-            saved = cls(theta, _features(own=features, **content["features"]), restored, data and {**data})
+            ranges = {name: (float(low), float(high)) for name, (low, high) in content["ranges"].items()}
+            saved = cls(
+                theta, _features(own=features, **content["features"]), restored, data and {**data}, ranges
+            )
             if len(theta) != (size := saved.features.basis(restored).size):
                 raise UserError(f"theta has {len(theta)} entries, but its features number {size}")
-        except (KeyError, TypeError, AttributeError) as error:
-            raise UserError(f"{path} is incomplete: {error}") from None
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise UserError(f"{path} is incomplete: {error}") from None
         if content.get("code") not in (None, code_digest(type(restored))) and not or_subclass:
             log.warning(
                 f"Warning: the code of {type(restored).__name__} has changed since {path} was trained."

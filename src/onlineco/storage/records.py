@@ -15,6 +15,7 @@ from onlineco.storage.upgrades import STEPS
 
 METRICS, SUMMARY, POLICY = "metrics.csv", "summary.json", "policy.json"
 CHECKPOINT, CONFIG, FAILURE = "checkpoint.pt", ".hydra/config.yaml", "failure.txt"
+STATE = "state file"  # of `decide --state`
 
 FORMATS = {kind: 1 + len(steps) for kind, steps in STEPS.items()}
 
@@ -26,6 +27,7 @@ _REQUIRED = {
     SUMMARY: ("settings",),
     POLICY: ("theta", "features", "problem"),
     CHECKPOINT: ("settings", "progress"),
+    STATE: ("problem", "state"),
 }
 
 Row = dict[str, Any]

@@ -62,6 +62,7 @@ def _settings_from_1(old: Content) -> Content:
         "iterations.check_every": None,
         "iterations.patience": 3,
         "data.skip_missing": False,
+        **{f"data.{key}": None for key in ("sheet", "episodes", "group", "per", "dates")},
         "data.order": "file" if has_table else "auto",
     }
     new |= {
@@ -79,7 +80,7 @@ def _settings_from_1(old: Content) -> Content:
             **old,
         }
     if str(old.get("env._target_")).endswith("problems.AdWords"):
-        old = {"env.budgets": None, **old}
+        old = {"env.budgets": None, "env.bid_scale": None, **old}
     return old | new
 
 
@@ -99,6 +100,7 @@ def _policy_from_1(old: Content) -> Content:
     return old | {
         "problem": problem,
         "code": None,
+        "ranges": {},
         "data": old.get("data") and {**old["data"], "order": "file"},
     }
 
@@ -108,4 +110,5 @@ STEPS: dict[str, list[Callable[[Content], Content]]] = {
     "summary.json": [_summary_from_1],
     "policy.json": [_policy_from_1],
     "metrics.csv": [],
+    "state file": [],
 }

@@ -77,9 +77,13 @@ def typed_keys(overrides: Sequence[str]) -> dict[str, str]:
 def as_typed(override: str, is_sweep: bool = False) -> str:
     """Quote a file's or a column's name, if Hydra's grammar would refuse it or take it for something else."""
     key, _, text = override.partition("=")
-    if key.lstrip("+") not in _TEXT_KEYS or text == "null":
+    if is_column := key.lstrip("+").startswith("data.columns."):  # the config cannot list a problem's inputs
+        key = f"++{key.lstrip('+')}"
+        override = f"{key}={text}"
+    if not (is_column or key.lstrip("+") in _TEXT_KEYS) or text == "null":
         return override
-    is_list = is_sweep and not key.startswith("hydra.") and not os.path.exists(text)  # noqa: PTH110
+    is_one = key.startswith("hydra.") or text.startswith("[") or os.path.exists(text)  # noqa: PTH110
+    is_list = is_sweep and not is_one
     with contextlib.suppress(HydraException):
         parsed = OverridesParser.create().parse_override(override)
         values = list(parsed.sweep_iterator()) if parsed.is_sweep_override() else [parsed._value]

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from onlineco.compiler.engine import Engine
-from onlineco.contract.problem import baselines
+from onlineco.contract.problem import baselines, exact_model
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Purpose
 from onlineco.core.rules import Rule, as_rule
@@ -32,7 +32,7 @@ class Measurer:
         self.theorem = None
         self.monitor: ExactMonitor | SampledMonitor
 
-        if model := stage.problem.exact_model(stage.basis, settings.reg.coef):
+        if model := exact_model(stage.problem, stage.basis, settings.reg.coef):
             self.monitor = ExactMonitor(model, training)
             if settings.log.bound:
                 self.theorem = model.theorem6(

@@ -12,12 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from onlineco.contract.problem import Problem, TableProblem
+from onlineco.contract import feeds
+from onlineco.contract.endless import EndlessProblem
+from onlineco.contract.problem import Problem, exact_model
 from onlineco.core.digests import code_digest
 from onlineco.core.errors import UserError, section
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.rules import Rule
 from onlineco.core.validation import validated
+from onlineco.data.rows import Rows
 from onlineco.evaluation.ceiling import ceiling_of
 from onlineco.evaluation.checker import check_traceable
 from onlineco.learning import curricula
@@ -67,7 +70,7 @@ class Plan:
     parts: Parts
     stages: list[Stage]
     saved: SavedPolicy | None  # in place of a warm-up
-    held_out: np.ndarray | None
+    held_out: Rows | None
     identity: dict[
         str, Any
     ]  # the settings by dotted key, and digests of the files and the code that they name
@@ -130,17 +133,8 @@ def make_plan(settings: Settings, job: Job, share_rewarded: Callable[[Problem, B
         identity["env code"] = digest
     parts = _parts(settings, identity)
 
-    held_out, notes = None, list[str]()
-    if isinstance(problem, TableProblem) and problem.rows is not None:
-        identity["data.file contents"] = _digest(problem.rows)
-    if settings.data.file is not None:
-        rows, notes = settings.data.read(problem, job.frame)
-        training, held_out = settings.data.split(rows, problem.n)
-        assert isinstance(problem, TableProblem)
-        problem = problem.with_rows(training)
-        identity["data.file contents"] = _digest(rows)
-    elif any((settings.data.size, settings.data.value, settings.data.score)):
-        raise UserError("data.file needs a value, since columns are named")
+    problem, held_out = _with_data(problem, settings, job, identity)
+    notes = held_out.notes if held_out else []
     if check_traceable(problem, parts.features).is_sparse:
         changes = {key: value for key, value in flatten(settings.if_sparse) if key not in job.typed}
         settings = validated(Settings, assign(job.config, changes))
@@ -148,6 +142,9 @@ def make_plan(settings: Settings, job: Job, share_rewarded: Callable[[Problem, B
     final = _stage(settings, parts, "final", 0, problem, settings.iterations.final)
     first = curricula.given_warmup(settings.warmup, problem)
     _check_options(settings, final)
+
+    def fed(each: Problem) -> Problem:
+        return feeds.with_feed(each, problem._feed)
 
     saved, easier = None, list[Problem]()
     match settings.curriculum.kind if settings.sampler.uses_curriculum else None:
@@ -160,17 +157,41 @@ def make_plan(settings: Settings, job: Job, share_rewarded: Callable[[Problem, B
             easier = curricula.multi_step(first, problem)
         case "auto":
             easier = curricula.automatic(
-                problem, lambda each: share_rewarded(each, parts.features.basis(each))
+                problem, lambda each: share_rewarded(fed(each), parts.features.basis(each))
             )
 
     stages: list[Stage] = []
-    for index, each in enumerate(easier):
+    for index, each in enumerate(map(fed, easier)):
         start, stop = (settings.iterations.warmup * k // len(easier) for k in (index, index + 1))
         spent = stages[-1].samples(stages[-1].iterations) if stages else 0
         stage = _stage(settings, parts, "warmup", index + 1, each, stop - start)
         stages.append(dataclasses.replace(stage, earlier_iterations=start, earlier_samples=spent))
     identity = records.strict(descriptions.plain(identity))
     return Plan(settings, parts, [*stages, final], saved, held_out, identity, notes + problem.caveats())
+
+
+def _with_data(
+    problem: Problem, settings: Settings, job: Job, identity: dict[str, Any]
+) -> tuple[Problem, Rows | None]:
+    """The problem on the training rows, and the other rows. Their digest enters `identity`."""
+    source = settings.data
+    if source.file is None:
+        if any((source.size, source.value, source.score, source.columns)):
+            raise UserError("data.file needs a value, since columns are named")
+        if (own := feeds.rows_of(problem)) is not None:
+            identity["data.file contents"] = _digest(own)
+        elif feeds.needs_table(problem):
+            raise UserError(f"data.file needs a value: {type(problem).__name__} has no arrivals of its own")
+        return problem, None
+    rows = source.read(problem, job.frame, to_split=True)
+    known = [x for x in (rows.groups, rows.times) if x is not None]
+    identity["data.file contents"] = _digest(np.column_stack([rows.values, *known]))
+    if rows.edges is not None:
+        feeds.check_groups(problem, rows.edges)
+    if is_endless := isinstance(problem, EndlessProblem):
+        problem = dataclasses.replace(problem, dated=rows.has_dates)  # type: ignore[call-arg]
+    training, held_out = source.split(rows, None if is_endless else problem.n)
+    return feeds.on_rows(problem, training.values, training.edges, source.episodes), held_out
 
 
 def _resolved(settings: Settings, problem: Problem, known: dict[str, Any]) -> dict[str, Any]:
@@ -241,7 +262,7 @@ def _check_options(settings: Settings, final: Stage) -> None:
     if is_threshold and not (problem.threshold(0) and settings.sampler.states == "curriculum"):
         raise UserError("curriculum=random_threshold is a sampler for env=secretary with mode=fix_samp_curl")
     if settings.log.bound:
-        model = problem.exact_model(final.basis, settings.reg.coef)
+        model = exact_model(problem, final.basis, settings.reg.coef)
         if not (model and model.theorem6(None, learner.lr, learner.radius, np.linalg.solve)):
             raise UserError("log.bound needs env=secretary without data, and polynomial or one_hot features")
         if learner.solver in ("normalised", "kl") or learner.half_life or learner.lr * settings.reg.coef > 1:

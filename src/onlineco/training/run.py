@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from onlineco.compiler.engine import Engine
-from onlineco.contract.problem import Problem
+from onlineco.contract.problem import Problem, exact_model
 from onlineco.core.console import logging_to_console
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose
@@ -46,7 +46,7 @@ def run(
 
         plan = make_plan(settings, job, functools.partial(_share_rewarded, engine))
         plan.identity["release"] = stored["release"] if stored else upgrades.RELEASE
-        is_exact = plan.final.problem.exact_model(plan.final.basis, 0.0) is not None
+        is_exact = exact_model(plan.final.problem, plan.final.basis) is not None
         warnings = [
             *_lost_warmup(plan, is_new=not stored),
             *idle_settings(settings, job.typed, plan.final.problem, is_exact, engine().name),

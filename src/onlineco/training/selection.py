@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from onlineco.compiler.engine import Engine
+from onlineco.contract.problem import exact_model
 from onlineco.core.rng import Key, Purpose
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import Simulator
@@ -25,7 +26,7 @@ class Selector:
     """
 
     def __init__(self, stage: Stage, engine: Engine, seed: int, every: int) -> None:
-        self.model = stage.problem.exact_model(stage.basis, 0.0)
+        self.model = exact_model(stage.problem, stage.basis)
         if not self.model:
             program = Evaluation(stage.problem, stage.basis, Key(seed, Purpose.SELECTION))
             episodes = every * stage.samples_per_iteration // _SAMPLES_PER_EPISODE

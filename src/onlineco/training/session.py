@@ -13,10 +13,13 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from onlineco.compiler.engine import Engine
-from onlineco.contract.problem import TableProblem
+from onlineco.contract.feeds import rows_of
+from onlineco.contract.problem import exact_model
 from onlineco.core.errors import UserError
 from onlineco.data.source import IN_MEMORY
 from onlineco.evaluation import ceiling, scoring
+from onlineco.evaluation.replays import on_table
+from onlineco.serving.ranges import Ranges, ranges_of
 from onlineco.serving.saved import SavedPolicy
 from onlineco.storage import records
 from onlineco.storage.summary import read_summary
@@ -45,8 +48,8 @@ def train_in(
                         "its checkpoint will restore that."
                     )
                 _continue(plan, engine, folder, bar, is_kept)
-            theta = records.read_json(records.POLICY, path / records.POLICY)["theta"]
-            return read_summary(path), _policy(plan, np.array(theta))
+            stored = records.read_json(records.POLICY, path / records.POLICY)
+            return read_summary(path), _policy(plan, np.array(stored["theta"]), stored["ranges"])
     except OSError as error:
         raise UserError(f"cannot write to {path}: {error.strerror}. Any checkpoint there is intact") from None
 
@@ -54,7 +57,7 @@ def train_in(
 def _continue(plan: Plan, engine: Engine, folder: RunFolder, bar: bool, is_kept: bool) -> None:
     settings, progress, final = plan.settings, folder.restore(), plan.final
     former, progress.engine = progress.engine, f"{engine.name} on {engine.device}"
-    model = final.problem.exact_model(final.basis, 0.0) if settings.log.bound else None
+    model = exact_model(final.problem, final.basis) if settings.log.bound else None
     columns = (
         model.theorem6(None, settings.npg.lr, settings.npg.radius, np.linalg.solve).columns if model else ()
     )
@@ -79,21 +82,21 @@ def _continue(plan: Plan, engine: Engine, folder: RunFolder, bar: bool, is_kept:
             _finish(stage_run, engine, folder, is_kept)
 
 
-def _policy(plan: Plan, theta: np.ndarray) -> SavedPolicy:
+def _policy(plan: Plan, theta: np.ndarray, ranges: Ranges) -> SavedPolicy:
     source, problem, data = plan.settings.data, plan.final.problem, None
-    if isinstance(problem, TableProblem) and problem.rows is not None:
+    if rows_of(problem) is not None:
         file = (
             IN_MEMORY
             if source.file in (None, IN_MEMORY)
             else str(Path(str(source.file)).expanduser().resolve())
         )
         data = {**source.model_dump(), "file": file}
-    return SavedPolicy(theta, plan.parts.features, problem, data)
+    return SavedPolicy(theta, plan.parts.features, problem, data, ranges)
 
 
 def _finish(last: StageRun, engine: Engine, folder: RunFolder, is_kept: bool) -> None:
     plan, settings, problem = last.plan, last.settings, last.stage.problem
-    saved = _policy(plan, last.module.theta.cpu().numpy())
+    saved = _policy(plan, last.module.theta.cpu().numpy(), ranges_of(problem))
     saved.write(folder.path / records.POLICY)
 
     episodes = settings.log.final_episodes or scoring.usual_episodes(problem)
@@ -101,8 +104,8 @@ def _finish(last: StageRun, engine: Engine, folder: RunFolder, is_kept: bool) ->
     reference, top = last.measurer.reference_value(episodes), ceiling.ceiling_of(problem)
     estimates = {"the learned policy": value} | ({"the reference rule": reference} if reference else {})
     held_out = None
-    if isinstance(problem, TableProblem) and plan.held_out is not None and len(plan.held_out):
-        held_out = scoring.on_table(saved, problem, plan.held_out).as_json()
+    if plan.held_out and len(plan.held_out.values):
+        held_out = on_table(saved, problem, plan.held_out).as_json()
     samples = {"warmup": 0} | {stage.phase: stage.samples(stage.iterations) for stage in plan.stages}
     samples["final"] = last.stage.samples(last.module.iteration)
     summary: dict[str, Any] = {

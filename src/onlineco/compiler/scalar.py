@@ -1,0 +1,117 @@
+"""Turns a trace into plain Python, for one episode. There, NumPy's overhead would be all of the time."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from onlineco import ops
+from onlineco.compiler.buffers import homes
+from onlineco.compiler.interpreter import Interpreter, leaves, shaped_like
+from onlineco.compiler.recorder import Recorder, stored
+from onlineco.compiler.trace import Kind, Loop, Node, Statement, Trace, is_float
+
+_TYPES: dict[str, type] = {"bool": bool, "int32": int, "int64": int, "float32": float, "float64": float}
+_KINDS: dict[type, Kind] = {bool: "bool", int: "int64", float: "float64"}
+_HALF = 2**63
+
+
+class OnPython:
+    """`function` as the engines understand it. It is called with its arguments' `flattened` values.
+
+    Its results come flattened too, and `results` has their form.
+    """
+
+    def __init__(self, function: Callable[..., Any], *examples: Any) -> None:
+        with Recorder(fast_math=False) as recorder:
+            symbols = (
+                recorder.argument(index, _KINDS[type(x[0] if size else x)], size=size)
+                for index, x in enumerate(flattened(examples))
+                for size in [len(x) if isinstance(x, list) else 0]
+            )
+            self.results = function(*shaped_like(examples, symbols))
+            self.trace = recorder.finish([recorder.cast(x) for x in leaves(self.results)])
+        scope: dict[str, Any] = {name: memoryview(pool) for name, pool in self.trace.pools.items()}
+        scope |= {name: getattr(math, name) for name in ("exp", "log", "sqrt", "floor")}
+        scope["single"] = np.float32
+        exec(_source(self.trace), scope)  # the text holds only operations and numbers
+        self._run: Any = scope["run"]
+
+    def __call__(self, values: Sequence[Any]) -> list[Any]:
+        with contextlib.suppress(ArithmeticError, ValueError):
+            return self._run(values)
+        # Python raises where IEEE 754 gives an infinity or NaN, as in the unused side of a `where`.
+        return [x.tolist() for x in Interpreter(self.trace)((), *(np.asarray(x)[()] for x in values))]
+
+
+def flattened(nested: Any) -> list[Any]:
+    """Python's numbers, and a list of them for each array."""
+    return [np.asarray(stored(x)).tolist() for x in leaves(nested)]
+
+
+def unflattened(example: Any, values: Sequence[Any]) -> Any:
+    return shaped_like(example, (ops.Array(np.array(x)) if isinstance(x, list) else x for x in values))
+
+
+def _source(trace: Trace) -> str:
+    lines = [*_block(trace.statements), f"return [{', '.join(f'v{x.id}' for x in trace.outputs)}]"]
+    return "def run(arguments):\n" + "".join(f" {line}\n" for line in lines)
+
+
+def _block(statements: list[Statement]) -> Iterator[str]:
+    for each in statements:
+        if isinstance(each, Node):
+            yield f"v{each.id} = {_expression(each)}"
+            if each.operation == "put":
+                yield f"v{each.id}[v{each.operands[1].id}] = v{each.operands[2].id}"
+            continue
+        carried = ", ".join(f"v{x.id}" for x in each.carried)
+        yield f"{carried} = {', '.join(f'v{x.id}' for x in each.initial)}"
+        yield f"for v{each.counter.id} in range(v{each.start.id}, v{each.stop.id}):"
+        if each.may_stop:
+            yield f" if not v{each.carried[0].id}: break"
+        yield from (f" {line}" for line in _block(each.body))
+        yield f" {carried} = {', '.join(_updates(each))}"
+
+
+def _updates(loop: Loop) -> Iterator[str]:
+    """An array that lies in other memory is copied, since the next pass may write into it."""
+    home = homes([loop])
+    for carried, new in zip(loop.carried, loop.updated):
+        is_elsewhere = new.size and home.get(new, new) is not home[carried]
+        yield f"v{new.id}[:]" if is_elsewhere else f"v{new.id}"
+
+
+def _expression(node: Node) -> str:
+    x = [f"v{operand.id}" for operand in node.operands]
+    match node.operation:
+        case "argument":
+            return f"arguments[{node.detail[0]}]"
+        case "literal":
+            return repr(_TYPES[node.kind](node.detail[0]))
+        case "load":
+            return f"{node.detail[0]}[{' + '.join([*x, str(node.detail[1])])}]"
+        case "convert":
+            is_rounded = node.kind == "float32" and node.operands[0].kind == "float64"
+            return f"float(single({x[0]}))" if is_rounded else f"{_TYPES[node.kind].__name__}({x[0]})"
+        case "where":
+            return f"{x[1]} if {x[0]} else {x[2]}"
+        case "exp" | "log" | "sqrt":
+            return f"{node.operation}({x[0]})"
+        case "floor":
+            return f"float(floor({x[0]}))"
+        case "fill":
+            return f"[{x[0]}] * {node.size}"
+        case "copy":
+            return f"{x[0]}[:]"
+        case "get":
+            return f"{x[0]}[{x[1]}]"
+        case "put":
+            return x[0]
+        case "multiply_high":
+            return f"({x[0]} * {x[1]} >> 32) & 0xFFFFFFFF"
+        case "+" | "-" | "*" | "<<" if not is_float(node.kind):  # wraps around, as on the engines
+            return f"(({x[0]} {node.operation} {x[1]}) + {_HALF} & {2 * _HALF - 1}) - {_HALF}"
+    return f"{x[0]} {node.operation} {x[1]}"

@@ -1,0 +1,61 @@
+"""What each rule earned on the same episodes, and how sure the differences are."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onlineco.evaluation.intervals import half_width, interval, verdict
+
+LEARNED = "learned"
+DRAWING = "learned, drawing its actions"
+
+
+class Score(NamedTuple):
+    rule: str
+    mean: float
+    low: float  # of the 95% interval
+    high: float
+    verdict: str = ""  # the learned policy against this rule, on the same episodes
+    gain: float | None = None  # what it earns more than this rule, with a 95% interval
+    gain_low: float | None = None
+    gain_high: float | None = None
+
+
+@dataclass(frozen=True)
+class Scores:
+    episodes: str
+    scores: list[Score]
+    notes: list[str]
+    timeline: dict[str, Any] | None = None  # of a replay: see `replays`
+
+    def __getitem__(self, rule: str) -> Score:
+        return {score.rule: score for score in self.scores}[rule]
+
+    def __repr__(self) -> str:
+        width = max(len(score.rule) for score in self.scores)
+        lines = (
+            f"{x.rule:{width}}  {x.mean:.6g}  ({x.low:.6g} to {x.high:.6g})  "
+            f"{x.verdict and 'learned is '}{x.verdict}"
+            for x in self.scores
+        )
+        return "\n".join([self.episodes, *map(str.rstrip, lines), *self.notes])
+
+    def as_json(self) -> dict[str, Any]:
+        return {**vars(self), "scores": [score._asdict() for score in self.scores]}
+
+
+def compare(totals: dict[str, np.ndarray], episodes: str, are_blocks: bool = False) -> Scores:
+    """`are_blocks` if the totals are parts of one long run, which is then scored as their sum."""
+    scores, times = [], len(totals[LEARNED]) if are_blocks else 1
+    for name, own in totals.items():
+        score = Score(name, *(times * x for x in interval(own)))
+        if name not in (LEARNED, DRAWING):
+            gains = times * (totals[LEARNED] - own)
+            gain, half = float(gains.mean()), float(half_width(gains))
+            score = Score(*score[:4], verdict(totals[LEARNED], own), gain, gain - half, gain + half)
+        scores.append(score)
+    unclear = [score.rule for score in scores if score.verdict == "unclear"]
+    parts = "blocks" if are_blocks else "episodes"
+    note = f"These {parts} are too few to tell the learned policy from: {'; '.join(unclear)}."
+    return Scores(episodes, scores, [note] if unclear else [])

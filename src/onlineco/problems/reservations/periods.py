@@ -1,0 +1,71 @@
+"""From the user's times to whole periods."""
+
+import re
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onlineco.kit import SettingError
+
+MAX_LENGTH = 10_000  # periods, of one request
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+_SHORT = {"s": "second", "sec": "second", "min": "minute", "h": "hour", "d": "day", "night": "day"}
+_NUDGE = 1e-7  # of a period, so that rounding cannot move a time that lies on an edge
+_EPOCH, _MONDAY = datetime(1970, 1, 1), 4 * 86_400
+
+
+class Requests(NamedTuple):
+    """Numbers, or a column for each. Times are whole periods."""
+
+    booked: Any
+    first: Any
+    stop: Any  # the first period that it no longer holds
+    value: Any
+    quantity: Any
+
+    @property
+    def volume(self) -> Any:
+        return (self.stop - self.first) * self.quantity
+
+
+class Calendar:
+    """Without a `unit`, lengths count periods. With one they are durations, and hold all that they touch."""
+
+    def __init__(self, period: str, unit: str | None, dated: bool) -> None:
+        self.period, self.dated, self.counts_periods = _seconds("period", period), dated, unit is None
+        self.unit = self.period if unit is None else _seconds("unit", unit)
+        self.origin = _MONDAY * (dated and self.period % _SECONDS["week"] == 0)
+        self.name = str(period) if str(period)[0].isalpha() else f"period of {period}"
+
+    def requests(self, values: Any) -> Requests:
+        """From the five inputs. One that is logged after its start was booked at its start."""
+        booked, start, length, value, quantity = values
+        start, ratio = np.where(np.isnan(start), booked, start), self.unit / self.period
+        booked, start = (x * ratio - self.origin / self.period for x in (np.fmin(booked, start), start))
+        first = np.floor(start + _NUDGE)
+        stop = np.ceil((first if self.counts_periods else start) + length * ratio - _NUDGE)
+        quantity = np.where(np.isnan(quantity), 1.0, quantity)[()]
+        return Requests(np.floor(booked + _NUDGE), first, np.maximum(stop, first + 1), value, quantity)
+
+    def label(self, period: int) -> str:
+        if not self.dated:
+            return str(period)
+        moment = _EPOCH + timedelta(seconds=period * self.period + self.origin)
+        return moment.isoformat() if self.period % _SECONDS["day"] else moment.date().isoformat()
+
+    def period_of(self, label: Any) -> int:
+        """Raises a ValueError for what is no label."""
+        if not self.dated:
+            return int(label)
+        moment = datetime.fromisoformat(str(label)).replace(tzinfo=None)
+        return int(((moment - _EPOCH).total_seconds() - self.origin) // self.period)
+
+
+def _seconds(key: str, text: Any) -> int:
+    found = re.fullmatch(r"([1-9]\d*)?\s*([a-z]+?)s?", str(text).strip().casefold())
+    if not found or (name := _SHORT.get(found[2], found[2])) not in _SECONDS:
+        raise SettingError(
+            f"{key} must be one of {', '.join(_SECONDS)}, or several as in 15min, not {text!r}"
+        )
+    return int(found[1] or 1) * _SECONDS[name]

@@ -1,0 +1,85 @@
+"""The textbook rules on a whole log, and hindsight."""
+
+import itertools
+import math
+
+import numpy as np
+from scipy import optimize, sparse
+
+from onlineco.kit import Bound, amount_scale, in_units, njit
+
+from .periods import Requests
+
+_FLOORS = 200  # quantiles of the rates, among which the best is sought
+_LP_REQUESTS, _LP_SECONDS = 40_000, 10.0  # of one linear programme
+
+
+def above_floor(requests: Requests, capacity: float, floor: float) -> np.ndarray:
+    """First come, first served, among those that pay at least `floor` for a unit in a period."""
+    return _serve(requests.value / requests.volume >= floor, *_on_events(requests, capacity))
+
+
+def best_floor(requests: Requests, capacity: float) -> float:
+    rates, events = requests.value / requests.volume, _on_events(requests, capacity)
+    floors = sorted({0.0, *(float(f"{x:.3g}") for x in np.quantile(rates, np.arange(_FLOORS) / _FLOORS))})
+    return max(floors, key=lambda floor: requests.value @ _serve(rates >= floor, *events))
+
+
+def hindsight(requests: Requests, capacity: float) -> float:
+    """With equal quantities the matrix of intervals makes the LP's solution whole, and so exact.
+
+    A long log is cut into stretches, with each request's value shared among them. That gives a bound.
+    """
+    requests = Requests(*(x[requests.quantity <= capacity] for x in requests))
+    cuts = [*np.unique(np.sort(requests.first)[::_LP_REQUESTS]), math.inf]
+    parts = [_within(requests, capacity, start, stop) for start, stop in itertools.pairwise(cuts)]
+    return parts[0] if len(parts) == 1 else Bound(math.fsum(parts)) if parts else 0.0
+
+
+def _within(requests: Requests, capacity: float, start: float, stop: float) -> float:
+    cut = requests._replace(first=requests.first.clip(start, stop), stop=requests.stop.clip(start, stop))
+    cut = Requests(
+        *(x[cut.volume > 0] for x in cut._replace(value=cut.value * (cut.volume / requests.volume)))
+    )
+    (first, last, units, room), count = _on_events(cut, capacity), len(cut.value)
+    if np.ptp(units) == 0:
+        units, room = np.ones(count), room // units[0]
+    # The change in use from one event to the next has two entries for a request, however long it is.
+    events, own = last.max() + 1, np.arange(count)
+    changes = sparse.csc_array(
+        (np.append(units, -units) / units.max(), (np.append(first, last), np.append(own, own)))
+    )
+    use = sparse.eye_array(events, k=-1) - sparse.eye_array(events)
+    found = optimize.linprog(
+        np.append(-cut.value / (cut.value.mean() or 1), np.zeros(events)),
+        A_eq=sparse.hstack([changes, use]),
+        b_eq=np.zeros(events),
+        bounds=[(0, 1)] * count + [(0, room / units.max())] * events,
+        options={"time_limit": _LP_SECONDS},
+    )
+    if not found.success:
+        return Bound(math.fsum(cut.value))
+    taken = found.x[:count]
+    if np.allclose(taken, taken.round(), 0, 1e-7):
+        return math.fsum(cut.value[taken > 0.5])
+    return Bound(cut.value @ taken)
+
+
+def _on_events(requests: Requests, capacity: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """Periods count only where a request starts or stops, and amounts are whole numbers."""
+    first, stop = np.split(np.unique(np.append(requests.first, requests.stop), return_inverse=True)[1], 2)
+    scale = amount_scale(capacity)
+    return first, stop, in_units(requests.quantity, scale, "up"), float(in_units(capacity, scale, "down"))
+
+
+@njit()
+def _serve(
+    wanted: np.ndarray, first: np.ndarray, stop: np.ndarray, units: np.ndarray, room: float
+) -> np.ndarray:
+    used, taken = np.zeros(2 * len(first)), wanted.copy()
+    for k in np.flatnonzero(wanted):
+        for event in range(first[k], stop[k]):
+            taken[k] &= used[event] + units[k] <= room
+        for event in range(first[k], stop[k] if taken[k] else 0):
+            used[event] += units[k]
+    return taken

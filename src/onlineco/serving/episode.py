@@ -1,0 +1,154 @@
+"""The ledger of a problem with episodes: its traced step, on one real arrival at a time."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from onlineco import ops
+from onlineco.compiler.interpreter import leaves
+from onlineco.compiler.scalar import OnPython, flattened, unflattened
+from onlineco.contract.draws import Draw
+from onlineco.contract.feeds import is_direct
+from onlineco.contract.stepping import Stepper
+from onlineco.core.errors import UserError, check_integer
+from onlineco.core.rng import MASK, MAX_SEED, Key, Purpose, starting_words
+from onlineco.core.rules import Rule, Values, as_index
+from onlineco.ops import Lanes
+from onlineco.serving.descriptions import plain
+
+_WORDS = 4
+_STRIDES = [2.0 ** (k / 4) for k in range(-40, 80)]  # in the search for a price, times the value offered
+
+
+class EpisodeLedger:
+    """An episode that is a group ends only at `reset`: past n arrivals, its clock stands still."""
+
+    def __init__(self, stepper: Stepper, rule: Rule, likeliest: Rule, seed: int, is_group: bool) -> None:
+        self.problem, self.stepper, self.is_group = stepper.problem, stepper, is_group
+        self.rule, self.likeliest, self.is_direct = rule, likeliest, is_direct(stepper.problem)
+        self.traced: dict[Any, OnPython] = {}
+        self.words = list(starting_words(Key(seed & MAX_SEED, Purpose.SCORING), 0, 0, 0))
+        self.start = OnPython(stepper.begin, tuple(self.words))
+        self.reset()
+
+    def reset(self) -> None:
+        found = self.start(self.words)
+        self.words, self.values = found[:_WORDS], found[_WORDS:]
+        self.step, self.ended, self.memory = 0, False, None
+
+    def decide(self, values: tuple[float, ...], uniform: float | None, step: Any = None) -> Any:
+        problem = self.problem
+        is_over = self.step == problem.n and not self.is_group
+        earliest = 0 if is_over else min(self.step, problem.n - 1)
+        if step is not None:
+            step = int(step) if isinstance(step, float) and step.is_integer() else step
+            check_integer(str(problem.step_input), step, earliest, problem.n - 1)
+        memory, arrival = problem.perceive(None if is_over else self.memory, values)  # it may refuse
+        if is_over:
+            self.reset()
+        step, option = earliest if step is None else int(step), -1
+        if not self.ended:
+            option, self.ended, *found = self._advance(
+                self.rule, step, self.words, self.values, arrival, uniform
+            )
+            self.words, self.values = found[:_WORDS], found[_WORDS:]
+        self.step = step + 1
+        self.memory, answer = problem.answer(memory, arrival, option)
+        return answer
+
+    def price(self, values: tuple[float, ...]) -> float:
+        """Walks from the value offered until the decision turns, and then narrows down where."""
+        problem, names = self.problem, self.problem.input_names
+        if problem.options > 1 or not ("value" in names or len(names) == 1):
+            raise UserError("a price is for accept/reject problems with one input, or with one named value")
+        place = names.index("value") if "value" in names else 0
+        step, words, state, memory = min(self.step, problem.n - 1), self.words, self.values, self.memory
+        if self.step == problem.n and not self.is_group:
+            found = self.start(words)
+            step, words, state, memory = 0, found[:_WORDS], found[_WORDS:], None
+        elif self.ended:
+            return math.inf
+
+        def accepts(value: float) -> bool:
+            arrival = problem.perceive(memory, (*values[:place], value, *values[place + 1 :]))[1]
+            return self._advance(self.likeliest, step, words, state, arrival, None)[0] == 0
+
+        near, least = values[place], 0.0 if names[place] in problem.non_negative else -math.inf
+        is_accepted, scale = accepts(near), abs(near) or problem.reward_scale
+        for stride in _STRIDES:
+            far = max(values[place] + (-scale if is_accepted else scale) * stride, least)
+            if accepts(far) != is_accepted:
+                low, high = sorted((near, far))
+                while low < (middle := (low + high) / 2) < high:
+                    low, high = (low, middle) if accepts(middle) else (middle, high)
+                return high
+            near = far
+        return least if is_accepted else math.inf
+
+    @property
+    def state(self) -> dict[str, Any]:
+        state = unflattened(self.start.results[1], self.values)
+        state = state._asdict() if hasattr(state, "_fields") else state
+        found = {"step": self.step, "ended": self.ended, "state": state, "memory": self.memory}
+        return plain(found | {"random": self.words})
+
+    @state.setter
+    def state(self, new: dict[str, Any]) -> None:
+        check_integer("step", new["step"], 0, self.problem.n)
+        state = entries("state", new["state"], self.start.results[1])
+        if any(isinstance(x, np.ndarray) and x.ndim for x in leaves(state)):
+            raise UserError(f"state must have the form of {self.state['state']}")
+        if not isinstance(new["random"], list) or len(new["random"]) != _WORDS:
+            raise UserError(f"random must be {_WORDS} whole numbers")
+        for word in new["random"]:
+            check_integer("random", word, 0, MASK)
+        self.words, self.values = list(new["random"]), flattened(state)
+        self.step, self.ended, self.memory = new["step"], bool(new["ended"]), new["memory"]
+
+    def _advance(
+        self, rule: Rule, t: int, words: list[int], state: list[Any], arrival: Values, uniform: float | None
+    ) -> list[Any]:
+        """The option, whether that ends the episode, and then the words and the state."""
+        given = [
+            t,
+            uniform or 0.0,
+            *words,
+            *state,
+            *(arrival if self.is_direct else flattened(tuple(arrival))),
+        ]
+        key = rule is self.rule, *[type(x[0] if type(x) is list else x) for x in given]
+        if key not in self.traced:
+            dynamics = self.stepper.dynamics
+
+            def advance(t: Lanes, uniform: Lanes, words: Values, state: Values, arrival: Values) -> Values:
+                draw, at = Draw(words), (t, dynamics.as_state(state), dynamics.as_arrival(arrival))
+                taken = dynamics.obeying(rule).choose(*at, uniform)
+                after, _, done = dynamics.act(*at, taken, draw)
+                return ops.floor(as_index(taken)), done, draw.words, after
+
+            examples = t, 0.0, tuple(words), unflattened(self.start.results[1], state), tuple(arrival)
+            self.traced[key] = OnPython(advance, *examples)
+        return self.traced[key](given)
+
+
+def entries(what: str, given: Any, example: Any) -> Any:
+    """`given` in the form of `example`, with NumPy's numbers."""
+    if not isinstance(example, tuple):
+        found = np.asarray(given.storage if isinstance(given, ops.Array) else given)
+        size = len(example) if isinstance(example, ops.Array) else None
+        if (
+            found.dtype.kind not in "biuf"
+            or not np.isfinite(found).all()
+            or (size and found.shape[:1] != (size,))
+        ):
+            raise UserError(f"{what} must be {f'{size} finite numbers' if size else 'a finite number'}")
+        return ops.Array(found) if size else found
+    names = getattr(example, "_fields", ())
+    if isinstance(given, Mapping):
+        given = [given[name] for name in names] if names and given.keys() == set(names) else None
+    if not isinstance(given, tuple | list) or len(given) != len(example):
+        raise UserError(f"{what} must be a tuple or list of {', '.join(names) or f'{len(example)} numbers'}")
+    labels = names or [f"each entry of {what}"] * len(example)
+    return getattr(example, "_make", tuple)(map(entries, labels, given, example))
