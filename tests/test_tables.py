@@ -1,9 +1,17 @@
-import numpy as np
+import calendar
+import io
+
+import pandas as pd
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from onlineco import UserError
-from onlineco.data import source, table
+from onlineco.data import formats
+from onlineco.data.dates import DateReader
+from onlineco.data.grid import Grid
 from onlineco.data.source import DataSource
+from onlineco.data.table import Column, Table
 from onlineco.problems import Knapsack, Secretary
 
 CLEAN = [[12, 1234.5], [3, 0.25], [7, 2500]]
@@ -97,7 +105,7 @@ def test_what_was_done_to_the_rows_is_said(tmp_path):
         "date,score\n2024-01-05,5\n2024-01-04,.\n2024-01-03,\n2024-01-02,2\n2024-01-01,1\n"
     )
     table = DataSource(file=str(tmp_path / "t.csv"), skip_missing=True)
-    values, notes = table.read(Secretary(n=1))
+    values, notes, *_ = table.read(Secretary(n=1))
     assert values.ravel().tolist() == [1, 2, 5]
     assert "skipped 2 rows" in notes[0] and "newest first by 'date'" in notes[1]
     assert table.model_copy(update={"order": "file"}).read(Secretary(n=1)).values.ravel().tolist() == [
@@ -113,16 +121,108 @@ def test_options_settle_what_the_file_cannot(tmp_path):
     assert read(tmp_path, content, decimal="point", encoding="utf-16") == [[1, 1250]]
 
 
-@pytest.mark.parametrize("limit", [(source, "MAX_BYTES"), (table, "MAX_ROWS")])
+@pytest.mark.parametrize("limit", [(formats, "MAX_BYTES"), (formats, "MAX_ROWS")])
 def test_limits(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(*limit, 2)
     with pytest.raises(UserError, match="limit"):
         read(tmp_path, "stay_min,energy\n" + "1,2\n" * 3)
 
 
-def test_the_last_whole_runs_are_held_out():
-    rows = np.arange(107)
-    training, held_out = DataSource(holdout=0.25).split(rows, 10)
-    assert (training.tolist(), held_out.tolist()) == (list(range(87)), list(range(87, 107)))
+def split(tmp_path, lines, n, **settings):
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    source = DataSource(file=str(tmp_path / "t.csv"), **settings)
+    return source.split(source.read(Secretary(n=n), to_split=True), n)
+
+
+def test_the_last_whole_runs_are_held_out(tmp_path):
+    lines = ["score", *map(str, range(107))]
+    training, held_out = (x.values.ravel().tolist() for x in split(tmp_path, lines, 10, holdout=0.25))
+    assert (training, held_out) == (list(range(87)), list(range(87, 107)))
     with pytest.raises(UserError, match="too few"):
-        DataSource(holdout=0.05).split(rows, 10)
+        split(tmp_path, lines, 10, holdout=0.05)
+
+
+SHUFFLED = [
+    "when,shop,score",
+    "02/01/2024 09:00,b,3",
+    "01/01/2024 17:30,a,2",
+    "15/01/2024 08:00,b,6",
+    "01/01/2024 08:15,b,1",
+    "08/01/2024 00:00,a,5",
+    "07/01/2024 23:59,a,4",
+]
+
+
+@pytest.mark.parametrize(
+    ("settings", "training", "edges"),
+    [
+        ({"order": "when", "holdout": "2024-01-08"}, [1, 2, 3, 4], None),
+        ({"order": "-score", "holdout": 0}, [6, 5, 4, 3, 2, 1], None),
+        ({"holdout": "8 Jan 2024"}, [3, 2, 1, 4], None),
+        ({"order": "when", "group": "when", "holdout": 0.4}, [1, 2, 3, 4], [0, 2, 3, 4]),
+        ({"order": "when", "group": "when", "per": "week", "holdout": 0}, [1, 2, 3, 4, 5, 6], [0, 4, 5, 6]),
+        ({"order": "when", "group": "shop", "holdout": "2024-01-15"}, [2, 4, 5], [0, 3]),
+    ],
+)
+def test_rows_are_ordered_grouped_and_held_out_by_their_columns(tmp_path, settings, training, edges):
+    kept, _ = split(tmp_path, SHUFFLED, 2, **settings)
+    assert kept.values.ravel().tolist() == training
+    assert (kept.edges is None) if edges is None else (kept.edges.tolist() == edges)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2024-03-05 14:30", "2024-03-05T14:30:00+02:00", "2024/3/5 14:30:00.0", "05.03.2024 14:30"),
+        *("5/3/24 2:30 PM", "5 Mar 2024, 14:30", "Tuesday, March 5, 2024 2:30pm", "05-Mar-24 14:30"),
+    ],
+)
+def test_dates_in_the_usual_spellings(text):
+    assert DateReader("day_first").seconds(text) == calendar.timegm((2024, 3, 5, 14, 30, 0))
+
+
+@pytest.mark.parametrize(
+    ("order", "text", "message"),
+    [
+        (None, "05/03/2024", "05 March 2024 or 03 May 2024; set data.dates"),
+        ("day_first", "03/13/2024", "not a date with the day first"),
+        (None, "March 5", "not a date"),
+        (None, "2024-02-30", "not a date"),
+        (None, "14:30", "not a date"),
+    ],
+)
+def test_a_date_is_never_guessed(order, text, message):
+    with pytest.raises(ValueError, match=message):
+        DateReader(order).seconds(text)
+
+
+@given(st.text('12,"\n\r a', max_size=25))
+@example('1,"2\n1"\n\n2,2')
+def test_the_quick_reader_cuts_cells_as_the_streams_does(body):
+    text = f"x,y\n{body}"
+    table = Table(io.StringIO(text, newline=""), "t", [Column("x")])
+    rows = list(Table(io.StringIO(text, newline=""), "t", [Column("x")]))
+    if any(isinstance(cells, UserError) for _, cells in rows):
+        with pytest.raises(UserError):
+            Grid(table, text)
+    else:
+        grid = Grid(table, text)
+        found = zip(grid.rows.tolist(), zip(*(column.to_pylist() for column in grid.cells)))
+        assert list(found) == [(row, tuple(map(str.strip, cells))) for row, cells in rows]
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz"])
+def test_a_damaged_file_is_named(tmp_path, name):
+    (tmp_path / name).write_text("score\n1\n")
+    with pytest.raises(UserError, match=f"cannot read .*{name}"):
+        DataSource(file=str(tmp_path / name)).read(Secretary(n=1))
+
+
+def test_a_workbook_with_several_sheets_needs_one_named(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "t.xlsx") as book:
+        for year in (2023, 2024):
+            pd.DataFrame({"score": [year]}).to_excel(book, sheet_name=str(year), startrow=2)
+    with pytest.raises(UserError, match=r"'2023', '2024'; name one with data\.sheet"):
+        DataSource(file=str(path)).read(Secretary(n=1))
+    rows = DataSource(file=str(path), sheet=2024).read(Secretary(n=1))
+    assert (rows.values.tolist(), rows.numbers.tolist()) == ([[2024]], [4])

@@ -7,7 +7,7 @@ iterations:
   warmup: 100
   final: 400
   check_every: 25
-  patience: 2
+  patience: 3
 
 npg:
   estimator: undecided

@@ -33,7 +33,7 @@ class OnPython:
             )
             self.results = function(*shaped_like(examples, symbols))
             self.trace = recorder.finish([recorder.cast(x) for x in leaves(self.results)])
-        scope: dict[str, Any] = {name: memoryview(pool) for name, pool in self.trace.pools.items()}
+        scope: dict[str, Any] = {name: pool.data for name, pool in self.trace.pools.items()}
         scope |= {name: getattr(math, name) for name in ("exp", "log", "sqrt", "floor")}
         scope["single"] = np.float32
         exec(_source(self.trace), scope)  # the text holds only operations and numbers

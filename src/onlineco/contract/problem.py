@@ -66,6 +66,7 @@ class Problem:
     distribution_keys: ClassVar[tuple[str, ...]] = ()  # the fields that a table takes the place of
     fitted_keys: ClassVar[tuple[str, ...]] = ()  # those that say what a trained policy's features mean
     step_input: ClassVar[str | None] = None  # an optional input that gives the step, to pass over empty ones
+    picture_caption: ClassVar[str] = ""  # how to read `policy_picture`
     why_no_optimum: ClassVar[str] = ""  # for when `optimum` and `upper_bound` give None
 
     def __init_subclass__(cls, **options: Any) -> None:

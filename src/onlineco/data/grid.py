@@ -118,7 +118,9 @@ def _regular_cells(table: Table, text: str) -> tuple[np.ndarray, list[Any]] | No
         found = csv.read_csv(
             pa.BufferReader(body),
             csv.ReadOptions(column_names=names, use_threads=False),
-            csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=b'"' in body, ignore_empty_lines=False),
+            csv.ParseOptions(
+                delimiter=header.delimiter, newlines_in_values=b'"' in body, ignore_empty_lines=False
+            ),
             csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         )
     except pa.ArrowInvalid:

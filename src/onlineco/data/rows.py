@@ -18,7 +18,7 @@ class Rows(NamedTuple):
 
     def taking(self, chosen: Any) -> "Rows":
         fields = {name: x[chosen] for name, x in self._asdict().items() if isinstance(x, np.ndarray)}
-        return self._replace(**fields)  # type: ignore[arg-type]
+        return self._replace(**fields)
 
     @property
     def edges(self) -> np.ndarray | None:

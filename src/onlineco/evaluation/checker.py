@@ -1,7 +1,5 @@
 """Tells a problem's author what is wrong with it."""
 
-from onlineco.contract.endless import EndlessProblem
-from onlineco.contract.feeds import is_direct
 import json
 import traceback
 from collections.abc import Iterator
@@ -14,6 +12,8 @@ from onlineco.compiler.engine import record
 from onlineco.compiler.interpreter import leaves
 from onlineco.compiler.recorder import stored
 from onlineco.contract.dynamics import Dynamics
+from onlineco.contract.endless import EndlessProblem
+from onlineco.contract.feeds import is_direct
 from onlineco.contract.problem import Problem, baselines
 from onlineco.contract.stepping import Stepper
 from onlineco.core.errors import UserError

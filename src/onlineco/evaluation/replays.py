@@ -93,7 +93,9 @@ def _one_long_run(saved: SavedPolicy, problem: Any, rows: Rows) -> Scores:
         totals, f"{len(dues):,} rows in one run, in {count} block{'s' * (count > 1)} of time", True
     )
     if (best := problem.hindsight(rows.values)) is not None:
-        result.scores.append(Score(_hindsight_name(isinstance(best, Bound)), *[float(best)] * 3))
+        result.scores.append(
+            Score(_hindsight_name(isinstance(best, Bound)), float(best), float(best), float(best))
+        )
     unit, times = ("date", dues * problem.time_unit) if rows.has_dates else ("time", dues)
     timeline = _timeline(unit, times, np.ones(len(dues)), decisions[LEARNED], earned)
     return dataclasses.replace(result, timeline=timeline)

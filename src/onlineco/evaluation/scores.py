@@ -49,7 +49,8 @@ def compare(totals: dict[str, np.ndarray], episodes: str, are_blocks: bool = Fal
     """`are_blocks` if the totals are parts of one long run, which is then scored as their sum."""
     scores, times = [], len(totals[LEARNED]) if are_blocks else 1
     for name, own in totals.items():
-        score = Score(name, *(times * x for x in interval(own)))
+        mean, low, high = (times * x for x in interval(own))
+        score = Score(name, mean, low, high)
         if name not in (LEARNED, DRAWING):
             gains = times * (totals[LEARNED] - own)
             gain, half = float(gains.mean()), float(half_width(gains))

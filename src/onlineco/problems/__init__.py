@@ -2,9 +2,18 @@
 
 from onlineco.problems.adwords import AdWords
 from onlineco.problems.bin_packing import BinPacking
-from onlineco.problems.knapsack import DecisionKnapsack, Knapsack
+from onlineco.problems.knapsack import DecisionKnapsack, Knapsack, MultiKnapsack
 from onlineco.problems.network import Network
 from onlineco.problems.reservations import Reservations
 from onlineco.problems.secretary import Secretary
 
-__all__ = ["AdWords", "BinPacking", "DecisionKnapsack", "Knapsack", "Network", "Reservations", "Secretary"]
+__all__ = [
+    "AdWords",
+    "BinPacking",
+    "DecisionKnapsack",
+    "Knapsack",
+    "MultiKnapsack",
+    "Network",
+    "Reservations",
+    "Secretary",
+]

@@ -9,10 +9,10 @@ from onlineco.contract.problem import Problem
 from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
 from onlineco.evaluation.ceiling import ceiling_of
-from onlineco.report import page, statistics, style
+from onlineco.report import owner, page, statistics, style
 from onlineco.report.curves import three_panels
 from onlineco.report.pictures import policy_figure
-from onlineco.report.runs import Experiment, find_runs, group
+from onlineco.report.runs import Experiment, Run, find_runs, group
 from onlineco.serving.saved import SavedPolicy
 
 log = logging.getLogger(__name__)
@@ -40,10 +40,22 @@ def build_report(root: Path, classes: Sequence[type[Problem]] = ()) -> Path:
         write_atomically(
             out / "table.csv", page.table_csv([row for each in sections for row in each.rows]).encode()
         )
-    write_atomically(
-        out / "index.html", page.index_html(f"onlineco: {root.resolve().name}", sections, notes).encode()
-    )
+    if len(runs) == 1 and not notes and (runs[0].summary["held_out"] or {}).get("timeline"):
+        html = _owners_page(runs[0], out, sections[0].pictures)
+    else:
+        html = page.index_html(f"onlineco: {root.resolve().name}", sections, notes)
+    write_atomically(out / "index.html", html.encode())
     return out / "index.html"
+
+
+def _owners_page(run: Run, out: Path, pictures: list[page.Picture]) -> str:
+    held_out, file = run.summary["held_out"], Path(run.summary["settings"]["data.file"])
+    with style.styled():
+        path = style.save(owner.timeline_figure(held_out["timeline"]), out / "timeline")
+    timeline = page.Picture(path, "Held-out arrivals over time, and how the gain built up.")
+    return page.owner_html(
+        f"A rule for {file.name}", owner.outcome(held_out), held_out["timeline"]["unit"], timeline, pictures
+    )
 
 
 def _pictures(experiment: Experiment, stem: Path, classes: Sequence[type[Problem]]) -> list[page.Picture]:
@@ -60,13 +72,12 @@ def _pictures(experiment: Experiment, stem: Path, classes: Sequence[type[Problem
     name = re.split("[.:]", str(best.summary["settings"].get("env._target_")))[-1]
     try:
         saved = SavedPolicy.read(best.folder, next((kind for kind in classes if kind.__name__ == name), None))
+        # A table's rows are not stored, so neither is its optimal policy.
+        ceiling = None if saved.data else ceiling_of(saved.problem)
+        figure = policy_figure(saved, ceiling.found if ceiling else None)
     except UserError as error:
         log.info(f"No picture of the policy: {str(error).removesuffix(', or with problem= in Python')}")
         return pictures
-    # A table's rows are not stored, so neither is its optimal policy.
-    ceiling = None if saved.data else ceiling_of(saved.problem)
-    path = style.save(policy_figure(saved, ceiling.found if ceiling else None), Path(f"{stem}.policy"))
-    return [
-        *pictures,
-        page.Picture(path, f"The best run's policy: {setup.label}, seed {best.summary['seed']}."),
-    ]
+    which = f"The best run's policy: {setup.label}, seed {best.summary['seed']}. " * (len(candidates) > 1)
+    caption = which + saved.problem.picture_caption or "The learned policy."
+    return [*pictures, page.Picture(style.save(figure, Path(f"{stem}.policy")), caption)]

@@ -3,11 +3,13 @@
 import base64
 import csv
 import io
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
 
+from onlineco.report.owner import Outcome
 from onlineco.report.terminal import number
 
 
@@ -40,6 +42,24 @@ def table_csv(rows: list[dict[str, Any]]) -> str:
 
 
 def index_html(title: str, sections: list[Section], left_out: list[str]) -> str:
+    return _render("index.html", title=title, sections=sections, left_out=left_out)
+
+
+def owner_html(title: str, outcome: Outcome, unit: str, timeline: Picture, pictures: list[Picture]) -> str:
+    """`pictures` are those of the training, and then perhaps the policy's."""
+    per, policy = f" per {unit}" * (unit in ("run", "group")), next(iter(pictures[1:]), None)
+    return _render(
+        "owner.html",
+        title=title,
+        outcome=outcome,
+        per=per,
+        timeline=timeline,
+        policy=policy,
+        training=pictures[:1],
+    )
+
+
+def _render(name: str, **content: Any) -> str:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -47,4 +67,5 @@ def index_html(title: str, sections: list[Section], left_out: list[str]) -> str:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters |= {"number": number, "count": "{:,.0f}".format}
-    return templates.get_template("index.html").render(title=title, sections=sections, left_out=left_out)
+    templates.tests["warning"] = lambda note: note.startswith("Warning")
+    return templates.get_template(name).render(infinity=math.inf, **content)

@@ -189,7 +189,7 @@ def _with_data(
     if rows.edges is not None:
         feeds.check_groups(problem, rows.edges)
     if is_endless := isinstance(problem, EndlessProblem):
-        problem = dataclasses.replace(problem, dated=rows.has_dates)  # type: ignore[call-arg]
+        problem = dataclasses.replace(problem, dated=rows.has_dates)
     training, held_out = source.split(rows, None if is_endless else problem.n)
     return feeds.on_rows(problem, training.values, training.edges, source.episodes), held_out
 

@@ -13,8 +13,9 @@ from onlineco.kit import (
     Observer,
     Panel,
     PolicyView,
-    Problem,
     SettingError,
+    TableProblem,
+    UserError,
     Values,
     check_integer,
     check_number,
@@ -24,6 +25,7 @@ from onlineco.kit import (
 from onlineco.ops import Lanes
 
 MAX_ADVERTISERS = 100
+_OUTLIER = 4.0  # times the scale, past which a bid's feature does not grow
 
 
 class Offer(NamedTuple):
@@ -32,9 +34,10 @@ class Offer(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AdWords(Problem):
-    """Bids are uniform on [0, 1], and `budgets` are 1 by default. The reward is 1 when revenue first
-    reaches `target`.
+class AdWords(TableProblem):
+    """The reward is 1 when revenue first reaches `target`. `budgets` are 1 by default.
+
+    Bids are uniform on [0, 1], or a table's rows. There, a bid of 0 is no bid.
 
     The state is each advertiser's budget left, and an arrival is each advertiser's bid. The methods also
     serve a caller who speaks in tuples with an entry per advertiser.
@@ -43,20 +46,27 @@ class AdWords(Problem):
     advertisers: int
     target: float
     budgets: Sequence[float] | None = None
+    bid_scale: float | None = None  # for a table: the bid that the features take for 1
 
-    fast_math = True
+    fitted_keys = ("bid_scale",)
     why_no_optimum = "AdWords has too many states for a dynamic programme"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_integer("advertisers", self.advertisers, 2, MAX_ADVERTISERS)
         if self.budgets is not None:
-            check_numbers("budgets", self.budgets, 1e-6, 1e6)
+            check_numbers("budgets", self.budgets, 1e-6, 1e12)
             if len(self.budgets) != self.advertisers:
                 raise SettingError(
                     f"budgets has {len(self.budgets)} entries, but advertisers is {self.advertisers}"
                 )
         check_number("target", self.target, 1e-6, self._total)
+        if self.bid_scale is not None:
+            check_number("bid_scale", self.bid_scale, 1e-12, 1e15)
+
+    @property
+    def fast_math(self) -> bool:
+        return self.rows is None
 
     @property
     def options(self) -> int:
@@ -74,17 +84,23 @@ class AdWords(Problem):
         return ops.array(self._budgets)
 
     def arrive(self, t: Lanes, state: Values, draw: Draw) -> Any:
-        return draw.array(self.advertisers)
+        if self.rows is None:
+            return draw.array(self.advertisers)
+        rows, row = self.rows, ops.floor(draw() * len(self.rows))
+        return ops.tabulate(self.advertisers, lambda k: ops.lookup(rows, row, k))
 
     def observe(self, t: Lanes, state: Values, arrival: Values, option: Lanes = None) -> Values:
         if option is None:
             return tuple(self.observe(t, state, arrival, k) for k in range(self.advertisers))
-        return Offer(ops.array(arrival)[option], ops.array(state)[option] * (1 / self._budgets.max()))
+        bid = ops.array(arrival)[option]
+        bid = ops.minimum(bid / self.bid_scale, _OUTLIER) if self.bid_scale else bid
+        return Offer(bid, ops.array(state)[option] * (1 / self._budgets.max()))
 
     def eligible(self, t: Lanes, state: Values, arrival: Values, option: Lanes = None) -> Any:
         if option is None:
-            return tuple(bid <= left for bid, left in zip(arrival, state))
-        return ops.array(arrival)[option] <= ops.array(state)[option]
+            return tuple(self.eligible(t, state, arrival, k) for k in range(self.advertisers))
+        bid = ops.array(arrival)[option]
+        return (bid <= ops.array(state)[option]) & (bid > 0 if self.bid_scale else True)
 
     def step(
         self, state: Values, arrival: Values, accept: Any, option: Lanes = None
@@ -101,7 +117,7 @@ class AdWords(Problem):
         return after, 1.0 * won, won
 
     def observation_bounds(self) -> list[tuple[float, float]]:
-        return [(0.0, 1.0)] * 2
+        return [(0.0, _OUTLIER if self.bid_scale else 1.0), (0.0, 1.0)]
 
     def baselines(self) -> dict[str, Observer]:
         def highest(worth: Any) -> Observer:
@@ -121,17 +137,20 @@ class AdWords(Problem):
     def policy_picture(self, learned: PolicyView, optimal: PolicyView | None) -> list[Panel]:
         """The least bid that is taken from an advertiser who has no rival."""
         ticks = np.linspace(0.005, 0.995, 100)
-        left, bids = np.meshgrid(ticks * self._budgets.max(), ticks)
+        left, bids = np.meshgrid(ticks * self._budgets.max(), ticks * (self.bid_scale or 1))
         state, arrival = (
             ops.array([x, *[rest] * (self.advertisers - 1)]) for x, rest in ((left, 0.0), (bids, 1.0))
         )
         lines = {}
         for t in sorted({int(share * self.n) for share in (0.1, 0.5, 0.9)}):
             taken = learned.chances(t, state, arrival)[1] > 0.5
-            lines[f"query {t + 1}"] = np.where(taken.any(axis=0), ticks[taken.argmax(axis=0)], np.nan)
+            lines[f"query {t + 1}"] = np.where(taken.any(axis=0), bids[taken.argmax(axis=0), 0], np.nan)
         return [Curves("", "budget left", "least bid that is taken", left[0], lines)]
 
     def resized(self, n: int, **changes: Any) -> Self:
+        if self.rows is not None:  # each advertiser has a column
+            budgets, target = (self._budgets * n / self.n).tolist(), self.target * n / self.n * (1 - 1e-12)
+            return replace(self, n=n, **{"budgets": budgets, "target": target, **changes})
         advertisers = changes.get(
             "advertisers", min(max(2, round(self.advertisers * n / self.n)), MAX_ADVERTISERS)
         )
@@ -148,6 +167,13 @@ class AdWords(Problem):
             )
             scaled |= {"budgets": budgets, "target": min(self.target / self._total, 1 - 1e-9) * sum(budgets)}
         return replace(self, n=n, **scaled | changes)
+
+    def with_rows(self, rows: np.ndarray, trained: bool = False) -> Self:
+        if not rows.any():
+            raise UserError("every bid in the table is 0")
+        return replace(
+            self, rows=rows, bid_scale=self.bid_scale if trained else float(np.quantile(rows[rows > 0], 0.98))
+        )
 
     def relaxed(self, fraction: float) -> Self:
         return replace(self, target=self.target * fraction)

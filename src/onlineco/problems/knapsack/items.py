@@ -103,3 +103,12 @@ def spent_units(sizes: Any, budget: float) -> tuple[Any, float]:
 def gained_units(values: Any, target: float) -> tuple[Any, float]:
     scale = amount_scale(target)
     return in_units(values, scale, "down"), float(in_units(target, scale, "up"))
+
+
+def share(part: Lanes, whole: Lanes) -> Lanes:
+    return ops.minimum(part / ops.maximum(whole, 1e-7), 1.0)
+
+
+def balance(a: Lanes, b: Lanes) -> Lanes:
+    """The ratio a / b, pressed into [−1, 1] with 0 for equality."""
+    return (a - b) / (ops.maximum(a, 0.0) + ops.maximum(b, 0.0) + 1e-6)

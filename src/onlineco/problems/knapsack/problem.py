@@ -36,7 +36,8 @@ from onlineco.ops import Lanes
 
 from .bang_per_buck import best_ratio
 from .hindsight import best_subset, offline_value
-from .items import MAX_BINS, Histogram, IndependentItems, Items, TableItems, gained_units
+from .items import MAX_BINS, Histogram, IndependentItems, Items, TableItems, balance, gained_units, share
+from .several import MultiKnapsack
 
 _SMALLEST, _LARGEST = 1e-12, 1e15
 _RANDOM_BINS = 10
@@ -92,6 +93,15 @@ class Knapsack(TableProblem):
     distribution_keys = ("size_weights", "value_weights", "instance_seed")
     fitted_keys = ("size_scale", "value_scale", "outlier_ratio")
     why_no_optimum = "its dynamic programme would be too large"
+
+    def __new__(cls, *arguments: Any, **fields: Any) -> Any:
+        """A list of budgets gives a `MultiKnapsack`."""
+        if cls not in (Knapsack, DecisionKnapsack) or not np.ndim(fields.get("budget", 0)):
+            return super().__new__(cls)
+        shared = {key: fields.pop(key) for key in ("n", "budget", "target", "rows") if key in fields}
+        for key in (key for key, x in fields.items() if x is not None and x != getattr(cls, key, None)):
+            raise SettingError(f"{key} is for a knapsack with one budget")
+        return MultiKnapsack(**shared)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -172,9 +182,9 @@ class Knapsack(TableProblem):
         ticks = (np.arange(_PIXELS) + 0.5) / _PIXELS
         sizes, values = ticks * (self.size_scale or 1), ticks * (self.value_scale or 1)
         item, panels = tuple(np.meshgrid(sizes, values)), list[Panel]()
-        for share in _PICTURED_SHARES:
-            at = int(share * self.n), tuple(share * total for total in self._totals.values()), item
-            title = f"item {at[0] + 1}, {share:.0%} of {' and '.join(self._totals)}"
+        for part in _PICTURED_SHARES:
+            at = int(part * self.n), tuple(part * total for total in self._totals.values()), item
+            title = f"item {at[0] + 1}, {part:.0%} of {' and '.join(self._totals)}"
             chances, region = (
                 learned.chances(*at)[1] * self.eligible(*at),
                 optimal.chances(*at)[1] if optimal else None,
@@ -254,7 +264,7 @@ class Knapsack(TableProblem):
     def _pace(self, t: Lanes, state: Values, arrival: Values) -> Values:
         """The item, and the budget left per item left against its starting rate."""
         left = 1 - state[0] / self.budget
-        return *self._scaled(*arrival), _balance(left, (self.n - t) / self.n)
+        return *self._scaled(*arrival), balance(left, (self.n - t) / self.n)
 
     def _tailored(self, observe: Observer, clock_degree: int, degrees: dict[str, int]) -> Basis:
         """The clock counts the items left, so that it means the same at any n."""
@@ -346,21 +356,12 @@ class DecisionKnapsack(Knapsack):
         budget against its starting rate, and the two shares themselves.
         """
         left, needed = 1 - state[0] / self.budget, 1 - state[1] / self.target
-        cost, gain = _share(arrival[0] / self.budget, left), _share(arrival[1] / self.target, needed)
-        bargain = _balance(gain * (1 - cost), cost * (1 - gain))
-        pace = _balance(left, (self.n - t) / self.n)
-        return bargain, pace, _balance(needed, left), 2 * cost - 1, 2 * gain - 1
+        cost, gain = share(arrival[0] / self.budget, left), share(arrival[1] / self.target, needed)
+        bargain = balance(gain * (1 - cost), cost * (1 - gain))
+        pace = balance(left, (self.n - t) / self.n)
+        return bargain, pace, balance(needed, left), 2 * cost - 1, 2 * gain - 1
 
 
 def _lose_digits(amounts: np.ndarray, limit: float) -> bool:
     amounts, scale = amounts[amounts <= limit], amount_scale(limit)
     return bool((in_units(amounts, scale, "up") != in_units(amounts, scale, "down")).any())
-
-
-def _share(part: Lanes, whole: Lanes) -> Lanes:
-    return ops.minimum(part / ops.maximum(whole, 1e-7), 1.0)
-
-
-def _balance(a: Lanes, b: Lanes) -> Lanes:
-    """The ratio a / b, pressed into [−1, 1] with 0 for equality."""
-    return (a - b) / (ops.maximum(a, 0.0) + ops.maximum(b, 0.0) + 1e-6)

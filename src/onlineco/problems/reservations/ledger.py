@@ -6,13 +6,11 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from onlineco.kit import UserError, amount_scale, check_number, in_units
 
 from .periods import Requests
-from .prices import LEAD_LEVELS, SHARE_LEVELS, signals
-from .windows import HIGHEST_RATE, MEMORY
+from .prices import price
+from .windows import HIGHEST_RATE, followed
 
 if TYPE_CHECKING:
     from .problem import Reservations
@@ -25,10 +23,10 @@ _EMPTY = (0.0, 0.0, 0.0)
 class Ledger:
     """`books` maps a period to its `_BOOKS`. What is used is in whole units, so that sums are exact."""
 
-    def __init__(self, problem: Reservations, table: np.ndarray) -> None:
+    def __init__(self, problem: Reservations, beta: float, table: list[Any]) -> None:
         self.problem, self.calendar, self.scale = problem, problem.calendar, amount_scale(problem.capacity)
         self.room = float(in_units(problem.capacity, self.scale, "down"))
-        self.beta, self.table = float(table[-1, 0]), table.tolist()
+        self.beta, self.table = beta, table
         self.books: dict[int, tuple[float, float, float]] = {}
         self.going, self.closed_before, self.tidy_at = 1.0, -math.inf, 2 * _PAST_KEPT
 
@@ -45,7 +43,7 @@ class Ledger:
                 asked + request.quantity,
                 offered + request.quantity * rate,
             )
-        self.going += (rate - self.going) / MEMORY
+        self.going = followed(self.going, rate)
         if len(self.books) > self.tidy_at:
             self._forget(request.booked)
         return accepts
@@ -109,10 +107,8 @@ class Ledger:
             if used + units > self.room:
                 return math.inf
             lead = math.sqrt(min((period - request.booked) / problem.reach, 1.0))
-            share = int((used + units / 2) / self.room * SHARE_LEVELS + 0.5)
-            a, b, c = self.table[int(lead * LEAD_LEVELS + 0.5) * (SHARE_LEVELS + 1) + share]
-            x, y, z = signals(asked, offered, self.going, problem.usual_quantity, problem.capacity)
-            cost += a * x + b * y + c * z
+            seen = problem.market.signals(asked, offered, self.going)
+            cost += price(self.table, lead, (used + units / 2) / self.room, seen)
         return cost * request.quantity
 
     def _forget(self, now: float) -> None:

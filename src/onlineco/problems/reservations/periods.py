@@ -36,7 +36,6 @@ class Calendar:
         self.period, self.dated, self.counts_periods = _seconds("period", period), dated, unit is None
         self.unit = self.period if unit is None else _seconds("unit", unit)
         self.origin = _MONDAY * (dated and self.period % _SECONDS["week"] == 0)
-        self.name = str(period) if str(period)[0].isalpha() else f"period of {period}"
 
     def requests(self, values: Any) -> Requests:
         """From the five inputs. One that is logged after its start was booked at its start."""
@@ -47,6 +46,11 @@ class Calendar:
         stop = np.ceil((first if self.counts_periods else start) + length * ratio - _NUDGE)
         quantity = np.where(np.isnan(quantity), 1.0, quantity)[()]
         return Requests(np.floor(booked + _NUDGE), first, np.maximum(stop, first + 1), value, quantity)
+
+    def in_words(self, periods: int) -> str:
+        name = max((x for x in _SECONDS if self.period % _SECONDS[x] == 0), key=_SECONDS.__getitem__)
+        count = periods * self.period // _SECONDS[name]
+        return f"{count:,} {name}{'s' * (count != 1)}"
 
     def label(self, period: int) -> str:
         if not self.dated:

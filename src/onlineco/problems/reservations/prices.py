@@ -1,11 +1,13 @@
 """logit = β · value − quantity · Σ price(period), where all periods share one θ.
 
-A period's price is a sum over three signals, each times a surface over the share of the capacity that is
-in use and the time still to go. The signals are in units of the training rows' mean rate, so prices
-follow the market by themselves.
+A period's price is a sum over two signals, each times a polynomial in the share of the capacity in use
+and in the square root of the time still to go. The signals come from the requests for that period so
+far, so prices follow the season and the market by themselves.
 """
 
-from collections.abc import Callable
+import itertools
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,13 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
-from onlineco.kit import LogitBasis, Values, knots
+from onlineco.kit import LogitBasis, Values
 from onlineco.ops import Lanes
 
-SIGNALS = ("the period's mean rate", "that times its demand", "the going rate")
-SHARE_LEVELS, LEAD_LEVELS = 128, 32  # of the table
-MOST_DEMAND = 4.0  # times the capacity
-_LEAD_KNOTS = 5
+SIGNALS = ("the period's mean rate", "that times its demand")
+_MOST_DEMAND = 4.0  # times the capacity
+_LEAD_TERMS = 4
+_FADING = 0.7  # of each further term, so that the damping holds the wiggles back most
 
 
 class Books(NamedTuple):
@@ -32,36 +34,60 @@ class Books(NamedTuple):
 
 
 class Request(NamedTuple):
-    lead: Lanes  # from its booking to the episode's first period
+    """Its times count from the first period in the books, which is at the index `origin` of a ring."""
+
+    lead: Lanes  # from its booking to that period
     first: Lanes
     stop: Lanes
     quantity: Lanes
     rate: Lanes  # its value for one unit in one period
     going: Lanes  # the mean rate of the latest requests
+    origin: Lanes
+    passed: Lanes  # periods that leave the books before the next request
+
+    def place(self, index: Lanes, width: int) -> Lanes:
+        return ops.where(index < self.origin, index + width, index) - self.origin
+
+    def holds(self, place: Lanes) -> Lanes:
+        return (self.first <= place) & (place < self.stop)
 
 
-def signals(asked: Any, offered: Any, going: Any, usual: float, capacity: float) -> tuple[Any, Any, Any]:
-    """One request of the `usual` quantity, at the going rate, steadies a period that has seen few."""
-    mean = (offered + usual * going) / (asked + usual)
-    demand = asked * (1 / capacity)
-    return mean, mean * (demand + (demand > MOST_DEMAND) * (MOST_DEMAND - demand)), going
+class Market(NamedTuple):
+    """`prior` is as if asked for at the going rate. It steadies a period that has seen few requests."""
+
+    capacity: float
+    prior: float
+
+    def signals(self, asked: Any, offered: Any, going: Any) -> tuple[Any, Any]:
+        mean, demand = (offered + self.prior * going) / (asked + self.prior), asked * (1 / self.capacity)
+        return mean, mean * (demand + (demand > _MOST_DEMAND) * (_MOST_DEMAND - demand))
+
+
+def price(table: Sequence[Any], lead: Any, share: Any, seen: Sequence[Any]) -> Any:
+    """Of one period. `table` is [signals, powers of lead, powers of share], and both are from 0 to 1."""
+    lead, share = 2 * lead - 1, 2 * share - 1
+    return sum(x * _horner([_horner(row, share) for row in rows], lead) for x, rows in zip(seen, table))
 
 
 @dataclass(frozen=True, eq=False)
 class PeriodPrices(LogitBasis):
-    """`capacity` and `usual` are a training episode's, and `reach` is the longest lead in its periods."""
+    """`market` and `reach`, the longest lead, are a training episode's. `usual` is the mean quantity."""
 
     choices: Any
-    capacity: float
+    market: Market
     usual: float
     reach: float
-    share_knots: int
+    share_terms: int
 
-    is_sparse = True  # in that most prices meet few samples
+    is_sparse = True  # most prices meet few samples, so it wants the recipe's smaller steps
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(SIGNALS), _LEAD_TERMS, self.share_terms
 
     @property
     def size(self) -> int:
-        return 1 + len(SIGNALS) * _LEAD_KNOTS * self.share_knots
+        return 1 + math.prod(self.shape)
 
     @property
     def variable_count(self) -> int:
@@ -69,75 +95,89 @@ class PeriodPrices(LogitBasis):
 
     @property
     def names(self) -> list[str]:
-        places = np.ndindex(len(SIGNALS), _LEAD_KNOTS, self.share_knots)
-        return ["value", *(f"{SIGNALS[k]}, lead knot {i}, share knot {j}" for k, i, j in places)]
+        return [
+            "value",
+            *(f"{SIGNALS[k]}, lead term {i}, share term {j}" for k, i, j in np.ndindex(self.shape)),
+        ]
 
     def fold(self, theta: Any) -> Any:
-        """[cells + 1, signals], whose last row holds β."""
-        weights = ops.like(self._weights, theta)
-        table = weights @ theta[1:].reshape(len(SIGNALS), -1).T
-        table[-1] = theta[0]
-        return table
+        return ops.like(self._to_powers, theta) @ theta
+
+    def unfolded(self, theta: np.ndarray) -> tuple[float, list[Any]]:
+        """β and `price`'s table, as plain numbers."""
+        beta, *entries = self.fold(theta)[0].tolist()
+        return beta, np.reshape(entries, self.shape).tolist()
 
     def logits(self, table: Any, t: Lanes, state: Values, arrival: Values) -> Callable[[Lanes], Lanes]:
-        def add(period: Lanes, cost: Lanes) -> Lanes:
-            is_held, lead, share, seen = self._period(period, state, arrival)
-            cell = lead * (SHARE_LEVELS + 1) + share
-            price = sum(x * ops.lookup(table, cell, k) for k, x in enumerate(seen))
-            return cost + ops.where(is_held, price, 0.0)
+        beta, *entries = (ops.lookup(table, 0 * t, k) for k in range(self.size))
+        powers, request = np.array(entries, dtype=object).reshape(self.shape).tolist(), Request(*arrival)
 
-        request, beta = Request(*arrival), ops.lookup(table, 0 * t + len(self._weights) - 1, 0)
+        def add(period: Lanes, cost: Lanes) -> Lanes:
+            is_held, *where = self._period(period, state, request)
+            return cost + ops.where(is_held, price(powers, *where), 0.0)
+
         worth = beta * request.rate * (request.stop - request.first)
         logit = (worth - ops.fold(add, 0.0, len(state[0]))) * (request.quantity * (1 / self.usual))
         return lambda option: logit
 
     def variables(self, t: Lanes, state: Values, arrival: Values) -> tuple[Values, ...]:
         """φ itself."""
-
-        def add(period: Lanes, phi: Any) -> Any:
-            is_held, lead, share, seen = self._period(period, state, arrival)
-            for i, across in _hats(lead, LEAD_LEVELS, _LEAD_KNOTS):
-                for j, along in _hats(share, SHARE_LEVELS, self.share_knots):
-                    for k, x in enumerate(seen):
-                        place = (k * _LEAD_KNOTS + i) * self.share_knots + j
-                        phi = phi.add(place, ops.where(is_held, across * along * x, 0.0))
-            return phi
-
         request = Request(*arrival)
-        costs, units = (
-            ops.fold(add, ops.array([0.0] * (self.size - 1)), len(state[0])),
-            request.quantity / self.usual,
-        )
-        return ((units * request.rate * (request.stop - request.first), *(-units * x for x in costs)),)
+        units = request.quantity / self.usual
+
+        def add(period: Lanes, sums: Values) -> Values:
+            is_held, lead, share, seen = self._period(period, state, request)
+            factors = (
+                [-units * is_held * x for x in seen],
+                _legendre(lead, _LEAD_TERMS),
+                _legendre(share, self.share_terms),
+            )
+            return tuple(total + x * y * z for total, (x, y, z) in zip(sums, itertools.product(*factors)))
+
+        costs = ops.fold(add, (0.0,) * (self.size - 1), len(state[0]))
+        return ((units * request.rate * (request.stop - request.first), *costs),)
 
     def features(self, t: Any, variables: Any) -> Any:
         return (
             np.moveaxis(variables, 0, -1) if isinstance(variables, np.ndarray) else variables.movedim(0, -1)
         )
 
-    def _period(self, period: Lanes, state: Values, arrival: Values) -> tuple[Lanes, Lanes, Lanes, Values]:
-        """Whether the request holds it, its two levels in the table, and its signals."""
-        (used, asked, offered), request = (x.inside(period) for x in state[:3]), Request(*arrival)
-        lead = ops.sqrt(ops.minimum(ops.maximum(request.lead + period, 0.0) * (1 / self.reach), 1.0))
-        share = ops.minimum((used + request.quantity * 0.5) * (1 / self.capacity), 1.0)
+    def _period(self, period: Lanes, state: Values, request: Request) -> tuple[Lanes, Lanes, Lanes, Values]:
+        """Whether the request holds it, and the rest of `price`'s arguments."""
+        used, asked, offered = (x.inside(period) for x in state[:3])
+        place = request.place(period, len(state[0]))
         return (
-            (request.first <= period) & (period < request.stop),
-            ops.floor(lead * LEAD_LEVELS + 0.5),
-            ops.floor(share * SHARE_LEVELS + 0.5),
-            signals(asked, offered, request.going, self.usual, self.capacity),
+            request.holds(place),
+            ops.sqrt(ops.minimum(ops.maximum(request.lead + place, 0.0) * (1 / self.reach), 1.0)),
+            ops.minimum((used + request.quantity * 0.5) * (1 / self.market.capacity), 1.0),
+            self.market.signals(asked, offered, request.going),
         )
 
     @cached_property
-    def _weights(self) -> np.ndarray:
+    def _to_powers(self) -> np.ndarray:
+        """[1, size, size]: the one row lets a kernel read each entry at a fixed place."""
+        points = (np.linspace(0, 1, count) for count in self.shape[1:])
         across, along = (
-            knots(np.linspace(0, count - 1, levels + 1), count).toarray()
-            for levels, count in ((LEAD_LEVELS, _LEAD_KNOTS), (SHARE_LEVELS, self.share_knots))
+            np.linalg.solve(
+                np.vander(2 * x - 1, increasing=True), np.stack(np.broadcast_arrays(*_legendre(x, len(x))), 1)
+            )
+            for x in points
         )
-        return np.pad(np.kron(across, along), ((0, 1), (0, 0)))
+        matrix = np.eye(self.size)
+        matrix[1:, 1:] = np.kron(np.eye(len(SIGNALS)), np.kron(across, along))
+        return matrix[None]
 
 
-def _hats(level: Lanes, levels: int, count: int) -> list[tuple[Lanes, Lanes]]:
-    """The two knots around a level, each with its weight."""
-    position = level * ((count - 1) / levels)
-    below = ops.minimum(ops.floor(position), count - 2)
-    return [(below, below + 1 - position), (below + 1, position - below)]
+def _legendre(x: Any, count: int) -> list[Any]:
+    """On [0, 1]."""
+    terms = [1.0, 2 * x - 1]
+    for k in range(1, count - 1):
+        terms.append(((2 * k + 1) * terms[1] * terms[k] - k * terms[k - 1]) * (1 / (k + 1)))
+    return [term * (math.sqrt(2 * k + 1) * _FADING**k) for k, term in enumerate(terms)]
+
+
+def _horner(coefficients: Sequence[Any], x: Any) -> Any:
+    total = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total

@@ -26,12 +26,13 @@ from onlineco.ops import Lanes
 
 from .ledger import Ledger
 from .periods import MAX_LENGTH, Calendar, Requests
-from .prices import LEAD_LEVELS, SHARE_LEVELS, Books, PeriodPrices, Request, signals
-from .windows import EPISODES, HIGHEST_RATE, WIDTH, Windows
+from .prices import Books, Market, PeriodPrices, Request, price
+from .windows import EPISODES, HIGHEST_RATE, WIDTHS, Windows, by_volume
 
-_MOST_REQUESTS = 1500  # in a training episode; a busier log trains on a share of its demand and capacity
-_FEWEST_UNITS = 15  # of the usual quantity, in a warm-up's capacity
-_SHARE_KNOTS = 6
+_MOST_WORK = 4500  # requests × periods in an episode; a busier log trains on a share of its demand
+_FEWEST_UNITS = 15  # of the usual quantity, in that share of the capacity
+_MOST_REQUESTS = 4000
+_SHARE_TERMS = 5
 _YEARS_1_TO_9999 = (-6.2e10, 2.5e11)  # in seconds since 1970
 
 
@@ -57,6 +58,11 @@ class Reservations(EndlessProblem):
     time_inputs = ("booked", "start")
     optional_inputs = ("booked", "start", "quantity")
     fitted_keys = ("dated", "mean_rate", "usual_quantity", "reach", "floor", "books_ahead")
+    picture_caption = (
+        "A request is accepted if it fits, and if its value exceeds the sum of its periods' prices. "
+        "These hold while the rates offered are at their usual level, and rise and fall with those rates. "
+        "Each line is for another demand, told by how many of a period's requests have been accepted."
+    )
     why_no_optimum = "a calendar has too many states. Held-out rows have their hindsight"
 
     def __post_init__(self) -> None:
@@ -67,7 +73,8 @@ class Reservations(EndlessProblem):
         _ = self.calendar
 
     def start(self, draw: Draw) -> Values:
-        return Books(*[ops.array([0.0] * WIDTH)] * 3, ops.floor(draw() * EPISODES))
+        empty = ops.array([0.0] * self._width)
+        return Books(empty, empty, empty, ops.floor(draw() * EPISODES))
 
     def arrive(self, t: Lanes, state: Values, draw: Draw) -> Values:
         row = t * EPISODES + state[3]
@@ -78,7 +85,7 @@ class Reservations(EndlessProblem):
         fullest = self._fullest(state, request) / self._room
         return {
             "rate": request.rate / 2,
-            "length": (request.stop - request.first) / WIDTH,
+            "length": (request.stop - request.first) / self._width,
             "fullest": fullest,
         }
 
@@ -93,16 +100,21 @@ class Reservations(EndlessProblem):
 
         def enter(period: Lanes, books: Values) -> Values:
             used, asked, offered = (x.inside(period) for x in books)
-            held = ((request.first <= period) & (period < request.stop)) * request.quantity
+            place = request.place(period, self._width)
+            held, stays = request.holds(place) * request.quantity, place >= request.passed
             entries = (
                 ops.add_amount(used, taken * held, self._room),
                 asked + held,
                 offered + held * request.rate,
             )
-            return tuple(x.set_inside(period, entry) for x, entry in zip(books, entries))
+            return tuple(x.set_inside(period, stays * entry) for x, entry in zip(books, entries))
 
         value = request.quantity * (request.stop - request.first) * request.rate * self.mean_rate
-        return (*ops.fold(enter, tuple(state[:3]), WIDTH), state[3]), taken * value, request.quantity == 0
+        return (
+            (*ops.fold(enter, tuple(state[:3]), self._width), state[3]),
+            taken * value,
+            request.quantity == 0,
+        )
 
     @cached_property
     def fast_math(self) -> bool:
@@ -120,7 +132,11 @@ class Reservations(EndlessProblem):
             )
         reach = self.reach / (1 if self.rows is None else self._windows.stride)
         return PeriodPrices(
-            choices_of(self), self._room, self.usual_quantity, reach, max(degree or _SHARE_KNOTS, 2)
+            choices_of(self),
+            self.market._replace(capacity=self._room),
+            self.usual_quantity,
+            reach,
+            max(degree or _SHARE_TERMS, 2),
         )
 
     def baselines(self) -> dict[str, Observer]:
@@ -131,28 +147,36 @@ class Reservations(EndlessProblem):
 
     @property
     def shortest_warmup(self) -> int:
+        return max(1, min(self._fewest_requests, self.n // 2))
+
+    @property
+    def _fewest_requests(self) -> int:
+        """With only a few units, prices behave quite differently."""
         least = max(
             _FEWEST_UNITS * self.usual_quantity, 2 * np.quantile(self._windows.requests.quantity, 0.99)
         )
-        return max(10, int(self.n * least / self._room))
+        return max(10, int(self._windows.busiest * least / self.capacity))
 
     def policy_picture(self, learned: PolicyView, optimal: PolicyView | None) -> list[Panel]:
         """A period's price when rates are as in training, for less demand and for more."""
-        table, shares = learned.basis.fold(learned.theta), np.linspace(0, 1, SHARE_LEVELS + 1)
-        prices = (
-            table[:-1].reshape(LEAD_LEVELS + 1, SHARE_LEVELS + 1, -1)
-            * self.mean_rate
-            / (table[-1, 0] or np.nan)
-        )
+        (beta, table), shares = learned.basis.unfolded(learned.theta), np.linspace(0, 1, 101)
         panels: list[Panel] = []
         for lead in sorted({round(x * self.reach) for x in (0.02, 0.15, 0.5)}, reverse=True):
-            lines, level = {}, round(math.sqrt(lead / self.reach) * LEAD_LEVELS)
-            for name, times in (("all so far accepted", 1), ("two in three", 1.5), ("one in two", 2)):
+            lines, ahead = {}, math.sqrt(lead / self.reach)
+            for name, times in (
+                ("all accepted so far", 1),
+                ("two in three accepted", 1.5),
+                ("half accepted", 2),
+            ):
                 asked = shares * times * self.capacity
-                seen = np.broadcast_arrays(*signals(asked, asked, 1.0, self.usual_quantity, self.capacity))
-                lines[name] = np.maximum((prices[level] * np.stack(seen, axis=1)).sum(axis=1), 0)
-            label = f"price of one unit for a {self.calendar.name}".replace("a hour", "an hour")
-            title = f"{lead} period{'s' * (lead != 1)} ahead"
+                seen = self.market.signals(asked, asked, 1.0)
+                lines[name] = np.maximum(
+                    price(table, ahead, shares, seen) * self.mean_rate / (beta or np.nan), 0
+                )
+            title, label = (
+                f"{self.calendar.in_words(lead)} ahead",
+                f"price of one unit for {self.calendar.in_words(1)}",
+            )
             panels.append(Curves(title, "already booked", label, shares * self.capacity, lines))
         return panels
 
@@ -169,11 +193,12 @@ class Reservations(EndlessProblem):
             fitted |= {
                 "mean_rate": float(np.average(rates.clip(max=highest), weights=requests.volume)),
                 "usual_quantity": float(requests.quantity[requests.quantity <= self.capacity].mean()),
-                "reach": max(float(np.quantile(requests.stop - requests.booked, 0.95)), 1.0),
-                "books_ahead": bool((requests.booked < requests.first).any()),
+                "reach": max(by_volume(requests, requests.stop - requests.booked, 0.9), 1.0),
+                "books_ahead": bool(by_volume(requests, requests.first - requests.booked, 0.75) > 0),
             }
         sized = replace(self, rows=rows, **fitted)
-        return sized.resized(min(sized._windows.busiest, _MOST_REQUESTS))
+        wanted = max(_MOST_WORK // sized._width, sized._fewest_requests)
+        return sized.resized(min(sized._windows.busiest, wanted, _MOST_REQUESTS))
 
     def resized(self, n: int, **changes: Any) -> Self:
         """With that share of the demand and of the capacity."""
@@ -199,6 +224,11 @@ class Reservations(EndlessProblem):
     def calendar(self) -> Calendar:
         return Calendar(self.period, self.unit, bool(self.dated))
 
+    @cached_property
+    def market(self) -> Market:
+        """Without bookings ahead, the requests for a period say little about its season."""
+        return Market(self.capacity, self.usual_quantity * (8 if self.books_ahead else 100))
+
     @property
     def time_unit(self) -> float:
         return self.calendar.unit
@@ -222,7 +252,7 @@ class Reservations(EndlessProblem):
         )
 
     def moments(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        booked, start = rows.T[:2]
+        booked, start = rows[:, 0], rows[:, 1]
         return np.fmin(booked, start), np.where(np.isnan(start), booked, start)
 
     def shortest_block(self, rows: np.ndarray) -> float:
@@ -232,7 +262,7 @@ class Reservations(EndlessProblem):
         )
 
     def ledger(self, learned: PolicyView) -> Ledger:
-        return Ledger(self, learned.basis.fold(learned.theta))
+        return Ledger(self, *learned.basis.unfolded(learned.theta))
 
     def simple_decisions(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         from . import planning
@@ -266,10 +296,10 @@ class Reservations(EndlessProblem):
 
     def _fullest(self, state: Values, request: Request) -> Lanes:
         def look(period: Lanes, most: Lanes) -> Lanes:
-            is_held = (request.first <= period) & (period < request.stop)
+            is_held = request.holds(request.place(period, self._width))
             return ops.maximum(most, is_held * state[0].inside(period))
 
-        return ops.fold(look, 0.0, WIDTH)
+        return ops.fold(look, 0.0, self._width)
 
     @property
     def _floors(self) -> dict[str, float]:
@@ -278,7 +308,11 @@ class Reservations(EndlessProblem):
     @cached_property
     def _windows(self) -> Windows:
         assert self.rows is not None
-        return Windows(self.calendar.requests(self.rows.T), self.mean_rate)
+        return Windows(self.calendar.requests(self.rows.T), self.mean_rate, self.books_ahead)
+
+    @property
+    def _width(self) -> int:
+        return WIDTHS[0] if self.rows is None else self._windows.width
 
     @cached_property
     def _room(self) -> float:

@@ -1,0 +1,116 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from helpers import COMMAND
+
+from onlineco import load_policy
+from onlineco.cli import main
+from onlineco.problems import Knapsack
+from onlineco.serving.descriptions import Features
+from onlineco.serving.saved import SavedPolicy
+
+BUDGET = 50
+
+
+@pytest.fixture
+def policy(tmp_path):
+    """Accepts an item if it fits and its value is above three times its size."""
+    problem, features = Knapsack(n=100_000, budget=BUDGET), Features("polynomial", 2)
+    names = features.basis(problem).names
+    theta = np.array([{"size": -3.0, "value": 1.0}.get(name, 0.0) for name in names])
+    SavedPolicy(theta, features, problem, ranges={"size": (0, 2)}).write(tmp_path / "policy.json")
+    return tmp_path / "policy.json"
+
+
+@pytest.fixture
+def decide(policy, monkeypatch, capsys):
+    def run(text, *options):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(f"size,value\n{text}".encode())))
+        main(["decide", str(policy), *map(str, options)])
+        return capsys.readouterr().out.split()[1:]
+
+    return run
+
+
+def test_a_restart_does_not_hand_out_the_budget_again(decide, tmp_path):
+    state = "--state", tmp_path / "state.json"
+    assert decide("30,100\n", *state) == ["2,accept"]
+    assert decide("30,100\n20,100\n", *state) == ["2,reject", "3,accept"]
+    (tmp_path / "state.json").write_text('{"format": 1, "problem": "Knapsack", "state": {}}')
+    with pytest.raises(SystemExit, match="state must hold"):
+        decide("1,100\n", *state)
+
+
+def test_a_second_process_is_refused(policy, decide, tmp_path):
+    (tmp_path / "link.json").symlink_to(tmp_path / "state.json")
+    command = [*COMMAND, "decide", policy, "--state", tmp_path / "state.json"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as first:
+        print("size,value", file=first.stdin, flush=True)
+        first.stdout.readline()
+        with pytest.raises(SystemExit, match="another process"):
+            decide("1,100\n", "--state", tmp_path / "link.json")
+
+
+def test_keep_going_passes_over_bad_rows_and_then_fails(decide, capsys):
+    with pytest.raises(SystemExit, match="3 rows could not be decided"):
+        decide('1,x\n1,9\n1,2,3\n"1"2,9\n1,1\n', "--keep-going")
+    out, err = capsys.readouterr()
+    assert out.split()[1:] == ["2,error", "3,accept", "4,error", "5,error", "6,reject"]
+    assert "row 2: value is 'x'" in err
+
+
+def test_a_decision_shows_its_price(decide, policy):
+    assert decide("2,1\n0.5,80\n60,900\n", "--price") == ["2,reject,6.00001", "3,accept,1.50001", "4,reject,"]
+    assert load_policy(policy).price(size=2, value=0) == pytest.approx(6)
+
+
+def test_an_arrival_far_from_training_is_pointed_out_once(policy, caplog):
+    opened = load_policy(policy)
+    for size in (3, 9, 10):
+        opened.decide(size=size, value=1)
+    assert [record.message[:31] for record in caplog.records] == ["Warning: size is 9, far outside"]
+
+
+KILLS = """
+import io, json, os, random, signal, sys, time
+import onlineco.cli.decide, onlineco.serving.state_file
+from onlineco.cli import main
+
+draw, (policy, state) = random.Random(0), sys.argv[1:]
+for kill in range(200):
+    answers, output = os.pipe()
+    if not (child := os.fork()):
+        os.dup2(output, 1)
+        sys.stdin = io.TextIOWrapper(io.BytesIO(b"size,value\\n" + b"0.1,1\\n0.1,0\\n" * 5000))
+        main(["decide", policy, "--state", state])
+    os.close(output)
+    with open(answers) as lines:
+        printed = [lines.readline()]
+        time.sleep(draw.random() * 0.01)
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+        printed += lines
+    stored = json.load(open(state))["state"] if os.path.exists(state) else None
+    print(json.dumps([printed, stored]), flush=True)
+"""
+
+
+def test_200_kills_overspend_nothing_and_forget_no_printed_answer(policy, tmp_path):
+    """Each process is forked, which spares it the imports."""
+    done = subprocess.run(
+        [sys.executable, "-c", KILLS, policy, tmp_path / "state.json"], capture_output=True, text=True
+    )
+    assert len(done.stdout.splitlines()) == 200, done.stderr[-2000:]
+    decided = tenths = accepted = 0
+    for printed, stored in map(json.loads, done.stdout.splitlines()):
+        assert printed[0] == "row,decision\n"
+        now = (stored["decided"], round(10 * stored["state"]["used"])) if stored else (0, 0)
+        told = sum("accept" in line for line in printed)
+        assert now[0] - decided - len(printed[1:]) in (0, 1)  # the last may be stored, but not yet printed
+        assert now[1] - tenths - told in (0, 1)
+        (decided, tenths), accepted = now, accepted + told
+    assert 0 < accepted <= tenths <= 10 * BUDGET
