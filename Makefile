@@ -2,7 +2,7 @@ PYTHON3 ?= python3
 ARGS ?= +experiment=sp_classical mode=fix_samp_curl
 BIN := .venv/bin
 
-.PHONY: train test lint benchmark venv
+.PHONY: train test lint benchmark gpu venv
 
 train: venv
 	$(BIN)/python train.py $(ARGS)
@@ -18,6 +18,9 @@ lint: venv
 
 benchmark: venv
 	$(BIN)/python benchmarks/speed.py
+
+gpu: venv
+	$(BIN)/python benchmarks/gpu_report.py
 
 venv: .venv/installed
 

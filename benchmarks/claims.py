@@ -1,17 +1,18 @@
 """The paper's claims over seeds. `onlineco report FOLDER` then draws the single runs."""
 
+import argparse
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from batch import KNAPSACK, SECRETARY, output_folder, print_heading, print_row, share, train_all
+from batch import KNAPSACK, SECRETARY, print_heading, print_row, share, train_all
 from scipy import stats
 
 from onlineco.report.runs import find_runs
 from onlineco.report.statistics import samples_to_reach
 
 MODES = ("curl", "fix_samp_curl", "direct", "naive_samp")
-PLANS = [(name, MODES, 10) for name in SECRETARY] + [(name, MODES[:2], 3) for name in KNAPSACK]
 
 
 def median_interval(values: list[float]) -> tuple[float, float, float]:
@@ -28,9 +29,16 @@ def measured(summary: dict[str, Any]) -> tuple[float, float, float]:
 
 
 def main() -> None:
-    root = output_folder(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the runs go; finished ones are not repeated")
+    parser.add_argument(
+        "experiments", nargs="*", default=[*SECRETARY, *KNAPSACK], help="by default all seven"
+    )
+    options = parser.parse_args()
+    root = options.folder
     print_heading("Experiment", "Mode", "Learn", "M samples to 95%", "Final, %", "First ln κ", "Median ln κ")
-    for name, modes, seeds in PLANS:
+    for name in options.experiments:
+        modes, seeds = (MODES, 10) if name in SECRETARY else (MODES[:2], 3)
         for mode in modes:
             runs = train_all(
                 root, [(f"+experiment={name}", f"mode={mode}", f"seed={k}") for k in range(seeds)]

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import KEY, PARKING, ROOT, SMALL_KNAPSACK
+from helpers import KEY, PARKING, ROOT
 
 from onlineco import ops
 from onlineco.compiler.engine import record
@@ -149,14 +149,6 @@ def test_torch_takes_over_without_triton(train, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "triton", None)
     assert train("engine=triton", "env.n=5")["engine"] == "torch"
     assert "Triton is not installed" in capsys.readouterr().out
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("problem", [("env.n=20",), SMALL_KNAPSACK])
-def test_a_run_on_the_gpu_uses_triton_and_matches_the_cpu(train, problem):
-    on_gpu, on_cpu = train(*problem, "device=cuda", folder="gpu"), train(*problem)
-    assert on_gpu["engine"] == "triton"
-    assert on_gpu["value"] == pytest.approx(on_cpu["value"], abs=0.02)
 
 
 @pytest.mark.gpu

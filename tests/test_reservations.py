@@ -180,9 +180,9 @@ def test_every_format_and_spelling_gives_the_same_theta(usual, tmp_path, name, w
 
 def test_it_learns_to_keep_rooms_for_dear_requests():
     policy = fit(made_up_log(3, days=300), **{"iterations.final": 20, "data.holdout": 0.5})
-    learned, first_come, _, hindsight = policy.summary["held_out"]["scores"]
+    learned, first_come, floor, hindsight = policy.summary["held_out"]["scores"]
     assert first_come["verdict"] == "better" and first_come["gain_low"] > 0.1 * first_come["mean"]
-    assert learned["mean"] > 0.88 * hindsight["mean"]
+    assert first_come["mean"] < floor["mean"] < learned["mean"] < hindsight["mean"]
 
 
 def test_the_state_takes_the_true_occupancy_and_a_cancellation():

@@ -14,7 +14,7 @@ import pytest
 from helpers import COMMAND, DATA, ROOT
 
 from onlineco import UserError, cli, load_policy
-from onlineco.evaluation import scoring
+from onlineco.evaluation.scores import compare
 from onlineco.problems import AdWords, Knapsack, Secretary
 from onlineco.serving.descriptions import Features
 from onlineco.serving.saved import SavedPolicy
@@ -155,7 +155,7 @@ def test_evaluate_a_knapsack_on_a_table(ratio_policy, tmp_path, capsys):
 def test_verdicts_are_paired():
     shared = np.random.default_rng(0).normal(100, 30, 20)
     totals = {"learned": shared, "close": shared - 1 + np.arange(20) % 2 / 10, "noisy": shared[::-1] + 1}
-    assert [score.verdict for score in scoring.compare(totals, "").scores] == ["", "better", "unclear"]
+    assert [score.verdict for score in compare(totals, "").scores] == ["", "better", "unclear"]
 
 
 def test_the_walk_through_in_the_docs(tmp_path):

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from onlineco.contract import feeds
+from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.endless import EndlessProblem
 from onlineco.contract.problem import Problem, exact_model
 from onlineco.core.digests import code_digest
@@ -35,6 +36,7 @@ from onlineco.training.job import Job
 from onlineco.training.settings import MAX_LANES, Settings, assign, flatten
 
 _MAX_BATCH_NUMBERS = 2 * 10**8
+_ENTRIES_PER_STEP = 12  # of a state, for each option, whose prices cost about as much as a plain step
 
 
 @dataclass(frozen=True)
@@ -238,7 +240,10 @@ def _stage(
         )
     if basis.size > MAX_FEATURES and parts.solver != "kl":
         raise UserError(f"{basis.size:,} features need npg.solver=kl; the others' limit is {MAX_FEATURES:,}")
-    batch_size = settings.npg.batch_size or estimator.batch_size(n, basis.size)
+    cost = (
+        max(1, Dynamics(problem).state_size // problem.options // _ENTRIES_PER_STEP) if basis.is_sparse else 1
+    )
+    batch_size = settings.npg.batch_size or estimator.batch_size(n * cost, basis.size)
     states, key = estimator.states(n, batch_size), "env.n" if phase == "final" else "warmup.n"
     options = problem.options if problem.options <= Estimator.max_options else 2
     if states > (
