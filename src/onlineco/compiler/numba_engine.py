@@ -91,14 +91,24 @@ class NumbaEngine:
     def compile(self, trace: Trace, groups: int, lanes: int) -> Kernel:
         job, pools = _jit(trace, lanes), trace.pools.values()
         out = np.empty((len(trace.outputs) + trace.notes, groups, lanes), dtype=np.float32)
-        result = torch.from_numpy(out)
+        result, addresses = torch.from_numpy(out), [x.ctypes.data for x in (*pools, out)]
 
         def kernel(iteration: int, table: Any, wait: bool = True) -> Tensor:
             table = table.astype(np.float32, order="C")
             if trace.notes:
                 self.wait()
                 out[len(trace.outputs) :] = 0
-            self.workers.start(job, groups, lanes, groups, iteration, *pools, table, out)
+            self.workers.start(
+                job,
+                groups,
+                lanes,
+                groups,
+                iteration,
+                *addresses[:-1],
+                table,
+                addresses[-1],
+                owner=(pools, out),
+            )
             if wait:
                 self.wait()
             return result

@@ -38,10 +38,13 @@ class Workers:
         self._in_use: Any = None
         self._since, self._rest, self._resting_until = (math.inf, 0.0), _REVIEW_SECONDS, 0.0
 
-    def start(self, job: Any, items: int, *arguments: np.ndarray | int) -> None:
-        """`job` is a `jit.cfunc(JOB)`. It gets each array, which must be contiguous, as its address."""
+    def start(self, job: Any, items: int, *arguments: np.ndarray | int, owner: Any = None) -> None:
+        """`job` is a `jit.cfunc(JOB)`. It gets each array, which must be contiguous, as its address.
+
+        `owner` keeps alive what is given as an address already.
+        """
         self.finish()
-        self._in_use = job, arguments
+        self._in_use = job, arguments, owner
         words = [x.ctypes.data if isinstance(x, np.ndarray) else x for x in arguments]
         self._board[_FIRST : _ARGUMENTS + len(words)] = self._board[_POSTED], job.address, *words
         _post(self._board, items)

@@ -1,9 +1,9 @@
 """From the Fisher matrix [d, d] and the gradient [d] to the direction g of Algorithm 1, as pure functions."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from scipy import sparse
 from scipy.linalg import lapack
@@ -24,7 +24,7 @@ def solve_damped(fisher: Tensor, gradient: Tensor, radius: float, damping: float
         _, step, failed = lapack.dposv(matrix.T, gradient.numpy(), lower=True, overwrite_a=True)
         if failed:
             raise UserError(f"npg.damping={damping:g} is too small for features this large; raise it")
-        return torch.from_numpy(step * (radius / max(radius, float(np.linalg.norm(step)))))
+        return torch.from_numpy(step * (radius / max(radius, math.sqrt(step.dot(step)))))
     return _solve_damped_on_device(fisher, gradient, radius, damping)
 
 

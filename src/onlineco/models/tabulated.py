@@ -125,16 +125,15 @@ class TabulatedBasis(Basis):
     def statistics(self, batch: Batch, engine: Engine) -> tuple[Tensor, Tensor]:
         import torch
 
-        parts = batch.variables[0, 0], batch.curvature[0, 0], batch.slope[0]
         if engine.name == "numba":
             from onlineco.models import numba_moments
 
-            arrays = (np.ascontiguousarray(part.numpy(), np.float32) for part in parts)
+            arrays = (np.ascontiguousarray(x.numpy(), np.float32).reshape(x.shape[-2:]) for x in batch[:3])
             fisher, gradient = numba_moments.tabulated(
                 batch.rows_of(self.cells).reshape(-1, self.size), *arrays
             )
             return torch.from_numpy(fisher), torch.from_numpy(gradient)
-        seen, curvature, slope = (part.double() for part in parts)
+        seen, curvature, slope = (x.double().reshape(x.shape[-2:]) for x in batch[:3])
         cell = torch.stack([1 - seen, seen], dim=1)
         weight, pull = ((cell * x[:, None]).sum(-1).flatten() / slope.numel() for x in (curvature, slope))
         phi = batch.rows_of(ops.like(self.cells, weight)).reshape(-1, self.size)

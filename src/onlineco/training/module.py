@@ -1,6 +1,7 @@
 """Algorithm 1 in Lightning's terms: one epoch is one batch of rollouts and one NPG step."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import lightning
@@ -33,9 +34,20 @@ class NaturalPolicyGradient(lightning.LightningModule):
         else:
             super().__setattr__(name, value)
 
-    @property
+    @cached_property
     def theta(self) -> Tensor:
         return self.logit.weight[0]
+
+    def _apply(self, *arguments: Any, **named: Any) -> Any:
+        vars(self).pop("theta", None)  # a move to another device leaves that view behind
+        return super()._apply(*arguments, **named)
+
+    # A batch is on its device already, and Lightning's search for hooks to move it takes long.
+
+    def _on_before_batch_transfer(self, batch: Any, *arguments: Any, **named: Any) -> Any:
+        return batch
+
+    _apply_batch_transfer_handler = _on_before_batch_transfer
 
     def forward(self, features: Tensor) -> Tensor:
         """The logit of accepting. Rollouts get the same number from `Basis.fold`, without building φ."""

@@ -40,7 +40,7 @@ from .first_fit import FirstFit
 
 MAX_ITEMS, MAX_LEVELS = 10_000, 1000
 _LEVEL_KNOTS, _COUNT_KNOTS, _MOST_COUNTED = 21, 3, 24
-_LAST_TIME_KNOT = 5
+_LAST_TIME_KNOT = 4  # at 240 items left; earlier decisions say too little to have prices of their own
 
 
 class Bins(NamedTuple):
