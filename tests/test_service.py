@@ -1,11 +1,15 @@
 import io
 import json
+import os
+import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import COMMAND
+from helpers import COMMAND, ROOT
 
 from onlineco import load_policy
 from onlineco.cli import main
@@ -114,3 +118,30 @@ def test_200_kills_overspend_nothing_and_forget_no_printed_answer(policy, tmp_pa
         assert now[1] - tenths - told in (0, 1)
         (decided, tenths), accepted = now, accepted + told
     assert 0 < accepted <= tenths <= 10 * BUDGET
+
+
+def test_the_walk_from_a_booking_log_to_decisions_and_the_page(tmp_path):
+    text = (ROOT / "docs" / "reservations.md").read_text()
+    commands, program = (
+        "".join(re.findall(rf"```{kind}\n(.*?)```", text, re.S)) for kind in ("sh", "python")
+    )
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    (tmp_path / "program.py").write_text(program)
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["bash", "-ec", f"{commands}python program.py"],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    answers = re.findall(r"\d+,(accept|reject),([\d.]+)\n", done.stdout)
+    assert len(answers) == 20 and all((word == "accept") == (float(price) <= 200) for word, price in answers)
+    used = json.loads((tmp_path / "calendar.json").read_text())["state"]["used"]
+    assert 0 < used["2025-07-05"] == sum(word == "accept" for word, _ in answers) < 20
+
+    run = tmp_path / "outputs" / "stays"
+    floor = json.loads((run / "summary.json").read_text())["held_out"]["scores"][2]
+    page = (run / "report" / "index.html").read_text()
+    assert floor["gain_low"] > 0 and f"{floor['gain']:,.0f} more" in page and page.count("<img") == 3

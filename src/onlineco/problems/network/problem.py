@@ -32,6 +32,7 @@ from onlineco.ops import Lanes
 
 from . import instances, planning
 from .instances import MAX_CAPACITY, MAX_DEMAND_ENTRIES, MAX_PRODUCTS, MAX_RESOURCES, Instance
+from .visits import usual_amounts
 
 MAX_RESOURCES_PER_PRODUCT = 16
 _ARRAYS = ("capacities", "fares", "usage", "demand")
@@ -203,15 +204,15 @@ class Network(Problem):
             t: learned.basis.prices(learned.theta, t)
             for t in sorted({int(x * self.n) for x in (0.1, 0.5, 0.9)})
         }
-        panels: list[Panel] = []
+        panels, usual = list[Panel](), usual_amounts(self.network, learned, prices)
         for resource in sorted(np.argsort(capacities / (demand.sum(axis=0) @ usage + 1e-9))[:_PICTURED]):
             left = np.arange(1, max(capacities[resource], 1) + 1)
-            lines = {
-                f"period {t}": x[resource * stride + (left >> shift).clip(max=stride - 1)]
-                * self.reward_scale
-                / (x[-1] or np.nan)
-                for t, x in prices.items()
-            }
+            lines, cells = {}, resource * stride + (left >> shift).clip(max=stride - 1)
+            for t, x in prices.items():
+                is_met = (usual[t][0, resource] - 1 <= left) & (left <= usual[t][1, resource] + 1)
+                lines[f"period {t}"] = np.where(
+                    is_met, x[cells] * self.reward_scale / (x[-1] or np.nan), np.nan
+                )
             panels.append(Curves(f"resource {resource}", "amount left", "learned price", left, lines))
         return panels
 

@@ -76,17 +76,12 @@ class Ledger:
         self.closed_before = (
             -math.inf if closed is None else min(self._by_period("closed_before", {closed: 0}))
         )
-        self.going, self.books = (
-            new["going_rate"] / rate,
-            {
-                key: (
-                    float(in_units(used.get(key, 0), self.scale, "up")),
-                    asked.get(key, 0),
-                    offered.get(key, 0) / rate,
-                )
-                for key in {*used, *asked, *offered}
-            },
-        )
+        self.going, self.books = new["going_rate"] / rate, {}
+        for period in {*used, *asked, *offered}:
+            held, demand = used.get(period, 0.0), asked.get(period, 0.0)
+            unseen = max(held - demand, 0.0)  # booked elsewhere, and so asked for too
+            worth = offered.get(period, 0.0) / rate + unseen * self.going
+            self.books[period] = float(in_units(held, self.scale, "up")), demand + unseen, worth
 
     def _request(self, values: tuple[float, ...]) -> tuple[Requests, float, range]:
         request = Requests(*map(float, self.calendar.requests(values)))
