@@ -16,7 +16,7 @@ from onlineco import UserError, cli
 from onlineco.contract.problem import baselines
 from onlineco.contract.stepping import Stepper
 from onlineco.core.rng import numpy_stream
-from onlineco.evaluation.scoring import replay
+from onlineco.evaluation.replays import replay
 from onlineco.kit import Categories
 from onlineco.problems import AdWords, BinPacking, Network
 from onlineco.serving.descriptions import find_class
@@ -127,7 +127,7 @@ def test_the_packing_baselines_against_explicit_bins():
                 ] += size
                 loads += [0] * int(loads[-1] > 0)
             used.append(1 - len(loads))
-        assert replay(problem, rule, (sizes,))[0].tolist() == used
+        assert replay(problem, rule, (sizes,), np.full(len(sizes), problem.n))[0].tolist() == used
 
 
 def test_many_categories_have_their_chances_exactly():
