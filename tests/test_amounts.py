@@ -19,7 +19,8 @@ from onlineco import Policy
 from onlineco.compiler.engines import make_engine
 from onlineco.core.rng import numpy_stream
 from onlineco.core.rules import as_rule
-from onlineco.evaluation import scoring
+from onlineco.data.rows import Rows
+from onlineco.evaluation.replays import on_table
 from onlineco.kit import Bound
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import Compiled, Simulator
@@ -73,6 +74,10 @@ def greedy(problem):
     return SavedPolicy(np.array([99.0]), Features("polynomial", 1), problem)
 
 
+def greedy_scores(problem, values):
+    return on_table(greedy(problem), problem, Rows(values, [], np.arange(len(values))))
+
+
 @st.composite
 def tables(draw):
     def column():
@@ -121,7 +126,7 @@ def test_the_engines_evaluate_decide_and_hindsight_agree_on_every_fit(table):
     policy = Policy(greedy(problem))
     assert [[policy.decide(*item) for item in episode] for episode in episodes] == list(taken)
     with mock.patch.object(type(problem), "baselines", lambda self: {}):
-        scores = scoring.on_table(greedy(problem), problem, episodes.reshape(-1, 2))
+        scores = greedy_scores(problem, episodes.reshape(-1, 2))
     best = [
         max(
             first_come(episode[list(keep)], budget, target)[1]
@@ -232,7 +237,7 @@ def test_hindsight_solves_values_in_proportion_to_sizes_or_says_that_it_could_no
     assert isinstance(bound := large.hindsight(window), Bound)
     count = (np.sort(sizes).cumsum() <= large.budget).sum()
     assert large.budget + 1000 * count - 1 < bound < large.budget + 1000 * (count + 1)
-    assert scoring.on_table(greedy(large), large, window)["hindsight upper bound"].mean == bound
+    assert greedy_scores(large, window)["hindsight upper bound"].mean == bound
 
 
 def test_hindsight_answers_ctrl_c(train, tmp_path, monkeypatch):

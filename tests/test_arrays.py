@@ -8,6 +8,7 @@ from helpers import KEY, Sound
 from onlineco import UserError, check_problem, ops
 from onlineco.compiler.engine import record
 from onlineco.compiler.engines import make_engine
+from onlineco.compiler.scalar import OnPython
 from onlineco.compiler.trace import walk
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import traced
@@ -92,3 +93,10 @@ def test_a_draw_inside_a_plain_loop_is_refused():
 
     with pytest.raises(UserError, match=r"draw\.array"):
         check_problem(Leaky(n=2))
+
+
+def test_one_episode_in_plain_python_leaves_the_callers_arrays_alone():
+    zeros = ops.Array(np.zeros(3))
+    run = OnPython(lambda a, b, k: (a.add(k, 1.0), b.set(0, 5.0)), zeros, zeros, 0)
+    shared = [0.0] * 3
+    assert run([shared, shared, 2]) == [[0, 0, 1], [5, 0, 0]] and shared == [0, 0, 0]

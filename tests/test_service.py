@@ -93,7 +93,7 @@ for kill in range(200):
         main(["decide", policy, "--state", state])
     os.close(output)
     with open(answers) as lines:
-        printed = [lines.readline()]
+        printed = [lines.readline() for _ in range(draw.randint(1, 3))]  # so a slow machine gets on too
         time.sleep(draw.random() * 0.01)
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onlineco.learning import solvers
+from onlineco.learning.update import StepRule, update
+from onlineco.models.basis import Batch
 
 
 @st.composite
@@ -73,3 +77,12 @@ def test_an_empty_batch_gives_a_zero_step():
         solvers.solve_normalised(*nothing, 1e-6),
     ):
         assert g.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize(("gradient", "length"), [([1e-17, -1e-17], 0), ([1e-6, 1e-6], 0.5**0.5)])
+def test_returns_that_cancel_make_no_step_of_their_rounding(gradient, length):
+    statistics = torch.ones(2, 2).double(), torch.tensor(gradient).double()
+    basis = SimpleNamespace(statistics=lambda *_: statistics)
+    batch = Batch(torch.zeros(1, 1, 1, 2), torch.ones(1, 1, 1, 2), torch.tensor([[[1.0, -1.0]]]))
+    _, g = update(torch.zeros(2).double(), batch, 0, basis, StepRule(solvers.solve_kl, 1, 50, 0.002), None)
+    assert g.norm().item() == pytest.approx(length)

@@ -14,7 +14,7 @@ npg:
   solver: kl
   lr: 4.0
   half_life: 100
-  radius: 1000
+  radius: 50
   damping: 0.002
   batch_size: null
   average: true
@@ -36,4 +36,5 @@ if_sparse:            # each of hundreds of prices sees few samples, and an iter
   npg:
     lr: 1.2
     half_life: 15
+    radius: 1000
     damping: 0.1

@@ -87,8 +87,8 @@ def _updates(loop: Loop) -> Iterator[str]:
 def _expression(node: Node) -> str:
     x = [f"v{operand.id}" for operand in node.operands]
     match node.operation:
-        case "argument":
-            return f"arguments[{node.detail[0]}]"
+        case "argument":  # arrays are updated in place, and the caller's must stay as they are
+            return f"arguments[{node.detail[0]}]" + "[:]" * bool(node.size)
         case "literal":
             return repr(_TYPES[node.kind](node.detail[0]))
         case "load":

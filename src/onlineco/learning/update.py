@@ -9,6 +9,8 @@ from onlineco.compiler.engine import Engine
 from onlineco.learning.solvers import Solver, solve_kl
 from onlineco.models.basis import Basis, Batch
 
+_ROUNDING = 1e-10
+
 
 class StepRule(NamedTuple):
     solver: Solver
@@ -28,6 +30,8 @@ def update(
     if rule.solver is solve_kl:
         weight = batch.curvature.diagonal().amax(-1).mean(dtype=torch.float64).clamp(min=1e-100)
         fisher = fisher / (weight if isinstance(fisher, Tensor) else float(weight))
+        # Returns can cancel exactly, and the solver would stretch the rounding that is left to a full step.
+        gradient = gradient * (gradient.norm() > _ROUNDING * batch.slope.abs().mean())
     elif not isinstance(fisher, Tensor):
         fisher = gradient.new_tensor(fisher.toarray())
     g = rule.solver(fisher, gradient, rule.radius, rule.damping)

@@ -60,9 +60,8 @@ class BinPacking(TableProblem):
 
     Sizes are a table's, or `sizes` with chances in proportion to `size_weights`. Without `sizes` those
     weights are for 1, 2, 3, ..., and with neither, sizes are uniform from `min_size` to `max_size`. A
-    level is
-    `resolution` of the user's units, and by default the step that the sizes share. Sizes are rounded up
-    to it.
+    level is `resolution` of the user's units, by default the step that the sizes share. Sizes are
+    rounded up to it.
     """
 
     capacity: float
