@@ -38,7 +38,7 @@ def on_the_experiments(root: Path) -> None:
             f"`{name}`",
             *(f"{pick(map(share, runs)):.2%}" for pick in (median, min)),
             f"{median(map(samples_to_95, runs)) / 1e6:.1f}",
-            f"{sum(runs[0]['samples'].values()) / 1e6:.0f}",
+            f"{median(sum(run['samples'].values()) for run in runs) / 1e6:.0f}",
             f"{max(map(seconds, runs)):.1f}",
         )
 
@@ -59,14 +59,14 @@ def fresh_problems(kind: str, draw: random.Random) -> Iterator[tuple[str, ...]]:
 
 
 def on_fresh_problems(root: Path) -> None:
-    print_heading("Kind", "At 95% or more", "Median", "Worst", "Optima", "Longest, s")
+    print_heading("Kind", "At 98% or more", "Median", "Worst", "Optima", "Longest, s")
     for kind in ("secretary", "decision_knapsack"):
         problems = itertools.islice(fresh_problems(kind, random.Random(0)), FRESH_PROBLEMS)
         runs = train_all(root, [(*problem, *FAST) for problem in problems])
         optima = [run["optimal_value"] for run in runs]
         print_row(
             f"`{kind}`",
-            f"{sum(share(run) >= 0.95 for run in runs)} of {len(runs)}",
+            f"{sum(share(run) >= 0.98 for run in runs)} of {len(runs)}",
             *(f"{pick(map(share, runs)):.2%}" for pick in (median, min)),
             f"{min(optima):.2f} to {max(optima):.2f}",
             f"{max(map(seconds, runs)):.1f}",

@@ -21,6 +21,7 @@ import numpy as np
 
 from onlineco import Problem, ops
 from onlineco.compiler.engine import record
+from onlineco.compiler.scalar import OnPython
 from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.stepping import Stepper
 from onlineco.core.rng import Key, Purpose, numpy_stream
@@ -240,6 +241,23 @@ def traced(seed):
     return record(program)
 
 
+def as_in_decide(seed):
+    problem, stream = RandomProblem(n=STEPS, seed=seed), numpy_stream(KEY, LANES)
+
+    def episode(uniforms):
+        draw = iter(uniforms).__next__
+        state, total, alive = problem.start(draw), 0.0, 1
+        for t in range(STEPS):
+            arrival, _ = problem.arrive(t, state, draw), draw()
+            accept = ops.flag(problem.rule(t, state, arrival)) & (uniforms[0] >= 0)  # never a constant
+            state, reward, done = problem.step(state, arrival, accept, t, draw)
+            total, alive = total + alive * reward, ops.where(done, 0, alive)
+        return total, *(alive * x for x in state)
+
+    uniforms = np.array([stream() for _ in range(1 + 4 * STEPS)]).T.tolist()
+    return np.array(list(map(OnPython(episode, tuple(uniforms[0])), uniforms)), dtype=float).T
+
+
 def disagreements(seed, engines):
     import torch
 
@@ -247,6 +265,7 @@ def disagreements(seed, engines):
     moments = list(Stepper(problem, Deterministic(problem.rule)).play(numpy_stream(KEY, LANES).words))
     total, last = sum(x.alive * x.step.reward for x in moments), moments[-1]
     found = {"numpy": np.array([total, *((last.alive & ~last.step.done) * x for x in last.step.state)])}
+    found["decide"] = as_in_decide(seed)
     for engine in engines:
         table = torch.zeros(1, device="cuda") if engine.device.type == "cuda" else np.zeros(1)
         parts = engine.compile(trace, 1, LANES)(0, table).cpu().numpy().astype(float).reshape(-1, 3, LANES)
