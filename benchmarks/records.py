@@ -1,5 +1,4 @@
-"""The fast recipe on public benchmarks, with its curriculum and without. Training sees no test
-instance's arrivals.
+"""The fast recipe on public benchmarks, with its curriculum and without. Training sees no test arrivals.
 
 python benchmarks/records.py networks FOLDER BOUNDS.csv   # rm_*.txt(.gz); columns instance and bound_lr
 python benchmarks/records.py packing FOLDER               # binpack1.txt to binpack4.txt, weibull5k.txt
@@ -34,14 +33,13 @@ def fit(
 
 
 def without_curriculum(trained: onlineco.Policy, **more: Any) -> tuple[onlineco.Policy, float]:
-    """For as many iterations as fit into the time that `trained` took."""
-    seconds, iterations = trained.summary["seconds"], trained.summary["settings"]["iterations.final"]
-    longer = round(iterations * sum(seconds.values()) / seconds["final"])
-    return fit(
-        trained.problem,
-        **{"mode": "direct", "iterations.final": longer, "iterations.patience": longer},
-        **more,
-    )
+    """For as many iterations as fit into the time that `trained` took. A first run finds their pace."""
+    allowed, iterations = sum(trained.summary["seconds"].values()), trained.summary["iterations"]
+    for _ in range(2):
+        settings = {"mode": "direct", "iterations.final": iterations, "iterations.patience": iterations}
+        policy, seconds = fit(trained.problem, **settings, **more)
+        iterations = round(iterations * allowed / seconds)
+    return policy, seconds
 
 
 def networks(options: argparse.Namespace) -> None:
@@ -56,6 +54,7 @@ def networks(options: argparse.Namespace) -> None:
         ]
         cells.append(seconds)
         if index % options.direct_every == 0:
+            policy, cells[-1] = fit(policy.problem)  # again, now that nothing compiles
             direct, seconds = without_curriculum(policy)
             cells += [
                 100 * onlineco.evaluate(direct, episodes=20_000, device="cpu")["learned"].mean / bounds[name],
@@ -111,7 +110,7 @@ def main() -> None:
     parser.add_argument("bounds", type=Path, nargs="?")
     parser.add_argument("--pattern", default="rm_*", help="of the networks' files")
     parser.add_argument(
-        "--direct-every", type=int, default=7, help="also train every such network without a curriculum"
+        "--direct-every", type=int, default=8, help="also train every such network without a curriculum"
     )
     options = parser.parse_args()
     {"networks": networks, "packing": packing, "hotel": hotel, "large": large}[options.benchmark](options)
