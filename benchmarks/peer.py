@@ -28,9 +28,9 @@ PROBLEMS = {
     "network": Network(n=200),
     "packing": BinPacking(n=120, capacity=30, min_size=4, max_size=20),
 }
-# The library's defaults, but undiscounted, and in batches large enough to use the vector environment.
-ENVIRONMENTS, SETTINGS = 256, {"gamma": 1.0, "n_steps": 64, "batch_size": 1024, "n_epochs": 4}
-EPISODES = 8192
+# The library's defaults, but undiscounted, and with a whole episode of each environment in a batch.
+ENVIRONMENTS, SETTINGS = 128, {"gamma": 1.0, "n_epochs": 4}
+MINIBATCHES, EPISODES = 16, 32768
 
 Point = tuple[float, float]  # seconds, and the value
 
@@ -86,7 +86,8 @@ def ours(problem: onlineco.Problem) -> Iterator[Point]:
 def ppo(problem: onlineco.Problem, budget: float) -> Iterator[Point]:
     """Scored by its likeliest actions or by drawn ones, whichever does better."""
     environments = VecNormalize(ForBaselines(problem), gamma=1.0)
-    model, seconds = MaskablePPO("MlpPolicy", environments, seed=0, device="cpu", **SETTINGS), 0.0
+    sizes = {"n_steps": problem.n + 1, "batch_size": (problem.n + 1) * ENVIRONMENTS // MINIBATCHES}
+    model, seconds = MaskablePPO("MlpPolicy", environments, seed=0, device="cpu", **SETTINGS, **sizes), 0.0
     for share in (0.01, 0.03, 0.1, 0.3, 1):
         while seconds < share * budget:
             start = time.process_time()
@@ -132,6 +133,7 @@ def main() -> None:
             axes.plot(*zip(*own), "o-", color=style.BLUE, label="+recipe=fast")
             axes.plot(*zip(*peer), "s--", color=style.VERMILION, label="masked PPO")
             axes.set(title=name, xscale="log", xlabel="CPU seconds", ylabel="value")
+            axes.xaxis.set_major_formatter("{x:g}")
         figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
         figure.savefig(path)
 
