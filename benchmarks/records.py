@@ -33,13 +33,14 @@ def fit(
 
 
 def without_curriculum(trained: onlineco.Policy, **more: Any) -> tuple[onlineco.Policy, float]:
-    """For as many iterations as fit into the time that `trained` took. A first run finds their pace."""
+    """For as many iterations as fit into the time that `trained` took. Trial runs find their pace."""
     allowed, iterations = sum(trained.summary["seconds"].values()), trained.summary["iterations"]
-    for _ in range(2):
+    while True:
         settings = {"mode": "direct", "iterations.final": iterations, "iterations.patience": iterations}
         policy, seconds = fit(trained.problem, **settings, **more)
-        iterations = round(iterations * allowed / seconds)
-    return policy, seconds
+        if seconds >= 0.95 * allowed:
+            return policy, seconds
+        iterations = round(iterations * (allowed / seconds) ** 1.25)  # some of the time is fixed
 
 
 def networks(options: argparse.Namespace) -> None:
