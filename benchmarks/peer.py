@@ -1,11 +1,13 @@
 """The fast recipe beside Stable-Baselines3's masked PPO, which gets ten times its CPU time.
 
-It needs the extra `peer`. Both start from nothing, on one core. Compiling and scoring are not counted.
+It needs the extra `peer`. Both start from nothing, on one core. Compiling and scoring are not counted,
+and both are scored on the same episodes.
 """
 
 import argparse
+import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +32,7 @@ PROBLEMS = {
 }
 # The library's defaults, but undiscounted, and with a whole episode of each environment in a batch.
 ENVIRONMENTS, SETTINGS = 128, {"gamma": 1.0, "n_epochs": 4}
-MINIBATCHES, EPISODES = 16, 32768
+MINIBATCHES, EPISODES = 16, 8192
 
 Point = tuple[float, float]  # seconds, and the value
 
@@ -80,7 +82,13 @@ def ours(problem: onlineco.Problem) -> Iterator[Point]:
         warmup, final = whole["settings"]["iterations.warmup"], whole["iterations"]
         counts = {"iterations.warmup": round(warmup * share), "iterations.final": round(final * share)}
         policy, seconds = fit(problem, **settings, **counts)
-        yield seconds, onlineco.evaluate(policy, episodes=EPISODES * 8, device="cpu")["learned"].mean
+        yield seconds, value(problem, functools.partial(our_actions, policy))
+
+
+def our_actions(policy: onlineco.Policy, environments: ProblemVectorEnv, _: np.ndarray) -> np.ndarray:
+    episodes = environments._episodes
+    t = episodes.t.clip(max=policy.problem.n - 1)
+    return policy.chances(t, episodes.state, episodes.arrival).argmax(axis=-1)
 
 
 def ppo(problem: onlineco.Problem, budget: float) -> Iterator[Point]:
@@ -88,26 +96,25 @@ def ppo(problem: onlineco.Problem, budget: float) -> Iterator[Point]:
     environments = VecNormalize(ForBaselines(problem), gamma=1.0)
     sizes = {"n_steps": problem.n + 1, "batch_size": (problem.n + 1) * ENVIRONMENTS // MINIBATCHES}
     model, seconds = MaskablePPO("MlpPolicy", environments, seed=0, device="cpu", **SETTINGS, **sizes), 0.0
+
+    def actions(likeliest: bool, scored: ProblemVectorEnv, observations: np.ndarray) -> np.ndarray:
+        seen = environments.normalize_obs(observations)
+        return model.predict(seen, None, None, likeliest, scored.action_masks())[0]
+
     for share in (0.01, 0.03, 0.1, 0.3, 1):
         while seconds < share * budget:
             start = time.process_time()
             model.learn(1, reset_num_timesteps=False)
             seconds += time.process_time() - start
-        yield seconds, max(value(model, environments, problem, likeliest) for likeliest in (True, False))
+        yield seconds, max(value(problem, functools.partial(actions, x)) for x in (True, False))
 
 
-def value(model: MaskablePPO, scaling: VecNormalize, problem: onlineco.Problem, likeliest: bool) -> float:
+def value(problem: onlineco.Problem, act: Callable[[ProblemVectorEnv, np.ndarray], np.ndarray]) -> float:
     environments = ProblemVectorEnv(problem, EPISODES)
-    observations, totals, alive = (
-        environments.reset(seed=1)[0],
-        np.zeros(EPISODES),
-        np.ones(EPISODES, dtype=bool),
-    )
+    observations, _ = environments.reset(seed=1)
+    totals, alive = np.zeros(EPISODES), np.ones(EPISODES, dtype=bool)
     while alive.any():
-        seen, masks = scaling.normalize_obs(observations), environments.action_masks()
-        observations, rewards, ended, *_ = environments.step(
-            model.predict(seen, None, None, likeliest, masks)[0]
-        )
+        observations, rewards, ended, *_ = environments.step(act(environments, observations))
         totals, alive = totals + alive * rewards, alive & ~ended
     return float(totals.mean())
 
