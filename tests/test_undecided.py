@@ -115,6 +115,7 @@ def enumerated(moves, first, basis, theta, reg, is_naive):
         (NETWORK, network_moves, (2, 1), 0.0, False),
         (NETWORK, network_moves, (2, 1), 0.2, False),
         (PACKING, packing_moves, (), 0.0, False),
+        (PACKING, packing_moves, (), 0.2, False),
         (PACKING, packing_moves, (), 0.2, True),
     ],
 )
@@ -130,6 +131,15 @@ def test_it_matches_enumeration(engine, problem, moves, first, reg, is_naive):
     assert_mean_is(samples[:, fisher.size :], gradient)
 
 
+def test_with_a_fixed_sampler_it_plays_and_counts_both_endings(engine):
+    basis = PACKING.basis("tailored", 2)
+    source = Undecided().source(
+        engine, Sampling(PACKING, basis, KEY, basis.naive(), estimator=Undecided()), 1
+    )
+    batch = source(0, torch.zeros(basis.size, dtype=torch.float64, device=engine.device))
+    assert batch.played == 32 * PACKING.n + 32 * (2 * PACKING.n - batch.steps).sum()
+
+
 @pytest.mark.parametrize("problem", [NETWORK, PACKING], ids=type)
 def test_the_engines_the_sparse_statistics_and_the_sparse_solve_agree(monkeypatch, problem):
     basis = problem.basis("tailored", 2)
@@ -143,8 +153,8 @@ def test_the_engines_the_sparse_statistics_and_the_sparse_solve_agree(monkeypatc
     )
     for other in others:
         torch.testing.assert_close(other, batch, atol=1e-5, rtol=1e-4, check_device=False)
-    # 32 surveyed episodes, and each of 128 lanes plays to its step once and from there twice.
-    assert batch.played == 32 * problem.n + 32 * (2 * problem.n - batch.steps).sum()
+    # 32 surveyed episodes, and 128 lanes that play one more each: the survey has the other ending.
+    assert batch.played == (32 + 128) * problem.n
 
     fisher, gradient = basis.statistics(batch, engines[0])
     monkeypatch.setattr(prices, "_DENSE_MATRIX", 0)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import inspect
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -132,17 +133,18 @@ class Dynamics:
         state: Values,
         rule: Rule,
         arrival: Values | None = None,
-        look: Observer | None = None,
+        look: Callable[..., None] | None = None,
     ) -> Transition:
         """One step under `rule`, on a fresh arrival unless one is given.
 
-        `look` sees it before the action, since an array that is read afterwards would have to be copied.
+        `look` sees it and the action before that is carried out, since an array that is read afterwards
+        would have to be copied.
         """
         draw = Draw(words)
         arrival = self.arrive(t, state, draw) if arrival is None else self.as_arrival(arrival)
         action = self.obeying(rule).choose(t, state, arrival, draw.stream())
         if look:
-            look(t, state, arrival)
+            look((t, state, arrival), action)
         result = self.act(t, state, arrival, action, draw)
         return Transition(draw.words, arrival, as_index(action), *result)
 

@@ -145,23 +145,25 @@ class Softmax(Rule):
         spread = _spread(self.choices.menu(t, state, arrival), self.logits(t, state, arrival))
         return spread.differing / spread.total**2
 
-    def pair(self, at: Any, uniforms: Values) -> tuple[Values, Values, Lanes]:
-        """Two draws, given that they differ; their chances; and whether there are two actions at all."""
+    def pair(self, at: Any, first: Lanes, uniform: Lanes) -> tuple[Lanes, Values, Lanes]:
+        """Given one draw: another that differs, the chances of both, and the pair's importance weight.
+
+        That is the chance of the two, in either order, among pairs of draws that differ, over their
+        chance here. It is 1 where there are just two actions, and 0 where there is one.
+        """
         menu, logit = self.choices.menu(*at), self.logits(*at)
-        spread, top = _spread(menu, logit), menu.best(logit)
-        # The others' weight, by itself: the total less the largest would lose it to rounding.
-        beside_top = _spread(_without(menu, top), logit)
-        rest = beside_top.total * _weight(beside_top.top - spread.top)
+        spread, second = _spread(menu, logit), _drawn(_without(menu, first), logit, 0.0, uniform)
 
-        def first_logit(option: Lanes, own: Lanes) -> Lanes:
-            return own + ops.log(ops.where(option == top, rest, spread.total - _weight(own - spread.top)))
+        def others_chance(action: Lanes) -> Lanes:  # 1 − π would lose it to rounding
+            others = _spread(_without(menu, action), logit)
+            return others.total * spread.chance(others.top)
 
-        first = _drawn(menu, lambda k: first_logit(k, logit(k)), first_logit(-1, 0.0), uniforms[0])
-        second = _drawn(_without(menu, first), logit, 0.0, uniforms[1])
         chances = tuple(
             spread.chance(ops.where(k < 0, 0.0, logit(ops.maximum(k, 0)))) for k in (first, second)
         )
-        return (first, second), chances, spread.differing > 0
+        half = spread.differing / spread.total**2
+        weight = 1 / (half / others_chance(first) + half / others_chance(second))
+        return second, chances, ops.where(half > 0, weight, 0.0)
 
 
 def _without(menu: Menu, action: Lanes) -> Menu:

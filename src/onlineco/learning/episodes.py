@@ -48,17 +48,17 @@ def play(
     """Follow `rule` from step `start` to just before `stop`. An ended episode adds nothing.
 
     The episodes share their random numbers, so each arrival is drawn just once. `look` is given an
-    episode, the step and the arrival before each action.
+    episode, its (step, state, arrival) and the action chosen there.
     """
 
     def advance(t: Lanes, words: Values, episode: Episode) -> tuple[Values, Episode]:
         (alive, total, state, steps), bonuses = episode, []
 
-        def before(*at: Any) -> None:
+        def before(at: Any, action: Any) -> None:
             if reg:
                 bonuses.append(reg * dynamics.problem.reward_scale * dynamics.obeying(rule).entropy(*at))
             if look:
-                look(episode, t, at[2])
+                look(episode, at, action)
 
         step = dynamics.advance(t, words, state, rule, look=before)
         total = total + ops.where(alive > 0, sum(bonuses, step.reward), 0.0)

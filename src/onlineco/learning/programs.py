@@ -9,7 +9,7 @@ from onlineco.compiler.engine import Grid
 from onlineco.contract.draws import Draw
 from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.problem import Problem
-from onlineco.core.rng import Key, Purpose, starting_words
+from onlineco.core.rng import Key, Stream
 from onlineco.core.rules import Rule, Values
 from onlineco.learning.episodes import Episode, begin, play
 from onlineco.learning.estimators import Coin, Decision, Estimator, dot
@@ -67,35 +67,36 @@ class Sampling:
 
 
 class Visit:
-    """An episode that has followed the sampler to step h, and met the arrival there.
+    """An episode that has followed the sampler to step h, and met the arrival there."""
 
-    With `episode`, it is the one that had that lane in group 0, and it goes on with fresh numbers.
-    """
-
-    def __init__(
-        self, program: Sampling, grid: Grid, table: Any, h: Lanes, episode: Lanes | None = None
-    ) -> None:
+    def __init__(self, program: Sampling, grid: Grid, table: Any, h: Lanes) -> None:
         self.program, self.grid, self.dynamics = program, grid, Dynamics(program.problem)
         self.learner = self.dynamics.obeying(program.basis.rule(table))
-        words, first = begin(
-            grid if episode is None else grid._replace(group=0, lane=episode), self.dynamics, program.key
-        )
-        words, (self.reached,) = play(
-            grid, self.dynamics, program.sampler or self.learner, words, (first,), 0, h
-        )
+        words, self.reached = self._reach(h)
         draw = Draw(words)
         self.at = h, self.reached.state, self.dynamics.arrive(h, self.reached.state, draw)
-        if episode is not None:
-            draw.stream.words = starting_words(program.key._replace(purpose=Purpose.BRANCHES), *grid[:3])
-        self.uniforms = draw.stream(), draw.stream(), draw.stream()
+        self.uniforms = self._uniforms(draw.stream)
         self.words, self.steps = draw.words, self.reached.steps
 
+    def _reach(self, h: Lanes) -> tuple[Values, Episode]:
+        words, first = begin(self.grid, self.dynamics, self.program.key)
+        sampler = self.program.sampler or self.learner
+        words, (reached,) = play(self.grid, self.dynamics, sampler, words, (first,), 0, h)
+        return words, reached
+
+    def _uniforms(self, stream: Stream) -> Values:
+        """Leaves `stream` where the continuations take it up."""
+        return stream(), stream(), stream()
+
     def returns(self, *actions: Any) -> list[Lanes]:
-        problem, draws = self.program.problem, [Draw(self.words) for _ in actions]
+        return [total / self.program.problem.reward_scale for total in self._totals(actions, 0.0)]
+
+    def _totals(self, actions: Sequence[Any], so_far: Lanes) -> list[Lanes]:
+        draws, alive = [Draw(self.words) for _ in actions], self.reached.alive
         steps = (self.dynamics.act(*self.at, action, draw) for action, draw in zip(actions, draws))
-        alive = self.reached.alive
         rests = tuple(
-            Episode(ops.where(done, 0.0, alive), reward, after, alive) for after, reward, done in steps
+            Episode(ops.where(done, 0.0, alive), so_far + ops.where(alive > 0, reward, 0.0), after, alive)
+            for after, reward, done in steps
         )
         _, ends = play(
             self.grid,
@@ -104,11 +105,11 @@ class Visit:
             draws[0].words,
             rests,
             self.at[0] + 1,
-            problem.n,
+            self.program.problem.n,
             self.program.reg,
         )
         self.steps = self.reached.steps + sum(end.steps for end in ends)
-        return [end.total / problem.reward_scale for end in ends]
+        return [end.total for end in ends]
 
 
 def _others(values: Any, k: int) -> Lanes:

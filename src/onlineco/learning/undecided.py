@@ -6,9 +6,11 @@ States are picked with chance in proportion to w, and a second kernel plays thos
 as that step and *branches* there. Each branch then stands for the same share of the survey's total w.
 
 With several options it branches into two draws a ≠ b of the learner's, and w = ½ P(a ≠ b), since
-F = ½ E[(φ_a − φ_b)(φ_a − φ_b)ᵀ] and ∇ = ½ E[(Q_a − Q_b)(φ_a − φ_b)].
+F = ½ E[(φ_a − φ_b)(φ_a − φ_b)ᵀ] and ∇ = ½ E[(Q_a − Q_b)(φ_a − φ_b)]. The first is the survey's
+own, if that followed the learner.
 """
 
+import itertools
 import math
 from typing import Any
 
@@ -22,9 +24,10 @@ from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.problem import is_fast
 from onlineco.core.options import Softmax
 from onlineco.core.rng import Purpose, numpy_stream
-from onlineco.core.rules import Values, surprise
+from onlineco.core.rules import as_index, surprise
 from onlineco.learning.episodes import Episode, begin, play
-from onlineco.learning.programs import Sampling, Visit, curvature
+from onlineco.learning.programs import Sampling, curvature
+from onlineco.learning.revisit import Revisit, Surveyed
 from onlineco.models.basis import Batch
 from onlineco.models.logits import LogitBasis
 from onlineco.ops import Lanes
@@ -35,6 +38,9 @@ _LANES = 32  # of a group, which branch at the same step
 class FocusedSource:
     def __init__(self, engine: Engine, program: Sampling, episodes: int, states: int) -> None:
         self.program, self.episodes, self.groups = program, episodes, states // _LANES
+        # With one option, choosing again is quicker than reading what was chosen.
+        self.noted_actions = program.problem.n * (program.problem.options > 1)
+        self.sums = torch.empty(program.problem.n * episodes, dtype=torch.float64, device=engine.device)
         shape, fast_math = program.basis.table_shape, is_fast(program.problem)
         self.survey = engine.compile(record(self._survey, shape, fast_math), episodes // _LANES, _LANES)
         self.branch = engine.compile(record(self._branch, shape, fast_math), self.groups, _LANES)
@@ -45,15 +51,14 @@ class FocusedSource:
 
         table = torch.as_tensor(self.program.basis.fold(given(theta))).float().flatten()
         surveyed = self.survey(iteration, given(table)).flatten(1)
-        steps, episodes, total = self._pick(surveyed[1:], iteration)
-        outputs = self.branch(iteration, given(torch.cat([table, steps.float(), episodes.flatten().float()])))
+        (lengths, totals), weights, actions = surveyed.split([2, self.program.problem.n, self.noted_actions])
+        steps, episodes, total = self._pick(weights, iteration)
+        parts = table, steps, episodes, totals, actions
+        outputs = self.branch(iteration, given(torch.cat([x.flatten().float() for x in parts])))
 
-        k, played = (
-            min(self.program.problem.options, 2),
-            surveyed[0].sum() + outputs[-1].sum(dtype=torch.float64),
-        )
+        k, played = min(self.program.problem.options, 2), lengths.sum() + outputs[-1].sum(dtype=torch.float64)
         variables, curvatures, slopes = outputs[:-1].split([len(outputs) - 1 - k * k - k, k * k, k])
-        share, grid = (total / surveyed[1:].numel()).float(), outputs.shape[1:]
+        share, grid = (total / weights.numel()).float(), outputs.shape[1:]
         return Batch(
             variables.view(k, -1, *grid), share * curvatures.view(k, k, *grid), share * slopes, steps, played
         )
@@ -67,7 +72,7 @@ class FocusedSource:
         offsets = torch.from_numpy(numpy_stream(key, self.groups + 1, iteration)()).to(
             device, non_blocking=True
         )
-        sums = weights.flatten().cumsum(0, dtype=torch.float64)
+        sums = self.sums.copy_(weights.flatten()).cumsum_(0)  # fresh memory would take several times as long
         edges = torch.cat([sums.new_zeros(1), sums[self.episodes - 1 :: self.episodes]])
         points = (torch.arange(self.groups, device=device) + offsets[-1]) * (sums[-1] / self.groups)
         steps = torch.searchsorted(edges[1:], points, right=True).clamp_(max=len(weights) - 1)
@@ -78,43 +83,52 @@ class FocusedSource:
         return steps, places % self.episodes, sums[-1]
 
     def _survey(self, grid: Grid, table: Any) -> list[Lanes]:
-        program, dynamics = self.program, Dynamics(self.program.problem)
+        """Each episode's steps and total. The notes are w at each step, and then any actions."""
+        program, dynamics, n = self.program, Dynamics(self.program.problem), self.program.problem.n
         learner = dynamics.obeying(program.basis.rule(table))
 
-        def look(episode: Episode, t: Lanes, arrival: Values) -> None:
-            at = t, episode.state, arrival
+        def look(episode: Episode, at: Any, action: Any) -> None:
             if isinstance(learner, Softmax):
                 weight = learner.disagreement(*at)
             else:
                 (weight,) = curvature(program.actor(dynamics, learner).chances(*at), learner.chances(*at))
-            grid.note(t, program.problem.n, ops.where(episode.alive > 0, weight, 0.0))
+            grid.note(at[0], n, ops.where(episode.alive > 0, weight, 0.0))
+            if self.noted_actions:
+                grid.note(n + at[0], n + self.noted_actions, as_index(action))
 
         words, first = begin(
             grid._replace(group=0, lane=grid.group * _LANES + grid.lane), dynamics, program.key
         )
-        _, (ended,) = play(
-            grid, dynamics, program.sampler or learner, words, (first,), 0, program.problem.n, look=look
-        )
-        return [ended.steps]
+        _, (ended,) = play(grid, dynamics, program.sampler or learner, words, (first,), 0, n, look=look)
+        return [ended.steps, ended.total]
 
     def _branch(self, grid: Grid, table: Any) -> list[Lanes]:
         """`Batch`'s fields for a weight of 1, then the steps played."""
-        start = math.prod(table.shape)
-        h = ops.floor(ops.lookup(ChangingTable((self.groups,), start), grid.group))
-        episode = ops.floor(
-            ops.lookup(ChangingTable((self.groups, _LANES), start + self.groups), grid.group, grid.lane)
+        shapes = (
+            table.shape,
+            (self.groups,),
+            (self.groups, _LANES),
+            (self.episodes,),
+            (self.noted_actions, self.episodes),
         )
-        visit = Visit(self.program, grid, table, h, ops.word(episode))
+        _, steps, episodes, totals, actions = map(
+            ChangingTable, shapes, itertools.accumulate(map(math.prod, shapes), initial=0)
+        )
+        episode = ops.floor(ops.lookup(episodes, grid.group, grid.lane))
+        surveyed = Surveyed(episode, ops.lookup(totals, episode), actions if self.noted_actions else None)
+        visit = Revisit(self.program, grid, table, ops.floor(ops.lookup(steps, grid.group)), surveyed)
         if isinstance(visit.learner, Softmax):
             return [*self._two_draws(visit, visit.learner), visit.steps]
         *variables, weight, slope = self.program.outputs(visit)
         return [*variables, weight > 0, ops.where(weight > 0, slope / weight, 0.0), visit.steps]
 
-    def _two_draws(self, visit: Visit, learner: Softmax) -> list[Lanes]:
+    def _two_draws(self, visit: Revisit, learner: Softmax) -> list[Lanes]:
         program, basis = self.program, self.program.basis
         assert isinstance(basis, LogitBasis)
-        actions, chances, has_two = learner.pair(visit.at, visit.uniforms)
-        variables_of, counts = basis.variables_by_option(*visit.at), has_two & (visit.reached.alive > 0)
+        own = learner.choose(*visit.at, visit.uniforms[0]) if program.sampler else visit.taken
+        other, chances, weight = learner.pair(visit.at, own, visit.uniforms[1])
+        actions, counts = (own, other), (weight > 0) & (visit.reached.alive > 0)
+        variables_of = basis.variables_by_option(*visit.at)
         variables = [
             ops.where(counts, x, 0) for action in actions for x in variables_of(ops.maximum(action, 0))
         ]
@@ -127,6 +141,6 @@ class FocusedSource:
         ]  # declining has φ = 0
         return [
             *variables,
-            *(x * y for x in signs for y in signs),
-            *(ops.where(counts, x * (first - second), 0.0) for x in signs),
+            *(weight * x * y for x in signs for y in signs),
+            *(ops.where(counts, weight * x * (first - second), 0.0) for x in signs),
         ]
