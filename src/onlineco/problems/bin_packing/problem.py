@@ -39,7 +39,7 @@ from . import files
 from .first_fit import FirstFit
 
 MAX_ITEMS, MAX_LEVELS = 10_000, 1000
-_LEVEL_KNOTS, _COUNT_KNOTS, _MOST_COUNTED = 21, 3, 24
+_LEVEL_KNOTS, _SEVERAL, _MOST_COUNTED = 21, 5, 24
 _LAST_TIME_KNOT = 4  # at 240 items left; earlier decisions say too little to have prices of their own
 
 
@@ -161,7 +161,8 @@ class BinPacking(TableProblem):
     def basis(self, kind: str, degree: int | None) -> Basis:
         """A bin has a price by its level and by how many share it. Placing an item trades one for another.
 
-        The clock counts the items left, so θ means the same at any n.
+        The clock counts the items left, so θ means the same at any n. Long runs meet counts that training
+        seldom does, so beyond a few, all levels share one slope.
         """
         if kind != "tailored":
             return super().basis(kind, degree)
@@ -169,12 +170,12 @@ class BinPacking(TableProblem):
 
         count, stride = degree or _LEVEL_KNOTS, _MOST_COUNTED + 1
         by_level = knots(np.arange(1, self.levels) / self.levels * (count - 1), count)
-        by_count = knots(
-            np.log(np.arange(stride).clip(1)) / math.log(_MOST_COUNTED) * (_COUNT_KNOTS - 1), _COUNT_KNOTS
+        sharing = np.arange(stride).clip(1)
+        by_count = knots(np.log(sharing) / math.log(_SEVERAL), 2)
+        partly_filled = sparse.hstack(
+            [sparse.kron(by_level, by_count), np.tile(sharing - 1, self.levels - 1)[:, None]]
         )
-        cells = sparse.block_diag(
-            [np.zeros((stride, 0)), sparse.kron(by_level, by_count), np.ones((stride, 1))], "csr"
-        )
+        cells = sparse.block_diag([np.zeros((stride, 0)), partly_filled, np.ones((stride, 1))], "csr")
 
         def terms(t: Lanes, state: Values, arrival: Values, option: Lanes) -> Values:
             counts, after = state[0], ops.minimum(option + arrival[0], self.levels)
@@ -186,7 +187,8 @@ class BinPacking(TableProblem):
 
         clock = (np.log1p(np.arange(self.n)[::-1] / 3) / math.log(3)).clip(max=_LAST_TIME_KNOT)
         names = [
-            *(f"level knot {j}, count knot {k}" for j in range(count) for k in range(_COUNT_KNOTS)),
+            *(f"level knot {j}, {kind}" for j in range(count) for kind in ("one bin", "several bins")),
+            "each further bin at a level",
             "a full bin",
         ]
         return PriceBasis(terms, 2, clock, cells, choices_of(self), names)
