@@ -30,8 +30,8 @@ log:
 
 if_sparse:            # each of hundreds of prices sees few samples, and an iteration costs more
   iterations:
-    warmup: 60
-    final: 36
+    warmup: 30
+    final: 60
     check_every: 12
   npg:
     lr: 1.2
