@@ -133,10 +133,9 @@ def test_the_packing_baselines_against_explicit_bins():
 def test_many_categories_have_their_chances_exactly():
     weights = np.random.default_rng(0).random((50, 23)) ** 4 * (np.arange(23) % 3 > 0)
     table = Categories(weights)
-    given = [np.bincount(alias, 1 - kept, 23) for alias, kept in zip(table.alias, table.kept)]
-    np.testing.assert_allclose(
-        (table.kept + given) / 23, weights / weights.sum(axis=1, keepdims=True), atol=1e-7
-    )
+    kept, alias = table.kept_and_alias[:, ::2], table.kept_and_alias[:, 1::2].astype(int)
+    given = [np.bincount(to, 1 - share, 23) for to, share in zip(alias, kept)]
+    np.testing.assert_allclose((kept + given) / 23, weights / weights.sum(axis=1, keepdims=True), atol=1e-7)
 
 
 def test_a_tiny_network_reaches_its_optimum_and_its_bounds_hold():

@@ -30,7 +30,10 @@ class Categories:
                 weights.cumsum(axis=1) / weights.cumsum(axis=1)[:, -1:]
             )  # no draw reaches the last, 1
         else:
-            self.kept, self.alias = _alias_tables(weights)
+            # Side by side, since a large table's time goes into fetching it from memory.
+            self.kept_and_alias = np.stack(_alias_tables(weights), -1, dtype=np.float32).reshape(
+                len(weights), -1
+            )
 
 
 def _alias_tables(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,7 +53,7 @@ def _alias_tables(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         heavy, light = heavy - is_spent, light + ~is_spent
         alias[rows, short] = donor = order[rows, heavy]
         kept[rows, donor] -= 1 - kept[rows, short]
-    return kept.astype(np.float32), alias.astype(np.int32)
+    return kept, alias
 
 
 class Draw:
@@ -111,6 +114,5 @@ class Draw:
             )
         other = self()
         column = ops.minimum(ops.floor(uniform * table.count), table.count - 1)
-        return ops.where(
-            other < ops.lookup(table.kept, row, column), column, ops.lookup(table.alias, row, column)
-        )
+        kept, alias = (ops.lookup(table.kept_and_alias, row, 2 * column + k) for k in (0, 1))
+        return ops.where(other < kept, column, ops.floor(alias))
