@@ -111,7 +111,7 @@ class Undecided(Paired):
 
     def batch_size(self, n: int, features: int) -> int:
         """Short episodes are cheap, and many features need many states."""
-        return max(min(12_800 // n, 256), features // 8, 32)
+        return min(max(12_800 // n, features // 8, 32), 256)
 
     def states(self, n: int, batch_size: int) -> int:
         return self.STATES_PER_N * batch_size
