@@ -141,6 +141,7 @@ def main() -> None:
             axes.plot(*zip(*peer), "s--", color=style.VERMILION, label="masked PPO")
             axes.set(title=name, xscale="log", xlabel="CPU seconds", ylabel="value")
             axes.xaxis.set_major_formatter("{x:g}")
+            axes.xaxis.set_minor_formatter("")
         figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
         figure.savefig(path)
 
