@@ -71,7 +71,7 @@ class Stopwatch:
         return time.perf_counter()
 
     def timing(self, stage: str, owner: Any, name: str) -> Any:
-        function = owner[name] if isinstance(owner, dict) else getattr(owner, name)
+        function = owner[name].solve if isinstance(owner, dict) else getattr(owner, name)
 
         def timed(*arguments: Any) -> Any:
             if self.inside or not self.running:  # diagnostics have rollouts and statistics of their own
@@ -83,7 +83,7 @@ class Stopwatch:
             return result
 
         if isinstance(owner, dict):
-            return mock.patch.dict(owner, {name: timed})
+            return mock.patch.dict(owner, {name: owner[name]._replace(solve=timed)})
         return mock.patch.object(owner, name, lambda *given, **named: timed(*given, *named.values()))
 
     def spanning(self) -> Any:

@@ -29,10 +29,12 @@ npg:
   damping: 1.0e-6
   half_life: null     # if set, η is divided by 1 + iteration / half_life
   average: false      # whether a stage ends with an average of its later θ, rather than its last
+  reuse_endings: null # whether `undecided` takes one return from its survey; null is as the features suggest
 
 features:
   kind: polynomial    # polynomial (the paper's), one_hot, tailored, or your own
   degree: null        # d0; null is the problem's default
+  tuning: null        # dense or sparse: which of a recipe's values apply; null is as the features suggest
 
 data:                 # to train on a table
   file: null          # CSV, also gzipped, Parquet or xlsx
@@ -62,7 +64,7 @@ log:
 checkpoint:
   seconds: 20
 
-if_sparse: {}         # a recipe's other values, for a problem with sparse features
+if_sparse: {}         # a recipe's other values, for features.tuning=sparse
 
 hydra:
   run:

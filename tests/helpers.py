@@ -67,7 +67,7 @@ def sampled_statistics(engine, program, theta, lanes, batches):
     """Per batch, F̂/N and ∇̂/N as one flat row."""
     source, theta = BatchSource(engine, program, lanes), torch.tensor(theta, dtype=torch.float64)
     results = (program.basis.statistics(source(k, theta), engine) for k in range(batches))
-    return program.problem.n * np.array([np.append(fisher, gradient) for fisher, gradient in results])
+    return program.task.n * np.array([np.append(fisher, gradient) for fisher, gradient in results])
 
 
 def assert_mean_is(samples, expected, expected_stderr=0.0):

@@ -20,12 +20,12 @@ from types import SimpleNamespace
 import numpy as np
 
 from onlineco import Problem, ops
+from onlineco.adapter.signatures import as_rule
 from onlineco.compiler.engine import record
 from onlineco.compiler.scalar import OnPython
-from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.stepping import Stepper
+from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose, numpy_stream
-from onlineco.core.rules import Deterministic
 from onlineco.learning.episodes import begin, play
 
 KEY, LANES, STEPS = Key(0, Purpose.REWARD), 12, 4
@@ -227,9 +227,8 @@ def traced(seed):
     problem = RandomProblem(n=STEPS, seed=seed)
 
     def program(grid, table):
-        dynamics = Dynamics(problem)
-        words, first = begin(grid, dynamics, KEY)
-        _, (end,) = play(grid, dynamics, Deterministic(problem.rule), words, (first,), 0, STEPS)
+        task = Task(problem)
+        (end,) = play(grid, task, as_rule(problem.rule), begin(grid, task, KEY), 0, STEPS).episodes
         results = [ops.real(x) for x in (end.total, *(end.alive * x for x in end.state))]
         # Three float32 numbers hold every bit of a float64.
         return [
@@ -262,7 +261,7 @@ def disagreements(seed, engines):
     import torch
 
     problem, right, trace = RandomProblem(n=STEPS, seed=seed), expected(seed), traced(seed)
-    moments = list(Stepper(problem, Deterministic(problem.rule)).play(numpy_stream(KEY, LANES).words))
+    moments = list(Stepper(Task(problem), as_rule(problem.rule)).play(numpy_stream(KEY, LANES).words))
     total, last = sum(x.alive * x.step.reward for x in moments), moments[-1]
     found = {"numpy": np.array([total, *((last.alive & ~last.step.done) * x for x in last.step.state)])}
     found["decide"] = as_in_decide(seed)

@@ -16,18 +16,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from onlineco import Policy
+from onlineco.adapter.signatures import as_rule
 from onlineco.compiler.engines import make_engine
+from onlineco.contract.task import Task
 from onlineco.core.rng import numpy_stream
-from onlineco.core.rules import as_rule
 from onlineco.data.rows import Rows
+from onlineco.data.source import DataSource
 from onlineco.evaluation.replays import on_table
 from onlineco.kit import Bound
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import Compiled, Simulator
 from onlineco.problems import AdWords, DecisionKnapsack, Knapsack
 from onlineco.problems.knapsack import lattices
-from onlineco.serving.descriptions import Features
+from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.saved import SavedPolicy
+from onlineco.sources.runs import Runs
 
 
 def exact(x):
@@ -71,11 +74,12 @@ def problem_for(rows, n, budget, target=None):
 
 
 def greedy(problem):
-    return SavedPolicy(np.array([99.0]), Features("polynomial", 1), problem)
+    return SavedPolicy(np.array([99.0]), FeatureSet("polynomial", 1), Task(problem))
 
 
 def greedy_scores(problem, values):
-    return on_table(greedy(problem), problem, Rows(values, [], np.arange(len(values))))
+    source = Runs(Task(problem), DataSource(), Rows(values, [], np.arange(len(values))))
+    return on_table(greedy(problem), source.task, source)
 
 
 @st.composite
@@ -118,11 +122,11 @@ def test_the_engines_evaluate_decide_and_hindsight_agree_on_every_fit(table):
     episodes = np.array(rows)[(np.array([draw() for _ in range(2 * n)])[::2].T * len(rows)).astype(int)]
     taken, rewards = zip(*(first_come(episode, budget, target) for episode in episodes))
 
-    program = Evaluation(problem, problem.basis("polynomial", 1), KEY, as_rule(lambda *_: True))
+    program = Evaluation(Task(problem), problem.basis("polynomial", 1), KEY, as_rule(lambda *_: True))
     for name in ("numba", "torch", "triton"):
         engine = make_engine(name)
         found = Compiled(engine, program, 1, 16)(0, torch.zeros(1, dtype=torch.float64, device=engine.device))
-        assert found.flatten().tolist() == pytest.approx(rewards, rel=1e-7)
+        assert found["total"].flatten().tolist() == pytest.approx(rewards, rel=1e-7)
     policy = Policy(greedy(problem))
     assert [[policy.decide(*item) for item in episode] for episode in episodes] == list(taken)
     with mock.patch.object(type(problem), "baselines", lambda self: {}):
@@ -157,7 +161,10 @@ def test_sums_that_floats_get_wrong(engine, row, n, budget, target, right):
         0,
         right,
     )
-    assert Simulator(engine, Evaluation(problem, basis, KEY, as_rule(optimum.policy())), 1)().value == right
+    assert (
+        Simulator(engine, Evaluation(Task(problem), basis, KEY, as_rule(optimum.policy())), 1)().value
+        == right
+    )
 
 
 def test_decide_is_exact_for_problems_that_train_in_float32():
@@ -181,7 +188,9 @@ def test_half_hours_are_exact_and_the_optimal_policy_earns_the_optimum(engine, t
     problem = problem_for(*table)
     optimum = problem.optimum()
     played = Simulator(
-        engine, Evaluation(problem, problem.basis("polynomial", 1), KEY, as_rule(optimum.policy())), 10**5
+        engine,
+        Evaluation(Task(problem), problem.basis("polynomial", 1), KEY, as_rule(optimum.policy())),
+        10**5,
     )()
     assert (optimum.value, optimum.error) == (pytest.approx(recursion(*table), rel=1e-12), 0)
     assert played.value == pytest.approx(optimum.value, abs=4 * played.stderr)

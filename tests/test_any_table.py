@@ -11,10 +11,11 @@ from helpers import KEY, Sound, assert_mean_is, theta_of
 import onlineco
 from onlineco import Problem, UserError
 from onlineco.cli import main
-from onlineco.contract import feeds
+from onlineco.contract.task import Task
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import Simulator
 from onlineco.problems import DecisionKnapsack, Knapsack
+from onlineco.sources.base import fed
 
 QUICK = {
     "iterations.warmup": 10,
@@ -67,9 +68,9 @@ PRICES = np.array([1.0, 2, 4, 8, 16, 32])[:, None]
     ],
 )
 def test_episodes_are_windows_groups_or_resampled_rows(engine, kind, edges, totals):
-    problem = feeds.on_rows(Rises(n=3), PRICES, edges and np.array(edges), kind)
-    basis = problem.basis("polynomial", 2)
-    program = Evaluation(problem, basis, KEY, basis.policy(np.array([50.0, 0, 0, 0])))
+    task = fed(Task(Rises(n=3)), PRICES, edges and np.array(edges), kind, trained=False)
+    basis = task.features.basis("polynomial", 2)
+    program = Evaluation(task, basis, KEY, basis.policy(np.array([50.0, 0, 0, 0])))
     found = Simulator(engine, program, 20_000).totals().numpy()
     assert set(found) == set(totals)
     assert_mean_is(np.abs(found)[:, None], np.abs(totals).mean())

@@ -10,6 +10,7 @@ from onlineco.compiler.engine import record
 from onlineco.compiler.engines import make_engine
 from onlineco.compiler.scalar import OnPython
 from onlineco.compiler.trace import walk
+from onlineco.contract.task import Task
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import traced
 from onlineco.problems import AdWords, BinPacking, Network
@@ -80,7 +81,7 @@ def test_every_operation_on_arrays(name, fast_math):
 )
 def test_the_code_does_not_grow_with_the_arrays(make):
     small, large = (
-        len(list(walk(traced(Evaluation(x, x.basis("tailored", None), KEY)).statements)))
+        len(list(walk(traced(Evaluation(Task(x), x.basis("tailored", None), KEY)).trace.statements)))
         for x in (make(20), make(100))
     )
     assert large < 1.1 * small

@@ -13,8 +13,9 @@ from helpers import KEY, PARKING, ROOT
 from onlineco import ops
 from onlineco.compiler.engine import record
 from onlineco.compiler.engines import make_engine
+from onlineco.contract.task import Task
 from onlineco.learning import solvers
-from onlineco.learning.estimators import ESTIMATORS
+from onlineco.learning.estimators import ESTIMATORS, Coin
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import BatchSource, traced
 from onlineco.models.basis import fisher_and_gradient
@@ -47,7 +48,7 @@ def program_for(problem, sampler, estimator, kind="polynomial"):
     rule = {"on_policy": None, "naive": basis.naive(), "fixed": basis.policy(other)}[sampler]
     reg = 0.0 if sampler == "naive" else 0.1
     return Sampling(
-        problem, basis, KEY, rule, "uniform" if rule else "learner", ESTIMATORS[estimator], reg, 1.0
+        Task(problem), basis, KEY, rule, "uniform" if rule else "learner", ESTIMATORS[estimator], reg, 1.0
     ), theta
 
 
@@ -87,16 +88,19 @@ def test_the_other_problems(name, device, problem):
 )
 def test_one_kernel_serves_every_n_and_seed(kind):
     programs = (
-        Sampling(x := kind(n=n), x.basis("tailored", None), KEY._replace(seed=n + 1000)) for n in (130, 170)
+        Sampling(
+            Task(x := kind(n=n)), x.basis("tailored", None), KEY._replace(seed=n + 1000), estimator=Coin()
+        )
+        for n in (130, 170)
     )
-    assert len({traced(program).fingerprint() for program in programs}) == 1
+    assert len({traced(program).trace.fingerprint() for program in programs}) == 1
 
 
 def test_moments_at_the_papers_degree_over_several_blocks(engine):
     problem = PAPER["decision"]
     basis = problem.basis("polynomial", 3)
     theta = np.random.default_rng(4).normal(size=243)
-    assert_agrees_with_torch(engine, Sampling(problem, basis, KEY), theta, lanes=250)
+    assert_agrees_with_torch(engine, Sampling(Task(problem), basis, KEY, estimator=Coin()), theta, lanes=250)
 
 
 @pytest.mark.parametrize(("name", "device"), COMPILED)
@@ -122,27 +126,25 @@ def test_every_operation(name, device, fast_math):
 
 
 @needs_triton
-def test_triton_kernels_compile_for_sm_90():
-    """In a process of its own, since the interpreter replaces Triton's compiler."""
-    script = """
-import triton
-from test_engines import OTHERS, PAPER, program_for
-from random_problems import sm_90, triton_source
-from onlineco.learning.sampling import traced
-
-cases = [(each, sampler, "coin") for each in PAPER.values() for sampler in ("on_policy", "naive", "fixed")]
-cases += [(each, "fixed", "paired") for each in (*PAPER.values(), OTHERS["adwords"], OTHERS["rows"])]
-for case in cases:
-    trace = traced(program_for(*case)[0])
-    options = {"num_warps": 1, "enable_fp_fusion": trace.fast_math}
-    compiled = triton.compile(triton_source(trace), target=sm_90(), options=options)
-    print(compiled.asm["cubin"][:4] == b"\\x7fELF" and ".target sm_90" in compiled.asm["ptx"])
-"""
-    environment = {**os.environ, "TRITON_INTERPRET": "0"}
+@pytest.mark.parametrize(
+    ("kind", "kernels"),
+    [
+        ("algorithm 2", 10),
+        ("polynomials", 3),
+        ("prices", 3),
+        ("prices over options", 3),
+        ("prices over periods", 3),
+    ],
+)
+def test_triton_kernels_compile_for_sm_90(kind, kernels):
     done = subprocess.run(
-        [sys.executable, "-c", script], cwd=ROOT / "tests", env=environment, capture_output=True, text=True
+        [sys.executable, "sm_90_builds.py", kind],
+        cwd=ROOT / "tests",
+        env={**os.environ, "TRITON_INTERPRET": "0"},
+        capture_output=True,
+        text=True,
     )
-    assert done.stdout.split() == ["True"] * 10, done.stderr
+    assert (done.returncode, len(done.stdout.splitlines())) == (0, kernels), done.stderr
 
 
 def test_torch_takes_over_without_triton(train, monkeypatch, capsys):

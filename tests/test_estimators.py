@@ -10,6 +10,7 @@ import torch
 from helpers import EXACT_CASES, KEY, assert_mean_is, sampled_statistics
 
 from onlineco import ops
+from onlineco.contract.task import Task
 from onlineco.learning.estimators import ESTIMATORS
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import BatchSource
@@ -22,7 +23,13 @@ def secretary_program(case, sampler, estimator):
     basis = problem.basis("polynomial", case["d0"])
     rule = {"on_policy": None, "naive": basis.naive(), "threshold_skip_1": problem.threshold(1)}[sampler]
     return Sampling(
-        problem, basis, KEY, rule, "uniform" if rule else "learner", ESTIMATORS[estimator], case["lambda"]
+        Task(problem),
+        basis,
+        KEY,
+        rule,
+        "uniform" if rule else "learner",
+        ESTIMATORS[estimator],
+        case["lambda"],
     )
 
 
@@ -65,7 +72,14 @@ def test_knapsack_matches_a_literal_algorithm_2(engine, fixed, reg):
     for estimator in ("coin", "paired"):
         rule = basis.policy(other) if fixed else None
         program = Sampling(
-            problem, basis, KEY, rule, "uniform" if fixed else "learner", ESTIMATORS[estimator], reg, clip
+            Task(problem),
+            basis,
+            KEY,
+            rule,
+            "uniform" if fixed else "learner",
+            ESTIMATORS[estimator],
+            reg,
+            clip,
         )
         assert_mean_is(sampled_statistics(engine, program, theta, 10_000, 20), sums.mean(axis=0), stderr)
 
@@ -86,7 +100,10 @@ def test_scores_match_autograd(engine, problem):
     """With one lane, its curvature is score · scoreᵀ for the action that was drawn."""
     basis, options = problem.basis("polynomial", 2), problem.options
     theta = torch.tensor(np.random.default_rng(1).normal(size=basis.size) / 3)
-    source, drawn = BatchSource(engine, Sampling(problem, basis, KEY), 1), set()
+    source, drawn = (
+        BatchSource(engine, Sampling(Task(problem), basis, KEY, estimator=ESTIMATORS["coin"]), 1),
+        set(),
+    )
     for iteration in range(40):
         batch = source(iteration, theta)
         batch.curvature[:, :, :-1] = 0
@@ -129,7 +146,9 @@ def test_adwords_matches_exact_enumeration(engine, estimator, reg):
 
     (gradient,) = torch.autograd.grad(value(0, [1.0, 1.0], 1.0), theta)
     problem = TwoBidAdWords(n=n, advertisers=2, target=target)
-    program = Sampling(problem, problem.basis("polynomial", 2), KEY, estimator=ESTIMATORS[estimator], reg=reg)
+    program = Sampling(
+        Task(problem), problem.basis("polynomial", 2), KEY, estimator=ESTIMATORS[estimator], reg=reg
+    )
     samples = sampled_statistics(engine, program, theta.tolist(), 10_000, 30)
     assert_mean_is(samples[:, :64], fisher.ravel())
     assert_mean_is(samples[:, 64:], gradient.numpy())

@@ -5,7 +5,8 @@ from gymnasium.utils.env_checker import check_env
 from helpers import KEY, PARKING
 from sb3_contrib import MaskablePPO
 
-from onlineco.core.rules import Deterministic
+from onlineco.adapter.signatures import as_rule
+from onlineco.contract.task import Task
 from onlineco.gym import ProblemEnv, ProblemVectorEnv
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import Simulator
@@ -40,7 +41,9 @@ def test_the_environments_play_the_same_task_within_tight_bounds(engine, problem
         return tuple(t % cycle == option for option in range(1, cycle))
 
     expected = Simulator(
-        engine, Evaluation(problem, problem.basis("polynomial", 1), KEY, Deterministic(in_turn)), 10**6
+        engine,
+        Evaluation(Task(problem), problem.basis("polynomial", 1), KEY, as_rule(in_turn, problem.options)),
+        10**6,
     )()
     assert totals.mean() == pytest.approx(expected.value, abs=4 * totals.std() / np.sqrt(len(totals)))
     seen, space = np.concatenate(seen), envs.single_observation_space

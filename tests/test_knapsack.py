@@ -8,9 +8,9 @@ import torch
 from helpers import EXPERIMENTS, KEY, experiment_settings
 from scipy import stats
 
-from onlineco.contract.problem import baselines
+from onlineco.adapter.signatures import as_rule
+from onlineco.contract.task import Task
 from onlineco.core.rng import numpy_stream
-from onlineco.core.rules import as_rule
 from onlineco.evaluation.monitors import ExactMonitor, SampledMonitor, Window
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.programs import Sampling
@@ -23,7 +23,7 @@ from onlineco.problems.knapsack.items import Histogram
 
 def simulate(engine, problem, rule, episodes=200_000):
     return Simulator(
-        engine, Evaluation(problem, problem.basis("polynomial", 1), KEY, as_rule(rule)), episodes
+        engine, Evaluation(Task(problem), problem.basis("polynomial", 1), KEY, as_rule(rule)), episodes
     )()
 
 
@@ -38,9 +38,9 @@ def test_the_experiments_optima_and_ratios(engine, name, phase):
     played = simulate(engine, problem, optimum.policy())
     assert played.value == pytest.approx(optimum.value, abs=4 * played.stderr)
 
-    reference, ratio = baselines(problem)["bang-per-buck"], expected["bang_per_buck_ratio"]
-    accepts = reference.decide(0, (), (1.0, np.array([ratio - 0.03, ratio + 0.03])))
-    assert accepts.tolist() == [False, True]
+    reference, ratio = Task(problem).baselines()["bang-per-buck"].rule, expected["bang_per_buck_ratio"]
+    actions = reference.decide(0, (), (1.0, np.array([ratio - 0.03, ratio + 0.03])))
+    assert actions.tolist() == [-1, 0]
 
 
 def test_optima_that_can_be_worked_out_by_hand():
@@ -97,7 +97,7 @@ def test_the_sampled_diagnostics_agree_with_the_exact_ones(engine):
     problem = Secretary(n=8)
     basis = problem.basis("polynomial", 2)
     sampler = problem.threshold(1)
-    training = Sampling(problem, basis, KEY, sampler, "uniform", reg=0.1)
+    training = Sampling(Task(problem), basis, KEY, sampler, "uniform", reg=0.1)
     sampled = SampledMonitor(engine, training, 20_000, 512, problem.optimum().policy())
     exact = ExactMonitor(problem.exact_model(basis, 0.1), training)
     thetas, directions = (list(x) for x in torch.tensor(np.random.default_rng(0).normal(size=(2, 3, 4))))
@@ -111,6 +111,6 @@ def test_the_sampled_diagnostics_agree_with_the_exact_ones(engine):
 
 def test_a_kappa_from_too_few_samples_is_labelled(engine):
     problem = DecisionKnapsack(n=10, budget=1, target=2)
-    training = Sampling(problem, problem.basis("polynomial", 3), KEY)
-    monitor = SampledMonitor(engine, training, 10, 512, baselines(problem)["bang-per-buck"])
+    training = Sampling(Task(problem), problem.basis("polynomial", 3), KEY)
+    monitor = SampledMonitor(engine, training, 10, 512, Task(problem).baselines()["bang-per-buck"].rule)
     assert monitor.ln_kappa(0, torch.zeros(243, dtype=torch.float64)) == (math.inf, True)

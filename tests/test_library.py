@@ -27,6 +27,7 @@ from helpers import onlineco as command
 
 import onlineco
 from onlineco import UserError, kit, problems
+from onlineco.contract.task import Task
 from onlineco.core.targets import find_target
 from onlineco.learning.programs import Sampling
 from onlineco.problems import Knapsack, Secretary
@@ -127,7 +128,7 @@ def test_the_examples_estimator_is_unbiased_and_trains_by_target(engine, train, 
     case, problem = EXACT_CASES[1], Secretary(n=EXACT_CASES[1]["n"])
     estimator = find_target(f"{OWN}:AgainstDeclining")()
     program = Sampling(
-        problem, problem.basis("polynomial", case["d0"]), KEY, estimator=estimator, reg=case["lambda"]
+        Task(problem), problem.basis("polynomial", case["d0"]), KEY, estimator=estimator, reg=case["lambda"]
     )
     assert_mean_is(
         sampled_statistics(engine, program, case["theta"], 40_000, 30)[:, 16:],

@@ -13,13 +13,13 @@ from helpers import KEY, ROOT
 
 import onlineco
 from onlineco import UserError, cli
-from onlineco.contract.problem import baselines
 from onlineco.contract.stepping import Stepper
+from onlineco.contract.task import Task
 from onlineco.core.rng import numpy_stream
-from onlineco.evaluation.replays import replay
 from onlineco.kit import Categories
 from onlineco.problems import AdWords, BinPacking, Network
 from onlineco.serving.descriptions import find_class
+from onlineco.sources.runs import replay
 
 SHORT = {
     "device": "cpu",
@@ -46,7 +46,7 @@ FILE = """# periods
 def random_play(problem, lanes=20):
     """For each lane, its steps as (arrival, option, state, reward)."""
     moments = list(
-        Stepper(problem, problem.basis("polynomial", 1).naive()).play(numpy_stream(KEY, lanes).words)
+        Stepper(Task(problem), problem.basis("polynomial", 1).naive()).play(numpy_stream(KEY, lanes).words)
     )
 
     def own(x, lane):
@@ -114,7 +114,7 @@ def test_the_packing_baselines_against_explicit_bins():
             -loads[k],
         ),
     }
-    for name, rule in baselines(problem).items():
+    for name, player in Task(problem).baselines().items():
         used = []
         for run in sizes:
             loads = [0]
@@ -127,7 +127,7 @@ def test_the_packing_baselines_against_explicit_bins():
                 ] += size
                 loads += [0] * int(loads[-1] > 0)
             used.append(1 - len(loads))
-        assert replay(problem, rule, (sizes,), np.full(len(sizes), problem.n))[0].tolist() == used
+        assert replay(player, (sizes,), np.full(len(sizes), problem.n))[0].tolist() == used
 
 
 def test_many_categories_have_their_chances_exactly():
@@ -155,7 +155,7 @@ def test_a_tiny_network_reaches_its_optimum_and_its_bounds_hold():
 
     optimum = best(0, tuple(capacities.tolist()))
     assert problem.optimum().value == pytest.approx(optimum, rel=1e-12)
-    assert optimum < problem.upper_bound().value < problem._linear.bound
+    assert optimum < problem.upper_bound().value < problem.planner.linear.bound
     scores = onlineco.evaluate(
         onlineco.fit(problem, settings={"device": "cpu", "npg.batch_size": 64}), episodes=10**6
     )

@@ -13,16 +13,17 @@ from scipy import stats
 
 import onlineco
 from onlineco import Policy, UserError, check_problem, cli, ops
+from onlineco.adapter.signatures import as_rule
 from onlineco.compiler.engine import record
 from onlineco.compiler.engines import make_engine
 from onlineco.contract.stepping import Stepper
+from onlineco.contract.task import Task
 from onlineco.core.rng import numpy_stream
-from onlineco.core.rules import as_rule
 from onlineco.kit import Draw, Optimum
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import Simulator
 from onlineco.problems import Knapsack, Secretary
-from onlineco.serving.descriptions import Features
+from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.saved import SavedPolicy
 
 ENGINES = ("numba", "torch", "triton")
@@ -40,12 +41,12 @@ def always(t, state, arrival):
 
 
 def totals(problem, rule, name="numba", episodes=1):
-    program = Evaluation(problem, problem.basis("polynomial", 1), KEY, as_rule(rule))
+    program = Evaluation(Task(problem), problem.basis("polynomial", 1), KEY, as_rule(rule))
     return Simulator(make_engine(name), program, episodes).totals().cpu().numpy()
 
 
 def eager(problem):
-    return SavedPolicy(np.array([99.0]), Features("polynomial", 1), problem)
+    return SavedPolicy(np.array([99.0]), FeatureSet("polynomial", 1), Task(problem))
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -210,13 +211,15 @@ def test_named_states_draws_in_the_step_and_a_forced_action(name):
     found = totals(problem, never, name)
     assert (
         found.tolist()
-        == sum(x.step.reward for x in Stepper(problem, never).play(numpy_stream(KEY, 512).words)).tolist()
+        == sum(
+            x.step.reward for x in Stepper(Task(problem), never).play(numpy_stream(KEY, 512).words)
+        ).tolist()
     )
     assert set(found) == {0, 1.5} and found.mean() == pytest.approx(1.5 * 3 / 4, abs=0.12)
 
 
 def test_a_policy_obeys_a_forced_action_and_its_state_can_be_set():
-    policy = Policy(SavedPolicy(np.array([-99.0]), Features("polynomial", 1), Gamble(n=4)))
+    policy = Policy(SavedPolicy(np.array([-99.0]), FeatureSet("polynomial", 1), Task(Gamble(n=4))))
     assert policy.chances(np.arange(4), {"money": 0, "lucky": False}, (0.5,))[:, 1].round(9).tolist() == [
         0,
         0,

@@ -5,7 +5,7 @@ import pytest
 from helpers import PARKING, Sound, theta_of
 
 from onlineco import Problem, UserError, check_problem, cli, load_policy
-from onlineco.contract.problem import baselines
+from onlineco.contract.task import Task
 from onlineco.problems import AdWords, DecisionKnapsack, Knapsack, Secretary
 from onlineco.serving import descriptions
 from onlineco.storage.summary import MODES
@@ -73,7 +73,7 @@ def test_adwords_trains(train):
 
 
 def test_greedy_and_msvv():
-    rules = baselines(AdWords(n=3, advertisers=3, target=1))
+    rules = {name: x.rule for name, x in Task(AdWords(n=3, advertisers=3, target=1)).baselines().items()}
     left, bids = np.array([0.5, 1.0, 0.6]), np.array([0.45, 0.4, 0.9])
     # MSVV weighs 0.45·(1 − e^−0.5) = 0.177 against 0.4·(1 − e^−1) = 0.253.
     assert rules["greedy"].chances(0, tuple(left), tuple(bids)) == (0, 1, 0, 0)

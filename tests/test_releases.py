@@ -25,14 +25,13 @@ def stored(request, tmp_path, monkeypatch):
     return tmp_path / "copy"
 
 
-def test_a_stored_policy_decides_alike_from_a_stored_state(stored, monkeypatch, capsys):
+def test_a_stored_policy_decides_alike_from_a_stored_state(stored, monkeypatch, capsys, caplog):
     own = ["--problem", "shelf.py:DearShelf"] if (stored / "shelf.py").exists() else []
     for rows, state in (("earlier", "new.json"), ("later", "state.json"), ("later", "new.json")):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path(f"{rows}.csv").read_bytes())))
         cli.main(["decide", "finished", "--state", state, *own])
-        printed = capsys.readouterr()
-        assert printed.out == Path(f"{rows}-answers.csv").read_text()
-        assert "has changed" not in printed.err
+        assert capsys.readouterr().out == Path(f"{rows}-answers.csv").read_text()
+    assert "has changed" not in caplog.text
 
 
 def test_a_stored_run_ends_as_it_would_have(stored, capsys, no_pictures):

@@ -14,10 +14,11 @@ from hypothesis import strategies as st
 import onlineco
 from onlineco import UserError, ops
 from onlineco.contract.stepping import Stepper
+from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.kit import Bound
 from onlineco.problems import Reservations
-from onlineco.serving.descriptions import Features
+from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.saved import SavedPolicy
 
 BRIEF = {
@@ -49,7 +50,7 @@ def with_prices(problem, seed=None):
     """Without a seed, it accepts all that fits."""
     theta = np.zeros(41) if seed is None else np.random.default_rng(seed).normal(0.2, 0.3, 41)
     theta[0] = 1
-    return onlineco.Policy(SavedPolicy(theta, Features("tailored", None), problem))
+    return onlineco.Policy(SavedPolicy(theta, FeatureSet("tailored", None), Task(problem)))
 
 
 @pytest.fixture(scope="module")
@@ -109,9 +110,9 @@ def test_training_episodes_and_the_ledger_are_twins(books_ahead):
         np.stack([*days, log.length, log.value, 1 + 0 * log.length], 1)
     )
     basis, theta[0] = problem.basis("tailored", None), 2
-    policy = onlineco.Policy(SavedPolicy(theta, Features("tailored", None), problem))
+    policy = onlineco.Policy(SavedPolicy(theta, FeatureSet("tailored", None), Task(problem)))
     stepper, drawing = (
-        Stepper(problem, rule) for rule in (basis.policy(theta).likeliest(), basis.policy(theta))
+        Stepper(Task(problem), rule) for rule in (basis.policy(theta).likeliest(), basis.policy(theta))
     )
     decisions, now = [], 0
     for t, _, state, step in stepper.play(numpy_stream(Key(3, Purpose.SCORING), 1).words):
@@ -128,7 +129,7 @@ def test_training_episodes_and_the_ledger_are_twins(books_ahead):
                 now - request.lead, now + request.first, length, request.rate * length * problem.mean_rate
             )
         )
-        assert decisions[-1] == (step.option[0] == 0)
+        assert decisions[-1] == (step.action[0] == 0)
         assert step.state[0].storage.max() <= 5
         now += request.passed
     assert 5 < sum(decisions) < len(decisions) - 5 and books_ahead == (now == 0)

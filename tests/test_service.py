@@ -13,8 +13,9 @@ from helpers import COMMAND, ROOT
 
 from onlineco import load_policy
 from onlineco.cli import main
+from onlineco.contract.task import Task
 from onlineco.problems import Knapsack
-from onlineco.serving.descriptions import Features
+from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.saved import SavedPolicy
 
 BUDGET = 50
@@ -23,10 +24,10 @@ BUDGET = 50
 @pytest.fixture
 def policy(tmp_path):
     """Accepts an item if it fits and its value is above three times its size."""
-    problem, features = Knapsack(n=100_000, budget=BUDGET), Features("polynomial", 2)
-    names = features.basis(problem).names
+    problem, features = Knapsack(n=100_000, budget=BUDGET), FeatureSet("polynomial", 2)
+    names = features.basis(Task(problem)).names
     theta = np.array([{"size": -3.0, "value": 1.0}.get(name, 0.0) for name in names])
-    SavedPolicy(theta, features, problem, ranges={"size": (0, 2)}).write(tmp_path / "policy.json")
+    SavedPolicy(theta, features, Task(problem), ranges={"size": (0, 2)}).write(tmp_path / "policy.json")
     return tmp_path / "policy.json"
 
 

@@ -84,5 +84,7 @@ def test_returns_that_cancel_make_no_step_of_their_rounding(gradient, length):
     statistics = torch.ones(2, 2).double(), torch.tensor(gradient).double()
     basis = SimpleNamespace(statistics=lambda *_: statistics)
     batch = Batch(torch.zeros(1, 1, 1, 2), torch.ones(1, 1, 1, 2), torch.tensor([[[1.0, -1.0]]]))
-    _, g = update(torch.zeros(2).double(), batch, 0, basis, StepRule(solvers.solve_kl, 1, 50, 0.002), None)
+    _, g = update(
+        torch.zeros(2).double(), batch, 0, basis, StepRule(solvers.SOLVERS["kl"], 1, 50, 0.002), None
+    )
     assert g.norm().item() == pytest.approx(length)

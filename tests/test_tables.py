@@ -7,12 +7,14 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from onlineco import UserError
+from onlineco.contract.task import Task
 from onlineco.data import formats
+from onlineco.data.cells import Cells
 from onlineco.data.dates import DateReader
-from onlineco.data.grid import Grid
 from onlineco.data.source import DataSource
 from onlineco.data.table import Column, Table
 from onlineco.problems import Knapsack, Secretary
+from onlineco.sources import read_source
 
 CLEAN = [[12, 1234.5], [3, 0.25], [7, 2500]]
 
@@ -22,7 +24,7 @@ def read(tmp_path, content, columns=("stay_min", "energy"), **options):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     named = dict(zip(("size", "value") if len(columns) > 1 else ("score",), columns))
     problem = Knapsack(n=1, budget=1) if len(columns) > 1 else Secretary(n=1)
-    return DataSource(file=str(path), **named, **options).read(problem).values.tolist()
+    return DataSource(file=str(path), **named, **options).read(Task(problem)).values.tolist()
 
 
 @pytest.mark.parametrize(
@@ -105,10 +107,10 @@ def test_what_was_done_to_the_rows_is_said(tmp_path):
         "date,score\n2024-01-05,5\n2024-01-04,.\n2024-01-03,\n2024-01-02,2\n2024-01-01,1\n"
     )
     table = DataSource(file=str(tmp_path / "t.csv"), skip_missing=True)
-    values, notes, *_ = table.read(Secretary(n=1))
+    values, notes, *_ = table.read(Task(Secretary(n=1)))
     assert values.ravel().tolist() == [1, 2, 5]
     assert "skipped 2 rows" in notes[0] and "newest first by 'date'" in notes[1]
-    assert table.model_copy(update={"order": "file"}).read(Secretary(n=1)).values.ravel().tolist() == [
+    assert table.model_copy(update={"order": "file"}).read(Task(Secretary(n=1))).values.ravel().tolist() == [
         5,
         2,
         1,
@@ -131,7 +133,7 @@ def test_limits(tmp_path, monkeypatch, limit):
 def split(tmp_path, lines, n, **settings):
     (tmp_path / "t.csv").write_text("\n".join(lines))
     source = DataSource(file=str(tmp_path / "t.csv"), **settings)
-    return source.split(source.read(Secretary(n=n), to_split=True), n)
+    return [part.rows for part in read_source(Task(Secretary(n=n)), source, to_split=True).split()]
 
 
 def test_the_last_whole_runs_are_held_out(tmp_path):
@@ -165,7 +167,7 @@ SHUFFLED = [
     ],
 )
 def test_rows_are_ordered_grouped_and_held_out_by_their_columns(tmp_path, settings, training, edges):
-    kept, _ = split(tmp_path, SHUFFLED, 2, **settings)
+    kept, _ = split(tmp_path, SHUFFLED, 4 if edges else 2, **settings)
     assert kept.values.ravel().tolist() == training
     assert (kept.edges is None) if edges is None else (kept.edges.tolist() == edges)
 
@@ -204,10 +206,10 @@ def test_the_quick_reader_cuts_cells_as_the_streams_does(body):
     rows = list(Table(io.StringIO(text, newline=""), "t", [Column("x")]))
     if any(isinstance(cells, UserError) for _, cells in rows):
         with pytest.raises(UserError):
-            Grid(table, text)
+            Cells(table, text)
     else:
-        grid = Grid(table, text)
-        found = zip(grid.rows.tolist(), zip(*(column.to_pylist() for column in grid.cells)))
+        grid = Cells(table, text)
+        found = zip(grid.rows.tolist(), zip(*(column.to_pylist() for column in grid.columns)))
         assert list(found) == [(row, tuple(map(str.strip, cells))) for row, cells in rows]
 
 
@@ -215,7 +217,7 @@ def test_the_quick_reader_cuts_cells_as_the_streams_does(body):
 def test_a_damaged_file_is_named(tmp_path, name):
     (tmp_path / name).write_text("score\n1\n")
     with pytest.raises(UserError, match=f"cannot read .*{name}"):
-        DataSource(file=str(tmp_path / name)).read(Secretary(n=1))
+        DataSource(file=str(tmp_path / name)).read(Task(Secretary(n=1)))
 
 
 def test_a_workbook_with_several_sheets_needs_one_named(tmp_path):
@@ -223,6 +225,6 @@ def test_a_workbook_with_several_sheets_needs_one_named(tmp_path):
         for year in (2023, 2024):
             pd.DataFrame({"score": [year]}).to_excel(book, sheet_name=str(year), startrow=2)
     with pytest.raises(UserError, match=r"'2023', '2024'; name one with data\.sheet"):
-        DataSource(file=str(path)).read(Secretary(n=1))
-    rows = DataSource(file=str(path), sheet=2024).read(Secretary(n=1))
+        DataSource(file=str(path)).read(Task(Secretary(n=1)))
+    rows = DataSource(file=str(path), sheet=2024).read(Task(Secretary(n=1)))
     assert (rows.values.tolist(), rows.numbers.tolist()) == ([[2024]], [4])

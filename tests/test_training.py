@@ -7,8 +7,10 @@ import torch
 from helpers import EXPERIMENTS, SMALL_KNAPSACK, events_of, rows_of, theta_of
 
 from onlineco import UserError
+from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose
 from onlineco.learning import solvers
+from onlineco.learning.estimators import Coin
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import BatchSource
 from onlineco.problems import Secretary
@@ -55,7 +57,7 @@ def test_a_run_is_algorithm_3(train, tmp_path, engine, mode):
         problem = Secretary(n=n)
         basis, errs = problem.basis("polynomial", 10), []
         rule, actions = (None, "learner") if sampler is None else (basis.policy(sampler.numpy()), "uniform")
-        program = Sampling(problem, basis, Key(3, Purpose.TRAINING, phase), rule, actions, reg=reg)
+        program = Sampling(Task(problem), basis, Key(3, Purpose.TRAINING, phase), rule, actions, Coin(), reg)
         analysis = SecretaryAnalysis(problem.record_series(), basis, reg)
         for t in range(iterations):
             g = solvers.solve_exact(*basis.statistics(BatchSource(engine, program, 16)(t, theta), engine), 10)

@@ -10,6 +10,7 @@ from scipy import sparse
 from test_estimators import secretary_program
 
 from onlineco.compiler.engines import make_engine
+from onlineco.contract.task import Task
 from onlineco.learning import solvers
 from onlineco.learning.estimators import Undecided
 from onlineco.learning.programs import Sampling
@@ -28,7 +29,7 @@ PACKING = BinPacking(n=4, capacity=5, size_weights=[1, 2, 2])
 def estimates(engine, program, theta, batches=30, size=200):
     source, theta = Undecided().source(engine, program, size), torch.tensor(theta, dtype=torch.float64)
     results = (program.basis.statistics(source(k, theta), engine) for k in range(batches))
-    return program.problem.n * np.array([np.append(fisher, gradient) for fisher, gradient in results])
+    return program.task.n * np.array([np.append(fisher, gradient) for fisher, gradient in results])
 
 
 @pytest.mark.parametrize("sampler", ["on_policy", "naive", "threshold_skip_1"])
@@ -123,7 +124,13 @@ def test_it_matches_enumeration(engine, problem, moves, first, reg, is_naive):
     basis = problem.basis("tailored", 2)
     theta = np.random.default_rng(0).normal(size=basis.size) * 2
     program = Sampling(
-        problem, basis, KEY, basis.naive() if is_naive else None, estimator=Undecided(), reg=reg
+        Task(problem),
+        basis,
+        KEY,
+        basis.naive() if is_naive else None,
+        estimator=Undecided(),
+        reg=reg,
+        reuses_endings=True,
     )
     fisher, gradient = enumerated(moves, first, basis, theta, reg, is_naive)
     samples = estimates(engine, program, theta)
@@ -134,7 +141,9 @@ def test_it_matches_enumeration(engine, problem, moves, first, reg, is_naive):
 def test_with_a_fixed_sampler_it_plays_and_counts_both_endings(engine):
     basis = PACKING.basis("tailored", 2)
     source = Undecided().source(
-        engine, Sampling(PACKING, basis, KEY, basis.naive(), estimator=Undecided()), 1
+        engine,
+        Sampling(Task(PACKING), basis, KEY, basis.naive(), estimator=Undecided(), reuses_endings=True),
+        1,
     )
     batch = source(0, torch.zeros(basis.size, dtype=torch.float64, device=engine.device))
     assert batch.played == 32 * PACKING.n + 32 * (2 * PACKING.n - batch.steps).sum()
@@ -144,7 +153,7 @@ def test_with_a_fixed_sampler_it_plays_and_counts_both_endings(engine):
 def test_the_engines_the_sparse_statistics_and_the_sparse_solve_agree(monkeypatch, problem):
     basis = problem.basis("tailored", 2)
     program, theta = (
-        Sampling(problem, basis, KEY, estimator=Undecided()),
+        Sampling(Task(problem), basis, KEY, estimator=Undecided(), reuses_endings=True),
         np.random.default_rng(1).normal(size=basis.size),
     )
     engines = [make_engine(name) for name in ("numba", "torch", "triton")]

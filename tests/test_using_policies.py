@@ -14,9 +14,10 @@ import pytest
 from helpers import COMMAND, DATA, ROOT
 
 from onlineco import UserError, cli, load_policy
+from onlineco.contract.task import Task
 from onlineco.evaluation.scores import compare
 from onlineco.problems import AdWords, Knapsack, Secretary
-from onlineco.serving.descriptions import Features
+from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.saved import SavedPolicy
 
 
@@ -26,14 +27,14 @@ def ratio_policy(tmp_path):
     problem = Knapsack(n=4, budget=20, size_scale=10, value_scale=100)
     theta = np.zeros((2, 2, 2, 2))  # time, size, value, budget used
     theta[0, 0, 1, 0], theta[0, 1, 0, 0] = 1, -1
-    SavedPolicy(theta.ravel(), Features("polynomial", 2), problem).write(tmp_path / "policy.json")
+    SavedPolicy(theta.ravel(), FeatureSet("polynomial", 2), Task(problem)).write(tmp_path / "policy.json")
     return tmp_path / "policy.json"
 
 
 @pytest.fixture
 def threshold_policy(tmp_path):
     """It skips two of five candidates."""
-    SavedPolicy(np.array([-99.0, 0, 49, 100]), Features("polynomial", 2), Secretary(n=5)).write(
+    SavedPolicy(np.array([-99.0, 0, 49, 100]), FeatureSet("polynomial", 2), Task(Secretary(n=5))).write(
         tmp_path / "policy.json"
     )
     return tmp_path / "policy.json"
@@ -72,7 +73,7 @@ def test_a_secretary_policy_takes_one_strict_record(threshold_policy):
 
 
 def test_with_a_seed_actions_are_drawn(tmp_path):
-    SavedPolicy(np.array([math.log(3), 0]), Features("polynomial", 1), Secretary(n=1)).write(
+    SavedPolicy(np.array([math.log(3), 0]), FeatureSet("polynomial", 1), Task(Secretary(n=1))).write(
         tmp_path / "policy.json"
     )
     policy = load_policy(tmp_path, seed=0)
@@ -82,9 +83,9 @@ def test_with_a_seed_actions_are_drawn(tmp_path):
 def test_an_adwords_policy_names_an_advertiser_who_can_pay(tmp_path):
     theta = np.zeros((2, 2, 2))
     theta[0, 1, 0] = 5  # the highest bid
-    SavedPolicy(theta.ravel(), Features("polynomial", 2), AdWords(n=3, advertisers=2, target=2)).write(
-        tmp_path / "policy.json"
-    )
+    SavedPolicy(
+        theta.ravel(), FeatureSet("polynomial", 2), Task(AdWords(n=3, advertisers=2, target=2))
+    ).write(tmp_path / "policy.json")
     policy = load_policy(tmp_path)
     assert [policy.decide(0.6, 0.7) for _ in range(3)] == [1, 0, None]
 

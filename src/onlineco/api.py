@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from onlineco.contract import feeds
 from onlineco.contract.problem import Problem
+from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_choice, check_integer
+from onlineco.core.nested import assign
 from onlineco.core.rng import MAX_SEED
 from onlineco.data.formats import is_frame
 from onlineco.serving import descriptions
@@ -42,9 +42,8 @@ class Policy(Decider):
         from onlineco.evaluation.ceiling import ceiling_of
         from onlineco.report.pictures import ShownFigure, policy_figure
 
-        is_known = not self._saved.data or getattr(self.problem, "rows", None) is not None
-        ceiling = ceiling_of(self._saved.problem) if is_known else None
-        return policy_figure(self._saved, ceiling.found if ceiling else None, ShownFigure)
+        is_known = not self._saved.data or self._saved.task.rows is not None
+        return policy_figure(self._saved, ceiling_of(self._saved.task) if is_known else None, ShownFigure)
 
     def __repr__(self) -> str:
         return (
@@ -69,7 +68,6 @@ def fit(
     from onlineco.training.config import compose
     from onlineco.training.job import Job
     from onlineco.training.run import run
-    from onlineco.training.settings import assign
 
     _expect_problem(problem)
     typed = {
@@ -80,7 +78,9 @@ def fit(
     source, frame = _table(data)
     groups = {key: value for key, value in typed.items() if key in _GROUPS}
     overrides = [
-        f"{'+' * (key == 'recipe')}{key}={value}" for key, value in groups.items() if value is not None
+        f"+{key}={value}" if key == "recipe" else f"{key}={value}"
+        for key, value in groups.items()
+        if value is not None
     ]
     config = compose(["env=custom", "env._target_=null", *overrides])
     changes = {"name": type(problem).__name__, "env": descriptions.describe(problem), **source}
@@ -109,6 +109,7 @@ def evaluate(
     """
     from onlineco.data.source import IN_MEMORY, changed
     from onlineco.evaluation import scoring
+    from onlineco.sources.base import fed
 
     if not isinstance(policy, Policy):
         raise UserError(f"evaluate needs a policy from fit or load_policy, not {type(policy).__name__}")
@@ -120,38 +121,36 @@ def evaluate(
     if not isinstance(problem, type(policy.problem)):
         raise UserError(f"this policy is for {type(policy.problem).__name__}, not {type(problem).__name__}")
     # Another problem object starts from its class's defaults, but the features must stay the policy's.
-    problem = dataclasses.replace(
-        problem, **{key: getattr(policy.problem, key) for key in problem.fitted_keys}
-    )
+    task = Task(Task(problem).inputs.fitted_as(policy.problem))
     stored = dict(saved.data or {})
-    if not named and stored.get("file") == IN_MEMORY and (rows := feeds.rows_of(saved.problem)) is not None:
-        edges = saved.problem._feed.edges if saved.problem._feed else None
-        stored["file"], problem = (
-            None,
-            feeds.on_rows(problem, rows, edges, stored.get("episodes"), trained=True),
-        )
+    if not named and stored.get("file") == IN_MEMORY and saved.task.rows is not None:
+        edges = saved.task.feed.edges if saved.task.feed else None
+        task = fed(task, saved.task.rows, edges, stored.get("episodes"), trained=True)
+        stored["file"] = None
     changes = {key.removeprefix("data."): value for key, value in {**named, **(settings or {})}.items()}
     source = changed(stored, changes)
     return scoring.score(
-        saved, problem, source, scoring.Simulation(episodes, int(seed), device, resample), frame
+        saved, task, source, scoring.Simulation(episodes, int(seed), device, resample), frame
     )
 
 
 def load_policy(
     path: str | os.PathLike[str],
     *,
-    problem: type[Problem] | None = None,
+    problem: type[Problem] | Sequence[type[Problem]] | None = None,
     seed: int | None = None,
     features: Any = None,
 ) -> Policy:
     """Open a policy.json, or the run folder that holds it.
 
     The policy takes its likeliest action. With a `seed` it draws its actions, as in training.
-    `problem` is the class of a problem that is not built in, and `features` is likewise for `features.kind`.
+    `problem` is the class of a problem that is not built in, or a list of a wrapper's class and that of what
+    it wraps. `features` is likewise for `features.kind`.
     """
-    if problem is not None and not (isinstance(problem, type) and issubclass(problem, Problem)):
+    classes: Any = [] if problem is None else problem if isinstance(problem, list | tuple) else [problem]
+    if not all(isinstance(kind, type) and issubclass(kind, Problem) for kind in classes):
         raise UserError("problem= takes the class, since the file holds its fields")
-    return Policy(SavedPolicy.read(Path(path), problem, features), seed)
+    return Policy(SavedPolicy.read(Path(path), classes, features), seed)
 
 
 def train(*overrides: str, folder: str | os.PathLike[str]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.contract.bounds import observation_bounds
 from onlineco.contract.problem import Problem
 from onlineco.contract.stepping import Stepper
+from onlineco.contract.task import Task
 from onlineco.core.errors import check_choice, check_integer
 
 __all__ = ["ProblemEnv", "ProblemVectorEnv"]
@@ -37,9 +38,10 @@ class _Episodes:
     def __init__(self, problem: Problem, count: int, render_mode: str | None) -> None:
         if render_mode is not None:
             check_choice("render_mode", render_mode, ["ansi"])
-        self.problem, self.count, self.stepper = problem, count, Stepper(problem)
+        task = Task(problem)
+        self.problem, self.count, self.stepper = problem, count, Stepper(task)
         # All is 0 after the end. A variable that is always 0 gets some room, since wrappers divide by it.
-        bounds = np.vstack([(0, 1), observation_bounds(problem)])
+        bounds = np.vstack([(0, 1), observation_bounds(task)])
         low, high = bounds[:, 0].clip(max=0), np.maximum(bounds[:, 1], ~bounds.any(axis=1))
         self.observation_space = gymnasium.spaces.Box(low.astype(np.float32), high.astype(np.float32))
         self.action_space = gymnasium.spaces.Discrete(problem.options + 1)

@@ -6,16 +6,20 @@ docs/reference.md describes each name.
 from collections.abc import Callable
 from typing import Any
 
+from onlineco.adapter.signatures import choices_of
 from onlineco.contract.draws import Categories, Draw
-from onlineco.contract.dynamics import choices_of
-from onlineco.contract.endless import EndlessProblem
-from onlineco.contract.problem import Problem, TableProblem
+from onlineco.contract.features import Features
+from onlineco.contract.parts import Answers, Inputs, Picture, Versions
+from onlineco.contract.problem import EndlessProblem, Problem, TableProblem
 from onlineco.contract.results import Bound, Curves, ExactModel, Heatmap, Optimum, Panel, PolicyView
+from onlineco.contract.tables import Endless, Table
+from onlineco.contract.wrapper import Wrapper
 from onlineco.core.cache import remember
 from onlineco.core.errors import SettingError, UserError, check_integer, check_number, check_numbers
 from onlineco.core.rng import MAX_SEED, Key, Purpose, numpy_stream
 from onlineco.core.rules import Observer, Rule, Values
-from onlineco.learning.estimators import Decision, Estimator
+from onlineco.learning.decision import Decision
+from onlineco.learning.estimators import Estimator
 from onlineco.models.basis import Basis, check_size
 from onlineco.models.logits import LogitBasis
 from onlineco.models.polynomial import PolynomialBasis, time_powers
@@ -25,31 +29,39 @@ from onlineco.ops import amount_scale, in_units
 
 __all__ = [
     "MAX_SEED",
+    "Answers",
     "Basis",
     "Bound",
     "Categories",
     "Curves",
     "Decision",
     "Draw",
+    "Endless",
     "EndlessProblem",
     "Estimator",
     "ExactModel",
+    "Features",
     "Heatmap",
+    "Inputs",
     "LogitBasis",
     "Observer",
     "Optimum",
     "Panel",
+    "Picture",
     "PolicyView",
     "PolynomialBasis",
     "PriceBasis",
     "Problem",
     "Rule",
     "SettingError",
+    "Table",
     "TableProblem",
     "Tabulated",
     "TabulatedBasis",
     "UserError",
     "Values",
+    "Versions",
+    "Wrapper",
     "amount_scale",
     "check_integer",
     "check_number",

@@ -9,8 +9,9 @@ from typing import Any
 
 import yaml
 
-from onlineco.contract.problem import Problem
+from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, section
+from onlineco.core.nested import assign
 from onlineco.core.targets import find_target
 from onlineco.core.validation import validated
 from onlineco.data.source import TEXT_KEYS, DataSource, changed
@@ -18,31 +19,34 @@ from onlineco.serving import descriptions
 from onlineco.serving.saved import SavedPolicy
 
 
-def open_policy(options: Namespace, file: str | None = None) -> tuple[SavedPolicy, Problem, DataSource]:
+def open_policy(options: Namespace, file: str | None = None) -> tuple[SavedPolicy, Task, DataSource]:
     """The policy, and the problem and table that it is to face, after the user's changes."""
     changes = parse_settings(options.settings, ("env", "data"))
     with section("--problem"):
-        kind = descriptions.find_class(options.problem) if options.problem else None
+        classes = [descriptions.find_class(target) for target in options.problem]
     with section("--features"):
         features = find_target(options.features) if options.features else None
-    saved = SavedPolicy.read(options.policy, kind, features)
-    description, data = descriptions.describe(saved.problem), dict(saved.data or {})
+    saved = SavedPolicy.read(options.policy, classes, features)
+    description, data = descriptions.describe(saved.task.problem), dict(saved.data or {})
     if file is not None:
         changes["data"]["file"] = file
-    if distribution := changes["env"].keys() & set(saved.problem.distribution_keys):
+    if distribution := changes["env"].keys() & set(saved.task.inputs.distribution_keys):
         data["file"] = None  # a new distribution replaces the old one
-        replaced = saved.problem.distribution_keys if "instance_seed" in distribution else ("instance_seed",)
+        replaced = (
+            saved.task.inputs.distribution_keys if "instance_seed" in distribution else ("instance_seed",)
+        )
         description |= {key: None for key in replaced if key in description}
         if changes["data"].get("file") or options.command == "decide":
             warn_idle([f"env.{key}" for key in sorted(distribution)], "the arrivals are real ones")
     with section("env"):
-        problem = descriptions.build(type(saved.problem), description | changes["env"])
+        problem = descriptions.build(assign(description, changes["env"]), descriptions.among(classes))
     try:
         validated(DataSource, data, "data")
     except UserError as error:
         raise UserError(f"{options.policy}: {error}") from None
-    warn_idle(["data.holdout"] * ("holdout" in changes["data"]), "nothing is trained")
-    return saved, problem, changed(data, changes["data"])
+    if "holdout" in changes["data"]:
+        warn_idle(["data.holdout"], "nothing is trained")
+    return saved, Task(problem), changed(data, changes["data"])
 
 
 def warn_idle(keys: Sequence[str], reason: str) -> None:

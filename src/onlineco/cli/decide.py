@@ -9,8 +9,8 @@ from decimal import ROUND_CEILING, Context
 from typing import Any
 
 from onlineco.cli.arguments import open_policy
-from onlineco.contract.problem import Problem
-from onlineco.core.errors import UserError, check_integer
+from onlineco.contract.task import Task
+from onlineco.core.errors import UserError, check_integer, counted
 from onlineco.core.rng import MAX_SEED
 from onlineco.data import dates
 from onlineco.data.headings import place_of
@@ -21,18 +21,18 @@ from onlineco.serving.policy import Decider
 
 
 def run(options: Namespace) -> None:
-    saved, problem, source = open_policy(options)
+    saved, task, source = open_policy(options)
     if options.seed is not None:
         check_integer("--seed", options.seed, 0, MAX_SEED)
-    policy, faults = Decider(saved, options.seed, problem), 0
+    policy, faults = Decider(saved, options.seed, task), 0
     with contextlib.ExitStack() as stack:
         kept = None
         if options.state:
             from onlineco.serving.state_file import kept_in
 
             kept = stack.enter_context(kept_in(options.state, policy))
-        stream = _Stream(policy, source, options.price, kept and kept.group)
-        print("row,decision" + ",price" * options.price, flush=True)
+        stream = _Stream(policy, task, source, options.price, kept and kept.group)
+        print("row,decision,price" if options.price else "row,decision", flush=True)
         for row, cells in stream.table:
             try:
                 answer, price = stream.answer(row, cells)
@@ -46,16 +46,16 @@ def run(options: Namespace) -> None:
             sys.stdout.write(f"{row},{answer},{price}\n" if options.price else f"{row},{answer}\n")
             sys.stdout.flush()
     if faults:
-        raise UserError(f"{faults:,} row{'s' * (faults > 1)} could not be decided")
+        raise UserError(f"{counted(faults, 'row')} could not be decided")
 
 
 class _Stream:
-    def __init__(self, policy: Decider, source: DataSource, with_price: bool, group: Any) -> None:
+    def __init__(self, policy: Decider, task: Task, source: DataSource, with_price: bool, group: Any) -> None:
         self.policy, self.source, self.with_price, self.group = policy, source, with_price, group
-        self.step_input = policy.problem.step_input
+        self.step_input, self.counts_from_1 = task.inputs.step_input, task.inputs.answers_with_options
         lines = io.TextIOWrapper(sys.stdin.buffer, encoding=source.encoding, newline="")
         step = [Column(self.step_input, is_optional=True)] if self.step_input else []
-        self.table = table = source.table(lines, "standard input", policy.problem, *step)
+        self.table = table = source.table(lines, "standard input", task, *step)
         self.group_place = (
             place_of(table.header, table.source, source.group, True)[0] if source.group else None
         )
@@ -72,7 +72,7 @@ class _Stream:
             self._enter_group(row, cells[self.group_place].strip())
         try:
             price = _in_digits(self.policy.price(*values)) if self.with_price else ""
-            return _in_words(self.policy.problem, self.policy.decide(*values, **step)), price
+            return _in_words(self.policy.decide(*values, **step), self.counts_from_1), price
         except UserError as error:
             raise self.table.fault(row, error) from None
 
@@ -88,11 +88,12 @@ class _Stream:
         self.group = label
 
 
-def _in_words(problem: Problem, answer: bool | int | None) -> str:
+def _in_words(answer: bool | int | None, counts_from_1: bool) -> str:
     if isinstance(answer, bool):
         return "accept" if answer else "reject"
-    is_option = type(problem).answer is Problem.answer  # people count those from 1
-    return "nobody" if answer is None else str(answer + is_option)
+    if answer is None:
+        return "nobody"
+    return str(answer + 1 if counts_from_1 else answer)
 
 
 def _in_digits(price: float) -> str:

@@ -18,21 +18,15 @@ def run(options: Namespace) -> None:
     how = scoring.Simulation(**given, resample=options.resample)
     check_integer("--episodes", 1 if how.episodes is None else how.episodes, 1, 10**7)
     check_integer("--seed", how.seed, 0, MAX_SEED)
-    saved, problem, source = open_policy(options, options.data)
+    saved, task, source = open_policy(options, options.data)
     if source.file is None:
-        warn_idle(
-            ["--resample"] * how.resample
-            + [
-                x.partition("=")[0]
-                for x in options.settings
-                if x.startswith("data.") and x != "data.file=null"
-            ],
-            "there is no table",
-        )
+        keys = [word.partition("=")[0] for word in options.settings if word != "data.file=null"]
+        idle = [key for key in keys if key.startswith("data.")]
+        warn_idle(["--resample", *idle] if how.resample else idle, "there is no table")
     elif not how.resample:
         warn_idle([f"--{key}" for key in given], "a table is replayed; add --resample")
-    scores = scoring.score(saved, problem, source, how).as_json()
+    scores = scoring.score(saved, task, source, how).as_json()
     if options.json:
         print(json.dumps(records.strict(scores), indent=2))
     else:
-        terminal.show_scores(type(problem).__name__, scores)
+        terminal.show_scores(task.name, scores)

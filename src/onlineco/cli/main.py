@@ -57,7 +57,13 @@ def _parser() -> argparse.ArgumentParser:
     for command in (evaluate, decide):
         command.add_argument("policy", type=Path, help="policy.json, or its run folder")
         command.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="changes to env.* or data.*")
-        command.add_argument("--problem", metavar="FILE.py:CLASS", help="for a problem that is not built in")
+        command.add_argument(
+            "--problem",
+            metavar="FILE.py:CLASS",
+            action="append",
+            default=[],
+            help="for a problem that is not built in; repeat it for a wrapper and what it wraps",
+        )
         command.add_argument("--features", metavar="FILE.py:NAME", help="for features that are not built in")
     evaluate.add_argument("--data", metavar="FILE", help="replay this table")
     evaluate.add_argument(

@@ -27,7 +27,7 @@ class Grid(NamedTuple):
     group: Lanes
     lane: Lanes
     repeat: Callable[..., tuple[Lanes, ...]]
-    note: Callable[[Lanes, int, Lanes], None]  # of a plane, how many there are, and a value: a further output
+    note: Callable[..., None]  # of a plane, how many there are, and a value: a further output
 
 
 Program = Callable[[Grid, Any], Sequence[Lanes]]  # of the grid, and the table that changes between calls

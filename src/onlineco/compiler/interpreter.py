@@ -86,7 +86,8 @@ class Interpreter:
 
     def _spread(self, value: Any, size: int = 0) -> Any:
         """A copy with an entry for every lane."""
-        return self.library.asarray(self.library.broadcast_to(value, (size,)[:size] + self.shape), copy=True)
+        shape = (size, *self.shape) if size else self.shape
+        return self.library.asarray(self.library.broadcast_to(value, shape), copy=True)
 
     def _entries(self, index: Any) -> tuple[Any, ...]:
         ranges = (self.library.arange(length, device=self.device) for length in self.shape)
@@ -162,7 +163,7 @@ class OnNumPy:
                     results,
                 )
         interpreter, results = self.traced[forms]
-        shape = np.broadcast_shapes(*(x.shape[size > 0 :] for x, size in zip(values, sizes)))
+        shape = np.broadcast_shapes(*(x.shape[1:] if size else x.shape for x, size in zip(values, sizes)))
         values = [
             x.reshape(size, *[1] * (len(shape) + 1 - x.ndim), *x.shape[1:]) if size else x
             for x, size in zip(values, sizes)

@@ -273,12 +273,13 @@ class Recorder:
         return self.tables[key]
 
     def _constant(self, value: Any, kind: Kind, literal: bool = False, shared: bool = True) -> Symbol:
-        """Zero, one and bit patterns go into the text, where a compiler can use them; the rest is data.
+        """0, a whole −1, flags and bit patterns go into the text, for a compiler to use; the rest is data.
 
         Equal numbers share a symbol, so that repeated work is seen as the same. A table's size and place
         are not `shared`, or every chance equality among them would need a kernel of its own.
         """
-        literal = literal or kind == "bool" or (shared and (value is True or value == 0))
+        is_basic = value is True or value == 0 or (value == -1 and not is_float(kind))
+        literal = literal or kind == "bool" or (shared and is_basic)
         key, known = (value, kind, literal, shared), self.known.maps[-1]
         if key not in known or not shared:
             if literal:
@@ -287,7 +288,8 @@ class Recorder:
                 pool = {"float32": "singles", "float64": "doubles"}.get(kind, "ints")
                 self.numbers[pool].append(float(value) if is_float(kind) else int(value))
                 nodes = [self._node("load", (), POOLS[pool], False, pool, len(self.numbers[pool]) - 1)]
-                nodes += [self._node("convert", (nodes[0],), kind, False)] * (kind != POOLS[pool])
+                if kind != POOLS[pool]:
+                    nodes.append(self._node("convert", (nodes[0],), kind, False))
             self.constants += [each.node for each in nodes]
             nodes[-1].scope = 0
             known[key] = nodes[-1]

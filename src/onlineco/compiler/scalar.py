@@ -26,11 +26,7 @@ class OnPython:
 
     def __init__(self, function: Callable[..., Any], *examples: Any) -> None:
         with Recorder(fast_math=False) as recorder:
-            symbols = (
-                recorder.argument(index, _KINDS[type(x[0] if size else x)], size=size)
-                for index, x in enumerate(flattened(examples))
-                for size in [len(x) if isinstance(x, list) else 0]
-            )
+            symbols = (_argument(recorder, index, x) for index, x in enumerate(flattened(examples)))
             self.results = function(*shaped_like(examples, symbols))
             self.trace = recorder.finish([recorder.cast(x) for x in leaves(self.results)])
         scope: dict[str, Any] = {name: pool.data for name, pool in self.trace.pools.items()}
@@ -44,6 +40,12 @@ class OnPython:
             return self._run(values)
         # Python raises where IEEE 754 gives an infinity or NaN, as in the unused side of a `where`.
         return [x.tolist() for x in Interpreter(self.trace)((), *(np.asarray(x)[()] for x in values))]
+
+
+def _argument(recorder: Recorder, index: int, example: Any) -> Any:
+    if isinstance(example, list):
+        return recorder.argument(index, _KINDS[type(example[0])], size=len(example))
+    return recorder.argument(index, _KINDS[type(example)])
 
 
 def flattened(nested: Any) -> list[Any]:
@@ -88,7 +90,7 @@ def _expression(node: Node) -> str:
     x = [f"v{operand.id}" for operand in node.operands]
     match node.operation:
         case "argument":  # arrays are updated in place, and the caller's must stay as they are
-            return f"arguments[{node.detail[0]}]" + "[:]" * bool(node.size)
+            return f"arguments[{node.detail[0]}][:]" if node.size else f"arguments[{node.detail[0]}]"
         case "literal":
             return repr(_TYPES[node.kind](node.detail[0]))
         case "load":

@@ -171,7 +171,9 @@ class Lowering:
             case ">>" if node.kind == "int64":
                 return b.ashr(*x)
             case _ if is_float(node.kind):
-                return getattr(b, _FLOAT_OPERATIONS[operation])(*x, flags=FUSE * (node.kind == "float32"))
+                return getattr(b, _FLOAT_OPERATIONS[operation])(
+                    *x, flags=FUSE if node.kind == "float32" else ()
+                )
             case _:
                 return getattr(b, _INT_OPERATIONS[operation])(*x)
 

@@ -62,6 +62,12 @@ class Trace(NamedTuple):
     fast_math: bool
     notes: int = 0  # planes after the outputs, which "note" writes; 0 where it has not
 
+    def is_same(self, other: "Trace") -> bool:
+        """In its text and in its data."""
+        pairs = zip(self.pools.values(), other.pools.values())
+        same_data = all(np.array_equal(mine, theirs, equal_nan=True) for mine, theirs in pairs)
+        return self.fingerprint() == other.fingerprint() and same_data
+
     def fingerprint(self) -> str:
         return hashlib.sha256(repr((self.statements, self.outputs)).encode()).hexdigest()[:20]
 

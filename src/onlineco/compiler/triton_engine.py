@@ -68,11 +68,8 @@ class _Source:
             numbers = [x for x in triples if not x[0].size]
             yield from (f"v{carried.id} = {_fresh(first)}" for carried, first, _ in numbers)
             yield f"{counter} = v{loop.start.id} + 0"
-            yield (
-                f"while ({counter} < v{loop.stop.id})"
-                + f" & (tl.max(v{loop.carried[0].id}, 0) > 0)" * loop.may_stop
-                + ":"
-            )
+            any_goes_on = f" & (tl.max(v{loop.carried[0].id}, 0) > 0)" if loop.may_stop else ""
+            yield f"while ({counter} < v{loop.stop.id}){any_goes_on}:"
             body = list(self._block(loop.body))
             for array, _, new in triples:
                 if array.size and self._memory(array) != self._memory(new):
@@ -92,10 +89,8 @@ class _Source:
             case "copy":
                 return self._each_entry(node, f"tl.load({self._memory(x[0])} + i * BLOCK)")
             case "get":
-                return [
-                    f"v{node.id} = tl.load({self._memory(x[0])} + v{x[1].id} * BLOCK)"
-                    + " != 0" * (node.kind == "bool")
-                ]
+                entry = f"tl.load({self._memory(x[0])} + v{x[1].id} * BLOCK)"
+                return [f"v{node.id} = {entry} != 0" if node.kind == "bool" else f"v{node.id} = {entry}"]
             case "put":
                 return [
                     f"tl.store({self._memory(node)} + v{x[1].id} * BLOCK, "

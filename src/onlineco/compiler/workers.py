@@ -67,7 +67,7 @@ class Workers:
         if elapsed > _REVIEW_SECONDS:
             is_crowded = used - self._since[1] < _FAIR_SHARE * self.threads * elapsed
             self._rest = min(4 * self._rest, _LONGEST_REST) if is_crowded else _REVIEW_SECONDS
-            self._resting_until = now + self._rest * is_crowded
+            self._resting_until = now + self._rest if is_crowded else now
         self._board[_DISMISSED] = resting = now < self._resting_until
         if not 0 <= elapsed <= _REVIEW_SECONDS:
             self._since = math.inf if resting else now, used

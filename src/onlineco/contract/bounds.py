@@ -5,43 +5,49 @@ import numpy as np
 from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.ranges import ANY, Range, ranges
 from onlineco.compiler.recorder import Recorder, stored
+from onlineco.compiler.trace import Trace
 from onlineco.contract.draws import Draw
 from onlineco.contract.dynamics import Dynamics
-from onlineco.contract.problem import Problem
-from onlineco.core.options import by_option
+from onlineco.contract.task import Task
 from onlineco.models.logits import variables_of
 
 _FOLLOWED_STEPS = 1000  # after these, a state that still grows counts as unbounded
 
 
-def observation_bounds(problem: Problem) -> np.ndarray:
+def observation_bounds(task: Task) -> np.ndarray:
     """[options × variables, 2]: the problem's own or, failing that, what its code can reach in n steps."""
-    if given := problem.observation_bounds():
-        return np.tile(given, (problem.options, 1))
-    dynamics = Dynamics(problem)
-    with Recorder(fast_math=False) as first:
-        start = first.finish(leaves(dynamics.start(Draw((first.argument(0, "int32"),) * 4))))
-    with Recorder(fast_math=False) as step:
-        draw, t, option = (
-            Draw((step.argument(0, "int32"),) * 4),
-            step.argument(1, "int64"),
-            step.argument(2, "int64"),
-        )
-        entries = map(stored, leaves(dynamics.state))
-        state = shaped_like(
-            dynamics.state, (step.argument(3 + k, x.kind, size=x.size) for k, x in enumerate(entries))
-        )
-        arrival = dynamics.arrive(t, state, draw)
-        observed = variables_of(by_option(problem.observe, problem.options, t, state, arrival)(option))
-        trace = step.finish(
-            [step.cast(x) for x in leaves((dynamics.act(t, state, arrival, option, draw)[0], observed))]
-        )
+    return np.tile(task.features.observation_bounds() or _derived(task), (task.options, 1))
 
-    reach: list[Range] = ranges(start, [ANY])
-    for count in range(problem.n):
-        found = ranges(trace, [ANY, (0, problem.n - 1), (-1, problem.options - 1), *reach])
-        wider = [(min(a[0], b[0]), max(a[1], b[1])) for a, b in zip(reach, found)]
+
+def _derived(task: Task) -> list[Range]:
+    reach, step = ranges(_traced_start(task.dynamics), [ANY]), _traced_step(task.dynamics)
+    for count in range(task.n):
+        found = ranges(step, [ANY, (0, task.n - 1), (-1, task.options - 1), *reach])
+        later, observed = found[: len(reach)], found[len(reach) :]
+        wider = [(min(low, new[0]), max(high, new[1])) for (low, high), new in zip(reach, later)]
         if wider == reach:
             break
-        reach = wider if count < _FOLLOWED_STEPS else [a if a == b else ANY for a, b in zip(reach, wider)]
-    return np.tile(found[len(reach) :], (problem.options, 1))
+        if count >= _FOLLOWED_STEPS:
+            wider = [old if old == new else ANY for old, new in zip(reach, wider)]
+        reach = wider
+    return observed
+
+
+def _traced_start(dynamics: Dynamics) -> Trace:
+    with Recorder(fast_math=False) as recorder:
+        draw = Draw((recorder.argument(0, "int32"),) * 4)
+        return recorder.finish(leaves(dynamics.start(draw)))
+
+
+def _traced_step(dynamics: Dynamics) -> Trace:
+    """From a random word, t, an option and the state's entries, to the next state and the variables."""
+    with Recorder(fast_math=False) as recorder:
+        draw = Draw((recorder.argument(0, "int32"),) * 4)
+        t, option = recorder.argument(1, "int64"), recorder.argument(2, "int64")
+        examples = map(stored, leaves(dynamics.state))
+        entries = (recorder.argument(3 + k, x.kind, size=x.size) for k, x in enumerate(examples))
+        state = shaped_like(dynamics.state, entries)
+        arrival = dynamics.arrive(t, state, draw)
+        observed = variables_of(dynamics.methods.observe(t, state, arrival)(option))
+        later = dynamics.act(t, state, arrival, option, draw).state
+        return recorder.finish([recorder.cast(x) for x in leaves((later, observed))])

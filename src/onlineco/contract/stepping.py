@@ -1,4 +1,4 @@
-"""Episodes on NumPy, a step at a time: for real arrivals, for Gymnasium, and to look inside."""
+"""Episodes on NumPy, a step at a time: for Gymnasium, for pictures, and to look inside."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,10 +8,9 @@ import numpy as np
 from onlineco import ops
 from onlineco.compiler.interpreter import OnNumPy
 from onlineco.contract.draws import Draw
-from onlineco.contract.dynamics import Dynamics, Transition
-from onlineco.contract.problem import Problem
-from onlineco.core.options import by_option
-from onlineco.core.rules import Deterministic, Rule, Values
+from onlineco.contract.dynamics import Transition
+from onlineco.contract.task import Task
+from onlineco.core.rules import DECLINE, Deterministic, Rule, Values
 from onlineco.models.logits import variables_of
 from onlineco.ops import Lanes
 
@@ -30,19 +29,20 @@ class Moment(NamedTuple):
 
 
 class Stepper:
-    """Each attribute is the method of `Dynamics` with that name, for arrays. `words` replaces `draw`."""
+    """The methods of `Dynamics` for arrays. In place of a draw they take its `words`, and give them back."""
 
-    def __init__(self, problem: Problem, rule: Rule | None = None) -> None:
-        problem = (rule and rule.stand_in) or problem
-        self.problem, self.dynamics, self.rule = problem, Dynamics(problem), rule
-        self.start, self.arrive, self.see = OnNumPy(self.begin), OnNumPy(self._arrive), OnNumPy(self._see)
+    def __init__(self, task: Task, rule: Rule | None = None) -> None:
+        self.task, self.dynamics, self.rule = task, task.dynamics, rule
+        self.start = OnNumPy(self.begin)
+        self.arrive = OnNumPy(self._arrive)
+        self.see = OnNumPy(self._see)
         self.advance = OnNumPy(self._advance)
         self.chances = OnNumPy(self._chances)
 
     def play(self, words: Values) -> Iterator[Moment]:
         words, state = self.start(words)
         alive = np.ones(len(words[0]), dtype=bool)
-        for t in range(self.problem.n):
+        for t in range(self.task.n):
             step = self.advance(t, words, state)
             yield Moment(t, alive, state, step)
             words, state, alive = step.words, step.state, alive & ~step.done
@@ -60,26 +60,23 @@ class Stepper:
         return draw.words, arrival
 
     def _see(self, t: Lanes, state: Values, arrival: Values) -> Seen:
-        problem, at = self.problem, (t, state, arrival)
-        observed, allowed = (
-            by_option(each, problem.options, *at) for each in (problem.observe, problem.eligible)
-        )
+        methods = self.dynamics.methods
+        observed, menu = methods.observe(t, state, arrival), methods.choices.menu(t, state, arrival)
 
-        def one(option: Lanes, arrays: Values) -> Values:
-            entries = ops.flag(allowed(option)), *variables_of(observed(option))
+        def enter(option: Lanes, arrays: Values) -> Values:
+            entries = ops.flag(menu.allowed(option)), *variables_of(observed(option))
             return tuple(array.set_inside(option, x) for array, x in zip(arrays, entries))
 
-        empty = ops.array([False] * problem.options)
-        eligible, *variables = ops.fold(one, (empty,) * (1 + len(variables_of(observed(0)))), problem.options)
-        return Seen(tuple(variables), eligible, ops.flag(problem.must_accept(*at)))
+        empty = ops.array([False] * menu.options)
+        count = len(variables_of(observed(0)))
+        eligible, *variables = ops.fold(enter, (empty,) * (1 + count), menu.options)
+        return Seen(tuple(variables), eligible, ops.flag(menu.is_forced))
 
     def _advance(
-        self, t: Lanes, words: Values, state: Values, arrival: Values | None = None, option: Lanes = -1
+        self, t: Lanes, words: Values, state: Values, arrival: Values | None = None, action: Lanes = DECLINE
     ) -> Transition:
-        """Without a rule, `option` says what to do."""
-        rule = self.rule or Deterministic(
-            lambda *_: option if self.problem.options > 1 else option == 0, self.problem.options
-        )
+        """Without a rule, `action` says what to do."""
+        rule = self.rule or Deterministic(lambda t, state, arrival: action, self.task.options)
         return self.dynamics.advance(t, words, self.dynamics.as_state(state), rule, arrival)
 
     def _chances(self, t: Lanes, state: Values, arrival: Values) -> Values:

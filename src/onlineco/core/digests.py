@@ -17,6 +17,11 @@ import numpy as np
 from onlineco.core.targets import is_ours
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+# A problem's attributes that only name or describe things. Stored digests leave them out.
+_LABELS = (
+    "inputs", "non_negative", "time_inputs", "optional_inputs", "step_input",
+    "distribution_keys", "fitted_keys", "picture_caption", "why_no_optimum",
+)  # fmt: skip
 
 
 def code_digest(thing: Any) -> str | None:
@@ -44,16 +49,12 @@ def _parts(thing: Any, seen: dict[int, Any], package: str) -> Iterator[str]:
             yield (
                 f"{thing.shape}{hashlib.sha256(thing.tobytes()).hexdigest()}" if thing.dtype != object else ""
             )
-        elif isinstance(thing, tuple | list | dict | set | frozenset):
-            yield from within(
-                *(
-                    thing.items()
-                    if isinstance(thing, dict)
-                    else thing
-                    if isinstance(thing, tuple | list)
-                    else sorted(thing, key=repr)
-                )
-            )
+        elif isinstance(thing, dict):
+            yield from within(*thing.items())
+        elif isinstance(thing, tuple | list):
+            yield from within(*thing)
+        elif isinstance(thing, set | frozenset):
+            yield from within(*sorted(thing, key=repr))
         elif isinstance(
             thing, property | functools.cached_property | functools.partial | staticmethod | classmethod
         ):
@@ -80,11 +81,14 @@ def _parts(thing: Any, seen: dict[int, Any], package: str) -> Iterator[str]:
 
 def _written(kind: type) -> Iterator[tuple[str, Any]]:
     """What its author wrote into a class. A field's default is a setting rather than code."""
-    special = ("__post_init__", "__call__", *["__init__"] * (not dataclasses.is_dataclass(kind)))
-    added = (*getattr(kind, "__dataclass_fields__", ()), "why_no_optimum")
+    special = ["__post_init__", "__call__"]
+    if not dataclasses.is_dataclass(kind):
+        special.append("__init__")
+    fields = getattr(kind, "__dataclass_fields__", ())
     for name, value in sorted(vars(kind).items()):
         is_inherited = is_ours(getattr(getattr(value, "fget", value), "__module__", None) or "")
-        if name in special or not (name.startswith("__") or name in added or is_inherited):
+        is_setting = name in _LABELS or (name in fields and not isinstance(value, type))
+        if name in special or not (name.startswith("__") or is_setting or is_inherited):
             yield name, value
 
 

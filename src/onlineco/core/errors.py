@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
+from onlineco import ops
+
 
 class UserError(ValueError):
     """A mistake in settings or files. Commands show it as one line, with no traceback."""
@@ -16,12 +18,16 @@ class SettingError(UserError):
 
 
 @contextmanager
-def section(name: str) -> Iterator[None]:
+def section(name: str, kind: type[UserError] = UserError) -> Iterator[None]:
     """Name the config section in setting errors: a problem knows `n`, its user typed `env.n`."""
     try:
         yield
     except SettingError as error:
-        raise UserError(f"{name}.{error}") from None
+        raise kind(f"{name}.{error}") from None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def check_integer(key: str, value: Any, low: int, high: int) -> None:
@@ -45,3 +51,12 @@ def check_numbers(key: str, values: Any, low: float, high: float) -> None:
 def check_choice(key: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise SettingError(f"{key} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def expect_tuple(name: str, value: Any, length: int | None = None, why: str = "") -> Any:
+    """What the method `name` gave, as a tuple or an array."""
+    if not isinstance(value, tuple | list | ops.Array):
+        raise UserError(f"{name} must give a tuple; write (x,) for a single value")
+    if length is not None and len(value) != length:
+        raise UserError(f"{name} must give {length} values ({why}), not {len(value)}")
+    return tuple(value) if isinstance(value, list) else value

@@ -1,11 +1,9 @@
 """Policies, as branch-free rules that give each action's chance.
 
-Chances start with that of declining, and one follows for each option; an accept/reject problem has one.
-An action is a tuple with a flag for each option, or the option's index, which is −1 for declining.
+An action is the index of an option, or `DECLINE`. An accept/reject problem has the one option 0. A list of
+chances starts with that of declining, and one follows for each option.
 """
 
-import functools
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,19 +14,19 @@ from onlineco.ops import Lanes
 Values = tuple[Lanes, ...]
 Observer = Callable[[Lanes, Values, Values], Any]  # of (t, state, arrival)
 
+DECLINE = -1
 LOGIT_LIMIT = 40.0  # chances stay above 4e-18, so their squares are still normal float32 numbers
 
 
 class Rule:
-    stand_in: Any = None  # a problem to play in place of the given one, for a rule that needs more state
     is_constrained = False  # whether it heeds `eligible` and `must_accept` by itself
 
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
         """π(a | s) for every action."""
         raise NotImplementedError
 
-    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Any:
-        """The action."""
+    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
+        """The action, drawn with the help of a uniform number."""
         return sample(self.chances(t, state, arrival), uniform)
 
     def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
@@ -36,24 +34,42 @@ class Rule:
 
     def likeliest(self) -> "Rule":
         """The rule that always takes this one's likeliest action; the first one wins a tie."""
-        return Deterministic(lambda *at: first_best(self.chances(*at))[1:])
+        return _Likeliest(self)
 
 
 @dataclass(frozen=True)
 class Deterministic(Rule):
-    """`decide` says whether to accept or, with several options, which one (at most) to take."""
-
-    decide: Observer
+    decide: Observer  # gives the action
     options: int = 1
-    stand_in: Any = None
 
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        taken = as_flags(self.choose(t, state, arrival, None), self.options)
-        return tuple(1.0 * flag for flag in (~any_of(taken), *taken))
+        return certainty(self.decide(t, state, arrival), self.options)
 
-    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Any:
-        action = self.decide(t, state, arrival)
-        return flags(action) if self.options == 1 or isinstance(action, tuple | list) else action
+    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
+        return self.decide(t, state, arrival)
+
+
+@dataclass(frozen=True)
+class _Likeliest(Rule):
+    rule: Rule
+
+    def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
+        chances = self.rule.chances(t, state, arrival)
+        return certainty(_first_likeliest(chances), len(chances) - 1)
+
+    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
+        return _first_likeliest(self.rule.chances(t, state, arrival))
+
+
+def accepting_if(condition: Lanes) -> Lanes:
+    """The action of an accept/reject problem."""
+    return ops.where(condition, 0, DECLINE)
+
+
+def certainty(action: Lanes, options: int) -> Values:
+    """The chances of a rule that is sure to take `action`."""
+    taken = [action == option for option in range(options)]
+    return tuple(1.0 * ops.flag(flag) for flag in (action < 0, *taken))
 
 
 def bounded(logit: Lanes) -> Lanes:
@@ -65,45 +81,20 @@ def surprise(chance: Lanes) -> Lanes:
     return -ops.log(ops.maximum(chance, 1e-30))
 
 
-def sample(chances: Sequence[Lanes], uniform: Lanes) -> Values:
-    """For each option, whether it is the one drawn."""
-    edge = chances[1]
-    passed = uniform < edge
-    taken = [passed]
+def sample(chances: Sequence[Lanes], uniform: Lanes) -> Lanes:
+    """The options share [0, 1) out in their order, and what is left over declines."""
+    edges = [chances[1]]
     for chance in chances[2:]:
-        edge = edge + chance
-        taken.append(~passed & (uniform < edge))
-        passed = uniform < edge
-    return tuple(taken)
+        edges.append(edges[-1] + chance)
+    action = DECLINE
+    for option in reversed(range(len(edges))):
+        action = ops.where(uniform < edges[option], option, action)
+    return action
 
 
-def first_best(scores: Sequence[Lanes]) -> Values:
-    """For each score, whether it is the first of the highest."""
-    top = functools.reduce(ops.maximum, scores)
-    found = scores[0] >= top
-    flags = [found]
-    for score in scores[1:]:
-        flags.append(~found & (score >= top))
-        found = found | flags[-1]
-    return tuple(flags)
-
-
-def as_rule(rule: Rule | Observer, options: int = 1) -> Rule:
-    return rule if isinstance(rule, Rule) else Deterministic(rule, options)
-
-
-def as_flags(action: Any, options: int) -> Values:
-    return action if isinstance(action, tuple) else flags([action == k for k in range(options)])
-
-
-def as_index(action: Any) -> Lanes:
-    return sum((k + 1) * flag for k, flag in enumerate(action)) - 1 if isinstance(action, tuple) else action
-
-
-def flags(value: Any) -> Values:
-    """A flag for each option. Accept/reject problems speak in single values, the others in tuples."""
-    return tuple(map(ops.flag, value if isinstance(value, tuple | list) else (value,)))
-
-
-def any_of(flags: Values) -> Lanes:
-    return functools.reduce(operator.or_, flags)
+def _first_likeliest(chances: Values) -> Lanes:
+    action, highest = DECLINE, chances[0]
+    for option, chance in enumerate(chances[1:]):
+        action = ops.where(chance > highest, option, action)
+        highest = ops.maximum(chance, highest)
+    return action

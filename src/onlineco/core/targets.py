@@ -1,9 +1,7 @@
 """Users' own classes, found by their `_target_`."""
 
-import functools
 import importlib
 import importlib.util
-import inspect
 import sys
 from pathlib import Path
 from typing import Any
@@ -22,19 +20,6 @@ def find_target(target: Any) -> Any:
         return getattr(_import_file(path.resolve()) if from_file else importlib.import_module(source), name)
     except Exception as error:
         raise SettingError(f"_target_: cannot load {target}: {type(error).__name__}: {error}") from error
-
-
-def instantiate(description: dict[str, Any], found: Any = None) -> Any:
-    """A class is called with the other keys, and a function is given them at each call."""
-    found = found or find_target(description.get("_target_"))
-    arguments = {key: value for key, value in description.items() if key != "_target_"}
-    try:
-        if isinstance(found, type):
-            return found(**arguments)
-        inspect.signature(found).bind_partial(**arguments)
-    except TypeError as error:
-        raise SettingError(f"_target_: {error}") from None
-    return functools.partial(found, **arguments) if arguments else found
 
 
 def name_of(thing: Any) -> str:

@@ -14,6 +14,10 @@ class Checked(pydantic.BaseModel):
         strict=True, frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True
     )
 
+    def nested(self) -> dict[str, Any]:
+        """As dictionaries. Unlike `model_dump`, this leaves a user's own objects as they are."""
+        return {key: value.nested() if isinstance(value, Checked) else value for key, value in self}
+
 
 def validated(model: type[Model], content: Any, *prefix: str) -> Model:
     try:
@@ -28,7 +32,8 @@ def validated(model: type[Model], content: Any, *prefix: str) -> Model:
             raise UserError(f"{key} needs a value")
         case "value_error":  # a check of our own, which starts with the key within its group
             text = message.removeprefix("Value error, ")
-            raise UserError(f"{key}{' ' if text.startswith('must') else '.' * bool(key)}{text}")
+            separator = " " if text.startswith("must") else "." if key else ""
+            raise UserError(f"{key}{separator}{text}")
         case "model_type" | "dict_type":
             message = "Input should be a group of settings"
     raise UserError(f"{key} {message.replace('Input should', 'must')}, not {error['input']!r:.60}")

@@ -75,7 +75,7 @@ def matches(cells: list[str], column: str) -> tuple[list[int], int]:
 
 def _name(heading: str) -> str:
     heading = unicodedata.normalize("NFC", heading).strip()
-    return "-" * heading.startswith("-") + re.sub(r"[\s_-]+", "", heading).casefold()
+    return ("-" if heading.startswith("-") else "") + re.sub(r"[\s_-]+", "", heading).casefold()
 
 
 def _no_such_column(source: str, columns: Sequence[str], row: int, cells: list[str]) -> str:

@@ -12,9 +12,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import field_validator, model_validator
 
-from onlineco.contract.dynamics import Dynamics
-from onlineco.contract.endless import EndlessProblem
-from onlineco.contract.problem import Problem
+from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
 from onlineco.core.validation import Checked, validated
 from onlineco.data import formats
@@ -91,24 +89,25 @@ class DataSource(Checked):
             self._first_held_out()
         return self
 
-    def table(self, lines: Iterable[str], name: str, problem: Problem, *others: Column) -> Table:
+    def table(self, lines: Iterable[str], name: str, task: Task, *others: Column) -> Table:
         """With a column for each of the problem's inputs, by default under that name, and then `others`."""
-        if not problem.input_names:
-            raise UserError(f"{type(problem).__name__} needs `inputs`, the names of an arrival's entries")
-        chosen, flags = self._headings(problem), Dynamics(problem).flag_inputs()
+        inputs = task.inputs
+        if not inputs.input_names:
+            raise UserError(f"{task.name} needs `inputs`, the names of an arrival's entries")
+        chosen, flags = self._headings(task), task.flag_inputs
         columns = [
             Column(
-                chosen.get(name, name),
-                name in problem.non_negative,
-                name in flags,
-                problem.time_unit if name in problem.time_inputs else None,
-                name in problem.optional_inputs and name not in chosen,
+                heading=chosen.get(name, name),
+                non_negative=name in inputs.non_negative,
+                is_flag=name in flags,
+                time_unit=inputs.time_unit if name in inputs.time_inputs else None,
+                is_optional=name in inputs.optional_inputs and name not in chosen,
             )
-            for name in problem.input_names
+            for name in inputs.input_names
         ]
         return Table(lines, name, [*columns, *others], self.decimal, self.dates)
 
-    def read(self, problem: Problem, frame: Any = None, to_split: bool = False) -> Rows:
+    def read(self, task: Task, frame: Any = None, needs_times: bool = False) -> Rows:
         """The file or, in its place, a data frame."""
         from onlineco.data.arrivals import Arrangement, read_arrivals  # here, since `decide` needs no Arrow
 
@@ -116,61 +115,33 @@ class DataSource(Checked):
             raise UserError(
                 "this policy was trained on a data frame, which is not stored; name the data to use"
             )
-        is_endless = isinstance(problem, EndlessProblem)
-        if is_endless and (self.episodes or self.group):
-            raise UserError(
-                f"data.episodes and data.group do not apply: {type(problem).__name__} has one long run"
-            )
-        path = Path(str(self.file)).expanduser()
-        text = (
-            formats.file_text(path, self.encoding, self.sheet) if frame is None else formats.frame_text(frame)
-        )
-        table = self.table(
-            (x[0] for x in re.finditer(r"[^\r\n]*(\r\n?|\n)|[^\r\n]+", text)), str(self.file), problem
-        )
-        how = Arrangement(
-            self.skip_missing,
-            self.order != "file",
-            None if self.order in ("auto", "file") else self.order,
-            self.group,
-            self.per,
-            to_split and isinstance(self.holdout, str) and not is_endless,
-        )
-        rows = read_arrivals(table, text, how)
-        if not isinstance(problem, EndlessProblem):
-            return rows
-        if fault := problem.first_fault(rows.values):
-            raise table.fault(rows.numbers[fault[0]], fault[1])
-        arrivals, dues = problem.moments(rows.values)
-        return rows._replace(times=dues * problem.time_unit).taking(np.argsort(arrivals, kind="stable"))
-
-    def split(self, rows: Rows, n: int | None) -> tuple[Rows, Rows]:
-        """Those to train on, and those held out. `n` is None for a problem that has no episodes."""
-        count, edges, times = len(rows.values), rows.edges, rows.times
-        if isinstance(self.holdout, str):
-            assert times is not None
-            if n is None and not rows.has_dates:
-                raise UserError(
-                    f"data.holdout is a date, but the times in {self.file} are numbers; give a share"
-                )
-            is_held = times >= self._first_held_out() - 1e-3
-            if edges is not None:
-                is_held = np.repeat(np.logical_or.reduceat(is_held, edges[:-1]), np.diff(edges))
-        elif n is None:
-            assert times is not None
-            is_held = times >= np.append(np.sort(times), np.inf)[count - int(count * self.holdout + 1e-9)]
-        elif edges is not None:
-            is_held = np.arange(count) >= edges[-1 - int((len(edges) - 1) * self.holdout + 1e-9)]
+        if frame is None:
+            text = formats.file_text(Path(str(self.file)).expanduser(), self.encoding, self.sheet)
         else:
-            is_held = np.arange(count) >= count - int(count * self.holdout + 1e-9) // n * n
-        held, least = int(is_held.sum()), 1 if n is None or edges is not None else n
-        if count - held < least or (self.holdout != 0 and held < least):
-            runs = f" on env.n={n} and hold out a run of that length" if least > 1 else " and to score"
-            raise UserError(
-                f"{self.file} has {count:,} rows, of which data.holdout={self.holdout} holds out {held:,}: "
-                f"too few to train{runs}; change the setting (0 holds out nothing)"
-            )
-        return rows.taking(~is_held), rows.taking(is_held)
+            text = formats.frame_text(frame)
+        lines = (line.group() for line in re.finditer(r"[^\r\n]*(\r\n?|\n)|[^\r\n]+", text))
+        how = Arrangement(
+            skip_missing=self.skip_missing,
+            may_reverse=self.order != "file",
+            order=None if self.order in ("auto", "file") else self.order,
+            group=self.group,
+            per=self.per,
+            needs_times=needs_times,
+        )
+        return read_arrivals(self.table(lines, str(self.file), task), text, how)
+
+    @property
+    def holds_out_by_date(self) -> bool:
+        return isinstance(self.holdout, str)
+
+    def reaches_holdout(self, rows: Rows) -> np.ndarray:
+        """For each row, whether it is on or after that date."""
+        assert rows.times is not None
+        return rows.times >= self._first_held_out() - 1e-3
+
+    def held_out_of(self, count: int) -> int:
+        """If `holdout` is a share."""
+        return int(count * float(self.holdout) + 1e-9)
 
     def _first_held_out(self) -> float:
         reader, text = DateReader(self.dates), str(self.holdout)
@@ -180,11 +151,11 @@ class DataSource(Checked):
         except BadCell as fault:
             raise ValueError(f"holdout {fault}") from None
 
-    def _headings(self, problem: Problem) -> dict[str, str]:
+    def _headings(self, task: Task) -> dict[str, str]:
         """By input. A list such as size=[a,b] stands for size_1 and size_2."""
         given = {f"columns.{name}": heading for name, heading in self.columns.items()}
         given |= {name: x for name in ("size", "value", "score") if (x := getattr(self, name)) is not None}
-        names, found = problem.input_names, dict[str, str]()
+        names, found = task.inputs.input_names, dict[str, str]()
         for key, heading in given.items():
             name = key.removeprefix("columns.")
             parts = {name: heading}
@@ -195,7 +166,7 @@ class DataSource(Checked):
                     raise UserError(f"data.{key} needs {count} headings, as in [a,b], but has {len(parts)}")
             if not parts.keys() <= set(names):
                 raise UserError(
-                    f"data.{key} does not apply to {type(problem).__name__}, "
+                    f"data.{key} does not apply to {task.name}, "
                     f"whose arrivals have {' and '.join(names)}; is env the one you meant?"
                 )
             if twice := parts.keys() & found.keys():

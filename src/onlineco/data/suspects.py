@@ -54,6 +54,8 @@ def newest_first(samples: Mapping[int, list[str]]) -> int | None:
             except BadCell:
                 continue
             if len(set(times)) > 2:
-                falling += [place] * (times == sorted(times, reverse=True))
-                rising += [place] * (times == sorted(times))
+                if times == sorted(times, reverse=True):
+                    falling.append(place)
+                elif times == sorted(times):
+                    rising.append(place)
     return falling[0] if falling and not rising else None

@@ -92,7 +92,7 @@ class Table:
             if column.is_flag and value not in (0, 1):
                 raise BadCell(f"must be true or false, not {cell}")
         except BadCell as fault:
-            hint = "; data.skip_missing=true skips such rows" * (cell.casefold() in MISSING)
+            hint = "; data.skip_missing=true skips such rows" if cell.casefold() in MISSING else ""
             raise self.fault(row, f"{column.heading} {fault}{hint}") from None
         return value
 

@@ -4,8 +4,12 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from onlineco.contract.problem import Problem
+from onlineco.adapter.hooks import is_changed
+from onlineco.adapter.signatures import as_rule
+from onlineco.contract.parts import Answers
 from onlineco.contract.results import Optimum
+from onlineco.contract.task import Task
+from onlineco.core.rules import Rule
 
 _STANDARD_ERRORS = 4  # chance alone then doubts one sound optimum in 30,000
 _ROUNDING = 1e-6  # totals leave the engines in float32
@@ -14,6 +18,10 @@ _ROUNDING = 1e-6  # totals leave the engines in float32
 class Ceiling(NamedTuple):
     name: str  # "optimum" or "upper bound"
     found: Optimum
+
+    def rule(self, task: Task) -> Rule | None:
+        """The optimal policy, if that is known."""
+        return as_rule(self.found.policy(), task.options) if self.found.policy else None
 
     def is_beaten(self, value: float, stderr: float) -> bool:
         top = self.found.value
@@ -24,41 +32,35 @@ class Ceiling(NamedTuple):
         return min(value / self.found.value, 1.0) if self.found.value > 0 else None
 
     def in_words(self, value: float) -> str:
-        top, error = self.found[:2]
+        top, error = self.found.value, self.found.error
         if value > top and not math.isclose(value, top):
             return f"level with the {self.name}, within the errors"
         if top - error <= 0:
             return f"{(top - value) / -top:.1%} short of the {self.name}" if top < 0 else ""
         low, high = (min(value / x, 1) for x in (top + error, top - error))
-        return (
-            f"{f'{low:.1%} to {high:.1%}' if high - low > 0.01 else f'{value / top:.1%}'} of the {self.name}"
-        )
+        share = f"{low:.1%} to {high:.1%}" if high - low > 0.01 else f"{value / top:.1%}"
+        return f"{share} of the {self.name}"
 
 
-def ceiling_of(problem: Problem) -> Ceiling | None:
-    if problem._feed:  # the hooks speak of the problem's own arrivals
+def ceiling_of(task: Task) -> Ceiling | None:
+    if task.feed:  # the answers speak of the problem's own arrivals
         return None
-    for name, hook in (("optimum", problem.optimum), ("upper bound", problem.upper_bound)):
+    for name, hook in (("optimum", task.answers.optimum), ("upper bound", task.answers.upper_bound)):
         if (found := hook()) is not None:
             found = found if isinstance(found, Optimum) else Optimum(found)
             return Ceiling(name, found._replace(value=float(found.value), error=float(found.error)))
     return None
 
 
-def why_none(problem: Problem) -> str:
-    if problem._feed:
+def why_none(task: Task) -> str:
+    if task.feed:
         return "The optimum is unknown for episodes that are cut from a table."
-    defined = [
-        hook
-        for hook in ("optimum", "upper_bound")
-        if getattr(type(problem), hook) is not getattr(Problem, hook)
-    ]
-    plain = (
-        f"`{defined[0]}` gave None"
-        if defined
-        else f"{type(problem).__name__} defines neither `optimum` nor `upper_bound`"
-    )
-    return f"The optimum is unknown: {problem.why_no_optimum or plain}."
+    if task.answers.why_no_optimum:
+        return f"The optimum is unknown: {task.answers.why_no_optimum}."
+    for name in ("optimum", "upper_bound"):
+        if is_changed(task.answers, Answers, name):
+            return f"The optimum is unknown: `{name}` gave None."
+    return f"The optimum is unknown: {task.name} defines neither `optimum` nor `upper_bound`."
 
 
 def doubt(ceiling: Ceiling, rule: str) -> str:
@@ -69,14 +71,14 @@ def doubt(ceiling: Ceiling, rule: str) -> str:
 
 
 def summary_keys(
-    problem: Problem, ceiling: Ceiling | None, value: float, estimates: Mapping[str, tuple[float, float]]
+    task: Task, ceiling: Ceiling | None, value: float, estimates: Mapping[str, tuple[float, float]]
 ) -> dict[str, Any]:
     """summary.json's part on this, given each simulated rule's value and standard error."""
     keys = dict.fromkeys(
         ("optimal_value", "optimal_error", "optimal_method", "upper_bound", "upper_bound_method", "gap")
     )
     if ceiling is None:
-        return keys | {"optimum_note": why_none(problem)}
+        return keys | {"optimum_note": why_none(task)}
     if beating := [rule for rule, estimate in estimates.items() if ceiling.is_beaten(*estimate)]:
         return keys | {"optimum_note": doubt(ceiling, beating[0])}
     top, error, method, _ = ceiling.found

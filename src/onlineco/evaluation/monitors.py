@@ -16,7 +16,7 @@ from onlineco.evaluation.kappa import ln_kappa_of_matrices
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import Paired
 from onlineco.learning.programs import Sampling
-from onlineco.learning.sampling import BatchSource, Estimate, Simulator
+from onlineco.learning.sampling import BatchSource, Compiled, Estimate, Simulator, as_batch
 from onlineco.models.basis import Batch
 from onlineco.models.polynomial import PolynomialBasis
 
@@ -43,8 +43,11 @@ class ExactMonitor:
         return self.model.ln_kappa(theta.cpu().numpy(), self.training.sampler), False
 
     def errs(self, window: Window) -> np.ndarray:
-        pieces = math.ceil(len(window.thetas) * self.training.problem.n / _EXACT_ENTRIES)
-        thetas, directions = (np.array_split(torch.stack(part).cpu().numpy(), pieces) for part in window[1:])
+        pieces = math.ceil(len(window.thetas) * self.training.task.n / _EXACT_ENTRIES)
+        thetas, directions = (
+            np.array_split(torch.stack(part).cpu().numpy(), pieces)
+            for part in (window.thetas, window.directions)
+        )
         return np.concatenate([self.model.errs(*pair) for pair in zip(thetas, directions)])
 
 
@@ -56,14 +59,14 @@ class SampledMonitor:
     ):
         self.engine, self.training = engine, training
         key = training.key._replace
-        evaluation = Evaluation(training.problem, training.basis, key(purpose=Purpose.REWARD))
+        evaluation = Evaluation(training.task, training.basis, key(purpose=Purpose.REWARD))
         self.simulator = Simulator(engine, evaluation, episodes)
         if comparator:
             star = replace(
                 training, sampler=comparator, actions="sampler", key=key(purpose=Purpose.COMPARATOR_STATES)
             )
             own = replace(training, estimator=None, key=key(purpose=Purpose.SAMPLER_STATES))
-            self.advantages = BatchSource(engine, replace(star, estimator=Paired()), lanes)
+            self.advantages = Compiled(engine, replace(star, estimator=Paired()), training.task.n, lanes)
             self.states = (
                 BatchSource(engine, replace(star, estimator=None), lanes),
                 BatchSource(engine, own, lanes),
@@ -97,12 +100,11 @@ class SampledMonitor:
         return errs
 
     def _err(self, window: Window, index: int) -> float:
-        outputs = self.advantages.kernel(window.first + index, window.thetas[index]).cpu()
-        variables = self.advantages.unpack(outputs).variables.numpy()
-        mean_scores, advantages = outputs[-1 - len(variables) : -1].numpy(), outputs[-1].numpy()
-        predicted = mean_scores * self.training.basis.project(
-            window.directions[index].cpu().numpy(), variables
-        )
+        found = self.advantages(window.first + index, window.thetas[index])
+        results = {name: planes.cpu() for name, planes in found.items()}
+        direction, variables = window.directions[index].cpu().numpy(), as_batch(results).variables.numpy()
+        predicted = results["mean_score"].numpy() * self.training.basis.project(direction, variables)
+        (advantages,) = results["mean_advantage"].numpy()
         return float(advantages.sum(dtype=np.float64) - predicted.sum()) / advantages.shape[1]
 
 

@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco.evaluation.intervals import half_width, interval, verdict
-
-LEARNED = "learned"
-DRAWING = "learned, drawing its actions"
+from onlineco.serving.saved import DRAWING, LEARNED
 
 
 class Score(NamedTuple):
@@ -54,7 +52,9 @@ def compare(totals: dict[str, np.ndarray], episodes: str, are_blocks: bool = Fal
         if name not in (LEARNED, DRAWING):
             gains = times * (totals[LEARNED] - own)
             gain, half = float(gains.mean()), float(half_width(gains))
-            score = Score(*score[:4], verdict(totals[LEARNED], own), gain, gain - half, gain + half)
+            score = Score(
+                name, mean, low, high, verdict(totals[LEARNED], own), gain, gain - half, gain + half
+            )
         scores.append(score)
     unclear = [score.rule for score in scores if score.verdict == "unclear"]
     parts = "blocks" if are_blocks else "episodes"

@@ -3,21 +3,22 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.engine import Grid
 from onlineco.compiler.interpreter import leaves, shaped_like
+from onlineco.compiler.named import Results
 from onlineco.contract.draws import Draw
-from onlineco.contract.dynamics import Dynamics
-from onlineco.contract.feeds import with_feed
-from onlineco.contract.problem import Problem
+from onlineco.contract.task import Task
 from onlineco.core.rng import Key, starting_words
 from onlineco.core.rules import Rule, Values
 from onlineco.models.basis import Basis
 from onlineco.ops import Lanes
+
+Carried = TypeVar("Carried")
 
 
 class Episode(NamedTuple):
@@ -27,108 +28,123 @@ class Episode(NamedTuple):
     steps: Lanes = 0.0  # that it has played
 
 
-def begin(grid: Grid, dynamics: Dynamics, key: Key) -> tuple[Values, Episode]:
-    """A lane's place in its random stream, and its episode before the first arrival."""
+class Playing(NamedTuple):
+    """Episodes that share their random numbers, so that each arrival is drawn just once."""
+
+    words: Values  # the place in the random stream
+    episodes: tuple[Episode, ...]
+
+
+Look = Callable[[Lanes, Episode, Values, Lanes], None]  # of the step, the episode, its arrival and its action
+
+
+def begin(grid: Grid, task: Task, key: Key) -> Playing:
+    """Each lane's episode, before its first arrival."""
     draw = Draw(starting_words(key, grid.iteration, grid.group, grid.lane))
-    state = dynamics.start(draw)
-    return draw.words, Episode(1.0, 0.0, state)
+    state = task.dynamics.start(draw)
+    return Playing(draw.words, (Episode(1.0, 0.0, state),))
 
 
 def play(
     grid: Grid,
-    dynamics: Dynamics,
+    task: Task,
     rule: Rule,
-    words: Values,
-    episodes: tuple[Episode, ...],
+    playing: Playing,
     start: Lanes,
     stop: Lanes,
     reg: float = 0.0,
-    look: Callable[..., None] | None = None,
-) -> tuple[Values, tuple[Episode, ...]]:
-    """Follow `rule` from step `start` to just before `stop`. An ended episode adds nothing.
-
-    The episodes share their random numbers, so each arrival is drawn just once. `look` is given an
-    episode, its (step, state, arrival) and the action chosen there.
-    """
+    look: Look | None = None,
+) -> Playing:
+    """Follow `rule` from step `start` to just before `stop`. An ended episode adds nothing."""
+    dynamics = task.dynamics
 
     def advance(t: Lanes, words: Values, episode: Episode) -> tuple[Values, Episode]:
-        (alive, total, state, steps), bonuses = episode, []
+        bonus = 0.0
 
-        def before(at: Any, action: Any) -> None:
+        def before_acting(arrival: Values, action: Lanes) -> None:
+            nonlocal bonus
             if reg:
-                bonuses.append(reg * dynamics.problem.reward_scale * dynamics.obeying(rule).entropy(*at))
+                bonus = reg * task.reward_scale * dynamics.obeying(rule).entropy(t, episode.state, arrival)
             if look:
-                look(episode, at, action)
+                look(t, episode, arrival, action)
 
-        step = dynamics.advance(t, words, state, rule, look=before)
-        total = total + ops.where(alive > 0, sum(bonuses, step.reward), 0.0)
-        return step.words, Episode(ops.where(step.done, 0.0, alive), total, step.state, steps + alive)
+        step = dynamics.advance(t, words, episode.state, rule, look=before_acting)
+        return step.words, Episode(
+            alive=ops.where(step.done, 0.0, episode.alive),
+            total=episode.total + ops.where(episode.alive > 0, step.reward + bonus, 0.0),
+            state=step.state,
+            steps=episode.steps + episode.alive,
+        )
 
-    def pack(words: Values, episodes: tuple[Episode, ...]) -> Values:
-        return functools.reduce(ops.maximum, (each.alive for each in episodes)), *leaves((words, episodes))
+    def advance_all(t: Lanes, now: Playing) -> Playing:
+        words, episodes = zip(*(advance(t, now.words, episode) for episode in now.episodes))
+        return Playing(words[0], episodes)
 
-    def unpack(carry: Values) -> tuple[Values, tuple[Episode, ...]]:
-        return shaped_like((words, episodes), iter(carry[1:]))
+    def any_alive(now: Playing) -> Lanes:
+        return functools.reduce(ops.maximum, (episode.alive for episode in now.episodes))
 
-    def body(t: Lanes, carry: Values) -> Values:
-        words, episodes = unpack(carry)
-        later, episodes = zip(*(advance(t, words, each) for each in episodes))
-        return pack(later[0], episodes)
+    return repeat_while(grid, any_alive, advance_all, playing, start, stop)
 
-    return unpack(grid.repeat(start, stop, body, pack(words, episodes)))
+
+def repeat_while(
+    grid: Grid,
+    goes_on: Callable[[Carried], Lanes],
+    body: Callable[[Lanes, Carried], Carried],
+    first: Carried,
+    start: Lanes,
+    stop: Lanes,
+) -> Carried:
+    """`grid.repeat` for nested tuples. It may stop early once `goes_on` is 0.0 in all lanes."""
+
+    def flat(carried: Carried) -> Values:
+        return goes_on(carried), *leaves(carried)
+
+    def nested(values: Values) -> Carried:
+        _, *entries = values
+        return shaped_like(first, iter(entries))
+
+    return nested(grid.repeat(start, stop, lambda t, values: flat(body(t, nested(values))), flat(first)))
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Whole episodes under `rule` or, if None, the learner. The one output is the total reward."""
+    """Whole episodes under `rule` or, if that is None, under the learner."""
 
-    problem: Problem
+    task: Task
     basis: Basis
     key: Key
     rule: Rule | None = None
 
-    def __call__(self, grid: Grid, table: Any) -> list[Lanes]:
-        rule = self.rule or self.basis.rule(table)
-        dynamics = Dynamics(rule.stand_in or self.problem)
-        words, first = begin(grid, dynamics, self.key)
-        _, (ended,) = play(grid, dynamics, rule, words, (first,), 0, self.problem.n)
-        return [ended.total]
+    def __call__(self, grid: Grid, policy: Any) -> Results:
+        rule = self.rule or self.basis.rule(policy)
+        (ended,) = play(grid, self.task, rule, begin(grid, self.task, self.key), 0, self.task.n).episodes
+        return {"total": [ended.total]}
 
 
 @dataclass(frozen=True)
 class Replay:
-    """A lane for each run of given arrivals, each of whose entries is [runs, n].
+    """A lane for each run of given arrivals. It notes the action at each step, counted from 1."""
 
-    The outputs add up to the total reward, to every digit. The option taken at each step follows.
-    """
-
-    problem: Problem
+    task: Task
     key: Key
     rule: Rule
-    arrivals: tuple[np.ndarray, ...]
+    arrivals: tuple[np.ndarray, ...]  # each [runs, n]
     lengths: np.ndarray  # of the runs
 
-    def __call__(self, grid: Grid, table: Any) -> list[Lanes]:
-        dynamics, n = Dynamics(with_feed(self.rule.stand_in or self.problem, None)), self.problem.n
-        entries, (words, first) = [np.ravel(x) for x in self.arrivals], begin(grid, dynamics, self.key)
+    def __call__(self, grid: Grid) -> Results:
+        entries, n = [np.ravel(x) for x in self.arrivals], self.task.n
 
-        def body(t: Lanes, carry: Values) -> Values:
-            alive, total, words, state = shaped_like(start, iter(carry))
-            arrival = tuple(ops.lookup(x, grid.lane * n + t) for x in entries)
-            step = dynamics.advance(t, words, state, self.rule, arrival)
-            grid.note(t, n, alive * (step.option + 1))
-            return tuple(
-                leaves(
-                    (
-                        alive * (~step.done & (t + 1 < ops.lookup(self.lengths, grid.lane))),
-                        total + ops.where(alive > 0, step.reward, 0.0),
-                        step.words,
-                        step.state,
-                    )
-                )
-            )
+        def advance(t: Lanes, now: Playing) -> Playing:
+            (episode,) = now.episodes
+            arrival = tuple(ops.lookup(entry, grid.lane * n + t) for entry in entries)
+            step = self.task.dynamics.advance(t, now.words, episode.state, self.rule, arrival)
+            grid.note("action", t, episode.alive * (step.action + 1))
+            goes_on = ~step.done & (t + 1 < ops.lookup(self.lengths, grid.lane))
+            total = episode.total + ops.where(episode.alive > 0, step.reward, 0.0)
+            return Playing(step.words, (Episode(episode.alive * goes_on, total, step.state),))
 
-        start = 1.0, 0.0, words, first.state
-        total = grid.repeat(0, n, body, tuple(leaves(start)))[1]
-        rest = total - ops.single(total)
-        return [total, rest, rest - ops.single(rest)]
+        first = begin(grid, self.task, self.key)
+        (ended,) = repeat_while(grid, lambda now: now.episodes[0].alive, advance, first, 0, n).episodes
+        # A kernel's results are float32. These three add up to the total, to every digit.
+        rest = ended.total - ops.single(ended.total)
+        return {"total": [ended.total, rest, rest - ops.single(rest)]}

@@ -1,40 +1,17 @@
 """Ways to estimate the learner's advantages in a state that the sampler has reached."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 from onlineco import ops
-from onlineco.core.rules import Values, any_of, sample, surprise
+from onlineco.compiler.engine import Engine
+from onlineco.core.rules import certainty, sample
+from onlineco.learning.decision import Decision, dot
+from onlineco.learning.programs import Sampling
 from onlineco.ops import Lanes
 
 _AUTOMATIC_STATES = 25_600  # per iteration; fewer leave the Fisher matrix too noisy for long steps
-
-
-@dataclass(frozen=True)
-class Decision:
-    """A sampled state. Lists over the actions start with declining."""
-
-    chances: Values  # the learner's
-    weights: Sequence[Lanes]  # the chances under which the Fisher matrix and the gradient are to be averaged
-    entropy: Lanes  # the learner's
-    uniforms: Values  # three fresh numbers
-    reg: float  # λ
-    entropy_clip: float  # U
-    returns: Callable[..., list[Lanes]]  # for each action given: take it, follow the learner, and add up
-
-    def bonus(self, chance: Lanes) -> Lanes:
-        """The entropy term of an action that the learner takes with this chance."""
-        return self.reg * ops.minimum(surprise(chance), self.entropy_clip)
-
-    def every_return(self) -> Sequence[Lanes]:
-        """`returns` for every action, on the same random numbers."""
-        actions = range(len(self.chances))
-        if len(actions) == 2:
-            return self.returns((False,), (True,))
-
-        # In a loop, or the code would grow as K².
-        return list(ops.tabulate(len(actions), lambda action: self.returns(action - 1)[0]))
+_MOST_SURVEYED_STEPS = 10**7
 
 
 class Estimator:
@@ -57,9 +34,9 @@ class Estimator:
     def samples(self, n: int, batch_size: int, options: int) -> int:
         return self.states(n, batch_size) * self.rollouts(options)
 
-    def source(self, engine: Any, program: Any, batch_size: int) -> Any:
+    def source(self, engine: Engine, program: Sampling, batch_size: int) -> Any:
         """What draws the batches."""
-        from onlineco.learning.sampling import BatchSource
+        from onlineco.learning.sampling import BatchSource  # here, since PyTorch is slow to import
 
         return BatchSource(engine, program, batch_size)
 
@@ -74,15 +51,10 @@ class Coin(Estimator):
     def estimate(self, decision: Decision) -> tuple[Sequence[Lanes], Sequence[Lanes]]:
         action_draw, coin_draw, override_draw = decision.uniforms
         drawn, override = sample(decision.weights, action_draw), coin_draw < 0.5
-        taken = tuple(
-            ops.where(override, x, y) for x, y in zip(sample(decision.chances, override_draw), drawn)
-        )
-        weights = [1.0 * flag for flag in (~any_of(drawn), *drawn)]
-        (total,) = decision.returns(taken)
-        value, action_value = (
-            total + decision.reg * decision.entropy,
-            total + decision.bonus(dot(weights, decision.chances)),
-        )
+        (total,) = decision.returns(ops.where(override, sample(decision.chances, override_draw), drawn))
+        weights = certainty(drawn, len(decision.chances) - 1)
+        value = total + decision.reg * decision.entropy
+        action_value = total + decision.bonus(dot(weights, decision.chances))
         return weights, [ops.where(override, -2 * value, 2 * action_value)] * len(weights)
 
 
@@ -121,22 +93,20 @@ class Undecided(Paired):
 
         With several options, more of an episode's steps are undecided, and each costs more to survey.
         """
-        return 32 * max(1, int(min(self.states(n, batch_size) / (4 if options == 1 else 10), 10**7 / n) / 32))
+        picks_per_episode = 4 if options == 1 else 10
+        episodes = min(self.states(n, batch_size) / picks_per_episode, _MOST_SURVEYED_STEPS / n)
+        return 32 * max(1, int(episodes / 32))
 
     def samples(self, n: int, batch_size: int, options: int) -> int:
         return self.surveyed(n, batch_size, options) + 2 * self.states(n, batch_size)
 
-    def source(self, engine: Any, program: Any, batch_size: int) -> Any:
-        from onlineco.learning.undecided import FocusedSource
+    def source(self, engine: Engine, program: Sampling, batch_size: int) -> Any:
+        from onlineco.learning.undecided import UndecidedSource
 
-        n = program.problem.n
-        return FocusedSource(
-            engine, program, self.surveyed(n, batch_size, program.problem.options), self.states(n, batch_size)
+        n, options = program.task.n, program.task.options
+        return UndecidedSource(
+            engine, program, self.surveyed(n, batch_size, options), self.states(n, batch_size)
         )
-
-
-def dot(a: Any, b: Any) -> Lanes:
-    return sum(x * y for x, y in zip(a, b))
 
 
 ESTIMATORS: dict[str, Estimator] = {"coin": Coin(), "paired": Paired(), "undecided": Undecided()}

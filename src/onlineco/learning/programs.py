@@ -1,18 +1,19 @@
 """Algorithm 2 over lanes: reach step h, and estimate the advantages there. Every engine runs this text."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from onlineco import ops
+from onlineco.adapter.signatures import as_action
 from onlineco.compiler.engine import Grid
+from onlineco.compiler.named import Results
 from onlineco.contract.draws import Draw
-from onlineco.contract.dynamics import Dynamics
-from onlineco.contract.problem import Problem
+from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Stream
 from onlineco.core.rules import Rule, Values
-from onlineco.learning.episodes import Episode, begin, play
-from onlineco.learning.estimators import Coin, Decision, Estimator, dot
+from onlineco.learning.decision import Decision, Estimating, dot
+from onlineco.learning.episodes import Episode, Playing, begin, play
 from onlineco.models.basis import Basis
 from onlineco.ops import Lanes
 
@@ -21,95 +22,98 @@ from onlineco.ops import Lanes
 class Sampling:
     """Algorithm 2. Group h follows the sampler to step h, where it estimates the learner's advantage.
 
-    The outputs are `Batch`'s three fields, flattened. With `actions="sampler"`, the two parts of
-    Definition 5 follow: the mean score's coefficient for each option, then the mean advantage.
+    The results are a `Batch`'s fields. With `actions="sampler"`, the two parts of Definition 5 are added:
+    the mean score's coefficient for each option, and the mean advantage.
     """
 
-    problem: Problem
+    task: Task
     basis: Basis
     key: Key
     sampler: Rule | None = None  # None is the learner itself
     actions: Literal["learner", "uniform", "sampler"] = "learner"  # who acts at step h
-    estimator: Estimator | None = field(default_factory=Coin)  # None if only the Fisher matrix is wanted
+    estimator: Estimating | None = None  # None if only the Fisher matrix is wanted
     reg: float = 0.0
     entropy_clip: float = 15.0
+    reuses_endings: bool = False  # see `revisit`
 
-    def __call__(self, grid: Grid, table: Any) -> list[Lanes]:
-        return self.outputs(Visit(self, grid, table, ops.floor(grid.group)))
+    def __call__(self, grid: Grid, policy: Any) -> Results:
+        return self.results(Visit(self, grid, policy, ops.floor(grid.group)))
 
-    def outputs(self, visit: "Visit") -> list[Lanes]:
+    def results(self, visit: "Visit") -> Results:
         at, learner = visit.at, visit.learner
         chances = learner.chances(*at)
-        weights: Sequence[Lanes] = self.actor(visit.dynamics, learner).chances(*at)
+        weights: Sequence[Lanes] = self.actor(learner).chances(*at)
         advantages: Sequence[Lanes] = [0.0] * len(weights)
-        outputs = [x for option in self.basis.variables(*at) for x in option]
+        variables = [x for option in self.basis.variables(*at) for x in option]
         if self.estimator:
             decision = Decision(
-                chances,
-                weights,
-                learner.entropy(*at),
-                visit.uniforms,
-                self.reg,
-                self.entropy_clip,
-                visit.returns,
+                chances=chances,
+                weights=weights,
+                entropy=learner.entropy(*at),
+                uniforms=visit.uniforms,
+                reg=self.reg,
+                entropy_clip=self.entropy_clip,
+                returns=visit.returns,
             )
             weights, advantages = self.estimator.estimate(decision)
 
-        outputs += curvature(weights, chances)
-        outputs += _mean_score([w * a for w, a in zip(weights, advantages)], chances)
+        results = {
+            "variables": variables,
+            "curvature": curvature(weights, chances),
+            "slope": _mean_score([w * a for w, a in zip(weights, advantages)], chances),
+        }
         if self.actions == "sampler":
-            outputs += [*_mean_score(weights, chances), dot(weights, advantages)]
-        return [ops.where(visit.reached.alive > 0, 1.0 * output, 0.0) for output in outputs]
+            results["mean_score"] = _mean_score(weights, chances)
+            results["mean_advantage"] = [dot(weights, advantages)]
+        is_alive = visit.reached.alive > 0
+        return {name: [ops.where(is_alive, 1.0 * x, 0.0) for x in values] for name, values in results.items()}
 
-    def actor(self, dynamics: Dynamics, learner: Rule) -> Rule:
+    def learner(self, policy: Any) -> Rule:
+        return self.task.dynamics.obeying(self.basis.rule(policy))
+
+    def actor(self, learner: Rule) -> Rule:
         actors = {"learner": learner, "uniform": self.basis.naive(), "sampler": self.sampler or learner}
-        return dynamics.obeying(actors[self.actions])
+        return self.task.dynamics.obeying(actors[self.actions])
 
 
 class Visit:
     """An episode that has followed the sampler to step h, and met the arrival there."""
 
-    def __init__(self, program: Sampling, grid: Grid, table: Any, h: Lanes) -> None:
-        self.program, self.grid, self.dynamics = program, grid, Dynamics(program.problem)
-        self.learner = self.dynamics.obeying(program.basis.rule(table))
-        words, self.reached = self._reach(h)
+    def __init__(self, program: Sampling, grid: Grid, policy: Any, h: Lanes) -> None:
+        self.program, self.task, self.grid, self.h = program, program.task, grid, h
+        self.learner = program.learner(policy)
+        words, (self.reached,) = self._reach()
         draw = Draw(words)
-        self.at = h, self.reached.state, self.dynamics.arrive(h, self.reached.state, draw)
+        self.at = h, self.reached.state, self.task.dynamics.arrive(h, self.reached.state, draw)
         self.uniforms = self._uniforms(draw.stream)
         self.words, self.steps = draw.words, self.reached.steps
 
-    def _reach(self, h: Lanes) -> tuple[Values, Episode]:
-        words, first = begin(self.grid, self.dynamics, self.program.key)
-        sampler = self.program.sampler or self.learner
-        words, (reached,) = play(self.grid, self.dynamics, sampler, words, (first,), 0, h)
-        return words, reached
+    def returns(self, *actions: Any) -> list[Lanes]:
+        """The learner's total after each action, in units of the reward's scale."""
+        return self._returns([as_action(action, self.task.options) for action in actions])
+
+    def _reach(self) -> Playing:
+        first = begin(self.grid, self.task, self.program.key)
+        return play(self.grid, self.task, self.program.sampler or self.learner, first, 0, self.h)
 
     def _uniforms(self, stream: Stream) -> Values:
         """Leaves `stream` where the continuations take it up."""
         return stream(), stream(), stream()
 
-    def returns(self, *actions: Any) -> list[Lanes]:
-        return [total / self.program.problem.reward_scale for total in self._totals(actions, 0.0)]
+    def _returns(self, actions: Sequence[Lanes]) -> list[Lanes]:
+        return [total / self.task.reward_scale for total in self._totals(actions, so_far=0.0)]
 
-    def _totals(self, actions: Sequence[Any], so_far: Lanes) -> list[Lanes]:
-        draws, alive = [Draw(self.words) for _ in actions], self.reached.alive
-        steps = (self.dynamics.act(*self.at, action, draw) for action, draw in zip(actions, draws))
-        rests = tuple(
-            Episode(ops.where(done, 0.0, alive), so_far + ops.where(alive > 0, reward, 0.0), after, alive)
-            for after, reward, done in steps
-        )
-        _, ends = play(
-            self.grid,
-            self.dynamics,
-            self.learner,
-            draws[0].words,
-            rests,
-            self.at[0] + 1,
-            self.program.problem.n,
-            self.program.reg,
-        )
-        self.steps = self.reached.steps + sum(end.steps for end in ends)
-        return [end.total for end in ends]
+    def _totals(self, actions: Sequence[Lanes], so_far: Lanes) -> list[Lanes]:
+        alive, branches = self.reached.alive, []
+        for action in actions:
+            draw = Draw(self.words)
+            state, reward, done = self.task.dynamics.act(*self.at, action, draw)
+            total = so_far + ops.where(alive > 0, reward, 0.0)
+            branches.append(Episode(ops.where(done, 0.0, alive), total, state, steps=alive))
+        playing = Playing(draw.words, tuple(branches))
+        ended = play(self.grid, self.task, self.learner, playing, self.h + 1, self.task.n, self.program.reg)
+        self.steps = self.reached.steps + sum(episode.steps for episode in ended.episodes)
+        return [episode.total for episode in ended.episodes]
 
 
 def _others(values: Any, k: int) -> Lanes:
@@ -124,12 +128,12 @@ def _mean_score(weights: Any, chances: Values) -> list[Lanes]:
 
 
 def curvature(weights: Sequence[Lanes], chances: Values) -> list[Lanes]:
-    """Σ_a weight_a ([a = j] − π_j)([a = k] − π_k), for weights that sum to 1."""
+    """Σ_a weight_a ([a = j] − π_j)([a = k] − π_k) for each pair of options, if the weights sum to 1."""
+
+    def entry(j: int, k: int) -> Lanes:
+        if j == k:
+            return weights[k] * _others(chances, k) ** 2 + _others(weights, k) * chances[k] ** 2
+        return chances[j] * chances[k] - weights[j] * chances[k] - chances[j] * weights[k]
+
     options = range(1, len(chances))
-    return [
-        weights[k] * _others(chances, k) ** 2 + _others(weights, k) * chances[k] ** 2
-        if j == k
-        else chances[j] * chances[k] - weights[j] * chances[k] - chances[j] * weights[k]
-        for j in options
-        for k in options
-    ]
+    return [entry(j, k) for j in options for k in options]

@@ -1,5 +1,6 @@
 """Returns to a step of a surveyed episode, without repeating the work that the survey has done."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,8 +8,8 @@ from onlineco import ops
 from onlineco.compiler.engine import Grid
 from onlineco.compiler.recorder import ChangingTable
 from onlineco.core.rng import Purpose, Stream, starting_words
-from onlineco.core.rules import Rule, Values, as_index
-from onlineco.learning.episodes import Episode, begin, play
+from onlineco.core.rules import Rule, Values
+from onlineco.learning.episodes import Playing, begin, play
 from onlineco.learning.programs import Sampling, Visit
 from onlineco.ops import Lanes
 
@@ -31,44 +32,46 @@ class _Repeating(Rule):
 
 
 class Revisit(Visit):
-    """If the survey followed the learner, its own ending can serve as the return of the action that it took.
+    """A `Visit` along a surveyed episode. `taken` is the action that the survey took at step h.
 
-    The other action then meets the survey's random numbers. That pays with prices, which leave many states
-    of an episode undecided. Elsewhere the same few states are picked again and again, and need fresh endings.
+    With `reuses_endings`, the survey's own ending serves as the return of that action, and the other action
+    meets the survey's random numbers. That pays with prices, which leave many states of an episode
+    undecided. Elsewhere the same few states are picked again and again, and need fresh endings.
     """
 
-    def __init__(self, program: Sampling, grid: Grid, table: Any, h: Lanes, surveyed: Surveyed) -> None:
+    def __init__(self, program: Sampling, grid: Grid, policy: Any, h: Lanes, surveyed: Surveyed) -> None:
         self.surveyed = surveyed
-        self.reuses_ending = program.basis.is_sparse and not program.sampler and not program.reg
-        super().__init__(program, grid, table, h)
+        # Only the learner's own, unregularised endings are returns of the learner's.
+        self.reuses_ending = program.reuses_endings and not program.sampler and not program.reg
+        super().__init__(program, grid, policy, h)
 
     @property
     def _surveyor(self) -> Rule:
-        episode, _, actions = self.surveyed
-        if actions:
-            return _Repeating(actions, episode)
-        return self.dynamics.obeying(self.program.sampler or self.learner)
+        if self.surveyed.actions:
+            return _Repeating(self.surveyed.actions, self.surveyed.episode)
+        return self.task.dynamics.obeying(self.program.sampler or self.learner)
 
-    def _reach(self, h: Lanes) -> tuple[Values, Episode]:
+    def _reach(self) -> Playing:
         place = self.grid._replace(group=0, lane=ops.word(self.surveyed.episode))
-        words, first = begin(place, self.dynamics, self.program.key)
-        words, (reached,) = play(self.grid, self.dynamics, self._surveyor, words, (first,), 0, h)
-        return words, reached
+        first = begin(place, self.task, self.program.key)
+        return play(self.grid, self.task, self._surveyor, first, 0, self.h)
 
     def _uniforms(self, stream: Stream) -> Values:
-        fresh = Stream(starting_words(self.program.key._replace(purpose=Purpose.BRANCHES), *self.grid[:3]))
+        grid, key = self.grid, self.program.key._replace(purpose=Purpose.BRANCHES)
+        fresh = Stream(starting_words(key, grid.iteration, grid.group, grid.lane))
         uniforms = super()._uniforms(fresh)
-        self.taken = as_index(self._surveyor.choose(*self.at, stream()))
+        self.taken = self._surveyor.choose(*self.at, stream())
         if not self.reuses_ending:
             stream.words = fresh.words
         return uniforms
 
-    def returns(self, *actions: Any) -> list[Lanes]:
-        """Of two actions. With a reused ending, one must be the survey's, and both count from its return."""
+    def _returns(self, actions: Sequence[Lanes]) -> list[Lanes]:
+        """With a reused ending, one of the two actions is the survey's, and both count from its return."""
         if not self.reuses_ending:
-            return super().returns(*actions)
-        first, second = map(as_index, actions)
+            return super()._returns(actions)
+        first, second = actions
+        other = ops.where(first == self.taken, second, first)
         # Added up and rounded as in the survey, so that equal rewards leave exactly nothing.
-        (total,) = self._totals([ops.where(first == self.taken, second, first)], self.reached.total)
-        gain = ops.real(ops.single(total) - self.surveyed.total) / self.program.problem.reward_scale
-        return [ops.where(action == self.taken, 0.0, gain) for action in (first, second)]
+        (total,) = self._totals([other], so_far=self.reached.total)
+        gain = ops.real(ops.single(total) - self.surveyed.total) / self.task.reward_scale
+        return [ops.where(action == self.taken, 0.0, gain) for action in actions]

@@ -1,17 +1,17 @@
 """Programs, compiled and ready to call: batches for the learner, and estimates of a policy's value."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from onlineco.compiler.engine import Engine, record
-from onlineco.compiler.trace import Trace
-from onlineco.contract.problem import is_fast
+from onlineco.compiler.engine import Engine
+from onlineco.compiler.named import NamedKernel, NamedProgram
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.programs import Sampling
-from onlineco.models.basis import Batch
+from onlineco.models.basis import Basis, Batch
 
 _EPISODES_PER_GROUP = 512
 
@@ -21,41 +21,47 @@ class Estimate(NamedTuple):
     stderr: float
 
 
+def folded(basis: Basis, theta: Tensor) -> Any:
+    """The table that a kernel reads in place of θ."""
+    return basis.fold(theta.numpy() if theta.is_cpu else theta)
+
+
+def as_batch(results: Mapping[str, Tensor]) -> Batch:
+    slope = results["slope"]
+    options, groups, lanes = slope.shape
+    return Batch(
+        results["variables"].view(options, -1, groups, lanes),
+        results["curvature"].view(options, options, groups, lanes),
+        slope,
+    )
+
+
+def traced(program: Evaluation | Sampling) -> NamedProgram:
+    return NamedProgram(program, {"policy": program.basis.table_shape}, fast_math=program.task.fast_math)
+
+
 class Compiled:
     """A program on an engine, as a function of the iteration and θ."""
 
     def __init__(self, engine: Engine, program: Evaluation | Sampling, groups: int, lanes: int) -> None:
-        self.kernel, self.fold = engine.compile(traced(program), groups, lanes), program.basis.fold
+        self.basis, self.kernel = program.basis, NamedKernel(engine, traced(program), groups, lanes)
 
-    def __call__(self, iteration: int, theta: Tensor, wait: bool = True) -> Tensor:
-        return self.kernel(iteration, self.fold(theta.numpy() if theta.is_cpu else theta), wait)
-
-
-def traced(program: Evaluation | Sampling) -> Trace:
-    return record(program, program.basis.table_shape, is_fast(program.problem))
+    def __call__(self, iteration: int, theta: Tensor, wait: bool = True) -> Mapping[str, Tensor]:
+        return self.kernel(iteration, wait, policy=folded(self.basis, theta))
 
 
 class BatchSource:
+    """Algorithm 2's batches, with `lanes` states at each step."""
+
     def __init__(self, engine: Engine, program: Sampling, lanes: int) -> None:
-        self.kernel = Compiled(engine, program, program.problem.n, lanes)
-        self.options = program.problem.options
-        self.variables = self.options * program.basis.variable_count
-        self.last: tuple[Tensor, Batch] | None = None
+        self.compiled = Compiled(engine, program, program.task.n, lanes)
+        self._results: Mapping[str, Tensor] | None = None
 
     def __call__(self, iteration: int, theta: Tensor, wait: bool = True) -> Batch:
-        outputs = self.kernel(iteration, theta, wait)
-        if self.last is None or self.last[0] is not outputs:  # the views of a reused buffer stay good
-            self.last = outputs, self.unpack(outputs)
-        return self.last[1]
-
-    def unpack(self, outputs: Tensor) -> Batch:
-        k, grid = self.options, outputs.shape[1:]
-        slopes = self.variables + k * k
-        return Batch(
-            outputs[: self.variables].view(k, -1, *grid),
-            outputs[self.variables : slopes].view(k, k, *grid),
-            outputs[slopes : slopes + k],
-        )
+        results = self.compiled(iteration, theta, wait)
+        if results is not self._results:  # the views of a reused buffer stay good
+            self._results, self._batch = results, as_batch(results)
+        return self._batch
 
 
 class Simulator:
@@ -63,12 +69,13 @@ class Simulator:
 
     def __init__(self, engine: Engine, program: Evaluation, episodes: int) -> None:
         groups = math.ceil(episodes / _EPISODES_PER_GROUP)
-        self.kernel = Compiled(engine, program, groups, _EPISODES_PER_GROUP)
+        self.compiled = Compiled(engine, program, groups, _EPISODES_PER_GROUP)
         self.unused_theta = torch.zeros(program.basis.size, dtype=torch.float64, device=engine.device)
-        self.reward_scale = program.problem.reward_scale
+        self.reward_scale = program.task.reward_scale
 
     def totals(self, theta: Tensor | None = None, iteration: int = 0) -> Tensor:
-        return self.kernel(iteration, self.unused_theta if theta is None else theta).flatten().double()
+        results = self.compiled(iteration, self.unused_theta if theta is None else theta)
+        return results["total"].flatten().double()
 
     def __call__(self, theta: Tensor | None = None, iteration: int = 0) -> Estimate:
         totals = self.totals(theta, iteration).cpu().numpy()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from scipy import sparse
@@ -10,9 +10,9 @@ from scipy.linalg import lapack
 from torch import Tensor
 
 from onlineco.core.errors import UserError
+from onlineco.models.basis import Batch
 
-Solver = Callable[[Tensor, Tensor, float, float], Tensor]  # of F, ∇, the radius and the damping
-
+_ROUNDING = 1e-10
 _RESIDUAL, _MAX_PRODUCTS = 1e-3, 300  # of conjugate gradients; the gradient's own noise is far larger
 
 
@@ -53,7 +53,7 @@ def solve_normalised(fisher: Tensor, gradient: Tensor, radius: float, damping: f
 def solve_kl(fisher: Any, gradient: Tensor, radius: float, damping: float) -> Tensor:
     """The damped direction, at the length where gᵀFg = 1. It takes SciPy's sparse matrices too.
 
-    `update` gives it F as the mean over undecided states, so their logits move by about 1 in all, however
+    Its `Solver` gives it F as the mean over undecided states, so their logits move by about 1 in all, however
     many features there are. The damping is relative to F's mean eigenvalue.
     """
     tiny, scale = 1e-100, fisher.diagonal().mean() + 1e-100
@@ -94,9 +94,27 @@ def solve_exact(fisher: Tensor, gradient: Tensor, radius: float, damping: float 
     return vectors @ g * (radius / length.clamp(min=radius))
 
 
-SOLVERS: dict[str, Solver] = {
-    "damped": solve_damped,
-    "exact": solve_exact,
-    "normalised": solve_normalised,
-    "kl": solve_kl,
+def _dense(fisher: Any, gradient: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    return fisher if isinstance(fisher, Tensor) else gradient.new_tensor(fisher.toarray()), gradient
+
+
+def _over_undecided_states(fisher: Any, gradient: Tensor, batch: Batch) -> tuple[Any, Tensor]:
+    weight = batch.curvature.diagonal().amax(-1).mean(dtype=torch.float64).clamp(min=1e-100)
+    # Returns can cancel exactly, and the solver would stretch the rounding that is left to a full step.
+    is_signal = gradient.norm() > _ROUNDING * batch.slope.abs().mean()
+    return fisher / (weight if isinstance(fisher, Tensor) else float(weight)), gradient * is_signal
+
+
+class Solver(NamedTuple):
+    """`prepare` puts a batch's F and ∇ into the form that `solve` takes with the radius and the damping."""
+
+    solve: Callable[[Any, Tensor, float, float], Tensor]
+    prepare: Callable[[Any, Tensor, Batch], tuple[Any, Tensor]] = _dense
+
+
+SOLVERS = {
+    "damped": Solver(solve_damped),
+    "exact": Solver(solve_exact),
+    "normalised": Solver(solve_normalised),
+    "kl": Solver(solve_kl, _over_undecided_states),
 }

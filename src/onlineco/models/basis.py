@@ -34,6 +34,10 @@ class Batch(NamedTuple):
     steps: Tensor | None = None  # [H]: the step of each row, if not 0 to H − 1
     played: Tensor | None = None  # the environment steps that it took, if they were counted
 
+    @property
+    def samples(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.variables, self.curvature, self.slope
+
     def rows_of(self, table: Any) -> Any:
         """A table with a row for each step, as one with a row for each of this batch's."""
         if self.steps is None:
@@ -41,10 +45,24 @@ class Batch(NamedTuple):
         return table[self.steps.cpu().numpy() if isinstance(table, np.ndarray) else self.steps]
 
 
+class Advice(NamedTuple):
+    """What suits a basis. Each of the first two stands in for a setting that is left at null."""
+
+    tuning: str | None = None  # features.tuning: "sparse" takes the recipe's values under `if_sparse`
+    reuse_endings: bool = False  # npg.reuse_endings
+    has_diagnostics: bool = True  # whether κ and err can be afforded, and it has `project` for them
+    reads_whole_state: bool = False  # so that a step costs more with a larger state
+
+
+FOR_PRICES = Advice(tuning="sparse", reuse_endings=True, has_diagnostics=False, reads_whole_state=True)
+
+
 class Basis:
-    is_sparse = (
-        False  # then `statistics` may give the Fisher matrix in SciPy's form, and there is no κ or err
-    )
+    is_sparse = False  # whether `statistics` may give the Fisher matrix in SciPy's form
+
+    @property
+    def advice(self) -> Advice:
+        return FOR_PRICES if self.is_sparse else Advice()
 
     @property
     def size(self) -> int:
@@ -103,10 +121,9 @@ def fisher_and_gradient(basis: Basis, batch: Batch) -> tuple[Tensor, Tensor]:
     import torch
 
     options, steps, lanes = batch.slope.shape
-    variables, curvature, slope = (part.flatten(-2) for part in batch[:3])
-    t = (torch.arange(steps, device=slope.device) if batch.steps is None else batch.steps).repeat_interleave(
-        lanes
-    )
+    variables, curvature, slope = (part.flatten(-2) for part in batch.samples)
+    row_steps = torch.arange(steps, device=slope.device) if batch.steps is None else batch.steps
+    t = row_steps.repeat_interleave(lanes)
     fisher = slope.new_zeros((basis.size, basis.size), dtype=torch.float64)
     gradient = fisher.new_zeros(basis.size)
     chunk = max(1, _CHUNK_ENTRIES // (options * basis.size))

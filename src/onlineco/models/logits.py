@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from onlineco import ops
+from onlineco.adapter.signatures import by_option
 from onlineco.core.errors import UserError
-from onlineco.core.options import Choices, Softmax, by_option
-from onlineco.core.rules import Observer, Rule, Values, bounded
+from onlineco.core.options import Choices, Masked, OfOption
+from onlineco.core.rules import Rule, Values, accepting_if, bounded
 from onlineco.models.basis import Basis
+from onlineco.models.softmax import Softmax
 from onlineco.ops import Lanes
 
 
@@ -28,89 +30,79 @@ class LogitBasis(Basis):
     def logit(self, table: Any, t: Lanes, variables: Values) -> Lanes:
         raise NotImplementedError
 
-    def variables_by_option(self, *at: Any) -> Callable[[Lanes], Values]:
-        observed = by_option(self.observe, self.options, *at)
+    def variables_by_option(self, t: Lanes, state: Values, arrival: Values) -> OfOption:
+        observed = by_option(self.observe, self.options)(t, state, arrival)
         return lambda option: self.as_variables(observed(option))
 
     def variables(self, t: Lanes, state: Values, arrival: Values) -> tuple[Values, ...]:
         return tuple(map(self.variables_by_option(t, state, arrival), range(self.options)))
 
-    def logits(self, table: Any, t: Lanes, state: Values, arrival: Values) -> Callable[[Lanes], Lanes]:
-        """As a function of the option."""
+    def logits(self, table: Any, t: Lanes, state: Values, arrival: Values) -> OfOption:
         variables = self.variables_by_option(t, state, arrival)
         return lambda option: self.logit(table, t, variables(option))
 
     def rule(self, table: Any) -> Rule:
         logits = functools.partial(self.logits, table)
-        return Softmax(self.choices, logits) if self.options > 1 else Logistic(self.choices.eligible, logits)
+        return Softmax(self.choices, logits) if self.options > 1 else Masked(Logistic(logits), self.choices)
 
     def naive(self) -> Rule:
-        return (
-            Softmax(self.choices, lambda *at: lambda option: 0.0)
-            if self.options > 1
-            else _FairCoin(self.choices.eligible)
-        )
+        if self.options > 1:
+            return Softmax(self.choices, lambda t, state, arrival: lambda option: 0.0)
+        return Masked(_FairCoin(), self.choices)
 
 
 @dataclass(frozen=True)
 class Logistic(Rule):
     """The softmax for accept/reject, in a form that is quicker."""
 
-    eligible: Observer
-    logits: Observer
+    logits: Callable[[Lanes, Values, Values], OfOption]
 
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        odds = ops.where(
-            self.eligible(t, state, arrival), ops.exp(bounded(self.logits(t, state, arrival)(0))), 0.0
-        )
+        odds = ops.exp(bounded(self.logits(t, state, arrival)(0)))
         share = 1 / (1 + odds)
         return share, odds * share
 
-    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Values:
+    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
         # u < σ(z) as σ⁻¹(u) < z: the slow logarithm then does not wait for the previous decision.
         # The polynomial goes in between, so that a CPU has work to do while it divides.
         odds = uniform / (1 - uniform) + 1e-17
         logit = self.logits(t, state, arrival)(0)
-        return ((ops.log(odds) < logit) & ops.flag(self.eligible(t, state, arrival)),)
+        return accepting_if(ops.log(odds) < logit)
 
     def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
         certainty = abs(bounded(self.logits(t, state, arrival)(0)))
         odds = ops.exp(-certainty)
-        entropy = ops.log(1 + odds) + certainty * odds / (1 + odds)
-        return ops.where(self.eligible(t, state, arrival), entropy, 0.0)
+        return ops.log(1 + odds) + certainty * odds / (1 + odds)
 
 
-@dataclass(frozen=True)
 class _FairCoin(Rule):
-    eligible: Observer
-
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        accept = 0.5 * ops.flag(self.eligible(t, state, arrival))
-        return 1 - accept, accept
+        return 0.5, 0.5
+
+
+def parts_of(observed: Any) -> list[Any]:
+    """What `observe` or `tailored_features` gave for one option, as a list of numbers and arrays."""
+    if not isinstance(observed, tuple | list | Mapping | ops.Array):
+        raise UserError("observe must give a tuple; write (x,) for a single value")
+    if not len(observed):
+        raise UserError("observe must return at least one variable")
+    if isinstance(observed, ops.Array):
+        return [observed]
+    return list(observed.values() if isinstance(observed, Mapping) else observed)
 
 
 def variables_of(observed: Any) -> Values:
-    """What `observe` or `tailored_features` gave for one option, without its names.
-
-    An array gives its entries.
-    """
-    if not isinstance(observed, tuple | list | Mapping | ops.Array):
-        raise UserError("observe must give a tuple; write (x,) for a single value")
-    parts = observed.values() if isinstance(observed, Mapping) else observed
-    if not (
-        variables := tuple(x for part in parts for x in (part if isinstance(part, ops.Array) else (part,)))
-    ):
-        raise UserError("observe must return at least one variable")
-    return variables
+    """The same, with each array's entries spread out."""
+    return tuple(x for part in parts_of(observed) for x in (part if isinstance(part, ops.Array) else [part]))
 
 
 def names_of(observed: Any) -> list[str]:
+    """Of `variables_of`."""
+    parts, found = parts_of(observed), list[str]()
     names = list(observed) if isinstance(observed, Mapping) else getattr(observed, "_fields", None)
     if names is None:
-        return [f"x{k + 1}" for k in range(len(variables_of(observed)))]
-    parts = observed.values() if isinstance(observed, Mapping) else observed
-    return [
-        x
-        for name, part in zip(names, parts)
-        for x in ([f"{name}[{k}]" for k in range(len(part))] if isinstance(part, ops.Array) else [str(name)])
-    ]
+        count = sum(len(part) if isinstance(part, ops.Array) else 1 for part in parts)
+        return [f"x{k + 1}" for k in range(count)]
+    for name, part in zip(names, parts):
+        found += [f"{name}[{k}]" for k in range(len(part))] if isinstance(part, ops.Array) else [str(name)]
+    return found

@@ -7,7 +7,7 @@ monomials of the first half of the variables against those of the second.
 
 import functools
 import math
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -15,13 +15,31 @@ from torch import Tensor
 
 from onlineco import ops
 from onlineco.models.basis import Batch
-from onlineco.models.polynomial import PolynomialBasis, monomials
+from onlineco.models.monomials import monomials
 
 _SHARES_PER_THREAD = 6  # enough to even out the threads, few enough to reuse buffers
 
 
+class Polynomials(Protocol):
+    """What this needs of a `PolynomialBasis`."""
+
+    @property
+    def clock(self) -> np.ndarray: ...
+
+    @property
+    def degrees(self) -> tuple[int, ...]: ...
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def options(self) -> int: ...
+
+    def __hash__(self) -> int: ...
+
+
 class Layout:
-    def __init__(self, basis: PolynomialBasis) -> None:
+    def __init__(self, basis: Polynomials) -> None:
         self.clock = basis.clock
         self.split = len(basis.degrees) // 2
         self.spans = tuple(2 * degree - 1 for degree in basis.degrees)
@@ -46,15 +64,15 @@ class Layout:
 
 
 @functools.lru_cache(maxsize=4)
-def layout_of(basis: PolynomialBasis) -> Layout:
+def layout_of(basis: Polynomials) -> Layout:
     return Layout(basis)
 
 
-def on_cpu(basis: PolynomialBasis, batch: Batch, engine: Any) -> tuple[Tensor, Tensor]:
+def on_cpu(basis: Polynomials, batch: Batch, engine: Any) -> tuple[Tensor, Tensor]:
     """`fisher_and_gradient` in compiled code, on the numba engine's threads."""
     from onlineco.models import numba_moments
 
-    arrays = [np.ascontiguousarray(part.numpy(), np.float32) for part in batch[:3]]
+    arrays = [np.ascontiguousarray(part.numpy(), np.float32) for part in batch.samples]
     degrees, (_, count, steps, lanes) = np.array(basis.degrees, dtype=np.int64), arrays[0].shape
     if basis.options > 1:
         second, first = numba_moments.across_options(degrees, *arrays)
@@ -74,7 +92,7 @@ def on_cpu(basis: PolynomialBasis, batch: Batch, engine: Any) -> tuple[Tensor, T
     return torch.from_numpy(fisher), torch.from_numpy(gradient)
 
 
-def on_device(basis: PolynomialBasis, batch: Batch) -> tuple[Tensor, Tensor]:
+def on_device(basis: Polynomials, batch: Batch) -> tuple[Tensor, Tensor]:
     """`fisher_and_gradient` for one option, in tensor operations that never wait for a GPU."""
     variables, curvature, slope = (
         x.double() for x in (batch.variables[0], batch.curvature[0, 0], batch.slope[0])

@@ -18,8 +18,9 @@ import numpy as np
 from onlineco import ops
 from onlineco.core.options import Choices
 from onlineco.core.rules import Observer, Values
-from onlineco.models.basis import MAX_FEATURES, Batch, check_size, product_name
+from onlineco.models.basis import Batch, check_size, product_name
 from onlineco.models.logits import LogitBasis, variables_of
+from onlineco.models.monomials import monomials
 from onlineco.ops import Lanes
 
 if TYPE_CHECKING:
@@ -153,15 +154,3 @@ class PolynomialBasis(LogitBasis):
         if not isinstance(table, np.ndarray):  # the learner's own is in float32
             variables = tuple(map(ops.single, variables))
         return self.polynomial(partial(ops.lookup, table, t), variables)
-
-
-def monomials(leading: Any, variables: Any, degrees: Sequence[int]) -> Any:
-    """[..., L] and [V, ...] → [..., L·Π degrees]: `leading` times every product of powers."""
-    for x, degree in zip(variables, degrees):
-        powers = x[..., None] ** ops.like(_EXPONENTS, x)[:degree]
-        products = leading[..., :, None] * powers[..., None, :]
-        leading = products.reshape(*products.shape[:-2], products.shape[-2] * degree)
-    return leading
-
-
-_EXPONENTS = np.arange(2.0 * MAX_FEATURES)

@@ -18,7 +18,7 @@ from onlineco import ops
 from onlineco.core.errors import UserError
 from onlineco.core.options import Choices
 from onlineco.core.rules import Values
-from onlineco.models.basis import Batch, check_size
+from onlineco.models.basis import FOR_PRICES, Batch, check_size
 from onlineco.models.logits import LogitBasis
 from onlineco.ops import Lanes
 
@@ -59,6 +59,7 @@ class PriceBasis(LogitBasis):
     cell_names: Sequence[str] = ()
 
     is_sparse = True
+    advice = FOR_PRICES
 
     def __post_init__(self) -> None:
         check_size(0, len(self._rows[0]) * self.cells.shape[0])
@@ -146,11 +147,11 @@ class PriceBasis(LogitBasis):
             from onlineco.models.numba_moments import of_prices
 
             cells, clock = self.cells, batch.rows_of(self._rows[0][self._rows[1]])
-            arrays = (np.ascontiguousarray(part.cpu().numpy()) for part in batch[:3])
+            arrays = (np.ascontiguousarray(part.cpu().numpy()) for part in batch.samples)
             sums = of_prices((cells.indptr, cells.indices, cells.data), cells.shape[1], clock, *arrays)
             return tuple(torch.as_tensor(x / (steps * lanes), device=batch.slope.device) for x in sums)  # type: ignore[return-value]
         variables, curvature, slope = (
-            part.flatten(-2).cpu().numpy().astype(np.float64) for part in batch[:3]
+            part.flatten(-2).cpu().numpy().astype(np.float64) for part in batch.samples
         )
         t = np.repeat(batch.rows_of(np.arange(len(self.clock))), lanes)
         kept = np.flatnonzero(curvature.any(axis=(0, 1)) | slope.any(axis=0))

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
     from onlineco.compiler.engine import Engine
 
+_DECLINING, _ACCEPTING, _ENTROPY = 0, 2, 4  # the columns for no; those for yes follow each
+
 
 @dataclass(frozen=True)
 class Tabulated(Rule):
@@ -40,10 +42,11 @@ class Tabulated(Rule):
         return tuple(ops.where(seen, entry(column + 1), entry(column)) for column in columns)
 
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        return self._read(t, state, arrival, 0, 2)
+        return self._read(t, state, arrival, _DECLINING, _ACCEPTING)
 
     def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
-        return self._read(t, state, arrival, 4)[0]
+        (entropy,) = self._read(t, state, arrival, _ENTROPY)
+        return entropy
 
 
 def tabulate(logits: Any) -> Any:
@@ -128,12 +131,14 @@ class TabulatedBasis(Basis):
         if engine.name == "numba":
             from onlineco.models import numba_moments
 
-            arrays = (np.ascontiguousarray(x.numpy(), np.float32).reshape(x.shape[-2:]) for x in batch[:3])
+            arrays = (
+                np.ascontiguousarray(x.numpy(), np.float32).reshape(x.shape[-2:]) for x in batch.samples
+            )
             fisher, gradient = numba_moments.tabulated(
                 batch.rows_of(self.cells).reshape(-1, self.size), *arrays
             )
             return torch.from_numpy(fisher), torch.from_numpy(gradient)
-        seen, curvature, slope = (x.double().reshape(x.shape[-2:]) for x in batch[:3])
+        seen, curvature, slope = (x.double().reshape(x.shape[-2:]) for x in batch.samples)
         cell = torch.stack([1 - seen, seen], dim=1)
         weight, pull = ((cell * x[:, None]).sum(-1).flatten() / slope.numel() for x in (curvature, slope))
         phi = batch.rows_of(ops.like(self.cells, weight)).reshape(-1, self.size)

@@ -182,7 +182,9 @@ class Array(_Reductions, Elementwise):
 
     def _place(self, index: Lanes) -> Lanes:
         """Only a plain negative number counts from the end."""
-        return index + len(self) * (index < 0) if isinstance(index, int) else floor(index)
+        if isinstance(index, int):
+            return index + len(self) if index < 0 else index
+        return floor(index)
 
     def _ends(self, index: slice) -> tuple[Lanes, Lanes]:
         if index.step is not None:

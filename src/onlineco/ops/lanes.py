@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+# A value in each of many episodes: a symbol in a kernel, and a number, an array or a tensor outside.
+# They share their operators but no base class, so no narrower type would admit them all.
 Lanes = Any
 Rounding = Literal["up", "down"]
 

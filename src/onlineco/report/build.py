@@ -69,15 +69,19 @@ def _pictures(experiment: Experiment, stem: Path, classes: Sequence[type[Problem
 
     candidates = [(setup, run) for setup in experiment.setups for run in setup.runs]
     setup, best = max(candidates, key=lambda pair: pair[1].summary["value"])
-    name = re.split("[.:]", str(best.summary["settings"].get("env._target_")))[-1]
+    settings = best.summary["settings"]
+    names = {
+        re.split("[.:]", str(x))[-1] for key, x in settings.items() if re.fullmatch(r"env\..*_target_", key)
+    }
     try:
-        saved = SavedPolicy.read(best.folder, next((kind for kind in classes if kind.__name__ == name), None))
+        saved = SavedPolicy.read(best.folder, [kind for kind in classes if kind.__name__ in names])
         # A table's rows are not stored, so neither is its optimal policy.
-        ceiling = None if saved.data else ceiling_of(saved.problem)
-        figure = policy_figure(saved, ceiling.found if ceiling else None)
+        figure = policy_figure(saved, None if saved.data else ceiling_of(saved.task))
     except UserError as error:
         log.info(f"No picture of the policy: {str(error).removesuffix(', or with problem= in Python')}")
         return pictures
-    which = f"The best run's policy: {setup.label}, seed {best.summary['seed']}. " * (len(candidates) > 1)
-    caption = which + saved.problem.picture_caption or "The learned policy."
+    which = (
+        f"The best run's policy: {setup.label}, seed {best.summary['seed']}. " if len(candidates) > 1 else ""
+    )
+    caption = which + saved.task.picture.picture_caption or "The learned policy."
     return [*pictures, page.Picture(style.save(figure, Path(f"{stem}.policy")), caption)]

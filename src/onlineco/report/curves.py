@@ -40,7 +40,8 @@ def three_panels(experiment: Experiment, setups: list[Setup]) -> Figure:
         for axes, (column, name) in zip(panels, _PANELS.items()):
             for setup in members:
                 _draw(axes, setup, column, looks[_curve_name(setup)])
-            axes.set_ylabel(name + (", λ > 0" if regularised else ", λ = 0") * (True in rows))
+            which = ", λ > 0" if regularised else ", λ = 0"
+            axes.set_ylabel(name + which if True in rows else name)
             axes.xaxis.set(major_locator=MaxNLocator(5), major_formatter=EngFormatter(sep=""))
         benchmarks = _benchmarks(panels[0], experiment)
     for axes in grid[-1]:
@@ -53,7 +54,7 @@ def three_panels(experiment: Experiment, setups: list[Setup]) -> Figure:
 
 
 def _curve_name(setup: Setup) -> str:
-    return setup.label.replace("_reg", "", setup.regularised)  # the row shows λ
+    return setup.label.replace("_reg", "", 1) if setup.regularised else setup.label  # the row shows λ
 
 
 def _looks(setups: list[Setup]) -> dict[str, dict[str, Any]]:

@@ -66,6 +66,6 @@ def timeline_figure(timeline: Mapping[str, Any]) -> Figure:
     gains.axhline(0, color="black", lw=0.8)
     gains.set(ylabel="the learned rule's gain so far", xlabel="" if unit == "date" else unit)
     gains.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
-    for axes in (counts, gains)[: 1 + bool(others)]:
+    for axes in (counts, gains) if others else (counts,):
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3)
     return figure

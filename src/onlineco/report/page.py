@@ -47,7 +47,8 @@ def index_html(title: str, sections: list[Section], left_out: list[str]) -> str:
 
 def owner_html(title: str, outcome: Outcome, unit: str, timeline: Picture, pictures: list[Picture]) -> str:
     """`pictures` are those of the training, and then perhaps the policy's."""
-    per, policy = f" per {unit}" * (unit in ("run", "group")), next(iter(pictures[1:]), None)
+    per = f" per {unit}" if unit in ("run", "group") else ""
+    policy = pictures[1] if len(pictures) > 1 else None
     return _render(
         "owner.html",
         title=title,

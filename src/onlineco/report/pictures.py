@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from onlineco.contract.results import Curves, Heatmap, Optimum
+from onlineco.contract.results import Curves, Heatmap
+from onlineco.evaluation.ceiling import Ceiling
 from onlineco.evaluation.portrait import panels_of
 from onlineco.report import style
 from onlineco.serving.saved import SavedPolicy
@@ -33,14 +34,14 @@ class ShownFigure(Figure):
         return png.getvalue()
 
 
-def pixels(saved: SavedPolicy, optimum: Optimum | None) -> np.ndarray:
-    canvas = FigureCanvasAgg(policy_figure(saved, optimum))
+def pixels(saved: SavedPolicy, ceiling: Ceiling | None) -> np.ndarray:
+    canvas = FigureCanvasAgg(policy_figure(saved, ceiling))
     canvas.draw()
     return np.asarray(canvas.buffer_rgba())
 
 
-def policy_figure(saved: SavedPolicy, optimum: Optimum | None, kind: type[Figure] = Figure) -> Figure:
-    panels = panels_of(saved, optimum)
+def policy_figure(saved: SavedPolicy, ceiling: Ceiling | None, kind: type[Figure] = Figure) -> Figure:
+    panels = panels_of(saved, ceiling)
     rows, columns = -(-len(panels) // _COLUMNS), min(len(panels), _COLUMNS)
     with style.styled():
         figure = kind((3.6 + 2.4 * columns, 0.4 + 3.2 * rows))

@@ -128,7 +128,9 @@ def _setups(runs: list[Run]) -> list[Setup]:
 
 
 def _essential(run: Run) -> dict[str, Any]:
-    return {key: value for key, value in run.summary["settings"].items() if key not in _INCIDENTAL}
+    """A null counts as absent, since a later release may have more keys."""
+    settings = run.summary["settings"]
+    return {key: value for key, value in settings.items() if key not in _INCIDENTAL and value is not None}
 
 
 def _problem(run: Run) -> dict[str, Any]:
@@ -146,7 +148,9 @@ def _key(settings: dict[str, Any]) -> str:
 
 def _differences(settings: list[dict[str, Any]]) -> list[str]:
     """For each, the keys on which they do not all agree."""
-    keys = sorted({key for each in settings for key in each if each[key] != settings[0].get(key)})
+    keys = sorted(
+        {key for each in settings for key in each if any(each[key] != x.get(key) for x in settings)}
+    )
     return [", ".join(f"{key}={_brief(each.get(key))}" for key in keys) for each in settings]
 
 

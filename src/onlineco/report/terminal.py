@@ -46,10 +46,12 @@ def show_summary(summary: Mapping[str, Any], folder: Path | None) -> None:
         note = doubt(ceiling, "the learned policy")
     elif ceiling:
         top, error, method, _ = ceiling.found
-        rows.append([ceiling.name, number(top), method + f", ±{number(max(error, 0.0001))}" * bool(error)])
+        margin = f", ±{number(max(error, 0.0001))}" if error else ""
+        rows.append([ceiling.name, number(top), method + margin])
         rows.append(["gap", number(top - value), ceiling.in_words(value)])
     if summary["ln_kappa"] is not None:
-        rows.append(["ln κ", number(summary["ln_kappa"]), "limited by its sample" * summary["kappa_limited"]])
+        remark = "limited by its sample" if summary["kappa_limited"] else ""
+        rows.append(["ln κ", number(summary["ln_kappa"]), remark])
     for key, show in (("samples", "{:,}".format), ("seconds", "{:.1f}".format)):
         rows.append([key, show(sum(summary[key].values())), f"{show(summary[key]['warmup'])} in the warm-up"])
     show_table(f"{summary['experiment']}, {summary['mode']}, seed {summary['seed']}", ["", "", ""], rows)
@@ -66,7 +68,7 @@ def show_scores(title: str, scores: Mapping[str, Any]) -> None:
         [
             score["rule"],
             number(score["mean"]),
-            f"{number(score['low'])} to {number(score['high'])}" * (score["low"] != score["high"]),
+            f"{number(score['low'])} to {number(score['high'])}" if score["low"] != score["high"] else "",
             score["verdict"],
         ]
         for score in scores["scores"]

@@ -1,15 +1,19 @@
 """Problems and features to and from plain dictionaries: a class named by `_target_`, and its fields."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from onlineco import ops, problems
-from onlineco.contract.problem import Problem, check_keys, stored_fields
+from onlineco.adapter.signatures import instantiate
+from onlineco.contract.fields import check_keys, stored_fields
+from onlineco.contract.problem import Problem
+from onlineco.contract.task import Task
+from onlineco.core.digests import code_digest
 from onlineco.core.errors import SettingError, UserError, section
-from onlineco.core.targets import find_target, instantiate, name_of
+from onlineco.core.targets import find_target, name_of
 from onlineco.models.basis import Basis
 
 BUILT_IN: dict[str, type[Problem]] = {
@@ -17,23 +21,21 @@ BUILT_IN: dict[str, type[Problem]] = {
 }
 FEATURE_KINDS = ("polynomial", "one_hot", "tailored")
 
+Finder = Callable[[Any], type[Problem]]  # from a `_target_`
 
-class Features(NamedTuple):
-    """`features.*`.
 
-    A kind of one's own is described by `kind`, and `own(problem, degree)` builds its basis.
-    """
+class FeatureSet(NamedTuple):
+    """`features.*`. A kind of one's own is described by `kind`, and built by `own(problem, degree)`."""
 
     kind: str | dict[str, Any]
     degree: int | None
     own: Any = None
 
-    def basis(self, problem: Problem) -> Basis:
-        found = (
-            problem.basis(self.kind, self.degree)
-            if isinstance(self.kind, str)
-            else self.own(problem, self.degree)
-        )
+    def basis(self, task: Task) -> Basis:
+        if isinstance(self.kind, str):
+            found = task.features.basis(self.kind, self.degree)
+        else:
+            found = self.own(task.problem, self.degree)
         if not isinstance(found, Basis):
             raise UserError(f"features.kind must give an onlineco.kit.Basis, not {type(found).__name__}")
         return found
@@ -46,27 +48,72 @@ def find_class(target: Any) -> type[Problem]:
     return found
 
 
-def build(kind: type[Problem], settings: Mapping[str, Any]) -> Problem:
-    settings = {key: value for key, value in settings.items() if key != "_target_"}
-    check_keys(kind, settings)
+def build(description: Mapping[str, Any], find: Finder = find_class) -> Problem:
+    """A field may describe a problem too, as a wrapper's does. By default that has the same n."""
+    kind = find(description.get("_target_"))
+    fields = {key: value for key, value in description.items() if key != "_target_"}
+    check_keys(kind, fields)
     for field in stored_fields(kind):
-        if field.default is field.default_factory is dataclasses.MISSING and settings.get(field.name) is None:
+        value = fields.get(field.name)
+        if value is None and field.default is field.default_factory is dataclasses.MISSING:
             raise SettingError(f"{field.name} needs a value")
-    return kind(**settings)
+        if isinstance(value, Mapping) and "_target_" in value and field.metadata.get("is_problem"):
+            with section(field.name, SettingError):
+                fields[field.name] = build({"n": fields.get("n"), **value}, find)
+    return kind(**fields)
 
 
 def describe(problem: Problem) -> dict[str, Any]:
     """The inverse of `build`."""
     kind = type(problem)
     target = next((name for name, known in BUILT_IN.items() if known is kind), name_of(kind))
-    return {
-        "_target_": target,
-        **{field.name: plain(getattr(problem, field.name)) for field in stored_fields(kind)},
-    }
+    fields = {field.name: plain(getattr(problem, field.name)) for field in stored_fields(kind)}
+    return {"_target_": target, **fields}
+
+
+def among(classes: Sequence[type[Problem]], or_subclass: bool = False) -> Finder:
+    """A stored file never makes this package import code: its reader must supply any outside class."""
+
+    def find(target: Any) -> type[Problem]:
+        name = target.rpartition(".")[2]
+        for kind in classes:
+            if name in [base.__name__ for base in (kind.__mro__ if or_subclass else [kind])]:
+                return kind
+        if target in BUILT_IN:
+            return BUILT_IN[target]
+        if classes:
+            raise mistaken(target, classes[0])
+        raise UserError(
+            f"this policy is for {target}, which is not built in; "
+            "name its class with --problem FILE.py:CLASS, or with problem= in Python"
+        )
+
+    return find
+
+
+def mistaken(target: str, kind: type) -> UserError:
+    return UserError(
+        f"this policy is for {target}, not {kind.__name__}; if you renamed the class, edit problem._target_"
+    )
+
+
+def classes_in(problem: Problem) -> Iterator[type[Problem]]:
+    """Its own, and then those of the problems that it wraps."""
+    yield type(problem)
+    for field in stored_fields(type(problem)):
+        if field.metadata.get("is_problem"):
+            yield from classes_in(getattr(problem, field.name))
+
+
+def code_of(problem: Problem) -> str | None:
+    """A digest of whatever in it is the user's code."""
+    return " ".join(filter(None, map(code_digest, classes_in(problem)))) or None
 
 
 def plain(value: Any) -> Any:
     """As it would come back from JSON."""
+    if isinstance(value, Problem):
+        return describe(value)
     if isinstance(value, ops.Array):
         return value.storage.tolist()
     if isinstance(value, np.ndarray | np.generic):
@@ -83,26 +130,6 @@ def part_from(setting: Any, key: str) -> tuple[dict[str, Any], Any]:
             return setting, instantiate(setting)
     if hasattr(setting, "__qualname__"):
         return {"_target_": name_of(setting)}, setting() if isinstance(setting, type) else setting
-    fields = {
-        name: plain(x) for name, x in vars(setting).items() if isinstance(plain(x), str | int | float | list)
-    }
-    return {"_target_": name_of(type(setting)), **fields}, setting
-
-
-def restore(description: Mapping[str, Any], kind: type[Problem] | None, or_subclass: bool = False) -> Problem:
-    """A stored file never makes this package import code: its reader must supply an outside class."""
-    target = description["_target_"]
-    kind = kind or BUILT_IN.get(target)
-    if kind is None:
-        raise UserError(
-            f"this policy is for {target}, which is not built in; "
-            "name its class with --problem FILE.py:CLASS, or with problem= in Python"
-        )
-    if target.rpartition(".")[2] not in [
-        base.__name__ for base in kind.__mro__[: None if or_subclass else 1]
-    ]:
-        raise UserError(
-            f"this policy is for {target}, not {kind.__name__}; if you renamed the class, "
-            "edit problem._target_"
-        )
-    return build(kind, description)
+    fields = {name: plain(x) for name, x in vars(setting).items()}
+    arguments = {name: x for name, x in fields.items() if isinstance(x, str | int | float | list)}
+    return {"_target_": name_of(type(setting)), **arguments}, setting

@@ -10,11 +10,10 @@ from onlineco import ops
 from onlineco.compiler.interpreter import leaves
 from onlineco.compiler.scalar import OnPython, flattened, unflattened
 from onlineco.contract.draws import Draw
-from onlineco.contract.feeds import is_direct
 from onlineco.contract.stepping import Stepper
 from onlineco.core.errors import UserError, check_integer
 from onlineco.core.rng import MASK, MAX_SEED, Key, Purpose, starting_words
-from onlineco.core.rules import Rule, Values, as_index
+from onlineco.core.rules import DECLINE, Rule, Values
 from onlineco.ops import Lanes
 from onlineco.serving.descriptions import plain
 
@@ -26,8 +25,8 @@ class EpisodeLedger:
     """An episode that is a group ends only at `reset`: past n arrivals, its clock stands still."""
 
     def __init__(self, stepper: Stepper, rule: Rule, likeliest: Rule, seed: int, is_group: bool) -> None:
-        self.problem, self.stepper, self.is_group = stepper.problem, stepper, is_group
-        self.rule, self.likeliest, self.is_direct = rule, likeliest, is_direct(stepper.problem)
+        self.task, self.inputs, self.is_group = stepper.task, stepper.task.inputs, is_group
+        self.rule, self.likeliest, self.is_direct = rule, likeliest, self.inputs.are_the_arrival
         self.traced: dict[Any, OnPython] = {}
         self.words = list(starting_words(Key(seed & MAX_SEED, Purpose.SCORING), 0, 0, 0))
         self.start = OnPython(stepper.begin, tuple(self.words))
@@ -39,44 +38,44 @@ class EpisodeLedger:
         self.step, self.ended, self.memory = 0, False, None
 
     def decide(self, values: tuple[float, ...], uniform: float | None, step: Any = None) -> Any:
-        problem = self.problem
-        is_over = self.step == problem.n and not self.is_group
-        earliest = 0 if is_over else min(self.step, problem.n - 1)
+        n, inputs = self.task.n, self.inputs
+        is_over = self.step == n and not self.is_group
+        earliest = 0 if is_over else min(self.step, n - 1)
         if step is not None:
             step = int(step) if isinstance(step, float) and step.is_integer() else step
-            check_integer(str(problem.step_input), step, earliest, problem.n - 1)
-        memory, arrival = problem.perceive(None if is_over else self.memory, values)  # it may refuse
+            check_integer(str(inputs.step_input), step, earliest, n - 1)
+        memory, arrival = inputs.perceive(None if is_over else self.memory, values)  # it may refuse
         if is_over:
             self.reset()
-        step, option = earliest if step is None else int(step), -1
+        step, option = earliest if step is None else int(step), DECLINE
         if not self.ended:
             option, self.ended, *found = self._advance(
                 self.rule, step, self.words, self.values, arrival, uniform
             )
             self.words, self.values = found[:_WORDS], found[_WORDS:]
         self.step = step + 1
-        self.memory, answer = problem.answer(memory, arrival, option)
+        self.memory, answer = inputs.answer(memory, arrival, option)
         return answer
 
     def price(self, values: tuple[float, ...]) -> float:
         """Walks from the value offered until the decision turns, and then narrows down where."""
-        problem, names = self.problem, self.problem.input_names
-        if problem.options > 1 or not ("value" in names or len(names) == 1):
+        task, names = self.task, self.inputs.input_names
+        if task.options > 1 or not ("value" in names or len(names) == 1):
             raise UserError("a price is for accept/reject problems with one input, or with one named value")
         place = names.index("value") if "value" in names else 0
-        step, words, state, memory = min(self.step, problem.n - 1), self.words, self.values, self.memory
-        if self.step == problem.n and not self.is_group:
+        step, words, state, memory = min(self.step, task.n - 1), self.words, self.values, self.memory
+        if self.step == task.n and not self.is_group:
             found = self.start(words)
             step, words, state, memory = 0, found[:_WORDS], found[_WORDS:], None
         elif self.ended:
             return math.inf
 
         def accepts(value: float) -> bool:
-            arrival = problem.perceive(memory, (*values[:place], value, *values[place + 1 :]))[1]
+            arrival = self.inputs.perceive(memory, (*values[:place], value, *values[place + 1 :]))[1]
             return self._advance(self.likeliest, step, words, state, arrival, None)[0] == 0
 
-        near, least = values[place], 0.0 if names[place] in problem.non_negative else -math.inf
-        is_accepted, scale = accepts(near), abs(near) or problem.reward_scale
+        near, least = values[place], 0.0 if names[place] in self.inputs.non_negative else -math.inf
+        is_accepted, scale = accepts(near), abs(near) or task.reward_scale
         for stride in _STRIDES:
             far = max(values[place] + (-scale if is_accepted else scale) * stride, least)
             if accepts(far) != is_accepted:
@@ -96,7 +95,7 @@ class EpisodeLedger:
 
     @state.setter
     def state(self, new: dict[str, Any]) -> None:
-        check_integer("step", new["step"], 0, self.problem.n)
+        check_integer("step", new["step"], 0, self.task.n)
         state = entries("state", new["state"], self.start.results[1])
         if any(isinstance(x, np.ndarray) and x.ndim for x in leaves(state)):
             raise UserError(f"state must have the form of {self.state['state']}")
@@ -120,13 +119,13 @@ class EpisodeLedger:
         ]
         key = rule is self.rule, *[type(x[0] if type(x) is list else x) for x in given]
         if key not in self.traced:
-            dynamics = self.stepper.dynamics
+            dynamics = self.task.dynamics
 
             def advance(t: Lanes, uniform: Lanes, words: Values, state: Values, arrival: Values) -> Values:
                 draw, at = Draw(words), (t, dynamics.as_state(state), dynamics.as_arrival(arrival))
                 taken = dynamics.obeying(rule).choose(*at, uniform)
                 after, _, done = dynamics.act(*at, taken, draw)
-                return ops.floor(as_index(taken)), done, draw.words, after
+                return ops.floor(taken), done, draw.words, after
 
             examples = t, 0.0, tuple(words), unflattened(self.start.results[1], state), tuple(arrival)
             self.traced[key] = OnPython(advance, *examples)

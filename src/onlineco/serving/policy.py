@@ -1,8 +1,7 @@
 """Decides real arrivals, one at a time."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,61 +9,34 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.interpreter import leaves
-from onlineco.contract.endless import EndlessProblem, Ledger
-from onlineco.contract.feeds import with_feed
-from onlineco.contract.problem import Problem
-from onlineco.contract.results import PolicyView
 from onlineco.contract.stepping import Stepper
+from onlineco.contract.tables import Ledger
+from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_integer
-from onlineco.core.options import by_option
 from onlineco.core.rng import MAX_SEED
-from onlineco.core.rules import Rule, Values
-from onlineco.ops import Lanes
 from onlineco.serving.episode import EpisodeLedger, entries
-from onlineco.serving.inputs import Inputs
+from onlineco.serving.inputs import InputChecker
 from onlineco.serving.ranges import Watch
 from onlineco.serving.saved import SavedPolicy
-
-
-@dataclass(frozen=True)
-class Eligible(Rule):
-    """`rule`, but declining what can do no good: an item that does not fit, a candidate who is no record."""
-
-    problem: Problem
-    rule: Rule
-
-    def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        _, *chances = self.rule.chances(t, state, arrival)
-        allowed = by_option(self.problem.eligible, len(chances), t, state, arrival)
-        kept = [ops.where(allowed(k), chance, 0.0) for k, chance in enumerate(chances)]
-        return 1 - sum(kept), *kept
-
-
-def deployed(problem: Problem, rule: Rule, sampled: bool = False) -> Rule:
-    played = rule if sampled else rule.likeliest()
-    return played if rule.is_constrained else Eligible(problem, played)
 
 
 class Decider:
     """Keeps track of what it has handed out as it goes."""
 
-    def __init__(self, saved: SavedPolicy, seed: int | None = None, problem: Problem | None = None) -> None:
-        self.problem, self._saved = with_feed(problem or saved.problem, None), saved
-        self._basis, self.theta = saved.on(self.problem)
+    def __init__(self, saved: SavedPolicy, seed: int | None = None, task: Task | None = None) -> None:
+        self._saved, self._task = saved, (task or saved.task).unfed()
+        self.problem, self._dynamics = self._task.problem, self._task.dynamics
+        self._basis, self.theta = saved.on(self._task)
         self._learned, self._seed, self._decided = self._basis.policy(self.theta), seed, 0
-        self._stepper = Stepper(self.problem, deployed(self.problem, self._learned, sampled=True))
-        self._dynamics = self._stepper.dynamics
-        self._inputs = Inputs(self.problem, self._dynamics.flag_inputs(), (saved.data or {}).get("dates"))
-        self._watch = Watch(self.problem, saved.ranges)
+        self._stepper = Stepper(self._task, self._dynamics.deployed(self._learned, sampled=True))
+        self._inputs = InputChecker(self._task, (saved.data or {}).get("dates"))
+        self._watch = Watch(self._task.inputs, saved.ranges)
         self._random = np.random.default_rng(seed or 0)
-        self._ledger = self._new_ledger()
+        self._ledger, self._reset = self._new_ledger()
 
     def reset(self) -> None:
         """Start a new episode. After n arrivals this happens by itself, unless episodes are groups."""
-        if isinstance(self._ledger, EpisodeLedger):
-            self._ledger.reset()
-        else:
-            self._ledger = self._new_ledger()
+        self._reset()
 
     def decide(self, *values: Any, **named: Any) -> bool | int | None:
         """Whether to accept or, with several options, the index of the one to take (None for nobody).
@@ -72,7 +44,8 @@ class Decider:
         Give the arrival by position or by name: `decide(size=12, value=5200)`. Once the episode has
         ended, the rest of its n arrivals are declined.
         """
-        step = [named.pop(self.problem.step_input)] if self.problem.step_input in named else []
+        step_input = self._task.inputs.step_input
+        step = [named.pop(step_input)] if step_input in named else []
         checked = self._inputs.checked(values, named)
         try:
             answer = self._ledger.decide(
@@ -130,14 +103,19 @@ class Decider:
         """As a policy.json, for `load_policy`. The episode is not part of it."""
         self._saved.write(Path(path) / "policy.json" if Path(path).is_dir() else Path(path))
 
-    def _new_ledger(self) -> Ledger:
-        problem, learned = self.problem, self._learned
-        if isinstance(problem, EndlessProblem):
-            return problem.ledger(PolicyView(self._stepper.chances, self._basis, self.theta))
-        rules = deployed(problem, learned, self._seed is not None), deployed(problem, learned)
-        return EpisodeLedger(
-            self._stepper, *rules, self._seed or 0, bool((self._saved.data or {}).get("group"))
+    def _new_ledger(self) -> tuple[Ledger, Callable[[], None]]:
+        """The problem's own or else its traced step, and the way to reset that."""
+        if self._task.endless:
+            return self._task.endless.ledger(self._saved.view(self._task)), self._replace_ledger
+        played = self._dynamics.deployed(self._learned, sampled=self._seed is not None)
+        is_group = bool((self._saved.data or {}).get("group"))
+        ledger = EpisodeLedger(
+            self._stepper, played, self._dynamics.deployed(self._learned), self._seed or 0, is_group
         )
+        return ledger, ledger.reset
+
+    def _replace_ledger(self) -> None:
+        self._ledger, _ = self._new_ledger()
 
     def _rewind(self) -> None:
         """To one random number for each decision so far."""

@@ -8,9 +8,9 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.interpreter import leaves
-from onlineco.contract import feeds
-from onlineco.contract.problem import Problem
+from onlineco.contract.parts import Inputs
 from onlineco.contract.stepping import Stepper
+from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose, numpy_stream
 
 log = logging.getLogger(__name__)
@@ -22,18 +22,18 @@ _SHARE = 0.01  # of a table's rows that must be far out for a warning
 _EPISODES, _MOST_STEPS = 64, 500
 
 
-def ranges_of(problem: Problem) -> dict[str, list[float]]:
+def ranges_of(task: Task) -> dict[str, list[float]]:
     """Over the training rows, or else over simulated arrivals."""
-    if (rows := feeds.rows_of(problem)) is not None:
-        columns = list(rows.T)
-    elif problem.input_names and feeds.is_direct(problem) and problem.n <= _MOST_STEPS:
-        moments = Stepper(problem).play(numpy_stream(Key(0, Purpose.SCORING), _EPISODES).words)
+    if task.rows is not None:
+        columns = list(task.rows.T)
+    elif task.inputs.input_names and task.inputs.are_the_arrival and task.n <= _MOST_STEPS:
+        moments = Stepper(task).play(numpy_stream(Key(0, Purpose.SCORING), _EPISODES).words)
         columns = list(np.hstack([_entries(moment.step.arrival)[:, moment.alive] for moment in moments]))
     else:
         return {}
     return {
         name: [float(f"{end:.3g}") for end in np.quantile(1.0 * x, (_TAIL, 1 - _TAIL))]
-        for name, x in problem.watched(columns).items()
+        for name, x in task.inputs.watched(columns).items()
     }
 
 
@@ -46,24 +46,26 @@ def _entries(arrival: Any) -> np.ndarray:
 class Watch:
     """Far outside is further from a range than the range is wide."""
 
-    def __init__(self, problem: Problem, ranges: Ranges) -> None:
-        self.problem, self.ranges = problem, ranges
-        self.limits = {
-            name: (low - width, high + width)
-            for name, (low, high) in ranges.items()
-            for width in [high - low or abs(high)]
-        }
+    def __init__(self, inputs: Inputs, ranges: Ranges) -> None:
+        self.inputs, self.ranges = inputs, ranges
+        self.limits = {}
+        for name, (low, high) in ranges.items():
+            width = high - low or abs(high)
+            self.limits[name] = low - width, high + width
 
     def look_at(self, values: Sequence[float]) -> None:
         """Warns once for each input."""
-        for name, x in self.problem.watched(values).items() if self.limits else ():
-            if (limits := self.limits.get(name)) and not limits[0] <= x <= limits[1]:
+        if not self.limits:
+            return
+        for name, x in self.inputs.watched(values).items():
+            least, most = self.limits.get(name, (x, x))
+            if x < least or x > most:
                 del self.limits[name]
                 log.warning(self._warning(name, f"is {x:g},"))
 
     def warnings(self, rows: np.ndarray) -> list[str]:
         found = []
-        for name, x in self.problem.watched(list(rows.T)).items():
+        for name, x in self.inputs.watched(list(rows.T)).items():
             if name in self.limits:
                 (least, most), (low, high), middle = self.limits[name], self.ranges[name], np.median(x)
                 if (far := ((x < least) | (x > most)).mean()) >= _SHARE:

@@ -9,31 +9,36 @@ from typing import Any
 
 import numpy as np
 
+from onlineco.adapter.signatures import instantiate
 from onlineco.contract.problem import Problem
-from onlineco.core.digests import code_digest
+from onlineco.contract.results import PolicyView
+from onlineco.contract.stepping import Stepper
+from onlineco.contract.task import Player, Task
 from onlineco.core.errors import UserError, check_choice, check_integer, check_numbers, section
-from onlineco.core.targets import instantiate
 from onlineco.models.basis import MAX_FEATURES, Basis
 from onlineco.serving import descriptions
-from onlineco.serving.descriptions import FEATURE_KINDS, Features
+from onlineco.serving.descriptions import FEATURE_KINDS, FeatureSet
 from onlineco.storage import records
 
 log = logging.getLogger(__name__)
+
+LEARNED = "learned"
+DRAWING = "learned, drawing its actions"
 
 
 @dataclass(frozen=True)
 class SavedPolicy:
     theta: np.ndarray
-    features: Features
-    problem: Problem
+    features: FeatureSet
+    task: Task
     data: Mapping[str, Any] | None = None  # the `data.*` settings, if trained on a table
     ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of the arrivals that training saw
 
     def write(self, path: Path) -> None:
         content = {
             "features": {"kind": self.features.kind, "degree": self.features.degree},
-            "problem": descriptions.describe(self.problem),
-            "code": code_digest(type(self.problem)),
+            "problem": descriptions.describe(self.task.problem),
+            "code": descriptions.code_of(self.task.problem),
             "data": self.data,
             "ranges": self.ranges,
             "theta": self.theta.tolist(),
@@ -42,48 +47,65 @@ class SavedPolicy:
 
     @classmethod
     def read(
-        cls, path: Path, problem: type[Problem] | None = None, features: Any = None, or_subclass: bool = False
+        cls,
+        path: Path,
+        classes: Sequence[type[Problem]] = (),
+        features: Any = None,
+        or_subclass: bool = False,
     ) -> "SavedPolicy":
+        """`classes` and `features` are those that are not built in."""
         path = path / records.POLICY if path.is_dir() else path
         content = records.read_json(records.POLICY, path)
         try:
             check_numbers("theta", content["theta"], -math.inf, math.inf)
             with section("problem"):
-                restored = descriptions.restore(content["problem"], problem, or_subclass)
+                restored = descriptions.build(content["problem"], descriptions.among(classes, or_subclass))
+            if unused := set(classes) - set(descriptions.classes_in(restored)):
+                raise descriptions.mistaken(content["problem"]["_target_"], unused.pop())
             theta, data = np.array(content["theta"], dtype=np.float64), content.get("data")
             ranges = {name: (float(low), float(high)) for name, (low, high) in content["ranges"].items()}
-            saved = cls(
-                theta, _features(own=features, **content["features"]), restored, data and {**data}, ranges
-            )
-            if len(theta) != (size := saved.features.basis(restored).size):
+            chosen = _features(own=features, **content["features"])
+            saved = cls(theta, chosen, Task(restored), data and {**data}, ranges)
+            if len(theta) != (size := chosen.basis(saved.task).size):
                 raise UserError(f"theta has {len(theta)} entries, but its features number {size}")
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise UserError(f"{path} is incomplete: {error}") from None
-        if content.get("code") not in (None, code_digest(type(restored))) and not or_subclass:
+        if content.get("code") not in (None, descriptions.code_of(restored)) and not or_subclass:
             log.warning(
                 f"Warning: the code of {type(restored).__name__} has changed since {path} was trained."
             )
         return saved
 
-    def on(self, problem: Problem) -> tuple[Basis, np.ndarray]:
+    def on(self, task: Task) -> tuple[Basis, np.ndarray]:
         """The same policy's basis and θ for another n, distribution or table."""
-        basis = self.features.basis(problem)
+        basis = self.features.basis(task)
         theta = basis.adopt(self.theta)
         if len(theta) != basis.size:
             raise UserError(f"this problem has {basis.size} features, but the policy has {len(theta)}")
         return basis, theta
 
+    def view(self, task: Task) -> PolicyView:
+        basis, theta = self.on(task)
+        return PolicyView(Stepper(task, basis.policy(theta)).chances, basis, theta)
 
-def _features(kind: Any, degree: int | None, own: Any) -> Features:
+    def contenders(self, task: Task) -> dict[str, Player]:
+        """The policy as `decide` plays it, then as training does, and then the problem's own rules."""
+        basis, theta = self.on(task)
+        learned = basis.policy(theta)
+        own = {LEARNED: Player(task, task.dynamics.deployed(learned)), DRAWING: Player(task, learned)}
+        return own | task.baselines()
+
+
+def _features(kind: Any, degree: int | None, own: Any) -> FeatureSet:
     check_integer("features.degree", 1 if degree is None else degree, 1, MAX_FEATURES)
     if not isinstance(kind, dict):
         check_choice("features.kind", kind, FEATURE_KINDS)
-        return Features(kind, degree)
+        return FeatureSet(kind, degree)
     if own is None:
         raise UserError(
             f"its features are {kind['_target_']}, which is not built in; "
             "name that with --features FILE.py:NAME, or with features= in Python"
         )
-    return Features(kind, degree, instantiate(kind, own) if hasattr(own, "__qualname__") else own)
+    return FeatureSet(kind, degree, instantiate(kind, own) if hasattr(own, "__qualname__") else own)

@@ -27,11 +27,11 @@ class Display:
             reference,
             _advice(plan, stage),
         )
-        self.title = f"{stage.phase} (n = {stage.problem.n})"
+        self.title = f"{stage.phase} (n = {stage.task.n})"
         self.next_line = done + FIRST_TIMED
         self.started: tuple[int, float] | None = None
         # The later stages, in iterations of this one.
-        later = plan.stages[[each is stage for each in plan.stages].index(True) + 1 :]
+        later = plan.stages[plan.stages.index(stage) + 1 :]
         self.later = sum(each.iterations * _work(each) for each in later) / _work(stage)
         self.may_stop = plan.settings.iterations.check_every is not None
         self.last_reward: int | None = done  # None once the user is warned
@@ -66,7 +66,7 @@ class Display:
         status, (first, start) = self.status, self.started
         if done > first and (ahead := self.total - done + self.later):
             left = timedelta(seconds=round((time.perf_counter() - start) / (done - first) * ahead))
-            status += f"  {'up to ' * self.may_stop}{left} left"
+            status += f"  up to {left} left" if self.may_stop else f"  {left} left"
         if not self.bar.disable:
             self.bar.set_postfix_str(status, refresh=False)
             self.bar.update(done - self.bar.n)
@@ -78,7 +78,7 @@ class Display:
         stage = self.stage
         if self.last_reward is None:
             return
-        if sampler_rewarded or abs(reward) * stage.samples_per_iteration >= stage.problem.reward_scale:
+        if sampler_rewarded or abs(reward) * stage.samples_per_iteration >= stage.task.reward_scale:
             self.last_reward = done
         elif done - self.last_reward >= max(min(_PATIENCE, stage.iterations), 50):
             log.warning(
@@ -90,7 +90,7 @@ class Display:
 
 
 def _work(stage: Stage) -> int:
-    return stage.samples_per_iteration * stage.problem.n
+    return stage.samples_per_iteration * stage.task.n
 
 
 def _advice(plan: Plan, stage: Stage) -> str:

@@ -11,13 +11,13 @@ from filelock import FileLock, Timeout
 
 from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
+from onlineco.core.nested import assign
 from onlineco.storage import records
 from onlineco.storage.summary import read_summary
 from onlineco.training import progress as checkpoints
 from onlineco.training.board import Board
 from onlineco.training.job import FREE_KEYS
 from onlineco.training.progress import Progress
-from onlineco.training.settings import assign
 
 
 @contextmanager

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from onlineco.contract.problem import Problem
+from onlineco.contract.task import Task
 from onlineco.training.settings import Settings
 
 
 def idle_settings(
-    settings: Settings, typed: Mapping[str, Any], problem: Problem, is_exact: bool, engine: str
+    settings: Settings, typed: Mapping[str, Any], task: Task, is_exact: bool, engine: str
 ) -> list[str]:
     warnings, named = [], set()
-    for starts, reason in _idle(settings, problem, is_exact, engine):
+    for starts, reason in _idle(settings, task, is_exact, engine):
         keys = [key for key, value in typed.items() if value not in (None, "null") and key not in named]
         if keys := [key for key in keys if any(key == x or key.startswith(f"{x}.") for x in starts)]:
             named |= set(keys)
@@ -26,11 +26,11 @@ def idle_settings(
 
 
 def _idle(
-    settings: Settings, problem: Problem, is_exact: bool, engine: str
+    settings: Settings, task: Task, is_exact: bool, engine: str
 ) -> Iterator[tuple[tuple[str, ...], str]]:
     kind = settings.curriculum.kind
     distributions = tuple(
-        f"{group}.{key}" for group in ("env", "warmup") for key in problem.distribution_keys
+        f"{group}.{key}" for group in ("env", "warmup") for key in task.inputs.distribution_keys
     )
     if not settings.sampler.uses_curriculum:
         yield ("curriculum", "warmup", "iterations.warmup"), f"mode {settings.mode} has no warm-up"

@@ -5,10 +5,9 @@ import torch
 from torch import Tensor
 
 from onlineco.compiler.engine import Engine
-from onlineco.contract.problem import baselines, exact_model
+from onlineco.contract.task import Player
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Purpose
-from onlineco.core.rules import Rule, as_rule
 from onlineco.evaluation.ceiling import ceiling_of
 from onlineco.evaluation.monitors import ExactMonitor, SampledMonitor, Window
 from onlineco.learning.episodes import Evaluation
@@ -27,29 +26,24 @@ _MAX_WAITING = 1000  # iterations whose θ and g are kept for the next row
 class Measurer:
     def __init__(self, settings: Settings, stage: Stage, engine: Engine, training: Sampling) -> None:
         self.settings, self.stage, self.engine, self.training = settings, stage, engine, training
-        self.reference = next(iter(baselines(stage.problem).values()), None)
+        self.reference = next(iter(stage.task.baselines().values()), None)
         self.diagnosing = settings.log.diagnostics
         self.theorem = None
         self.monitor: ExactMonitor | SampledMonitor
 
-        if model := exact_model(stage.problem, stage.basis, settings.reg.coef):
+        if model := stage.task.exact_model(stage.basis, settings.reg.coef):
             self.monitor = ExactMonitor(model, training)
             if settings.log.bound:
                 self.theorem = model.theorem6(
                     training.sampler, settings.npg.lr, settings.npg.radius, _best_direction
                 )
         else:
-            ceiling = ceiling_of(stage.problem) if settings.log.comparator == "optimum" else None
-            comparator = (
-                as_rule(ceiling.found.policy(), stage.problem.options)
-                if ceiling and ceiling.found.policy
-                else self.reference
-            )
+            ceiling = ceiling_of(stage.task) if settings.log.comparator == "optimum" else None
+            comparator = (ceiling and ceiling.rule(stage.task)) or (self.reference and self.reference.rule)
             # κ and err take every option's features in a dense matrix, at each of n steps.
-            is_small = not stage.basis.is_sparse and stage.problem.options <= Estimator.max_options
+            is_small = stage.basis.advice.has_diagnostics and stage.task.options <= Estimator.max_options
             self.diagnosing = settings.log.diagnostics and comparator is not None and is_small
-            estimator, n = training.estimator or Estimator(), stage.problem.n
-            lanes = max(1, estimator.states(n, stage.batch_size) // n)
+            lanes = max(1, stage.states // stage.task.n)
             self.monitor = SampledMonitor(
                 engine,
                 training,
@@ -77,7 +71,7 @@ class Measurer:
             "phase": stage.phase,
             "iteration": stage.earlier_iterations + iteration,
             "samples": stage.samples(iteration),
-            "n": stage.problem.n,
+            "n": stage.task.n,
             "reward": reward.value,
             "reward_stderr": reward.stderr,
             **diagnostics,
@@ -93,9 +87,11 @@ class Measurer:
             return Estimate(self.monitor.model.reference_value(), 0.0)
         return self._simulator(self.reference, episodes)() if self.reference else None
 
-    def _simulator(self, rule: Rule | None, episodes: int) -> Simulator:
+    def _simulator(self, player: Player | None, episodes: int) -> Simulator:
+        """Without a player, of the learner."""
+        task, rule = player or (self.stage.task, None)
         key = self.training.key._replace(purpose=Purpose.FINAL_VALUE)
-        return Simulator(self.engine, Evaluation(self.stage.problem, self.stage.basis, key, rule), episodes)
+        return Simulator(self.engine, Evaluation(task, self.stage.basis, key, rule), episodes)
 
     def _catch_up(self, progress: Progress, iteration: int) -> Row:
         window = Window(iteration + 1 - len(progress.thetas), progress.thetas, progress.directions)

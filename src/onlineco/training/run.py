@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from onlineco.compiler.engine import Engine
-from onlineco.contract.problem import Problem, exact_model
+from onlineco.contract.task import Task
 from onlineco.core.console import logging_to_console
 from onlineco.core.errors import UserError
+from onlineco.core.nested import assign, flatten
 from onlineco.core.rng import Key, Purpose
 from onlineco.core.validation import validated
 from onlineco.learning.episodes import Evaluation
@@ -20,8 +21,9 @@ from onlineco.storage import records, upgrades
 from onlineco.storage.summary import read_summary
 from onlineco.training.idle_settings import idle_settings
 from onlineco.training.job import Job
-from onlineco.training.plan import Plan, make_plan
-from onlineco.training.settings import Settings, assign, flatten
+from onlineco.training.plan import Plan
+from onlineco.training.planner import make_plan
+from onlineco.training.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -46,10 +48,10 @@ def run(
 
         plan = make_plan(settings, job, functools.partial(_share_rewarded, engine))
         plan.identity["release"] = stored["release"] if stored else upgrades.RELEASE
-        is_exact = exact_model(plan.final.problem, plan.final.basis) is not None
+        is_exact = plan.final.task.exact_model(plan.final.basis) is not None
         warnings = [
             *_lost_warmup(plan, is_new=not stored),
-            *idle_settings(settings, job.typed, plan.final.problem, is_exact, engine().name),
+            *idle_settings(settings, job.typed, plan.final.task, is_exact, engine().name),
         ]
         for line in (*plan.notes, *(f"Warning: {warning}" for warning in warnings)):
             log.warning(line)
@@ -76,10 +78,10 @@ def _stored_settings(path: Path) -> dict[str, Any] | None:
     return None
 
 
-def _share_rewarded(engine: Callable[[], Engine], problem: Problem, basis: Basis) -> float:
+def _share_rewarded(engine: Callable[[], Engine], task: Task, basis: Basis) -> float:
     from onlineco.learning.sampling import Simulator
 
-    probe = Evaluation(problem, basis, Key(0, Purpose.CURRICULUM), basis.naive())
+    probe = Evaluation(task, basis, Key(0, Purpose.CURRICULUM), basis.naive())
     return float((Simulator(engine(), probe, _PROBE_EPISODES).totals() > 0).double().mean())
 
 
@@ -95,7 +97,7 @@ def _lost_warmup(plan: Plan, is_new: bool) -> list[str]:
     cause = (
         "iterations.warmup is 0"
         if stages
-        else f"curriculum=auto finds no easier problem than n = {plan.final.problem.n}"
+        else f"curriculum=auto finds no easier problem than n = {plan.final.task.n}"
     )
     if settings.sampler.states == "curriculum" and is_new and not stages:
         raise UserError(

@@ -6,7 +6,6 @@ import numpy as np
 from torch import Tensor
 
 from onlineco.compiler.engine import Engine
-from onlineco.contract.problem import exact_model
 from onlineco.core.rng import Key, Purpose
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import Simulator
@@ -26,9 +25,9 @@ class Selector:
     """
 
     def __init__(self, stage: Stage, engine: Engine, seed: int, every: int) -> None:
-        self.model = exact_model(stage.problem, stage.basis)
+        self.model = stage.task.exact_model(stage.basis)
         if not self.model:
-            program = Evaluation(stage.problem, stage.basis, Key(seed, Purpose.SELECTION))
+            program = Evaluation(stage.task, stage.basis, Key(seed, Purpose.SELECTION))
             episodes = every * stage.samples_per_iteration // _SAMPLES_PER_EPISODE
             self.simulator = Simulator(engine, program, max(episodes, 1))
         self.device = engine.device

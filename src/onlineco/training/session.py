@@ -13,8 +13,6 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from onlineco.compiler.engine import Engine
-from onlineco.contract.feeds import rows_of
-from onlineco.contract.problem import exact_model
 from onlineco.core.errors import UserError
 from onlineco.data.source import IN_MEMORY
 from onlineco.evaluation import ceiling, scoring
@@ -57,14 +55,15 @@ def train_in(
 def _continue(plan: Plan, engine: Engine, folder: RunFolder, bar: bool, is_kept: bool) -> None:
     settings, progress, final = plan.settings, folder.restore(), plan.final
     former, progress.engine = progress.engine, f"{engine.name} on {engine.device}"
-    model = exact_model(final.problem, final.basis) if settings.log.bound else None
+    model = final.task.exact_model(final.basis) if settings.log.bound else None
     columns = (
         model.theorem6(None, settings.npg.lr, settings.npg.radius, np.linalg.solve).columns if model else ()
     )
     with Interruptions() as signals, folder.writing(progress, columns):
+        place = f", in {folder.path}" if is_kept else ""
         log.info(
             f"{settings.name}, mode {settings.mode}, seed {settings.seed}: "
-            f"engine {progress.engine}, {final.basis.size} features{f', in {folder.path}' * is_kept}"
+            f"engine {progress.engine}, {final.basis.size} features{place}"
         )
         if former not in (None, progress.engine):
             log.warning(f"Warning: until now this run used engine {former}, which rounds differently.")
@@ -83,29 +82,29 @@ def _continue(plan: Plan, engine: Engine, folder: RunFolder, bar: bool, is_kept:
 
 
 def _policy(plan: Plan, theta: np.ndarray, ranges: Ranges) -> SavedPolicy:
-    source, problem, data = plan.settings.data, plan.final.problem, None
-    if rows_of(problem) is not None:
+    source, task, data = plan.settings.data, plan.final.task, None
+    if task.rows is not None:
         file = (
             IN_MEMORY
             if source.file in (None, IN_MEMORY)
             else str(Path(str(source.file)).expanduser().resolve())
         )
         data = {**source.model_dump(), "file": file}
-    return SavedPolicy(theta, plan.parts.features, problem, data, ranges)
+    return SavedPolicy(theta, plan.components.features, task, data, ranges)
 
 
 def _finish(last: StageRun, engine: Engine, folder: RunFolder, is_kept: bool) -> None:
-    plan, settings, problem = last.plan, last.settings, last.stage.problem
-    saved = _policy(plan, last.module.theta.cpu().numpy(), ranges_of(problem))
+    plan, settings, task = last.plan, last.settings, last.stage.task
+    saved = _policy(plan, last.module.theta.cpu().numpy(), ranges_of(task))
     saved.write(folder.path / records.POLICY)
 
-    episodes = settings.log.final_episodes or scoring.usual_episodes(problem)
+    episodes = settings.log.final_episodes or scoring.usual_episodes(task)
     value = last.measurer.value(last.module.theta, episodes)
-    reference, top = last.measurer.reference_value(episodes), ceiling.ceiling_of(problem)
+    reference, top = last.measurer.reference_value(episodes), ceiling.ceiling_of(task)
     estimates = {"the learned policy": value} | ({"the reference rule": reference} if reference else {})
     held_out = None
-    if plan.held_out and len(plan.held_out.values):
-        held_out = on_table(saved, problem, plan.held_out).as_json()
+    if plan.held_out and len(plan.held_out.rows.values):
+        held_out = on_table(saved, task, plan.held_out).as_json()
     samples = {"warmup": 0} | {stage.phase: stage.samples(stage.iterations) for stage in plan.stages}
     samples["final"] = last.stage.samples(last.module.iteration)
     summary: dict[str, Any] = {
@@ -117,8 +116,8 @@ def _finish(last: StageRun, engine: Engine, folder: RunFolder, is_kept: bool) ->
         "value": value.value,
         "value_stderr": value.stderr,
         "reference_value": reference and reference.value,
-        "reference": next(iter(problem.baselines()), None),
-        **ceiling.summary_keys(problem, top, value.value, estimates),
+        "reference": next(iter(task.baselines()), None),
+        **ceiling.summary_keys(task, top, value.value, estimates),
         **{key: last.closing_row.get(key) for key in ("ln_kappa", "kappa_limited", "avg_err")},
         "held_out": held_out,
         "iterations": last.module.iteration,
@@ -139,7 +138,7 @@ def _finish(last: StageRun, engine: Engine, folder: RunFolder, is_kept: bool) ->
     if is_kept:
         from onlineco.report import pictures  # here, since Matplotlib takes a second to import
 
-        folder.board.add_image("policy", pictures.pixels(saved, top.found if top else None), samples["final"])
+        folder.board.add_image("policy", pictures.pixels(saved, top), samples["final"])
     records.write_json(
         records.SUMMARY, folder.path / records.SUMMARY, summary
     )  # last: it marks the run as finished

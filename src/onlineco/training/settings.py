@@ -1,6 +1,6 @@
 """Hydra's config as typed, checked settings. conf/ holds the defaults and their meanings."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -79,11 +79,13 @@ class Learner(Checked):
     damping: Annotated[float, Field(ge=1e-14, le=10**6)]
     half_life: Annotated[float, Field(ge=1, le=MAX_ITERATIONS)] | None
     average: bool
+    reuse_endings: bool | None
 
 
 class FeatureChoice(Checked):
     kind: Annotated[Any, AfterValidator(_name_or_own(*FEATURE_KINDS))]
     degree: Annotated[int, Field(ge=1, le=MAX_FEATURES)] | None
+    tuning: Literal["dense", "sparse"] | None = None
 
 
 class Log(Checked):
@@ -119,27 +121,13 @@ class Settings(Checked):
     if_sparse: dict[str, Any]
 
     @property
+    def tunings(self) -> dict[str, dict[str, Any]]:
+        return {"sparse": self.if_sparse}
+
+    @property
     def mode(self) -> str:
         """Table 1's name for the sampler and λ, however they were chosen."""
         name = next(
             name for name, pair in SAMPLERS.items() if pair == (self.sampler.states, self.sampler.start)
         )
-        return name + "_reg" * bool(self.reg.coef)
-
-
-def flatten(config: Mapping[str, Any] | Checked, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in dict(config).items():
-        if isinstance(value, Mapping | Checked):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
-def assign(config: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of a nested config, with these values at their dotted keys."""
-    config = dict(config)
-    for key, value in changes.items():
-        group, dot, rest = key.partition(".")
-        inner = config.get(group)
-        config[group] = assign(inner if isinstance(inner, dict) else {}, {rest: value}) if dot else value
-    return config
+        return f"{name}_reg" if self.reg.coef else name

@@ -12,7 +12,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor
 
 from onlineco.compiler.engine import Engine
-from onlineco.learning.solvers import SOLVERS
+from onlineco.learning.solvers import SOLVERS, Solver
 from onlineco.learning.update import StepRule, averaged, update
 from onlineco.storage.records import Row
 from onlineco.training.display import FIRST_TIMED, Display
@@ -44,9 +44,9 @@ class StageRun(lightning.Callback):
             plan.first_theta(self.stage, previous) if progress.theta is None else progress.theta.cpu().numpy()
         )
         sampling = plan.sampling(self.stage, previous)
-        npg, solver = self.settings.npg, plan.parts.solver
+        npg, solver = self.settings.npg, plan.components.solver
         rule = StepRule(
-            SOLVERS[solver] if isinstance(solver, str) else solver,
+            SOLVERS[solver] if isinstance(solver, str) else Solver(solver),
             npg.lr,
             npg.radius,
             npg.damping,
@@ -57,7 +57,7 @@ class StageRun(lightning.Callback):
             [x.to(engine.device) for x in each] for each in (progress.thetas, progress.directions)
         )
         self.rollouts = Rollouts(
-            plan.parts.estimator.source(engine, sampling, self.stage.batch_size), self.module
+            plan.components.estimator.source(engine, sampling, self.stage.batch_size), self.module
         )
         self.measurer = Measurer(self.settings, self.stage, engine, sampling)
         self.check_every = self.settings.iterations.check_every if self.stage is plan.final else None
@@ -117,7 +117,8 @@ class StageRun(lightning.Callback):
             self._show(iteration, row, outputs["g"])
         if self.signals.pending or time.perf_counter() - self.saved_at >= self.settings.checkpoint.seconds:
             self.save()
-        self.rollouts.draw_ahead()
+        if self.module.iteration < self.stage.iterations and not self.has_settled:
+            self.rollouts.draw_ahead()
 
     def save(self) -> None:
         check_finite(self.module.theta)  # or it would replace a sound checkpoint
@@ -153,9 +154,8 @@ class StageRun(lightning.Callback):
     def _close(self) -> Row:
         """The row for θ_T. It stays out of the last checkpoint, so a longer run has just its own rows."""
         module, stage = self.module, self.stage
-        _, g = update(
-            module.theta, next(iter(self.rollouts)), module.iteration, stage.basis, module.rule, module.engine
-        )
+        batch = self.rollouts.source(module.iteration, module.theta)  # a batch drawn ahead had the last θ
+        _, g = update(module.theta, batch, module.iteration, stage.basis, module.rule, module.engine)
         row = self.measurer.take(copy.copy(self.progress), module.iteration, module.theta, g, log=True)
         assert row
         self.display.end_at(module.iteration)

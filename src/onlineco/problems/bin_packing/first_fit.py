@@ -19,11 +19,15 @@ class FirstFit(Problem):
         return self.packing.arrive(t, state, draw)
 
     def observe(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        return (arrival[0] / self.packing.levels,)
+        return arrival
 
     def step(self, state: Values, arrival: Values, accept: Lanes) -> tuple[Values, Lanes, Lanes]:
-        (loads, opened), room = state, self.packing.levels - arrival[0]
-        first = ops.fold(
-            lambda k, first: ops.where(loads[k] <= room, ops.minimum(k, first), first), opened, opened, self.n
-        )
-        return (loads.add(first, arrival[0]), opened + (first == opened)), -1.0 * (first == opened), False
+        loads, opened = state
+        size, *_ = arrival
+
+        def earlier(number: Lanes, first: Lanes) -> Lanes:
+            return ops.where(loads[number] <= self.packing.levels - size, ops.minimum(number, first), first)
+
+        chosen = ops.fold(earlier, opened, opened, self.n)
+        is_new = chosen == opened
+        return (loads.add(chosen, size), opened + is_new), -1.0 * is_new, False

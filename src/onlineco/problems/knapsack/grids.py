@@ -86,7 +86,8 @@ def total_value_optimum(items: IndependentItems, n: int, budget: float) -> Optim
             return below + share * (above - below)
 
         def decide(t: Lanes, state: Values, arrival: Values) -> Lanes:
-            left, (size, value) = budget - state[0], arrival
+            (used, *_), (size, value) = state, arrival
+            left = budget - used
             return (size <= left) & (value + worth(t, left - size) >= worth(t, left))
 
         return decide
@@ -145,7 +146,8 @@ def success_optimum(items: IndependentItems, n: int, budget: float, target: floa
             )
 
         def decide(t: Lanes, state: Values, arrival: Values) -> Lanes:
-            left, needed, (size, value) = budget - state[0], target - state[1], arrival
+            (used, gained, *_), (size, value) = state, arrival
+            left, needed = budget - used, target - gained
             better = chance(t, left - size, needed - value) > chance(t, left, needed)
             return (size <= left) & ((value >= needed) | better)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,11 @@ from onlineco.ops import Lanes
 
 MAX_BINS = 1000
 _FEW_BINS = 32  # up to here, comparing with every edge beats a search that reads a table per lane
+
+
+class Item(NamedTuple):
+    size: Lanes
+    value: Lanes
 
 
 class Histogram:
@@ -66,8 +71,8 @@ class IndependentItems:
 
     largest = (1.0, 1.0)
 
-    def draw(self, draw: Draw) -> tuple[Lanes, Lanes]:
-        return self.sizes.draw(draw), self.values.draw(draw)
+    def draw(self, draw: Draw) -> Item:
+        return Item(self.sizes.draw(draw), self.values.draw(draw))
 
     def fingerprint(self) -> bytes:
         return self.sizes.chances.tobytes() + b"/" + self.values.chances.tobytes()
@@ -79,9 +84,9 @@ class TableItems:
 
     rows: np.ndarray
 
-    def draw(self, draw: Draw) -> tuple[Lanes, Lanes]:
+    def draw(self, draw: Draw) -> Item:
         row = ops.floor(draw() * len(self.rows))
-        return ops.lookup(self.rows, row, 0), ops.lookup(self.rows, row, 1)
+        return Item(ops.lookup(self.rows, row, 0), ops.lookup(self.rows, row, 1))
 
     @property
     def largest(self) -> tuple[float, float]:

@@ -92,8 +92,9 @@ def total_value_optimum(rows: np.ndarray, n: int, budget: float) -> Optimum | No
         table = np.array(list(tables(True, n - 1))[::-1])
 
         def decide(t: Lanes, state: Values, arrival: Values) -> Lanes:
-            before, after = _room_left(state[0], arrival[0], budget, axis)
-            return (after >= 0) & (arrival[1] + ops.lookup(table, t, after) >= ops.lookup(table, t, before))
+            (used, *_), (size, value) = state, arrival
+            before, after = _room_left(used, size, budget, axis)
+            return (after >= 0) & (value + ops.lookup(table, t, after) >= ops.lookup(table, t, before))
 
         return decide
 
@@ -143,9 +144,11 @@ def success_optimum(rows: np.ndarray, n: int, budget: float, target: float) -> O
         table = np.concatenate(list(tables(False, n - 1))[::-1])
 
         def decide(t: Lanes, state: Values, arrival: Values) -> Lanes:
-            before, after = _room_left(state[0], arrival[0], budget, sizes)
-            lacking = goal - gained_units(state[1], target)[0]
-            still = lacking - gained_units(arrival[1], target)[0]
+            (used, gained, *_), (size, value) = state, arrival
+            before, after = _room_left(used, size, budget, sizes)
+            (gained, _), (value, _) = gained_units(gained, target), gained_units(value, target)
+            lacking = goal - gained
+            still = lacking - value
             wait, take = (
                 ops.lookup(table, t * room + x, (y - 1) / values.step)
                 for x, y in ((before, lacking), (after, still))

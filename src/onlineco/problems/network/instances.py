@@ -1,19 +1,15 @@
-"""Where a network comes from: one of Topaloglu's files, or a seeded generator."""
+"""A network's arrays: checked, or from a seeded generator."""
 
-import gzip
-import re
-import zlib
-from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlineco.kit import SettingError, instance_draws
+from onlineco.kit import MAX_SEED, SettingError, check_integer, check_number, instance_draws
 
 MAX_RESOURCES, MAX_PRODUCTS, MAX_DEMAND_ENTRIES, MAX_CAPACITY = 2000, 20_000, 20_000_000, 1_000_000
+MAX_RESOURCES_PER_PRODUCT = 16
 SLACK = 1e-6  # by which a period's chances may exceed 1
-_MAX_CHARACTERS = 100_000_000
+GENERATOR_DEFAULTS: dict[str, Any] = {"instance_seed": 0, "legs": 8, "products": 40, "load": 1.2}
 
 
 class Instance(NamedTuple):
@@ -23,90 +19,18 @@ class Instance(NamedTuple):
     demand: np.ndarray  # [periods, products]: the chance of a request for each
 
 
-class _Lines:
-    def __init__(self, path: Path) -> None:
-        self.path, self.number = path, 0
-        try:
-            with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-                text = file.read(_MAX_CHARACTERS + 1)
-        except (OSError, EOFError, UnicodeError, zlib.error) as error:
-            raise SettingError(
-                f"file: cannot read {path}: {getattr(error, 'strerror', None) or error}"
-            ) from None
-        if len(text) > _MAX_CHARACTERS:
-            raise SettingError(f"file: {path} is longer than the limit of {_MAX_CHARACTERS:,} characters")
-        numbered = enumerate(map(str.strip, text.splitlines()), 1)
-        self.rest: Iterator[tuple[int, str]] = (x for x in numbered if x[1] and not x[1].startswith("#"))
-
-    def fault(self, what: str) -> SettingError:
-        return SettingError(f"file: {self.path}, line {self.number}: {what}")
-
-    def numbers(self, count: int, what: str) -> np.ndarray:
-        self.number, line = next(self.rest, (self.number, ""))
-        if not line:
-            raise self.fault(f"the file ends here, before {what}")
-        try:
-            found = np.array(re.sub(r"[][]", " ", line).split(), dtype=np.float64)
-        except ValueError:
-            found = np.zeros(0)
-        if len(found) != count or not (np.isfinite(found).all() and found.min() >= 0):
-            raise self.fault(f"expected {what}, with nothing below 0, not {line[:60]!r}")
-        return found
-
-    def count(self, what: str, limit: int) -> int:
-        (found,) = self.numbers(1, f"the number of {what}")
-        if found % 1 or not 1 <= found <= limit:
-            raise self.fault(f"the number of {what} must be a whole number from 1 to {limit:,}")
-        return int(found)
-
-
-def read(path: Path) -> Instance:
-    """A trip takes its own leg if there is one, and otherwise the two through hub 0."""
-    lines = _Lines(path)
-    periods, legs, capacities = lines.count("periods", 100_000), dict[tuple[float, ...], int](), []
-    for leg in range(lines.count("legs", MAX_RESOURCES)):
-        *ends, capacity = lines.numbers(3, "a leg: from, to, capacity")
-        if legs.setdefault(tuple(ends), leg) != leg or capacity % 1 or capacity > MAX_CAPACITY:
-            raise lines.fault(f"a leg must be listed once, with a whole capacity of at most {MAX_CAPACITY:,}")
-        capacities.append(int(capacity))
-    count = lines.count("products", min(MAX_PRODUCTS, MAX_DEMAND_ENTRIES // periods))
-    products, fares, usage = (
-        dict[tuple[float, ...], int](),
-        np.zeros(count),
-        np.zeros((count, len(legs)), dtype=np.int64),
-    )
-    for product in range(count):
-        start, end, kind, fares[product] = lines.numbers(4, "a product: from, to, class, fare")
-        route = [(start, end)] if (start, end) in legs or 0 in (start, end) else [(start, 0), (0, end)]
-        if products.setdefault((start, end, kind), product) != product or not all(
-            leg in legs for leg in route
-        ):
-            raise lines.fault("a product must be listed once, and its legs must be among those above")
-        usage[product, [legs[leg] for leg in route]] = 1
-    demand = np.zeros((periods, count))
-    for t in range(periods):
-        found = lines.numbers(
-            1 + 4 * count, f"period {t}, then [ from to class ] and a chance for each of {count} products"
-        )
-        entries = found[1:].reshape(count, 4)
-        order = [products.get(tuple(key), -1) for key in entries[:, :3].tolist()]
-        if found[0] != t or sorted(order) != list(range(count)):
-            raise lines.fault(f"expected period {t}, with each product once")
-        if entries[:, 3].sum() > 1 + SLACK:
-            raise lines.fault(f"the chances add up to {entries[:, 3].sum():.6g}, more than 1")
-        demand[t, order] = entries[:, 3]
-    for lines.number, _ in lines.rest:  # noqa: B020
-        raise lines.fault(f"there is more here than the {periods} periods that the file announced")
-    return Instance(np.array(capacities), fares, usage, demand)
-
-
-def generate(seed: int, periods: int, legs: int, products: int, load: float) -> Instance:
+def generate(periods: int, instance_seed: int, legs: int, products: int, load: float) -> Instance:
     """Half the legs lead to a hub, and half away.
 
     Each trip has a low fare, asked for early, and a high one, late.
     """
+    check_integer("instance_seed", instance_seed, 0, MAX_SEED)
+    check_integer("legs", legs, 1, MAX_RESOURCES)
+    check_integer("products", products, 1, min(MAX_PRODUCTS, MAX_DEMAND_ENTRIES // periods))
+    check_number("load", load, 0.1, 100)
     trips = (products + 1) // 2
-    first, second, connects, popularity, distance = (draw() for draw in [instance_draws(seed, trips)] * 5)
+    draw = instance_draws(instance_seed, trips)
+    first, second, connects, popularity, distance = (draw() for _ in range(5))
     inbound = (legs + 1) // 2
     routes = np.zeros((trips, legs), dtype=np.int64)
     is_direct = (np.arange(trips) < legs) | (connects < 0.1) | (legs == 1)
@@ -120,3 +44,52 @@ def generate(seed: int, periods: int, legs: int, products: int, load: float) -> 
     demand *= 0.95 / demand.sum(axis=1, keepdims=True)
     capacities = np.maximum(1, np.round(demand.sum(axis=0) @ routes[trip] / load)).astype(np.int64)
     return Instance(capacities, fares, routes[trip], demand)
+
+
+def as_numbers(key: str, value: Any) -> np.ndarray:
+    try:
+        found = np.asarray(value, dtype=np.float64)
+    except (ValueError, TypeError):
+        raise SettingError(f"{key} must be a list of numbers, or of equally long lists") from None
+    if value is None or not found.size or not np.isfinite(found).all() or found.min() < 0:
+        raise SettingError(f"{key} needs finite numbers of 0 or more")
+    return found
+
+
+def checked(n: int, *arrays: Any) -> Instance:
+    """From the user's four."""
+    capacities, fares, usage, demand = map(as_numbers, Instance._fields, arrays)
+    for key, values, limit in (
+        ("capacities", capacities, MAX_RESOURCES),
+        ("fares", fares, min(MAX_PRODUCTS, MAX_DEMAND_ENTRIES // n)),
+    ):
+        if values.ndim != 1 or len(values) > limit:
+            raise SettingError(f"{key} must be one list of at most {limit:,} numbers")
+    for key, values in (("usage", usage), ("fares", fares)):
+        if not values.any():
+            raise SettingError(f"{key} needs a number above 0")
+    for key, values in (("capacities", capacities), ("usage", usage)):
+        if (values % 1).any() or values.max() > MAX_CAPACITY:
+            raise SettingError(
+                f"{key} must be whole numbers of at most {MAX_CAPACITY:,}; choose a smaller unit"
+            )
+    if usage.shape != (len(fares), len(capacities)):
+        raise SettingError(
+            f"usage must have a row for each of {len(fares)} fares and a column for each of "
+            f"{len(capacities)} capacities"
+        )
+    if demand.shape not in ((len(fares),), (n, len(fares))):
+        raise SettingError(
+            f"demand has the shape {demand.shape}, but there are n = {n} periods and {len(fares)} products"
+        )
+    demand = np.broadcast_to(demand, (n, len(fares)))
+    if (sums := demand.sum(axis=1)).max() > 1 + SLACK:
+        raise SettingError(f"demand adds up to {sums.max():.6g} in period {sums.argmax()}, more than 1")
+    return Instance(capacities.astype(np.int64), fares, usage.astype(np.int64), demand)
+
+
+def check_routes(network: Instance) -> None:
+    if (most := np.count_nonzero(network.usage, axis=1).max()) > MAX_RESOURCES_PER_PRODUCT:
+        raise SettingError(
+            f"usage has a product with {most} resources; the limit is {MAX_RESOURCES_PER_PRODUCT}"
+        )

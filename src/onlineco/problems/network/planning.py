@@ -1,6 +1,7 @@
 """Bid prices and upper bounds: the deterministic LP, its leg-by-leg decomposition, and small optima."""
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,29 @@ class Plan(NamedTuple):
     shares: Any = None  # of each product's demand, that the LP sells
 
 
+class Planner:
+    """Works each plan out once, when it is first wanted."""
+
+    def __init__(self, network: Instance) -> None:
+        self.network = network
+        rows = len(network.demand) * (_most_needed(network) + 1)
+        entries, work = rows * len(network.capacities), rows * int(np.count_nonzero(network.usage))
+        self.can_decompose = entries <= _MAX_TABLE and work <= _MAX_WORK
+
+    @cached_property
+    def linear(self) -> Plan:
+        return linear_programme(self.network)
+
+    @cached_property
+    def decomposed(self) -> Plan:
+        return decomposition(self.network, self.linear.prices)
+
+    @cached_property
+    def values_by_leg(self) -> np.ndarray:
+        """The decomposition's, as [period · resources + resource, amount left]."""
+        return self.decomposed.prices.reshape(-1, self.decomposed.prices.shape[-1])
+
+
 def linear_programme(network: Instance) -> Plan:
     """Sell to the expected demand. The prices [resources] are the capacities' duals."""
     from scipy import optimize, sparse
@@ -30,14 +54,6 @@ def linear_programme(network: Instance) -> Plan:
 
 def _most_needed(network: Instance) -> int:
     return int(min(network.capacities.max(), len(network.demand) * network.usage.max()))
-
-
-def can_decompose(network: Instance) -> bool:
-    rows = len(network.demand) * (_most_needed(network) + 1)
-    return (
-        rows * len(network.capacities) <= _MAX_TABLE
-        and rows * int(np.count_nonzero(network.usage)) <= _MAX_WORK
-    )
 
 
 def decomposition(network: Instance, duals: np.ndarray) -> Plan:

@@ -1,47 +1,51 @@
 """A policy at work: a calendar without end, and the prices that training learned on its windows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-from onlineco.kit import UserError, amount_scale, check_number, in_units
+from onlineco.kit import UserError, check_number
 
-from .periods import Requests
-from .prices import price
+from .capacity import Units, fits
+from .faults import faults
+from .periods import Logged, Requests
+from .prices import logit, price
 from .windows import HIGHEST_RATE, followed
 
-if TYPE_CHECKING:
-    from .problem import Reservations
-
 _PAST_KEPT = 2000  # periods, for requests that are logged late
-_BOOKS = ("used", "asked", "offered")
-_EMPTY = (0.0, 0.0, 0.0)
+
+
+class Entry(NamedTuple):
+    """One period's books."""
+
+    used: float = 0.0  # in `Units`
+    asked: float = 0.0
+    offered: float = 0.0
+
+
+_EMPTY = Entry()
 
 
 class Ledger:
-    """`books` maps a period to its `_BOOKS`. What is used is in whole units, so that sums are exact."""
-
-    def __init__(self, problem: Reservations, beta: float, table: list[Any]) -> None:
-        self.problem, self.calendar, self.scale = problem, problem.calendar, amount_scale(problem.capacity)
-        self.room = float(in_units(problem.capacity, self.scale, "down"))
+    def __init__(self, problem: Any, beta: float, table: list[Any]) -> None:
+        self.problem, self.calendar, self.units = problem, problem.calendar, Units(problem.capacity)
         self.beta, self.table = beta, table
-        self.books: dict[int, tuple[float, float, float]] = {}
+        self.books: dict[int, Entry] = {}
         self.going, self.closed_before, self.tidy_at = 1.0, -math.inf, 2 * _PAST_KEPT
 
     def decide(self, values: tuple[float, ...], uniform: float | None) -> bool:
         request, units, periods = self._request(values)
-        problem, cost = self.problem, self._cost(request, units, periods)
-        logit = (self.beta * request.value / problem.mean_rate - cost) / problem.usual_quantity
-        accepts = logit > (0 if uniform is None else math.log(uniform / (1 - uniform) + 1e-17))
-        rate = min(request.value / request.volume / problem.mean_rate, HIGHEST_RATE)
+        rate, cost = (
+            request.value / request.volume / self.problem.mean_rate,
+            self._cost(request, units, periods),
+        )
+        odds = logit(self.beta, rate, len(periods), cost, request.quantity, self.problem.usual_quantity)
+        accepts = odds > (0 if uniform is None else math.log(uniform / (1 - uniform) + 1e-17))
+        rate = min(rate, HIGHEST_RATE)
         for period in periods:
             used, asked, offered = self.books.get(period, _EMPTY)
-            self.books[period] = (
-                used + accepts * units,
-                asked + request.quantity,
-                offered + request.quantity * rate,
+            self.books[period] = Entry(
+                used + units if accepts else used, asked + request.quantity, offered + request.quantity * rate
             )
         self.going = followed(self.going, rate)
         if len(self.books) > self.tidy_at:
@@ -49,28 +53,28 @@ class Ledger:
         return accepts
 
     def price(self, values: tuple[float, ...]) -> float:
-        cost = self._cost(*self._request(values))
+        request, units, periods = self._request(values)
+        cost = self._cost(request, units, periods) * request.quantity
         if cost < 0 or self.beta <= 0:
             return 0.0 if cost < 0 else math.inf
         return (cost / self.beta * self.problem.mean_rate) * (1 + 1e-12) + 1e-300  # a tie is declined
 
     @property
     def state(self) -> dict[str, Any]:
-        label, books = self.calendar.label, sorted(self.books.items())
-        labelled = [(label(period), (used / self.scale, *rest)) for period, (used, *rest) in books]
+        label, rate = self.calendar.label, self.problem.mean_rate
+        books = {label(period): entry for period, entry in sorted(self.books.items())}
         found: dict[str, Any] = {
-            name: {key: x[k] for key, x in labelled if x[k]} for k, name in enumerate(_BOOKS)
+            "used": {key: entry.used / self.units.scale for key, entry in books.items() if entry.used},
+            "asked": {key: entry.asked for key, entry in books.items() if entry.asked},
+            "offered": {key: entry.offered * rate for key, entry in books.items() if entry.offered},
         }
-        found["offered"] = {key: x * self.problem.mean_rate for key, x in found["offered"].items()}
         closed = label(int(self.closed_before)) if math.isfinite(self.closed_before) else None
-        return found | {"going_rate": self.going * self.problem.mean_rate, "closed_before": closed}
+        return found | {"going_rate": self.going * rate, "closed_before": closed}
 
     @state.setter
     def state(self, new: dict[str, Any]) -> None:
-        (used, asked, offered), rate = (
-            (self._by_period(name, new[name]) for name in _BOOKS),
-            self.problem.mean_rate,
-        )
+        used, asked, offered = (self._by_period(name, new[name]) for name in Entry._fields)
+        rate = self.problem.mean_rate
         check_number("going_rate", new["going_rate"], 0, math.inf)
         closed = new["closed_before"]
         self.closed_before = (
@@ -81,30 +85,31 @@ class Ledger:
             held, demand = used.get(period, 0.0), asked.get(period, 0.0)
             unseen = max(held - demand, 0.0)  # booked elsewhere, and so asked for too
             worth = offered.get(period, 0.0) / rate + unseen * self.going
-            self.books[period] = float(in_units(held, self.scale, "up")), demand + unseen, worth
+            self.books[period] = Entry(float(self.units.of(held)), demand + unseen, worth)
 
     def _request(self, values: tuple[float, ...]) -> tuple[Requests, float, range]:
         request = Requests(*map(float, self.calendar.requests(values)))
-        if fault := self.problem.fault_of(values, request):
-            raise UserError(fault)
+        for is_so, message in faults(self.problem, Logged(*values), request):
+            if is_so:
+                raise UserError(message)
         if request.first < self.closed_before:
             raise UserError(
                 f"start lies before {self.calendar.label(int(self.closed_before))}, where the books end"
             )
-        units = float(in_units(request.quantity, self.scale, "up"))
+        units = float(self.units.of(request.quantity))
         return request, units, range(int(request.first), int(request.stop))
 
     def _cost(self, request: Requests, units: float, periods: range) -> float:
-        """Infinite if the request does not fit."""
+        """The sum of its periods' prices, or infinity if the request does not fit."""
         problem, cost = self.problem, 0.0
         for period in periods:
             used, asked, offered = self.books.get(period, _EMPTY)
-            if used + units > self.room:
+            if not fits(used, units, self.units.room):
                 return math.inf
             lead = math.sqrt(min((period - request.booked) / problem.reach, 1.0))
             seen = problem.market.signals(asked, offered, self.going)
-            cost += price(self.table, lead, (used + units / 2) / self.room, seen)
-        return cost * request.quantity
+            cost += price(self.table, lead, (used + units / 2) / self.units.room, seen)
+        return cost
 
     def _forget(self, now: float) -> None:
         past = sorted(period for period in self.books if period < now)

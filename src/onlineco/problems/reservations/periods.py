@@ -15,6 +15,16 @@ _NUDGE = 1e-7  # of a period, so that rounding cannot move a time that lies on a
 _EPOCH, _MONDAY = datetime(1970, 1, 1), 4 * 86_400
 
 
+class Logged(NamedTuple):
+    """A request's inputs, or a column for each. An absent one is NaN."""
+
+    booked: Any
+    start: Any
+    length: Any
+    value: Any
+    quantity: Any
+
+
 class Requests(NamedTuple):
     """Numbers, or a column for each. Times are whole periods."""
 
@@ -35,7 +45,7 @@ class Calendar:
     def __init__(self, period: str, unit: str | None, dated: bool) -> None:
         self.period, self.dated, self.counts_periods = _seconds("period", period), dated, unit is None
         self.unit = self.period if unit is None else _seconds("unit", unit)
-        self.origin = _MONDAY * (dated and self.period % _SECONDS["week"] == 0)
+        self.origin = _MONDAY if dated and self.period % _SECONDS["week"] == 0 else 0
 
     def requests(self, values: Any) -> Requests:
         """From the five inputs. One that is logged after its start was booked at its start."""
@@ -50,7 +60,7 @@ class Calendar:
     def in_words(self, periods: int) -> str:
         name = max((x for x in _SECONDS if self.period % _SECONDS[x] == 0), key=_SECONDS.__getitem__)
         count = periods * self.period // _SECONDS[name]
-        return f"{count:,} {name}{'s' * (count != 1)}"
+        return f"1 {name}" if count == 1 else f"{count:,} {name}s"
 
     def label(self, period: int) -> str:
         if not self.dated:

@@ -6,8 +6,9 @@ import math
 import numpy as np
 from scipy import optimize, sparse
 
-from onlineco.kit import Bound, amount_scale, in_units, njit
+from onlineco.kit import Bound, njit
 
+from .capacity import Units, fits
 from .periods import Requests
 
 _FLOORS = 200  # quantiles of the rates, among which the best is sought
@@ -68,8 +69,11 @@ def _within(requests: Requests, capacity: float, start: float, stop: float) -> f
 def _on_events(requests: Requests, capacity: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """Periods count only where a request starts or stops, and amounts are whole numbers."""
     first, stop = np.split(np.unique(np.append(requests.first, requests.stop), return_inverse=True)[1], 2)
-    scale = amount_scale(capacity)
-    return first, stop, in_units(requests.quantity, scale, "up"), float(in_units(capacity, scale, "down"))
+    units = Units(capacity)
+    return first, stop, units.of(requests.quantity), units.room
+
+
+_fits = njit()(fits)
 
 
 @njit()
@@ -78,8 +82,8 @@ def _serve(
 ) -> np.ndarray:
     used, taken = np.zeros(2 * len(first)), wanted.copy()
     for k in np.flatnonzero(wanted):
-        for event in range(first[k], stop[k]):
-            taken[k] &= used[event] + units[k] <= room
-        for event in range(first[k], stop[k] if taken[k] else 0):
-            used[event] += units[k]
+        periods = used[first[k] : stop[k]]
+        taken[k] = _fits(periods.max(), units[k], room)
+        if taken[k]:
+            periods += units[k]
     return taken

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
-from onlineco.kit import LogitBasis, Values
+from onlineco.kit import LogitBasis, PriceBasis, Values
 from onlineco.ops import Lanes
 
 SIGNALS = ("the period's mean rate", "that times its demand")
@@ -45,6 +45,10 @@ class Request(NamedTuple):
     origin: Lanes
     passed: Lanes  # periods that leave the books before the next request
 
+    @property
+    def length(self) -> Lanes:
+        return self.stop - self.first
+
     def place(self, index: Lanes, width: int) -> Lanes:
         return ops.where(index < self.origin, index + width, index) - self.origin
 
@@ -63,6 +67,11 @@ class Market(NamedTuple):
         return mean, mean * (demand + (demand > _MOST_DEMAND) * (_MOST_DEMAND - demand))
 
 
+def logit(beta: Any, rate: Any, length: Any, cost: Any, quantity: Any, usual: float) -> Any:
+    """Of accepting. `cost` is the sum of the periods' prices, and `usual` the mean quantity."""
+    return (beta * rate * length - cost) * (quantity * (1 / usual))
+
+
 def price(table: Sequence[Any], lead: Any, share: Any, seen: Sequence[Any]) -> Any:
     """Of one period. `table` is [signals, powers of lead, powers of share], and both are from 0 to 1."""
     lead, share = 2 * lead - 1, 2 * share - 1
@@ -79,7 +88,7 @@ class PeriodPrices(LogitBasis):
     reach: float
     share_terms: int
 
-    is_sparse = True  # most prices meet few samples, so it wants the recipe's smaller steps
+    advice = PriceBasis.advice  # most prices meet few samples here too
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -110,23 +119,24 @@ class PeriodPrices(LogitBasis):
 
     def logits(self, table: Any, t: Lanes, state: Values, arrival: Values) -> Callable[[Lanes], Lanes]:
         beta, *entries = (ops.lookup(table, 0 * t, k) for k in range(self.size))
-        powers, request = np.array(entries, dtype=object).reshape(self.shape).tolist(), Request(*arrival)
+        powers = np.array(entries, dtype=object).reshape(self.shape).tolist()
+        books, request = Books(*state), Request(*arrival)
 
         def add(period: Lanes, cost: Lanes) -> Lanes:
-            is_held, *where = self._period(period, state, request)
-            return cost + ops.where(is_held, price(powers, *where), 0.0)
+            is_held, lead, share, seen = self._period(period, books, request)
+            return cost + ops.where(is_held, price(powers, lead, share, seen), 0.0)
 
-        worth = beta * request.rate * (request.stop - request.first)
-        logit = (worth - ops.fold(add, 0.0, len(state[0]))) * (request.quantity * (1 / self.usual))
-        return lambda option: logit
+        cost = ops.fold(add, 0.0, len(books.used))
+        found = logit(beta, request.rate, request.length, cost, request.quantity, self.usual)
+        return lambda option: found
 
     def variables(self, t: Lanes, state: Values, arrival: Values) -> tuple[Values, ...]:
         """φ itself."""
-        request = Request(*arrival)
+        books, request = Books(*state), Request(*arrival)
         units = request.quantity / self.usual
 
         def add(period: Lanes, sums: Values) -> Values:
-            is_held, lead, share, seen = self._period(period, state, request)
+            is_held, lead, share, seen = self._period(period, books, request)
             factors = (
                 [-units * is_held * x for x in seen],
                 _legendre(lead, _LEAD_TERMS),
@@ -134,18 +144,18 @@ class PeriodPrices(LogitBasis):
             )
             return tuple(total + x * y * z for total, (x, y, z) in zip(sums, itertools.product(*factors)))
 
-        costs = ops.fold(add, (0.0,) * (self.size - 1), len(state[0]))
-        return ((units * request.rate * (request.stop - request.first), *costs),)
+        costs = ops.fold(add, (0.0,) * (self.size - 1), len(books.used))
+        return ((units * request.rate * request.length, *costs),)
 
     def features(self, t: Any, variables: Any) -> Any:
         return (
             np.moveaxis(variables, 0, -1) if isinstance(variables, np.ndarray) else variables.movedim(0, -1)
         )
 
-    def _period(self, period: Lanes, state: Values, request: Request) -> tuple[Lanes, Lanes, Lanes, Values]:
+    def _period(self, period: Lanes, books: Books, request: Request) -> tuple[Lanes, Lanes, Lanes, Values]:
         """Whether the request holds it, and the rest of `price`'s arguments."""
-        used, asked, offered = (x.inside(period) for x in state[:3])
-        place = request.place(period, len(state[0]))
+        used, asked, offered = (x.inside(period) for x in (books.used, books.asked, books.offered))
+        place = request.place(period, len(books.used))
         return (
             request.holds(place),
             ops.sqrt(ops.minimum(ops.maximum(request.lead + place, 0.0) * (1 / self.reach), 1.0)),

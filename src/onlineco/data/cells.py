@@ -20,45 +20,45 @@ _SAMPLED = 500  # rows at the top, and as many again from all over
 _CHUNK = 500  # rows at a time: more would keep the garbage collector busy
 
 
-class Grid:
-    """`cells` has a column for each heading, and `rows` the numbers that a spreadsheet would show."""
+class Cells:
+    """`columns` has one for each heading, and `rows` the numbers that a spreadsheet would show."""
 
     def __init__(self, table: Table, text: str) -> None:
         self.table = table
         self.rows, cells = _regular_cells(table, text) or _any_cells(table)
-        self.cells = [pc.utf8_trim_whitespace(column) for column in cells]
-        self.keep(np.any([_lengths(column) > 0 for column in self.cells], axis=0))
+        self.columns = [pc.utf8_trim_whitespace(column) for column in cells]
+        self.keep(np.any([_lengths(column) > 0 for column in self.columns], axis=0))
         formats.check_rows(table.source, len(self.rows))
 
     def keep(self, kept: np.ndarray) -> None:
         if not kept.all():
-            self.rows, self.cells = self.rows[kept], [column.filter(kept) for column in self.cells]
+            self.rows, self.columns = self.rows[kept], [column.filter(kept) for column in self.columns]
 
     def skip_missing(self, places: Sequence[int]) -> int:
         """How many rows that removed."""
         marks = pa.array(sorted(MISSING))
-        missing = np.any([pc.is_in(pc.utf8_lower(self.cells[place]), marks) for place in places], axis=0)
+        missing = np.any([pc.is_in(pc.utf8_lower(self.columns[place]), marks) for place in places], axis=0)
         self.keep(~missing)
         return int(missing.sum())
 
     def sample(self, place: int) -> list[str]:
         count = len(self.rows)
         chosen = np.union1d(np.arange(min(count, _SAMPLED)), np.linspace(0, count - 1, _SAMPLED).astype(int))
-        return [self.cells[place][k].as_py() for k in chosen.tolist()]
+        return [self.columns[place][k].as_py() for k in chosen.tolist()]
 
     def labels(self, place: int) -> tuple[np.ndarray, list[str]]:
         """Each row's index among the column's distinct cells, and those in the order of their first rows."""
-        encoded = self.cells[place].dictionary_encode()
+        encoded = self.columns[place].dictionary_encode()
         return _view(encoded.indices, np.int32), encoded.dictionary.to_pylist()
 
     def learn(self, place: int, holds_dates: bool) -> None:
         """Any cell may settle how the whole table spells its numbers or its dates."""
-        table, content = self.table, _content(self.cells[place])
+        table, content = self.table, _content(self.columns[place])
         if holds_dates:
             if self._iso_seconds(place) is None:
                 table.dates.learn_order(self.labels(place)[1])
         elif len(table.numbers.marks) > 1 and (b"." in content or b"," in content):
-            table.numbers.learn_mark(cell.as_py() for cell in self.cells[place])
+            table.numbers.learn_mark(cell.as_py() for cell in self.columns[place])
 
     def values(self, place: int, column: Column, holds_dates: bool) -> np.ndarray:
         if holds_dates and column.time_unit and (seconds := self._iso_seconds(place)) is not None:
@@ -71,9 +71,9 @@ class Grid:
 
     def may_be_totals(self) -> dict[int, bool]:
         """Rows that say so (True), or that lack the label of the row above (False)."""
-        is_labelled = _lengths(self.cells[0]) > 0
+        is_labelled = _lengths(self.columns[0]) > 0
         found = dict.fromkeys((1 + np.flatnonzero(is_labelled[:-1] & ~is_labelled[1:])).tolist(), False)
-        for place, column in enumerate(self.cells):
+        for place, column in enumerate(self.columns):
             if suspects.mentions_total(_content(column)):
                 codes, cells = self.labels(place)
                 says_so = np.array([bool(suspects.TOTAL.search(cell)) for cell in cells])
@@ -82,14 +82,15 @@ class Grid:
 
     def _iso_seconds(self, place: int) -> np.ndarray | None:
         with contextlib.suppress(pa.ArrowInvalid):
-            self.cells[place][:1].cast(pa.timestamp("us"))  # a cast goes on to the end after a failure
-            return _view(self.cells[place].cast(pa.timestamp("us")), np.int64) / 1e6
+            self.columns[place][:1].cast(pa.timestamp("us"))  # a cast goes on to the end after a failure
+            return _view(self.columns[place].cast(pa.timestamp("us")), np.int64) / 1e6
         return None
 
     def _plain_numbers(self, place: int, column: Column) -> np.ndarray | None:
         """If no cell needs a closer look."""
-        cells, marks = self.cells[place], self.table.numbers.marks
-        mark = min(marks) if len(marks) == 1 else "." * self.table.numbers.commas_separate
+        cells, marks = self.columns[place], self.table.numbers.marks
+        unsettled = "." if self.table.numbers.commas_separate else ""
+        mark = min(marks) if len(marks) == 1 else unsettled
         if column.is_flag or _content(cells).translate(None, f"0123456789eE+-{mark}".encode()):
             return None
         with contextlib.suppress(pa.ArrowInvalid):

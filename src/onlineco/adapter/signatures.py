@@ -1,0 +1,141 @@
+"""Gives a problem's methods, and its rules, the one signature that the rest of the package calls."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from onlineco import ops
+from onlineco.core.errors import SettingError, UserError, expect_tuple
+from onlineco.core.options import Choices, OfOption
+from onlineco.core.rules import DECLINE, Deterministic, Observer, Rule, Values, accepting_if
+from onlineco.core.targets import find_target, is_ours
+from onlineco.ops import Lanes
+
+Step = Callable[[Values, Values, Lanes, Lanes, Any], Any]  # of (state, arrival, action, t, draw)
+
+
+class Methods(NamedTuple):
+    """The core of a problem."""
+
+    start: Callable[[Any], Values]  # of a draw
+    arrive: Callable[[Lanes, Values, Any], Values]  # of (t, state, draw)
+    observe: Callable[[Lanes, Values, Values], OfOption]
+    step: Step
+    choices: Choices
+
+
+def methods_of(problem: Any) -> Methods:
+    return Methods(
+        problem.start,
+        problem.arrive,
+        by_option(problem.observe, problem.options),
+        _step(problem.step, problem.options),
+        choices_of(problem),
+    )
+
+
+def choices_of(problem: Any) -> Choices:
+    """What can be chosen in `problem`, for a basis or a baseline."""
+    allowed = by_option(problem.eligible, problem.options)
+    return Choices(problem.options, allowed, problem.must_accept, problem.candidates)
+
+
+def by_option(method: Callable[..., Any], options: int) -> Callable[[Lanes, Values, Values], OfOption]:
+    """A method of (t, state, arrival) may take `option`, or give a tuple with an entry for each."""
+    if "option" in inspect.signature(method).parameters:
+        return lambda *at: lambda option: method(*at, option=option)
+    return lambda *at: _picking(method(*at), options, getattr(method, "__name__", "a method"))
+
+
+def as_action(given: Any, options: int) -> Lanes:
+    """From an index, or from a tuple with a flag for each option."""
+    if not isinstance(given, tuple | list):
+        return given
+    action = DECLINE
+    for option, is_taken in enumerate(expect_tuple("a rule", given, options, "one per option")):
+        action = ops.where(ops.flag(is_taken), option, action)
+    return action
+
+
+def as_rule(given: Rule | Observer, options: int = 1) -> Rule:
+    """From a user's rule, or from a function that says whether to accept, or which option to take."""
+    if isinstance(given, Rule):
+        return given if is_ours(type(given).__module__) else _OwnRule(given, options)
+
+    def decide(t: Lanes, state: Values, arrival: Values) -> Lanes:
+        found = given(t, state, arrival)
+        if options == 1 and not isinstance(found, tuple | list):
+            return accepting_if(ops.flag(found))
+        return as_action(found, options)
+
+    return Deterministic(decide, options)
+
+
+def instantiate(description: dict[str, Any], found: Any = None) -> Any:
+    """From a `_target_`. A class is called with the other keys, and a function is given them at each call."""
+    found = found or find_target(description.get("_target_"))
+    arguments = {key: value for key, value in description.items() if key != "_target_"}
+    try:
+        if isinstance(found, type):
+            return found(**arguments)
+        inspect.signature(found).bind_partial(**arguments)
+    except TypeError as error:
+        raise SettingError(f"_target_: {error}") from None
+    return functools.partial(found, **arguments) if arguments else found
+
+
+@dataclass(frozen=True)
+class _OwnRule(Rule):
+    rule: Rule
+    options: int
+
+    def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
+        return self.rule.chances(t, state, arrival)
+
+    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
+        return as_action(self.rule.choose(t, state, arrival, uniform), self.options)
+
+    def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
+        return self.rule.entropy(t, state, arrival)
+
+    def likeliest(self) -> Rule:
+        return as_rule(self.rule.likeliest(), self.options)
+
+
+def _step(step: Callable[..., Any], options: int) -> Step:
+    """Its third parameter is `option`, or else takes flags. Any of `option`, `t` and `draw` may follow."""
+    third, *later = list(inspect.signature(step).parameters)[2:] or ["accept"]
+
+    def adapted(state: Values, arrival: Values, action: Lanes, t: Lanes, draw: Any) -> Any:
+        offered = {"option": action, "t": t, "draw": draw}
+        named = {name: offered[name] for name in later if name in offered}
+        if third == "option":
+            return step(state, arrival, option=action, **named)
+        if "option" in later:  # flags for thousands of options would take long to trace
+            return step(state, arrival, None, **named)
+        flags = tuple(ops.flag(action == option) for option in range(options))
+        return step(state, arrival, flags if options > 1 else flags[0], **named)
+
+    return adapted
+
+
+def _picking(found: Any, options: int, name: str) -> OfOption:
+    """`found` holds for every option, or has an entry for each."""
+    if options == 1 or not isinstance(found, tuple | list | ops.Array):
+        return lambda option: found
+    expect_tuple(name, found, options, "one per option")
+    if isinstance(found, ops.Array) or not isinstance(found[0], tuple | list | Mapping):
+        return ops.array(found).inside
+    if len(set(map(len, found))) > 1:
+        raise UserError(f"{name} must return as many variables for each option")
+    rows = [row.values() if isinstance(row, Mapping) else row for row in found]
+    columns = [ops.array(column) for column in zip(*rows)]
+    names = list(found[0]) if isinstance(found[0], Mapping) else getattr(found[0], "_fields", None)
+
+    def picked(option: Lanes) -> Any:
+        values = tuple(column.inside(option) for column in columns)
+        return dict(zip(names, values)) if names else values
+
+    return picked

@@ -1,0 +1,79 @@
+"""A kernel whose inputs and results have names. An engine sees one table and one stack of planes."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from onlineco.compiler.engine import Engine, Grid, record
+from onlineco.compiler.recorder import ChangingTable
+from onlineco.ops import Lanes
+
+Results = Mapping[str, Sequence[Lanes]]
+
+
+class NamedProgram:
+    """`program(grid, **tables)` gets a table for each of `inputs`, and gives a list of values by name.
+
+    From within a loop it may also call `grid.note(name, plane, value)`, where `notes` says how many planes
+    each name has.
+    """
+
+    def __init__(
+        self,
+        program: Callable[..., Results],
+        inputs: Mapping[str, tuple[int, ...]],
+        notes: Mapping[str, int] | None = None,
+        fast_math: bool = False,
+    ) -> None:
+        self.program, self.inputs, self.notes = program, inputs, notes or {}
+        self.planes: dict[str, slice] = {}  # of each name, in the engine's stack
+        self.trace = record(self._unnamed, fast_math=fast_math)
+
+    def _unnamed(self, grid: Grid, _: ChangingTable) -> list[Lanes]:
+        places = _end_to_end({name: math.prod(shape) for name, shape in self.inputs.items()})
+        tables = {name: ChangingTable(shape, places[name].start) for name, shape in self.inputs.items()}
+        noted = _end_to_end(self.notes)
+
+        def note(name: str, plane: Lanes, value: Lanes) -> None:
+            grid.note(noted[name].start + plane, sum(self.notes.values()), value)
+
+        results = self.program(grid._replace(note=note), **tables)
+        self.planes = _end_to_end({**{name: len(x) for name, x in results.items()}, **self.notes})
+        return [value for values in results.values() for value in values]
+
+
+class NamedKernel:
+    """A call takes an array for each input, and gives float32 [values, groups, lanes] for each name."""
+
+    def __init__(self, engine: Engine, program: NamedProgram, groups: int, lanes: int) -> None:
+        self._inputs, self._planes, self._device = program.inputs, program.planes, engine.device
+        self._kernel = engine.compile(program.trace, groups, lanes)
+        self._stack: Any = None
+        self._results: dict[str, Any] = {}
+
+    def __call__(self, iteration: int, wait: bool = True, **arrays: Any) -> dict[str, Any]:
+        """The results may be overwritten by the next call."""
+        stack = self._kernel(iteration, self._packed([arrays[name] for name in self._inputs]), wait)
+        if stack is not self._stack:  # the views of a reused buffer stay good
+            self._stack = stack
+            self._results = {name: stack[planes] for name, planes in self._planes.items()}
+        return self._results
+
+    def _packed(self, arrays: list[Any]) -> Any:
+        if len(arrays) <= 1:
+            return arrays[0] if arrays else np.zeros(1)
+        if self._device.type == "cpu":
+            return np.concatenate([np.asarray(x).ravel() for x in arrays], dtype=np.float32)
+        import torch
+
+        return torch.cat([torch.as_tensor(x, device=self._device).flatten().float() for x in arrays])
+
+
+def _end_to_end(lengths: Mapping[str, int]) -> dict[str, slice]:
+    places, start = {}, 0
+    for name, length in lengths.items():
+        places[name] = slice(start, start + length)
+        start += length
+    return places

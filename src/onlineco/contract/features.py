@@ -1,0 +1,52 @@
+"""The part of a problem that says what its policy is a function of."""
+
+import math
+from typing import Any
+
+from onlineco.adapter.hooks import Part
+from onlineco.adapter.signatures import by_option, choices_of, methods_of
+from onlineco.contract.dynamics import Dynamics
+from onlineco.core.errors import UserError
+from onlineco.core.options import Choices
+from onlineco.core.rules import Observer, Values
+from onlineco.models.basis import MAX_FEATURES, Basis
+from onlineco.models.polynomial import PolynomialBasis, time_powers
+from onlineco.ops import Lanes
+
+_USUAL_DEGREE = 3
+_MOST_PRODUCTS = 200  # of the variables, where there are too many to take all products
+
+
+class Features(Part):
+    def tailored_features(self, t: Lanes, state: Values, arrival: Values) -> Any:
+        """Features by name, for `features.kind=tailored`. Each is multiplied by powers of the time."""
+        return None
+
+    def basis(self, kind: str, degree: int | None) -> Basis:
+        """The features for `features.kind` and `features.degree`."""
+        problem = self.problem
+        if kind == "one_hot":
+            raise UserError(
+                f"features.kind=one_hot is for one yes/no observation, not {type(problem).__name__}"
+            )
+        dynamics = Dynamics(methods_of(problem))
+        # The paper's accept/reject policies are free to take what can do no good.
+        choices = choices_of(problem) if kind == "tailored" or problem.options > 1 else Choices()
+
+        def polynomials(observe: Observer, time_terms: int, terms: int, total: int | None) -> Basis:
+            names = dynamics.names(by_option(observe, problem.options))
+            clock = time_powers(problem.n, time_terms)
+            return PolynomialBasis(observe, clock, (terms,) * len(names), choices, total, names)
+
+        tailored = by_option(self.tailored_features, problem.options)
+        if kind == "tailored" and dynamics.probe(tailored) is not None:
+            return polynomials(self.tailored_features, degree or _USUAL_DEGREE, terms=2, total=1)
+        count = len(dynamics.names(dynamics.methods.observe))
+        if degree or _USUAL_DEGREE ** (count + 1) <= MAX_FEATURES:
+            return polynomials(problem.observe, degree or _USUAL_DEGREE, degree or _USUAL_DEGREE, None)
+        total = next((total for total in (3, 2) if math.comb(count + total, total) <= _MOST_PRODUCTS), 1)
+        return polynomials(problem.observe, _USUAL_DEGREE, total + 1, total)
+
+    def observation_bounds(self) -> list[tuple[float, float]] | None:
+        """The least and the most of each observed variable. By default they are derived from the code."""
+        return None

@@ -1,0 +1,129 @@
+"""A problem with the source of its arrivals. It is what the rest of the package works with."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onlineco.adapter.hooks import has_part, part_of
+from onlineco.adapter.signatures import as_rule, methods_of
+from onlineco.contract.dynamics import Dynamics
+from onlineco.contract.features import Features
+from onlineco.contract.feeds import Feed
+from onlineco.contract.parts import Answers, Inputs, Picture, Versions
+from onlineco.contract.problem import Problem
+from onlineco.contract.results import ExactModel
+from onlineco.contract.tables import Endless, Unfitted
+from onlineco.core.rules import Deterministic, Rule
+from onlineco.models.basis import Basis
+
+
+class Player(NamedTuple):
+    """A rule, and what it plays. A baseline that needs a state of its own plays a task of its own."""
+
+    task: "Task"
+    rule: Rule
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Without a `feed`, the arrivals are the problem's own."""
+
+    problem: Problem
+    feed: Feed | None = None
+
+    @property
+    def name(self) -> str:
+        return type(self.problem).__name__
+
+    @property
+    def n(self) -> int:
+        return self.problem.n
+
+    @property
+    def options(self) -> int:
+        return self.problem.options
+
+    @property
+    def reward_scale(self) -> float:
+        return self.problem.reward_scale
+
+    @property
+    def fast_math(self) -> bool:
+        """A table's amounts must add up exactly."""
+        return self.problem.fast_math and not self.feed
+
+    @cached_property
+    def dynamics(self) -> Dynamics:
+        tape = self.feed.tape(self.n, self.table, self.inputs.are_the_arrival) if self.feed else None
+        return Dynamics(methods_of(self.problem), tape)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return part_of(self.problem, "Inputs")
+
+    @cached_property
+    def answers(self) -> Answers:
+        return part_of(self.problem, "Answers")
+
+    @cached_property
+    def versions(self) -> Versions:
+        return part_of(self.problem, "Versions")
+
+    @cached_property
+    def picture(self) -> Picture:
+        return part_of(self.problem, "Picture")
+
+    @cached_property
+    def features(self) -> Features:
+        return part_of(self.problem, "Features")
+
+    @cached_property
+    def table(self) -> Unfitted:
+        return part_of(self.problem, "Table")
+
+    @cached_property
+    def endless(self) -> Endless | None:
+        return part_of(self.problem, "Endless") if has_part(self.problem, "Endless") else None
+
+    @property
+    def rows(self) -> np.ndarray | None:
+        """Those that its arrivals come from."""
+        return self.feed.rows if self.feed else self.table.rows
+
+    @property
+    def lacks_arrivals(self) -> bool:
+        """Whether it must be given a table before it can be played."""
+        return self.rows is None and (self.endless is not None or self.table.stands_in)
+
+    @property
+    def flag_inputs(self) -> list[str]:
+        """The names of those inputs that are yes or no."""
+        if not self.inputs.are_the_arrival:
+            return []
+        kinds = zip(self.inputs.input_names, self.dynamics.arrival_kinds)
+        return [name for name, kind in kinds if kind == "bool"]
+
+    def unfed(self) -> "Task":
+        return Task(self.problem) if self.feed else self
+
+    def resized(self, n: int, **changes: Any) -> "Task":
+        return replace(self, problem=self.versions.resized(n, **changes))
+
+    def relaxed(self, fraction: float) -> "Task | None":
+        easier = self.versions.relaxed(fraction)
+        return None if easier is None else replace(self, problem=easier)
+
+    def exact_model(self, basis: Basis, reg: float = 0.0) -> ExactModel | None:
+        """The problem's own, which holds for its own arrivals alone."""
+        return None if self.feed else self.answers.exact_model(basis, reg)
+
+    def baselines(self) -> dict[str, Player]:
+        found = {}
+        for name, given in self.problem.baselines().items():
+            if isinstance(given, Problem):  # it is played on the same draws, and takes every arrival
+                found[name] = Player(Task(given, self.feed), Deterministic(lambda t, state, arrival: 0))
+            else:
+                found[name] = Player(self, as_rule(given, self.options))
+        return found

@@ -1,0 +1,133 @@
+"""The log-linear policy of §2.1 over many options, where declining has logit 0."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from onlineco import ops
+from onlineco.core.options import NEVER, Choices, Menu, OfOption
+from onlineco.core.rng import MASK
+from onlineco.core.rules import DECLINE, LOGIT_LIMIT, Rule, Values, certainty
+from onlineco.ops import Lanes
+
+
+class Spread(NamedTuple):
+    """A softmax's sums, over weights e^(logit − top)."""
+
+    top: Lanes
+    total: Lanes
+    differing: Lanes  # of the products of two different actions' weights
+    weighted_logits: Lanes
+
+    def chance(self, logit: Lanes) -> Lanes:
+        return _weight(logit - self.top) / self.total
+
+    @property
+    def disagreement(self) -> Lanes:
+        """Half the chance that two draws differ, which for one option is p(1 − p)."""
+        return self.differing / self.total**2
+
+
+class Pair(NamedTuple):
+    """Two draws that differ."""
+
+    actions: Values
+    chances: Values
+    weight: Lanes  # for importance sampling
+
+
+@dataclass(frozen=True)
+class Softmax(Rule):
+    """It reads the menu by itself, so that an option which is not eligible has chance 0."""
+
+    choices: Choices
+    logits: Callable[[Lanes, Values, Values], OfOption]
+    is_greedy: bool = False
+
+    is_constrained = True
+
+    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
+        menu, logit = self._offer(t, state, arrival)
+        return menu.best(logit) if self.is_greedy else _drawn(menu, logit, uniform)
+
+    def likeliest(self) -> Rule:
+        return replace(self, is_greedy=True)
+
+    def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
+        menu, logit = self._offer(t, state, arrival)
+        if self.is_greedy:
+            return certainty(menu.best(logit), menu.options)
+        spread = _spread(menu, logit)
+        taking = ops.tabulate(
+            menu.options, lambda option: ops.where(menu.allowed(option), spread.chance(logit(option)), 0.0)
+        )
+        cannot_decline = ops.flag(menu.is_forced) & (spread.top > NEVER)
+        return ops.where(cannot_decline, 0.0, spread.chance(0.0)), *taking
+
+    def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
+        spread = _spread(*self._offer(t, state, arrival))
+        return ops.log(spread.total) - spread.weighted_logits / spread.total
+
+    def disagreement(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
+        return _spread(*self._offer(t, state, arrival)).disagreement
+
+    def pair(self, t: Lanes, state: Values, arrival: Values, first: Lanes, uniform: Lanes) -> Pair:
+        """Given one draw, another that differs.
+
+        The weight is the chance of the two, in either order, among pairs of draws that differ, over their
+        chance here. It is 1 where there are just two actions, and 0 where there is one.
+        """
+        menu, logit = self._offer(t, state, arrival)
+        spread = _spread(menu, logit)
+        second = _drawn(menu.without(first), logit, uniform)
+
+        def chance_of(action: Lanes) -> Lanes:
+            return spread.chance(ops.where(action < 0, 0.0, logit(ops.maximum(action, 0))))
+
+        def chance_of_others(action: Lanes) -> Lanes:  # 1 − π would lose it to rounding
+            others = _spread(menu.without(action), logit)
+            return others.total * spread.chance(others.top)
+
+        half = spread.disagreement
+        weight = 1 / (half / chance_of_others(first) + half / chance_of_others(second))
+        return Pair((first, second), (chance_of(first), chance_of(second)), ops.where(half > 0, weight, 0.0))
+
+    def _offer(self, t: Lanes, state: Values, arrival: Values) -> tuple[Menu, OfOption]:
+        return self.choices.menu(t, state, arrival), self.logits(t, state, arrival)
+
+
+def _weight(relative_logit: Lanes) -> Lanes:
+    return ops.exp(ops.maximum(ops.minimum(relative_logit, 0.0), -LOGIT_LIMIT))
+
+
+def _spread(menu: Menu, logit: OfOption) -> Spread:
+    def highest(option: Lanes, is_allowed: Lanes, top: Lanes) -> Lanes:
+        return ops.where(is_allowed, ops.maximum(top, logit(option)), top)
+
+    top = menu.fold(highest, ops.where(menu.is_forced, NEVER, 0.0))
+
+    def add(option: Lanes, is_allowed: Lanes, sums: Values) -> Values:
+        total, differing, weighted_logits = sums
+        relative = ops.where(is_allowed, logit(option) - top, 0.0)
+        weight = is_allowed * _weight(relative)
+        return total + weight, differing + weight * total, weighted_logits + weight * relative
+
+    declining = ops.where(ops.flag(menu.is_forced) & (top > NEVER), 0.0, _weight(-top))
+    return Spread(top, *menu.fold(add, (declining, 0.0, declining * ops.minimum(-top, 0.0))))
+
+
+def _drawn(menu: Menu, logit: OfOption, uniform: Lanes) -> Lanes:
+    """The highest logit after Gumbel noise is a draw from the softmax.
+
+    An option's noise depends on it and `uniform` alone, so two episodes on the same numbers choose
+    alike wherever they can, even from different menus.
+    """
+    seed = ops.word(ops.floor(uniform * 2.0**24))
+
+    def noise(option: Lanes) -> Lanes:
+        bits = ((seed << 8) + (ops.word(option + 1) * 0x9E3779B9 & MASK)) & MASK
+        for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):  # MurmurHash3's constants
+            bits = (bits ^ (bits >> shift)) * factor & MASK
+        return -ops.log(-ops.log(ops.single(bits >> 9) * 2.0**-23 + 2.0**-24))
+
+    return menu.best(lambda option: logit(option) + noise(option), noise(DECLINE))

@@ -1,0 +1,105 @@
+"""Bin packing's real inputs, tables, smaller versions and bounds."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onlineco import kit
+from onlineco.kit import Values
+
+from . import files
+
+
+class Inputs(kit.Inputs):
+    inputs = non_negative = ("size",)
+    distribution_keys = ("sizes", "size_weights", "min_size", "max_size")
+
+    def perceive(self, memory: Any, values: tuple[float, ...]) -> tuple[Any, Values]:
+        size, *_ = values
+        if size > self.problem.capacity:
+            raise kit.UserError(f"size must be at most the capacity, {self.problem.capacity:g}, not {size:g}")
+        return memory, (int(self.problem.ruler.in_levels(size)),)
+
+    def answer(self, memory: Any, arrival: Values, option: int) -> tuple[Any, int]:
+        """The first bin at that level. The memory is every bin's level."""
+        size, *_ = arrival
+        loads = memory or []
+        if option <= 0:
+            loads.append(0)
+        number = loads.index(max(option, 0))
+        loads[number] += size
+        return loads, number
+
+    def caveats(self) -> list[str]:
+        ruler = self.problem.ruler
+        if not ruler.given or not (ruler.in_units(ruler.given.sizes) % ruler.step).any():
+            return []
+        return [
+            f"Sizes are rounded up to multiples of {ruler.real(1):g}, for every rule; see env.resolution."
+        ]
+
+
+class Table(kit.Table):
+    def with_rows(self, rows: np.ndarray, trained: bool = False) -> Any:
+        resolution = self.problem.ruler.real(1) if trained else self.problem.resolution
+        fitted = replace(
+            self.problem, rows=rows, resolution=resolution, **dict.fromkeys(Inputs.distribution_keys)
+        )
+        # A saved policy has no rows, and must find the same levels without them.
+        return replace(
+            fitted, resolution=fitted.ruler.real(1), min_size=fitted.ruler.real(fitted.ruler.smallest)
+        )
+
+    def replay(self, windows: np.ndarray) -> Values:
+        return (self.problem.ruler.in_levels(windows[..., 0]),)
+
+    def read_runs(self, path: Path) -> tuple[Any, np.ndarray] | None:
+        runs = files.read_runs(path, self.problem.capacity)
+        return None if runs is None else (replace(self.problem, n=runs.shape[1]), runs.reshape(-1, 1))
+
+    def remarks(
+        self, windows: np.ndarray, totals: dict[str, np.ndarray], options: dict[str, np.ndarray]
+    ) -> list[str]:
+        for sizes, levels, total in zip(windows[..., 0], options["learned"].tolist(), totals["learned"]):
+            self._check_explicit_bins(sizes, levels, count=-total)
+        least = sum(_fewest_bins(self.problem, window) for window in windows)
+        excess = ", ".join(
+            f"{name} {-own.sum() / least - 1:.2%}" for name, own in totals.items() if "drawing" not in name
+        )
+        return [
+            f"Bins in excess of the sizes' total: {excess}. The policy's explicit bins were checked, "
+            "and none is overfull."
+        ]
+
+    def _check_explicit_bins(self, sizes: np.ndarray, levels: list[int], count: float) -> None:
+        """Puts the items into numbered bins, by their real sizes."""
+        ruler, inputs, loads = self.problem.ruler, Inputs(self.problem), np.zeros(len(sizes))
+        memory: Any = None
+        for units, in_levels, level in zip(ruler.in_units(sizes), ruler.in_levels(sizes).tolist(), levels):
+            memory, number = inputs.answer(memory, (in_levels,), level)
+            loads[number] += units
+        if loads.max() > ruler.room or len(memory) != count:
+            raise RuntimeError("the explicit bins do not bear out the count of levels")
+
+
+class Versions(kit.Versions):
+    shortest_warmup = 25
+
+
+class Answers(kit.Answers):
+    def upper_bound(self) -> kit.Optimum | None:
+        problem, ruler = self.problem, self.problem.ruler
+        sizes, weights = ruler.given or (ruler.real(ruler.smallest + np.arange(ruler.items.count)), None)
+        bins = problem.n * float(np.average(sizes, weights=weights)) / problem.capacity
+        return kit.Optimum(-bins, 0.0, "no room is wasted")
+
+    def hindsight(self, window: np.ndarray, effort: float = 1.0) -> float:
+        return kit.Bound(-_fewest_bins(self.problem, window))
+
+
+def _fewest_bins(problem: Any, window: np.ndarray) -> int:
+    """The sizes' total over the capacity, rounded up."""
+    total = sum(map(int, problem.ruler.in_units(window[:, 0])))
+    return -(-total // problem.ruler.room)

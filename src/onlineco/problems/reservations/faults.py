@@ -1,0 +1,27 @@
+"""What makes a request unusable."""
+
+from typing import Any
+
+import numpy as np
+
+from .periods import MAX_LENGTH, Logged, Requests
+
+_YEAR_1, _YEAR_9999 = -6.2e10, 2.5e11  # in seconds since 1970
+
+
+def faults(problem: Any, logged: Logged, request: Requests) -> list[tuple[Any, str]]:
+    """Each possible fault: whether the request has it, or each of a column of them, and what to say."""
+    seconds = request.stop * problem.calendar.period
+    return [
+        (np.isnan(request.first), "a request needs a start; name its column with data.columns.start"),
+        (
+            problem.books_ahead and np.isnan(logged.booked + logged.start),
+            "a request needs booked and start, as in training",
+        ),
+        (request.quantity == 0, "quantity must be above 0"),
+        (
+            request.stop - request.first > MAX_LENGTH,
+            f"length is over the limit of {MAX_LENGTH:,} periods; see env.unit",
+        ),
+        (problem.dated and (seconds < _YEAR_1) | (seconds > _YEAR_9999), "start is not a date"),
+    ]

@@ -1,0 +1,76 @@
+"""A table for a problem without episodes. It is one long run, which is scored in blocks of time."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from onlineco.contract.task import Task
+from onlineco.core.errors import UserError, counted
+from onlineco.data.source import DataSource
+from onlineco.serving.saved import LEARNED, SavedPolicy
+from onlineco.sources.base import Replayed, Source, Timeline, fed
+
+_MOST_BLOCKS = 20
+
+
+class OneRun(Source):
+    @classmethod
+    def read(cls, task: Task, settings: DataSource, frame: Any, to_split: bool) -> Self:
+        """The rows are put in the order of their arrival, and their times are when they fall due."""
+        assert task.endless
+        if settings.episodes or settings.group:
+            raise UserError(f"data.episodes and data.group do not apply: {task.name} has one long run")
+        rows = settings.read(task, frame)
+        if fault := task.endless.first_fault(rows.values):
+            place, cause = fault
+            raise UserError(f"{settings.file}, row {rows.numbers[place]}: {cause}")
+        arrivals, dues = task.endless.moments(rows.values)
+        rows = rows._replace(times=dues * task.inputs.time_unit).taking(np.argsort(arrivals, kind="stable"))
+        return cls(task, settings, rows)
+
+    def fed(self, trained: bool = False) -> Task:
+        problem: Any = self.task.problem
+        task = self.task if trained else Task(replace(problem, dated=self.rows.has_dates))
+        return fed(task, self.rows.values, None, None, trained)
+
+    def replay(self, saved: SavedPolicy, fitted: Task) -> Replayed:
+        assert fitted.endless
+        endless, values = fitted.endless, self.rows.values
+        decisions = {LEARNED: self._decisions(saved, fitted), **endless.simple_decisions(values)}
+        earned = {name: is_taken * endless.worth(values) for name, is_taken in decisions.items()}
+
+        _, dues = endless.moments(values)
+        count = int(np.clip(np.ptp(dues) // endless.shortest_block(values), 1, _MOST_BLOCKS))
+        blocks = np.minimum((dues - dues.min()) / (np.ptp(dues) or 1) * count, count - 1).astype(int)
+        unit, times = ("date", dues * fitted.inputs.time_unit) if self.rows.has_dates else ("time", dues)
+        best = fitted.answers.hindsight(values)
+        return Replayed(
+            description=f"{len(dues):,} rows in one run, in {counted(count, 'block')} of time",
+            totals={name: np.bincount(blocks, own, count) for name, own in earned.items()},
+            are_blocks=True,
+            hindsight=[] if best is None else [best],
+            notes=[],
+            timeline=Timeline(unit, times, np.ones(len(dues)), decisions[LEARNED], earned),
+        )
+
+    def _decisions(self, saved: SavedPolicy, fitted: Task) -> np.ndarray:
+        assert fitted.endless
+        ledger, found = fitted.endless.ledger(saved.view(fitted)), []
+        for number, values in zip(self.rows.numbers, self.rows.values.tolist()):
+            try:
+                found.append(ledger.decide(tuple(values), None))
+            except UserError as error:
+                raise UserError(f"row {number}: {error}") from None
+        return np.array(found)
+
+    def _held_out(self) -> np.ndarray:
+        settings, times = self.settings, self.rows.times
+        assert times is not None
+        if not settings.holds_out_by_date:
+            return times >= np.append(np.sort(times), np.inf)[len(times) - settings.held_out_of(len(times))]
+        if not self.rows.has_dates:
+            raise UserError(
+                f"data.holdout is a date, but the times in {settings.file} are numbers; give a share"
+            )
+        return settings.reaches_holdout(self.rows)

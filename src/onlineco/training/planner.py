@@ -1,0 +1,195 @@
+"""From settings to a plan. All that can be refused is refused here.
+
+It imports no framework, so that a mistake is named at once.
+"""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onlineco.contract.problem import Problem
+from onlineco.contract.task import Task
+from onlineco.core.errors import UserError, section
+from onlineco.core.nested import assign, flatten
+from onlineco.core.validation import validated
+from onlineco.evaluation.ceiling import ceiling_of
+from onlineco.evaluation.checker import check_traceable
+from onlineco.learning import curricula
+from onlineco.learning.estimators import Estimator
+from onlineco.models.basis import MAX_FEATURES, Basis
+from onlineco.serving import descriptions
+from onlineco.serving.descriptions import FeatureSet
+from onlineco.serving.saved import SavedPolicy
+from onlineco.sources import read_source
+from onlineco.sources.base import Source
+from onlineco.storage import records
+from onlineco.training.components import Components, components_of
+from onlineco.training.job import Job
+from onlineco.training.plan import Plan, Stage
+from onlineco.training.settings import MAX_LANES, Settings
+
+_MAX_BATCH_NUMBERS = 2 * 10**8
+_ENTRIES_PER_STEP = 12  # of a state, for each option, whose prices cost about as much as a plain step
+
+
+class _Data(NamedTuple):
+    task: Task  # on the training rows
+    held_out: Source | None = None
+    digest: str | None = None
+
+
+def make_plan(settings: Settings, job: Job, share_rewarded: Callable[[Task, Basis], float]) -> Plan:
+    """`share_rewarded` plays at random, for the automatic warm-up."""
+    with section("env"):
+        problem = job.problem or descriptions.build(settings.env)
+    components = components_of(settings)
+    task, held_out, data_digest = _with_data(Task(problem), settings, job.frame)
+    settings = _tuned(settings, job, check_traceable(task, components.features))
+    final = _stage(settings, components, "final", 0, task, settings.iterations.final)
+    first = curricula.given_warmup(settings.warmup, task)
+    _check_options(settings, final)
+
+    saved, easier = None, list[Task]()
+    match settings.curriculum.kind if settings.sampler.uses_curriculum else None:
+        case "saved":
+            saved = _read_saved(settings, components.features, final)
+        case "single_step":
+            easier = [first]
+        case "multi_step":
+            easier = curricula.multi_step(first, task)
+        case "auto":
+            easier = curricula.automatic(
+                task, lambda each: share_rewarded(each, components.features.basis(each))
+            )
+
+    digests = {
+        "env code": descriptions.code_of(problem),
+        "data.file contents": data_digest,
+        "curriculum.path contents": saved and _digest(saved.theta),
+    }
+    known = components.identity | {key: digest for key, digest in digests.items() if digest}
+    stages = [*_warmup(settings, components, easier), final]
+    notes = [*(held_out.rows.notes if held_out else []), *task.inputs.caveats()]
+    return Plan(settings, components, stages, saved, held_out, _identity(settings, problem, known), notes)
+
+
+def _with_data(task: Task, settings: Settings, frame: Any) -> _Data:
+    data = settings.data
+    if data.file is None:
+        if any((data.size, data.value, data.score, data.columns)):
+            raise UserError("data.file needs a value, since columns are named")
+        if task.lacks_arrivals:
+            raise UserError(f"data.file needs a value: {task.name} has no arrivals of its own")
+        return _Data(task, digest=None if task.rows is None else _digest(task.rows))
+    source = read_source(task, data, frame, to_split=True)
+    labels = [column for column in (source.rows.groups, source.rows.times) if column is not None]
+    training, held_out = source.split()
+    return _Data(training.fed(), held_out, _digest(np.column_stack([source.rows.values, *labels])))
+
+
+def _tuned(settings: Settings, job: Job, basis: Basis) -> Settings:
+    """With the recipe's other values for this kind of features, except where the user gave a key."""
+    tuning = settings.tunings.get(settings.features.tuning or basis.advice.tuning or "dense", {})
+    changes = {key: value for key, value in flatten(tuning) if key not in job.typed}
+    return validated(Settings, assign(job.config, changes)) if changes else settings
+
+
+def _identity(settings: Settings, problem: Problem, known: dict[str, Any]) -> dict[str, Any]:
+    """The settings by dotted key, with the problem's own defaults, and what is `known` of files and code."""
+    fields = {key: _brief(value) for key, value in flatten(descriptions.describe(problem))}
+    fields |= {key: value for key, value in flatten(settings.env) if value is not None or key not in fields}
+    tunings: dict[str, Any] = {f"if_{name}": {} for name in settings.tunings}
+    found = flatten(settings.nested() | {"env": fields} | tunings)
+    identity = {key: value for key, value in found if f"{key}._target_" not in known} | known
+    return records.strict(descriptions.plain(identity))
+
+
+def _warmup(settings: Settings, components: Components, tasks: list[Task]) -> list[Stage]:
+    """Its stages share `iterations.warmup` equally."""
+    stages: list[Stage] = []
+    for index, task in enumerate(tasks):
+        start, stop = (settings.iterations.warmup * k // len(tasks) for k in (index, index + 1))
+        spent = stages[-1].samples(stages[-1].iterations) if stages else 0
+        stage = _stage(settings, components, "warmup", index + 1, task, stop - start)
+        stages.append(dataclasses.replace(stage, earlier_iterations=start, earlier_samples=spent))
+    return stages
+
+
+def _stage(
+    settings: Settings, components: Components, phase: str, number: int, task: Task, iterations: int
+) -> Stage:
+    estimator, basis = components.estimator, components.features.basis(task)
+    if task.options > estimator.max_options:
+        raise UserError(
+            f"this npg.estimator serves {estimator.max_options} options, not {task.options}; use +recipe=fast"
+        )
+    if basis.size > MAX_FEATURES and components.solver != "kl":
+        raise UserError(f"{basis.size:,} features need npg.solver=kl; the others' limit is {MAX_FEATURES:,}")
+    batch_size = settings.npg.batch_size or estimator.batch_size(task.n * _step_cost(task, basis), basis.size)
+    options = task.options if task.options <= Estimator.max_options else 2
+    numbers_per_state = max((options + 3) ** 2, options * basis.variable_count)
+    states, limit = (
+        estimator.states(task.n, batch_size),
+        min(MAX_LANES, _MAX_BATCH_NUMBERS // numbers_per_state),
+    )
+    if states > limit:
+        key = "env.n" if phase == "final" else "warmup.n"
+        raise UserError(f"{key} and npg.batch_size make {states:,} states in a batch; the limit is {limit:,}")
+    samples = estimator.samples(task.n, batch_size, task.options)
+    return Stage(phase, number, task, basis, iterations, batch_size, states, samples)
+
+
+def _step_cost(task: Task, basis: Basis) -> int:
+    """In plain steps."""
+    if not basis.advice.reads_whole_state:
+        return 1
+    return max(1, task.dynamics.state_size // task.options // _ENTRIES_PER_STEP)
+
+
+def _check_options(settings: Settings, final: Stage) -> None:
+    task, learner = final.task, settings.npg
+    is_threshold = settings.sampler.uses_curriculum and settings.curriculum.kind == "random_threshold"
+    if is_threshold and not (task.answers.threshold(0) and settings.sampler.states == "curriculum"):
+        raise UserError("curriculum=random_threshold is a sampler for env=secretary with mode=fix_samp_curl")
+    if settings.log.bound:
+        model = task.exact_model(final.basis, settings.reg.coef)
+        if not (model and model.theorem6(None, learner.lr, learner.radius, np.linalg.solve)):
+            raise UserError("log.bound needs env=secretary without data, and polynomial or one_hot features")
+        if learner.solver in ("normalised", "kl") or learner.half_life or learner.lr * settings.reg.coef > 1:
+            raise UserError("log.bound needs a constant step, with npg.lr × reg.coef at most 1")
+    if settings.log.comparator == "optimum":
+        ceiling = ceiling_of(task)
+        if not (ceiling and ceiling.found.policy):
+            raise UserError(
+                "log.comparator=optimum, but this problem's optimal policy is unknown or too large to compute"
+            )
+
+
+def _read_saved(settings: Settings, features: FeatureSet, final: Stage) -> SavedPolicy:
+    classes = list(descriptions.classes_in(final.task.problem))
+    try:
+        saved = SavedPolicy.read(Path(str(settings.curriculum.path)), classes, features.own, or_subclass=True)
+        basis, _ = saved.on(final.task)
+    except UserError as error:
+        raise UserError(f"curriculum.path: {error}") from None
+    has_same_features = saved.features.kind == features.kind and basis.size == final.basis.size
+    if settings.sampler.start == "curriculum" and not has_same_features:
+        raise UserError(
+            f"curriculum.path holds a policy with features.kind={saved.features.kind} and "
+            f"features.degree={saved.features.degree or 'null'}; a starting point needs the same features"
+        )
+    return saved
+
+
+def _digest(array: np.ndarray) -> str:
+    return hashlib.sha256(array.tobytes()).hexdigest()[:16]
+
+
+def _brief(value: Any) -> Any:
+    """A field that the problem filled in itself, as from a file, may be long."""
+    text = repr(value)
+    return value if len(text) < 1000 else f"digest {hashlib.sha256(text.encode()).hexdigest()[:16]}"

@@ -1,0 +1,67 @@
+"""Builds every kind of kernel for an H100, and prints the name of each that gives a binary.
+
+It needs a process of its own, since Triton's interpreter replaces its compiler.
+"""
+
+import sys
+
+import numpy as np
+import torch
+import triton
+from helpers import DATA, KEY
+from random_problems import sm_90, triton_source
+from test_engines import OTHERS, PAPER, program_for
+
+from onlineco.contract.task import Task
+from onlineco.learning.episodes import Evaluation
+from onlineco.learning.estimators import Undecided
+from onlineco.learning.programs import Sampling
+from onlineco.learning.sampling import BatchSource, Simulator
+from onlineco.problems import BinPacking, Network, Reservations
+
+
+class Building:
+    """An engine that only compiles."""
+
+    device = torch.device("cpu")
+
+    def __init__(self, name):
+        self.name = name
+
+    def compile(self, trace, groups, lanes):
+        options = {"num_warps": 1, "enable_fp_fusion": trace.fast_math}
+        built = triton.compile(triton_source(trace), target=sm_90(), options=options)
+        assert built.asm["cubin"][:4] == b"\x7fELF" and ".target sm_90" in built.asm["ptx"]
+        print(self.name)
+
+
+def algorithm_2():
+    cases = [(x, sampler, "coin") for x in PAPER.values() for sampler in ("on_policy", "naive", "fixed")]
+    cases += [(x, "fixed", "paired") for x in (*PAPER.values(), OTHERS["adwords"], OTHERS["rows"])]
+    for case in cases:
+        BatchSource(Building("sampling"), program_for(*case)[0], 32)
+
+
+def fast_recipe(problem, kind="tailored"):
+    task = Task(problem)
+    basis = task.features.basis(kind, 2)
+    program = Sampling(task, basis, KEY, estimator=Undecided(), reuses_endings=basis.advice.reuse_endings)
+    Undecided().source(Building("survey or branch"), program, 1)
+    Simulator(Building("evaluation"), Evaluation(task, basis, KEY), 1)
+
+
+def stays():
+    booked, start, length, value = np.loadtxt(DATA / "stays.csv", delimiter=",", skiprows=1).T
+    return Reservations(capacity=2).with_rows(np.stack([booked, start, length, value, 1 + 0 * value], axis=1))
+
+
+KINDS = {
+    "algorithm 2": algorithm_2,
+    "polynomials": lambda: fast_recipe(PAPER["decision"]),
+    "prices": lambda: fast_recipe(Network(n=5, legs=2, products=4)),
+    "prices over options": lambda: fast_recipe(BinPacking(n=4, capacity=5)),
+    "prices over periods": lambda: fast_recipe(stays()),
+}
+
+if __name__ == "__main__":
+    KINDS[sys.argv[1]]()
