@@ -1,0 +1,163 @@
+"""Parts, hooks and wrappers, and the shape of the package."""
+
+import ast
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from helpers import ROOT, Sound
+
+import onlineco
+from onlineco import UserError, cli, kit
+from onlineco.contract.task import Task
+from onlineco.problems import (
+    AdWords,
+    BinPacking,
+    DecisionKnapsack,
+    Knapsack,
+    MultiKnapsack,
+    Network,
+    Reservations,
+    Secretary,
+)
+from onlineco.serving.descriptions import find_class
+
+SCALED = f"{ROOT / 'examples' / 'scaled.py'}:Scaled"
+Scaled = find_class(SCALED)
+BRIEF = {
+    "engine": "torch",
+    "device": "cpu",
+    "iterations.warmup": 1,
+    "iterations.final": 2,
+    "npg.batch_size": 4,
+    "log.episodes": 512,
+    "log.final_episodes": 512,
+    "log.diagnostics": False,
+}
+WITH_ARRIVALS = [
+    (Secretary(n=6), [(0.2,), (0.1,), (0.5,), (0.7,), (0.3,), (0.9,)]),
+    (Knapsack(n=20, budget=2), [(0.1, 0.9), (0.9, 0.1), (5, 5)]),
+    (DecisionKnapsack(n=5, budget=1, target=1), [(0.1, 0.9), (0.9, 0.1), (0.1, 0.9)]),
+    (MultiKnapsack(n=4, budget=[1, 2]), [(0.1, 0.2, 0.9), (0.9, 0.9, 0.0)]),
+    (AdWords(n=4, advertisers=2, target=1), [(0.9, 0.1), (0.8, 0.7)]),
+    (Network(n=6, legs=2, products=4), [(0,), (1,), (3,), (3,)]),
+    (BinPacking(n=6, capacity=5), [(2,), (3,), (4,), (1,)]),
+]
+
+
+@pytest.mark.parametrize(("inner", "arrivals"), WITH_ARRIVALS, ids=lambda x: type(x).__name__)
+def test_a_wrapper_trains_saves_and_decides(inner, arrivals, tmp_path):
+    """Rewards times a power of two, in units of their own scale, are the same rewards to the learner."""
+    plain, scaled = (
+        onlineco.fit(Scaled(inner=inner, factor=factor), settings=BRIEF) for factor in (1.0, 4.0)
+    )
+    assert plain.theta.any() and scaled.theta.tolist() == plain.theta.tolist()
+    assert scaled.summary["value"] == 4 * plain.summary["value"]
+    assert scaled.summary["reference_value"] == 4 * plain.summary["reference_value"]
+    scaled.save(tmp_path)
+    opened = onlineco.load_policy(tmp_path, problem=Scaled)
+    assert opened.problem == Scaled(inner=inner, factor=4.0)
+
+    content = json.loads((tmp_path / "policy.json").read_text())
+    (tmp_path / "bare.json").write_text(json.dumps(content | {"problem": content["problem"]["inner"]}))
+    bare = onlineco.load_policy(tmp_path / "bare.json")
+    assert [opened.decide(*x) for x in arrivals] == [bare.decide(*x) for x in arrivals]
+
+
+def test_a_wrapper_on_a_table_from_the_command_line(train, tmp_path, capsys, no_pictures):
+    (tmp_path / "log.csv").write_text("size,value\n" + "1,1\n1,5\n2,3\n" * 10)
+    summary = train(
+        *("env=custom", f"env._target_={SCALED}", "env.n=3", "+env.factor=10", "mode=direct", "engine=torch"),
+        *("+env.inner._target_=onlineco.problems.Knapsack", "+env.inner.budget=2"),
+        f"data.file={tmp_path / 'log.csv'}",
+    )
+    assert {x["rule"]: x["mean"] for x in summary["held_out"]["scores"]}["first come, first served"] == 60
+    capsys.readouterr()
+    cli.main(["evaluate", str(tmp_path / "run"), "--problem", SCALED, "env.inner.budget=4", "--json"])
+    scores = json.loads(capsys.readouterr().out)["scores"]
+    assert {x["rule"]: x["mean"] for x in scores}["first come, first served"] == 90
+
+
+def test_wrappers_nest_and_ask_for_each_outside_class(tmp_path):
+    problem = Scaled(inner=Scaled(inner=Sound(n=3), factor=2), factor=3)
+    assert Task(problem).resized(7).problem.inner.inner == Sound(n=7)
+    onlineco.fit(problem, settings=BRIEF).save(tmp_path)
+    assert onlineco.load_policy(tmp_path, problem=[Sound, Scaled]).problem == problem
+    with pytest.raises(UserError, match=r"helpers\.Sound"):
+        onlineco.load_policy(tmp_path, problem=Scaled)
+    with pytest.raises(UserError, match="must have episodes"):
+        Scaled(inner=Reservations(capacity=1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithParts(Sound):
+    class Answers(kit.Answers):
+        def optimum(self):
+            return kit.Optimum(self.problem.n / 10)
+
+    class Inputs(NamedTuple):  # the name, but not a part
+        offer: float
+
+    shortest_warmup: int = 3
+
+
+def test_a_member_is_the_same_on_the_problem_and_on_its_part():
+    @dataclass(frozen=True, kw_only=True)
+    class Hooked(WithParts):
+        def optimum(self):
+            return super().optimum()._replace(method="hooked")
+
+    @dataclass(frozen=True, kw_only=True)
+    class Changed(WithParts):
+        def arrive(self, t, state, draw):
+            return (2 * draw(),)
+
+    assert WithParts(n=5).optimum().value == Task(WithParts(n=5)).answers.optimum().value == 0.5
+    assert Task(Hooked(n=5)).answers.optimum()[:3] == (0.5, 0.0, "hooked")
+    assert Changed(n=5).optimum() is None and Task(Changed(n=5)).answers.optimum() is None
+    assert Task(WithParts(n=5, shortest_warmup=4)).versions.shortest_warmup == 4
+    assert Task(WithParts(n=5)).inputs.input_names == ()
+
+
+def test_only_the_adapter_asks_for_a_problems_kind_or_signature():
+    kinds = {"TableProblem", "EndlessProblem", "Wrapper", "Runs", "OneRun", *onlineco.problems.__all__}
+    found = []
+    for path in (ROOT / "src" / "onlineco").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if not isinstance(node, ast.Call):
+                continue
+            called = ast.unparse(node.func)
+            names = {
+                getattr(x, "id", getattr(x, "attr", None)) for arg in node.args[1:] for x in ast.walk(arg)
+            }
+            if called.rpartition(".")[2] == "signature" or (
+                called in ("isinstance", "issubclass") and names & kinds
+            ):
+                found.append(path.parent.name)
+    assert set(found) == {"adapter"}
+
+
+def test_the_mask_bars_and_forces_any_rule():
+    @dataclass(frozen=True, kw_only=True)
+    class Three(Sound):
+        options = 3
+
+        def eligible(self, t, state, arrival, option):
+            return option > arrival[0]
+
+        def must_accept(self, t, state, arrival):
+            return t == 1
+
+        def step(self, state, arrival, option):
+            return state, 0.0, False
+
+    class Fixed(kit.Rule):
+        def chances(self, t, state, arrival):
+            return 0.1, 0.2, 0.3, 0.4
+
+    played = Task(Three(n=2)).dynamics.deployed(Fixed(), sampled=True)
+    assert played.chances(0, (), (0.5,)) == pytest.approx((0.3, 0, 0.3, 0.4))
+    assert played.chances(1, (), (0.5,)) == pytest.approx((0, 0, 3 / 7, 4 / 7))
+    assert [played.choose(t, (), (0.5,), np.float64(0.1)) for t in (0, 1)] == [-1, 1]

@@ -1,0 +1,109 @@
+"""What the fast recipe adds to Algorithm 1: checks, early stopping, the choice of a policy, and averaging."""
+
+import os
+import signal
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from helpers import BRIEF, Sound, rows_of, theta_of
+
+import onlineco
+from onlineco.contract.task import Task
+from onlineco.training.module import NaturalPolicyGradient
+from onlineco.training.progress import Progress
+from onlineco.training.selection import Selector
+
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
+SECRETARY = ("+recipe=fast", "env.n=10", "mode=direct")
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """Replaces the update, so that θ goes through the given values, and then stays."""
+
+    def script(thetas):
+        def step(module, batch):
+            before = module.theta.clone()
+            module.theta.copy_(
+                torch.tensor(thetas[min(module.iteration, len(thetas) - 1)], dtype=torch.float64)
+            )
+            module.iteration += 1
+            return {"theta": before, "g": 0 * before}
+
+        monkeypatch.setattr(NaturalPolicyGradient, "training_step", step)
+
+    return script
+
+
+def skipping(count):
+    """For Secretary(n=10), whose features are 1 and i / 5 − 1. The best count is 3."""
+    return [500.0 - 100 * (count + 0.5), 500.0]
+
+
+@pytest.mark.parametrize(
+    ("skips", "patience", "iterations", "kept"),
+    [
+        ([9, 7, 5, 3, 3, 3, 3], 2, 6, 3),  # it stops once two checks have brought nothing
+        ([9, 3, 6, 8, 7, 3], 3, 5, 3),  # later and worse policies are not kept
+        ([9, 6, 8, 5, 8, 4, 8, 3], 2, 8, 3),  # each gain starts the count again
+    ],
+)
+def test_the_run_stops_early_and_keeps_its_best_policy(
+    train, tmp_path, scripted, skips, patience, iterations, kept
+):
+    scripted([skipping(count) for count in skips])
+    settings = "iterations.check_every=1", f"iterations.patience={patience}", "iterations.final=8"
+    summary = train(*SECRETARY, *settings, "npg.average=false", "features.degree=2")
+    assert (summary["iterations"], theta_of(tmp_path / "run")) == (iterations, skipping(kept))
+    assert summary["value"] == pytest.approx(0.3 * sum(1 / i for i in range(3, 10)))
+
+
+def test_on_sampled_episodes_a_later_policy_is_kept_unless_it_is_clearly_worse(engine):
+    task = Task(Sound(n=2))
+    stage = SimpleNamespace(
+        task=task, basis=task.features.basis("polynomial", 2), samples_per_iteration=10**6
+    )
+    selector, progress = Selector(stage, engine, 0, 1), Progress()
+    for threshold, kept, idle in ((0.9, 0.9, 0), (0.4, 0.4, 0), (0.4001, 0.4001, 1), (0.8, 0.4001, 2)):
+        selector.check(progress, 1e5 * torch.tensor([-threshold, 1, 0, 0], dtype=torch.float64))
+        assert (-progress.best[0].item() / 1e5, progress.idle_checks) == (pytest.approx(kept), idle)
+
+
+def test_the_average_weighs_each_theta_by_about_the_cube_of_its_iteration(train, tmp_path, scripted):
+    thetas = np.random.default_rng(0).normal(size=(9, 4))
+    scripted(thetas.tolist())
+    train(*SECRETARY, "iterations.final=9", "iterations.check_every=null")
+    weights = [k * (k + 1) * (k + 2) for k in range(1, 10)]
+    assert theta_of(tmp_path / "run") == pytest.approx(np.average(thetas, axis=0, weights=weights))
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        "env=decision_knapsack env.n=20 env.budget=2 env.target=4",
+        "env=bin_packing env.n=50 env.capacity=9",
+    ],
+)
+def test_a_run_that_is_stopped_again_and_again_ends_on_the_same_bits(tmp_path, monkeypatch, problem):
+    lengths = "iterations.warmup=5", "iterations.final=14", "iterations.check_every=3", "log.every=4"
+    command = *BRIEF, "+recipe=fast", *problem.split(), *lengths
+    whole = onlineco.train(*command, folder=tmp_path / "whole")
+    step, calls = NaturalPolicyGradient.training_step, []
+
+    def interrupted(module, batch):
+        calls.append(None)
+        if len(calls) in (2, 5, 9, 11, 15):
+            os.kill(os.getpid(), signal.SIGINT)
+        return step(module, batch)
+
+    monkeypatch.setattr(NaturalPolicyGradient, "training_step", interrupted)
+    for _ in range(5):
+        with pytest.raises(SystemExit):
+            onlineco.train(*command, folder=tmp_path / "cut")
+    cut = onlineco.train(*command, folder=tmp_path / "cut")
+    assert theta_of(tmp_path / "cut") == theta_of(tmp_path / "whole")
+    assert rows_of(tmp_path / "cut") == rows_of(tmp_path / "whole")
+    assert (cut["iterations"], cut["steps"]) == (whole["iterations"], whole["steps"])
