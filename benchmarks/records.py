@@ -9,8 +9,10 @@ python benchmarks/records.py large                        # a generated network
 import argparse
 import contextlib
 import csv
+import importlib
 import io
 import resource
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,11 @@ from onlineco.problems import BinPacking, Network, Reservations
 QUIET = {"device": "cpu", "log.every": 10**6, "log.episodes": 1, "log.final_episodes": 1}
 
 
+def from_gallery(name: str) -> Any:
+    sys.path.append(str(Path(__file__).parents[1] / "examples" / "gallery"))
+    return importlib.import_module(name)
+
+
 def fit(
     problem: onlineco.Problem, seed: int = 0, data: Path | None = None, **settings: Any
 ) -> tuple[onlineco.Policy, float]:
@@ -32,12 +39,17 @@ def fit(
     return policy, sum(policy.summary["seconds"].values())
 
 
-def without_curriculum(trained: onlineco.Policy, **more: Any) -> tuple[onlineco.Policy, float]:
-    """For as many iterations as fit into the time that `trained` took. Trial runs find their pace."""
-    allowed, iterations = sum(trained.summary["seconds"].values()), trained.summary["iterations"]
+def without_curriculum(
+    trained: onlineco.Policy, spent: float = 0, **more: Any
+) -> tuple[onlineco.Policy, float]:
+    """For the time that `trained` took, less what is `spent`. Trial runs find how many iterations fit."""
+    allowed, iterations = (
+        sum(trained.summary["seconds"].values()) - spent,
+        trained.summary["iterations"] or 100,
+    )
     while True:
         settings = {"mode": "direct", "iterations.final": iterations, "iterations.patience": iterations}
-        policy, seconds = fit(trained.problem, **settings, **more)
+        policy, seconds = fit(trained.problem, **settings | more)
         if seconds >= 0.95 * allowed:
             return policy, seconds
         iterations = round(iterations * (allowed / seconds) ** 1.25)  # some of the time is fixed

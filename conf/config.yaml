@@ -13,6 +13,7 @@ seed: 0               # training noise only; the problem has env.instance_seed
 device: auto          # auto, cpu, cuda
 engine: auto          # auto, torch, numba, triton
 threads: 1
+target: null          # if set, maximise the chance that an episode's total reward reaches it
 
 iterations:
   warmup: 10000
@@ -30,11 +31,12 @@ npg:
   half_life: null     # if set, η is divided by 1 + iteration / half_life
   average: false      # whether a stage ends with an average of its later θ, rather than its last
   reuse_endings: null # whether `undecided` takes one return from its survey; null is as the features suggest
+  reach: null         # the steps after which a branch is cut; auto finds them, as null does in the long run
 
 features:
-  kind: polynomial    # polynomial (the paper's), one_hot, tailored, or your own
-  degree: null        # d0; null is the problem's default
-  tuning: null        # dense or sparse: which of a recipe's values apply; null is as the features suggest
+  kind: polynomial    # polynomial (the paper's), one_hot, tailored, learned, auto, or your own
+  degree: null        # d0, or the hidden units of learned features; null is the default
+  tuning: null        # dense, sparse or learned: which of a recipe's values apply; null is as the features suggest
 
 data:                 # to train on a table
   file: null          # CSV, also gzipped, Parquet or xlsx
@@ -58,13 +60,14 @@ log:
   diagnostics: true   # ln κ, err and avg err
   comparator: reference   # or optimum: the π* of sampled diagnostics
   bound: false        # Theorem 6's terms, for the secretary
-  episodes: 10000     # for a sampled reward
+  episodes: 10000     # for a sampled reward; null takes 2,048, or fewer where episodes are long
   final_episodes: 262144   # null takes fewer where episodes are long
 
 checkpoint:
   seconds: 20
 
 if_sparse: {}         # a recipe's other values, for features.tuning=sparse
+if_learned: {}        # and for features.tuning=learned
 
 hydra:
   run:

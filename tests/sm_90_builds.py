@@ -11,6 +11,7 @@ import triton
 from helpers import DATA, KEY
 from random_problems import sm_90, triton_source
 from test_engines import OTHERS, PAPER, program_for
+from test_learned import Server, Shelves
 
 from onlineco.contract.task import Task
 from onlineco.learning.episodes import Evaluation
@@ -18,6 +19,7 @@ from onlineco.learning.estimators import Undecided
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import BatchSource, Simulator
 from onlineco.problems import BinPacking, Network, Reservations
+from onlineco.serving.descriptions import FeatureSet
 
 
 class Building:
@@ -44,7 +46,7 @@ def algorithm_2():
 
 def fast_recipe(problem, kind="tailored"):
     task = Task(problem)
-    basis = task.features.basis(kind, 2)
+    basis = FeatureSet(kind, 2).basis(task)
     program = Sampling(task, basis, KEY, estimator=Undecided(), reuses_endings=basis.advice.reuse_endings)
     Undecided().source(Building("survey or branch"), program, 1)
     Simulator(Building("evaluation"), Evaluation(task, basis, KEY), 1)
@@ -61,6 +63,8 @@ KINDS = {
     "prices": lambda: fast_recipe(Network(n=5, legs=2, products=4)),
     "prices over options": lambda: fast_recipe(BinPacking(n=4, capacity=5)),
     "prices over periods": lambda: fast_recipe(stays()),
+    "learned": lambda: fast_recipe(Shelves(n=4, noise=6), "learned"),
+    "learned, in the long run": lambda: fast_recipe(Server(n=8), "learned"),
 }
 
 if __name__ == "__main__":

@@ -26,9 +26,11 @@ RUNS = [
             "env.advertisers=3",
             "env.target=2",
             "log.diagnostics=false",
+            "features.kind=tailored",
         ),
         False,
     ),
+    (("+recipe=fast", "env=adwords", "env.n=6", "env.advertisers=3", "env.target=2"), True),
     (("+recipe=fast", "env=network", "env.n=20", "env.legs=2", "env.products=6"), True),
     (("env=reservations", "env.capacity=2", f"data.file={ROOT / 'tests' / 'data' / 'stays.csv'}"), False),
 ]

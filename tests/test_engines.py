@@ -134,6 +134,8 @@ def test_every_operation(name, device, fast_math):
         ("prices", 3),
         ("prices over options", 3),
         ("prices over periods", 3),
+        ("learned", 3),
+        ("learned, in the long run", 3),
     ],
 )
 def test_triton_kernels_compile_for_sm_90(kind, kernels):

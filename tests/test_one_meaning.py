@@ -130,7 +130,8 @@ def test_seven_variables_pass_the_check_and_train():
             return {f"v{k}": arrival[0] ** k for k in range(1, 8)}
 
     check_problem(Seven(n=5))
-    policy = onlineco.fit(Seven(n=5), settings=QUICK | {"iterations.final": 40, "npg.batch_size": 256})
+    settings = {"iterations.final": 40, "npg.batch_size": 256, "features.kind": "polynomial"}
+    policy = onlineco.fit(Seven(n=5), settings=QUICK | settings)
     best = 0.5
     for _ in range(4):
         best = (1 + best**2) / 2

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from helpers import BRIEF, Sound, rows_of, theta_of
+from helpers import BRIEF, ROOT, Sound, rows_of, theta_of
 
 import onlineco
 from onlineco.contract.task import Task
@@ -85,10 +85,12 @@ def test_the_average_weighs_each_theta_by_about_the_cube_of_its_iteration(train,
     [
         "env=decision_knapsack env.n=20 env.budget=2 env.target=4",
         "env=bin_packing env.n=50 env.capacity=9",
+        f"env=custom env._target_={ROOT}/examples/gallery/revenue_target.py:Flight env.n=30 target=2000",
+        f"env=custom env._target_={ROOT}/examples/gallery/lost_sales.py:LostSales env.n=99 +env.lead=2",
     ],
 )
 def test_a_run_that_is_stopped_again_and_again_ends_on_the_same_bits(tmp_path, monkeypatch, problem):
-    lengths = "iterations.warmup=5", "iterations.final=14", "iterations.check_every=3", "log.every=4"
+    lengths = "iterations.warmup=5", "iterations.final=16", "iterations.check_every=4", "log.every=3"
     command = *BRIEF, "+recipe=fast", *problem.split(), *lengths
     whole = onlineco.train(*command, folder=tmp_path / "whole")
     step, calls = NaturalPolicyGradient.training_step, []

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
@@ -8,7 +6,7 @@ from hypothesis import strategies as st
 
 from onlineco.learning import solvers
 from onlineco.learning.update import StepRule, update
-from onlineco.models.basis import Batch
+from onlineco.models.basis import Basis, Batch
 
 
 @st.composite
@@ -82,7 +80,7 @@ def test_an_empty_batch_gives_a_zero_step():
 @pytest.mark.parametrize(("gradient", "length"), [([1e-17, -1e-17], 0), ([1e-6, 1e-6], 0.5**0.5)])
 def test_returns_that_cancel_make_no_step_of_their_rounding(gradient, length):
     statistics = torch.ones(2, 2).double(), torch.tensor(gradient).double()
-    basis = SimpleNamespace(statistics=lambda *_: statistics)
+    basis = type("Fixed", (Basis,), {"statistics": lambda *_: statistics})()
     batch = Batch(torch.zeros(1, 1, 1, 2), torch.ones(1, 1, 1, 2), torch.tensor([[[1.0, -1.0]]]))
     _, g = update(
         torch.zeros(2).double(), batch, 0, basis, StepRule(solvers.SOLVERS["kl"], 1, 50, 0.002), None

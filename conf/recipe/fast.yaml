@@ -20,7 +20,7 @@ npg:
   average: true
 
 features:
-  kind: tailored
+  kind: auto
   degree: null
 
 log:
@@ -38,3 +38,20 @@ if_sparse:            # each of hundreds of prices sees few samples, and an iter
     half_life: 15
     radius: 1000
     damping: 0.1
+
+if_learned:           # the features move with θ, so the steps are shorter
+  curriculum:
+    work: 3000
+  iterations:
+    warmup: 60
+    final: 150
+    check_every: 15
+    patience: 4
+  npg:
+    lr: 1.5
+    half_life: 40
+    radius: 1000
+    damping: 0.03
+    reach: auto
+  log:
+    episodes: null

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from onlineco.contract.problem import Problem
+from onlineco.contract.target import aimed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_choice, check_integer
 from onlineco.core.nested import assign
@@ -56,13 +57,15 @@ def fit(
     problem: Problem,
     data: Any = None,
     *,
+    target: float | None = None,
     seed: int = 0,
     folder: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Policy:
     """Train with the fast recipe.
 
-    `data` is a table's path or a data frame. With a `folder`, the run is stored, and can be continued.
+    `data` is a table's path or a data frame. A `target` makes the policy maximise the chance that an
+    episode's total reward reaches it. With a `folder`, the run is stored, and can be continued.
     `settings` changes any key or group, as in `{"iterations.final": 300, "mode": "direct"}`.
     """
     from onlineco.training.config import compose
@@ -71,7 +74,8 @@ def fit(
 
     _expect_problem(problem)
     typed = {
-        key: _plain(value) for key, value in {"recipe": "fast", "seed": seed, **(settings or {})}.items()
+        key: _plain(value)
+        for key, value in {"recipe": "fast", "seed": seed, "target": target, **(settings or {})}.items()
     }
     if own := [key for key in typed if key.partition(".")[0] == "env"]:
         raise UserError(f"{own[0]} is the problem's own; give it to the class")
@@ -121,7 +125,7 @@ def evaluate(
     if not isinstance(problem, type(policy.problem)):
         raise UserError(f"this policy is for {type(policy.problem).__name__}, not {type(problem).__name__}")
     # Another problem object starts from its class's defaults, but the features must stay the policy's.
-    task = Task(Task(problem).inputs.fitted_as(policy.problem))
+    task = aimed(Task(problem).inputs.fitted_as(policy.problem), saved.target)
     stored = dict(saved.data or {})
     if not named and stored.get("file") == IN_MEMORY and saved.task.rows is not None:
         edges = saved.task.feed.edges if saved.task.feed else None

@@ -57,7 +57,7 @@ class _Hook:
         return property(read)
 
 
-_DYNAMICS = ("start", "arrive", "step", "must_accept", "options")
+_DYNAMICS = ("start", "arrive", "step", "must_accept", "options", "long_run")
 # What a class knows about its own problem, and the methods that this knowledge rests on.
 _RESTS_ON = {
     "optimum": _DYNAMICS,

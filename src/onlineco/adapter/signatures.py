@@ -24,6 +24,7 @@ class Methods(NamedTuple):
     observe: Callable[[Lanes, Values, Values], OfOption]
     step: Step
     choices: Choices
+    long_run: bool
 
 
 def methods_of(problem: Any) -> Methods:
@@ -33,6 +34,7 @@ def methods_of(problem: Any) -> Methods:
         by_option(problem.observe, problem.options),
         _step(problem.step, problem.options),
         choices_of(problem),
+        problem.long_run is True,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from onlineco.contract.target import aimed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, section
 from onlineco.core.nested import assign
@@ -27,13 +28,15 @@ def open_policy(options: Namespace, file: str | None = None) -> tuple[SavedPolic
     with section("--features"):
         features = find_target(options.features) if options.features else None
     saved = SavedPolicy.read(options.policy, classes, features)
-    description, data = descriptions.describe(saved.task.problem), dict(saved.data or {})
+    description, data = descriptions.describe(saved.problem), dict(saved.data or {})
     if file is not None:
         changes["data"]["file"] = file
-    if distribution := changes["env"].keys() & set(saved.task.inputs.distribution_keys):
+    if distribution := changes["env"].keys() & set(Task(saved.problem).inputs.distribution_keys):
         data["file"] = None  # a new distribution replaces the old one
         replaced = (
-            saved.task.inputs.distribution_keys if "instance_seed" in distribution else ("instance_seed",)
+            Task(saved.problem).inputs.distribution_keys
+            if "instance_seed" in distribution
+            else ("instance_seed",)
         )
         description |= {key: None for key in replaced if key in description}
         if changes["data"].get("file") or options.command == "decide":
@@ -46,7 +49,7 @@ def open_policy(options: Namespace, file: str | None = None) -> tuple[SavedPolic
         raise UserError(f"{options.policy}: {error}") from None
     if "holdout" in changes["data"]:
         warn_idle(["data.holdout"], "nothing is trained")
-    return saved, Task(problem), changed(data, changes["data"])
+    return saved, aimed(problem, saved.target), changed(data, changes["data"])
 
 
 def warn_idle(keys: Sequence[str], reason: str) -> None:

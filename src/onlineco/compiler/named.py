@@ -1,11 +1,13 @@
 """A kernel whose inputs and results have names. An engine sees one table and one stack of planes."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from onlineco import ops
 from onlineco.compiler.engine import Engine, Grid, record
 from onlineco.compiler.recorder import ChangingTable
 from onlineco.ops import Lanes
@@ -14,7 +16,7 @@ Results = Mapping[str, Sequence[Lanes]]
 
 
 class NamedProgram:
-    """`program(grid, **tables)` gets a table for each of `inputs`, and gives a list of values by name.
+    """`program(grid, **tables)` gets a table for each of `inputs`, and gives numbers and arrays by name.
 
     From within a loop it may also call `grid.note(name, plane, value)`, where `notes` says how many planes
     each name has.
@@ -34,14 +36,36 @@ class NamedProgram:
     def _unnamed(self, grid: Grid, _: ChangingTable) -> list[Lanes]:
         places = _end_to_end({name: math.prod(shape) for name, shape in self.inputs.items()})
         tables = {name: ChangingTable(shape, places[name].start) for name, shape in self.inputs.items()}
-        noted = _end_to_end(self.notes)
+        notes = dict(self.notes)
 
         def note(name: str, plane: Lanes, value: Lanes) -> None:
-            grid.note(noted[name].start + plane, sum(self.notes.values()), value)
+            grid.note(_end_to_end(notes)[name].start + plane, sum(notes.values()), value)
 
-        results = self.program(grid._replace(note=note), **tables)
-        self.planes = _end_to_end({**{name: len(x) for name, x in results.items()}, **self.notes})
+        results = dict(self.program(grid._replace(note=note), **tables))
+        for name, values in list(results.items()):
+            if any(isinstance(x, ops.Array) for x in values):  # as notes, which a loop can write
+                notes[name] = sum(len(x) if isinstance(x, ops.Array) else 1 for x in values)
+                _note_all(functools.partial(note, name), results.pop(name))
+        self.planes = _end_to_end({**{name: len(x) for name, x in results.items()}, **notes})
         return [value for values in results.values() for value in values]
+
+
+def _note_all(note: Callable[[Lanes, Lanes], None], values: Sequence[Any]) -> None:
+    def note_array(first: int, array: ops.Array) -> None:
+        def note_entry(k: Lanes, unused: Lanes) -> Lanes:
+            note(first + k, array.inside(k))
+            return 0
+
+        ops.fold(note_entry, 0, len(array))
+
+    plane = 0
+    for value in values:
+        if isinstance(value, ops.Array):
+            note_array(plane, value)
+            plane += len(value)
+        else:
+            note(plane, value)
+            plane += 1
 
 
 class NamedKernel:

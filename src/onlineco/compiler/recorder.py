@@ -25,6 +25,7 @@ from onlineco.compiler.trace import (
     Statement,
     Trace,
     is_float,
+    reads,
     without_dead_code,
 )
 from onlineco.core.errors import UserError
@@ -97,6 +98,15 @@ class Recorder:
             raise UserError(f"an array must have from 1 to {MAX_ARRAY:,} entries, not {size:,}")
         value = self.cast(value)
         return self._emit("fill", (value,), value.kind, size, size=size)
+
+    def unaffected(self, function: Callable[[Any], Sequence[Any]]) -> list[Any]:
+        """The results of a function of a whole number, with None for those that depend on it."""
+        first, argument = len(self.block), self._node("carried", (), self.whole, True)
+        results, affected = [self.cast(x) for x in function(argument)], {argument.node}
+        for statement in self.block[first:]:
+            if affected.intersection(reads(statement)):
+                affected.update(statement.carried if isinstance(statement, Loop) else [statement])
+        return [None if stored(x).node in affected else x for x in results]
 
     def note(self, plane: Any, planes: int, value: Any) -> None:
         """Write to one of `planes` further outputs, from within a loop."""

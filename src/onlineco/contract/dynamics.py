@@ -95,6 +95,8 @@ class Dynamics:
     def act(self, t: Lanes, state: Values, arrival: Values, action: Lanes, draw: Draw) -> Outcome:
         found = self.methods.step(state, arrival, ops.floor(t.apply("cast", action)), t, draw)
         after, reward, done = expect_tuple("step", found, 3, "state, reward and done")
+        if self.methods.long_run and done is not False:
+            raise UserError("with long_run, there is no end: step's third result, done, must be False")
         reward, done = _symbols("step", (reward, done), t)
         if _rank(done) == _Rank.REAL:
             raise UserError("step's third result, done, must be a comparison's result, True or False")

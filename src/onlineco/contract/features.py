@@ -3,13 +3,16 @@
 import math
 from typing import Any
 
-from onlineco.adapter.hooks import Part
+from onlineco import ops
+from onlineco.adapter.hooks import Part, is_changed
 from onlineco.adapter.signatures import by_option, choices_of, methods_of
 from onlineco.contract.dynamics import Dynamics
 from onlineco.core.errors import UserError
 from onlineco.core.options import Choices
 from onlineco.core.rules import Observer, Values
 from onlineco.models.basis import MAX_FEATURES, Basis
+from onlineco.models.learned import HIDDEN_UNITS, LearnedBasis
+from onlineco.models.logits import parts_of
 from onlineco.models.polynomial import PolynomialBasis, time_powers
 from onlineco.ops import Lanes
 
@@ -35,7 +38,7 @@ class Features(Part):
 
         def polynomials(observe: Observer, time_terms: int, terms: int, total: int | None) -> Basis:
             names = dynamics.names(by_option(observe, problem.options))
-            clock = time_powers(problem.n, time_terms)
+            clock = time_powers(problem.n, 1 if dynamics.methods.long_run else time_terms)
             return PolynomialBasis(observe, clock, (terms,) * len(names), choices, total, names)
 
         tailored = by_option(self.tailored_features, problem.options)
@@ -46,6 +49,24 @@ class Features(Part):
             return polynomials(problem.observe, degree or _USUAL_DEGREE, degree or _USUAL_DEGREE, None)
         total = next((total for total in (3, 2) if math.comb(count + total, total) <= _MOST_PRODUCTS), 1)
         return polynomials(problem.observe, _USUAL_DEGREE, total + 1, total)
+
+    def learned(self, hidden: int | None) -> Basis:
+        """`features.kind=learned`, over what the problem observes."""
+        problem, dynamics = self.problem, Dynamics(methods_of(self.problem))
+        parts = parts_of(dynamics.probe(dynamics.methods.observe))
+        return LearnedBasis(
+            observe=problem.observe,
+            choices=choices_of(problem),
+            variable_names=dynamics.names(dynamics.methods.observe),
+            lengths=tuple(len(part) if isinstance(part, ops.Array) else 0 for part in parts),
+            horizon=None if dynamics.methods.long_run else problem.n,
+            hidden=hidden or HIDDEN_UNITS,
+        )
+
+    @property
+    def are_tailored(self) -> bool:
+        """Whether the problem has features of its own, which `features.kind=auto` then takes."""
+        return is_changed(self, Features, "basis", "tailored_features")
 
     def observation_bounds(self) -> list[tuple[float, float]] | None:
         """The least and the most of each observed variable. By default they are derived from the code."""

@@ -1,7 +1,7 @@
 """Four of a problem's optional parts: its real inputs, exact answers, smaller versions and picture."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from onlineco.contract.fields import check_keys
 from onlineco.contract.results import ExactModel, Optimum, Panel, PolicyView
 from onlineco.core.rules import Rule, Values
 from onlineco.models.basis import Basis
+
+_EASING, _MOST_EASINGS, _ENOUGH_REWARDED = 0.85, 30, 0.02
 
 
 class Inputs(Part):
@@ -99,6 +101,8 @@ class Answers(Part):
 class Versions(Part):
     """Smaller and easier problems, for a curriculum."""
 
+    eases_at_any_size = False  # whether `eased` makes a smaller problem needless
+
     @property
     def shortest_warmup(self) -> int:
         """The least n at which `resized` is still like this problem. `curriculum=auto` goes no lower."""
@@ -111,6 +115,21 @@ class Versions(Part):
     def relaxed(self, fraction: float) -> Any:
         """The problem with `fraction` of its goal, for when chance alone earns no reward."""
         return None
+
+    @property
+    def are_alike(self) -> bool:
+        """Whether `resized` changes more than n, so that a smaller problem can stand for this one."""
+        return is_changed(self, Versions, "resized")
+
+    def eased(self, totals_at_random: Callable[[Any], np.ndarray]) -> list[Any]:
+        """Ever harder problems that lead up to this one, from one in which acting at random earns rewards."""
+        found = [self.problem]
+        for count in range(1, _MOST_EASINGS + 1):
+            easier = self.relaxed(_EASING**count)
+            if easier is None or (totals_at_random(found[0]) > 0).mean() >= _ENOUGH_REWARDED:
+                break
+            found.insert(0, easier)
+        return found[:-1]
 
     def check_changes(self, changes: Mapping[str, Any]) -> None:
         check_keys(type(self.problem), changes)

@@ -78,6 +78,11 @@ class Problem(ProblemHooks):
         return 1
 
     @property
+    def long_run(self) -> bool:
+        """Whether it has no end and no clock. Scores are then per step, and n is a simulated run's length."""
+        return False
+
+    @property
     def reward_scale(self) -> float:
         """The size of a typical reward. The learner divides by it; reports do not."""
         return 1.0

@@ -1,5 +1,6 @@
 """A problem with the source of its arrivals. It is what the rest of the package works with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -44,6 +45,15 @@ class Task:
     @property
     def options(self) -> int:
         return self.problem.options
+
+    @property
+    def long_run(self) -> bool:
+        return self.problem.long_run is True
+
+    @property
+    def work(self) -> int:
+        """A measure of the time that an episode takes."""
+        return self.n * self.options
 
     @property
     def reward_scale(self) -> float:
@@ -111,9 +121,9 @@ class Task:
     def resized(self, n: int, **changes: Any) -> "Task":
         return replace(self, problem=self.versions.resized(n, **changes))
 
-    def relaxed(self, fraction: float) -> "Task | None":
-        easier = self.versions.relaxed(fraction)
-        return None if easier is None else replace(self, problem=easier)
+    def eased(self, totals_at_random: Callable[["Task"], np.ndarray]) -> list["Task"]:
+        easier = self.versions.eased(lambda problem: totals_at_random(replace(self, problem=problem)))
+        return [replace(self, problem=problem) for problem in easier]
 
     def exact_model(self, basis: Basis, reg: float = 0.0) -> ExactModel | None:
         """The problem's own, which holds for its own arrivals alone."""

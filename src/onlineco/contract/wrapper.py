@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from onlineco import ops
 from onlineco.adapter.hooks import is_changed
 from onlineco.adapter.signatures import Methods, methods_of
+from onlineco.contract import features
 from onlineco.contract.draws import Draw
 from onlineco.contract.features import Features
 from onlineco.contract.parts import Inputs, Versions
@@ -78,6 +79,7 @@ class InnerTable(Unfitted):
 
 class InnerVersions(Versions):
     shortest_warmup = _inner("versions", "shortest_warmup")
+    are_alike = _inner("versions", "are_alike")
     check_changes = _inner("versions", "check_changes")
 
     def resized(self, n: int, **changes: Any) -> Any:
@@ -91,11 +93,22 @@ class InnerVersions(Versions):
 class InnerFeatures(Features):
     """The inner problem's, as long as the policy meets what it would there."""
 
+    @property
+    def are_tailored(self) -> bool:
+        if self._are_the_inner_ones:
+            return self.problem.inner_task.features.are_tailored
+        return is_changed(self, InnerFeatures, "basis", "tailored_features")
+
     def basis(self, kind: str, degree: int | None) -> Basis:
+        if self._are_the_inner_ones:
+            return self.problem.inner_task.features.basis(kind, degree)
+        return super().basis(kind, degree)
+
+    @property
+    def _are_the_inner_ones(self) -> bool:
         seen = ("start", "arrive", "observe", "eligible", "must_accept", "candidates", "options")
-        if is_changed(self.problem, Wrapper, *seen) or is_changed(self, InnerFeatures, "tailored_features"):
-            return super().basis(kind, degree)
-        return self.problem.inner_task.features.basis(kind, degree)
+        has_own = is_changed(self, InnerFeatures, "basis", "tailored_features")
+        return not (has_own or is_changed(self.problem, Wrapper, *seen, "long_run"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,7 +124,7 @@ class Wrapper(Problem):
     Inputs = InnerInputs
     Table = InnerTable
     Versions = InnerVersions
-    Features = InnerFeatures
+    Features: ClassVar[type[features.Features]] = InnerFeatures
 
     def __post_init__(self) -> None:
         if not isinstance(self.inner, Problem):
@@ -158,6 +171,10 @@ class Wrapper(Problem):
     @property
     def options(self) -> int:
         return self.inner.options
+
+    @property
+    def long_run(self) -> bool:
+        return self.inner.long_run
 
     @property
     def reward_scale(self) -> float:

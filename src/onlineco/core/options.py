@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from onlineco import ops
 from onlineco.core.rules import DECLINE, Observer, Rule, Values
 from onlineco.ops import Lanes
+from onlineco.ops.arrays import unless_none
 
 OfOption = Callable[[Lanes], Any]
 
@@ -21,6 +22,7 @@ class Menu(NamedTuple):
     candidate: Callable[[Lanes], Lanes]  # from 0, 1, ... to an option
     allowed: OfOption
     is_forced: Lanes  # whether declining is barred
+    is_costly: bool = False  # then `best` passes over an option that no lane is allowed
 
     def fold(self, step: Callable[[Lanes, Lanes, Any], Any], first: Any) -> Any:
         """`step` takes a candidate, whether it is allowed, and the result so far."""
@@ -38,10 +40,13 @@ class Menu(NamedTuple):
         """
 
         def step(option: Lanes, is_allowed: Lanes, so_far: Values) -> Values:
-            leader, highest = so_far
-            value = score(option)
-            is_better = is_allowed & (value > highest)
-            return ops.where(is_better, option, leader), ops.where(is_better, value, highest)
+            def compare(so_far: Values) -> Values:
+                leader, highest = so_far
+                value = score(option)
+                is_better = is_allowed & (value > highest)
+                return ops.where(is_better, option, leader), ops.where(is_better, value, highest)
+
+            return unless_none(is_allowed, compare, so_far) if self.is_costly else compare(so_far)
 
         leader, _ = self.fold(step, (DECLINE, ops.where(self.is_forced, NEVER, to_decline)))
         return leader

@@ -27,7 +27,6 @@ from onlineco.serving.saved import SavedPolicy
 
 _PACKAGE = str(Path(__file__).parents[1])
 _KEY = Key(0, Purpose.REWARD)
-_USUAL = (FeatureSet("polynomial", None), FeatureSet("tailored", None))  # by default, and in the fast recipe
 _LANES = 512
 _LARGEST_OBSERVED = 10
 
@@ -38,7 +37,7 @@ def check_problem(problem: Problem) -> list[str]:
 
 
 def check_with(task: Task, *choices: FeatureSet) -> list[str]:
-    choices = choices or _USUAL
+    choices = choices or _usual_features(task)
     basis, *_ = [check_traceable(task, features) for features in choices]
     with _blaming(task):
         at_random = Player(task, basis.naive())
@@ -54,9 +53,15 @@ def check_with(task: Task, *choices: FeatureSet) -> list[str]:
     return list(_advice(task, totals, largest))
 
 
+def _usual_features(task: Task) -> tuple[FeatureSet, ...]:
+    """Those of the fast recipe, and the paper's where the problem has features of its own."""
+    kinds = ("polynomial", "tailored") if task.features.are_tailored else ("learned",)
+    return tuple(FeatureSet(kind, None) for kind in kinds)
+
+
 def _advice(task: Task, totals: np.ndarray, largest: float) -> Iterator[str]:
     if largest > _LARGEST_OBSERVED:
-        yield f"observe returns values as large as {largest:.3g}; scale them to about [0, 1]"
+        yield f"observe returns values up to {largest:.3g}; unless features are learned, scale them to [0, 1]"
     if not totals.any():
         yield "random play earned no reward; add `resized` or `relaxed`, so that a warm-up can see some"
     elif np.abs(totals).mean() > _LARGEST_OBSERVED**2 * task.reward_scale:
@@ -87,8 +92,10 @@ def check_traceable(task: Task, features: FeatureSet) -> Basis:
         if task.inputs.are_the_arrival and not task.endless and len(names) not in (0, entries):
             raise UserError(f"inputs has {len(names)} names, but an arrival has {entries} entries")
         basis = features.basis(task)
-        program, inputs = Evaluation(task, basis, _KEY), {"policy": basis.table_shape}
-        first, second = (NamedProgram(program, inputs, fast_math=task.fast_math).trace for _ in range(2))
+        program = Evaluation(task, basis, _KEY)
+        first, second = (
+            NamedProgram(program, program.inputs, fast_math=task.fast_math).trace for _ in range(2)
+        )
         if not first.is_same(second):
             raise UserError(
                 "its methods gave two results for the same input; keep no hidden state, "
@@ -101,7 +108,8 @@ def _play(player: Player) -> tuple[np.ndarray, float]:
     """Totals on the numbers that the engines' first group draws, and the largest variable observed."""
     stepper, total, largest = Stepper(*player), np.zeros(_LANES), 0.0
     for t, alive, state, step in stepper.play(numpy_stream(_KEY, _LANES).words):
-        observed = [np.where(alive, x.storage, 0) for x in stepper.see(t, state, step.arrival).variables]
+        variables = stepper.see(t, state, step.arrival).variables
+        observed = [np.where(alive, x.storage.reshape(len(x), -1), 0) for x in variables]
         stepped = [*map(stored, leaves(step.state)), step.reward]
         for name, values in (("observe", observed), ("step", stepped)):
             if not all(np.isfinite(np.where(alive, value, 0)).all() for value in values):
@@ -117,7 +125,8 @@ def _check_engines(player: Player, basis: Basis, what: str, expected: np.ndarray
 
     task, rule = player
     for name in ("numba", "torch"):
-        totals = Simulator(make_engine(name, "cpu"), Evaluation(task, basis, _KEY, rule), _LANES).totals()
+        program = Evaluation(task, basis, _KEY, rule, is_plain_total=True)
+        totals = Simulator(make_engine(name, "cpu"), program, _LANES).totals()
         # A rare episode turns on the last digit of an exponential, or on fast_math's rounding.
         if np.isclose(totals.numpy(), expected, rtol=1e-3, atol=1e-3 * task.reward_scale).mean() < 0.9:
             advice = "; set fast_math to False" if task.fast_math else ""

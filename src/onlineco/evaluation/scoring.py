@@ -29,7 +29,7 @@ class Simulation(NamedTuple):
 def usual_episodes(task: Task) -> int:
     """Fewer where an episode is very long, or each step has many options or a large state."""
     width = max(task.options, task.dynamics.state_size // 4)
-    return max(2**11, min(2**18, 2**28 // (task.n * width)))
+    return max(1, min(2**18, 2**28 // (task.n * width)))
 
 
 def score(saved: SavedPolicy, task: Task, settings: DataSource, how: Simulation, frame: Any = None) -> Scores:
@@ -63,7 +63,8 @@ def simulated(saved: SavedPolicy, task: Task, how: Simulation) -> Scores:
     for name, player in players.items():
         simulator = Simulator(engine, Evaluation(player.task, basis, key, player.rule), episodes)
         totals[name] = simulator.totals().cpu().numpy()
-    result = compare(totals, f"{len(totals[LEARNED]):,} simulated episodes of {task.n} arrivals")
+    what = f"runs of {task.n} steps, per step" if task.long_run else f"episodes of {task.n} arrivals"
+    result = compare(totals, f"{len(totals[LEARNED]):,} simulated {what}")
     result.notes.append(_on_ceiling(ceiling, totals) if ceiling else why_none(task))
     return result
 

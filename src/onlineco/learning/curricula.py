@@ -1,16 +1,16 @@
 """The easier problems that a warm-up trains on (Algorithm 3, line 2)."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from onlineco.contract.problem import MAX_STEPS
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_integer, section
 
 _SHORTEST = 10
-_ENOUGH_REWARDED = 0.02
-_EASING = 0.85
-_MAX_EASINGS = 30
+_SEEN, _VARIED = 0.25, 0.02  # the least shares: of its steps that an episode lasts, and of totals that differ
 
 
 def given_warmup(warmup: Mapping[str, Any], target: Task) -> Task:
@@ -30,15 +30,38 @@ def multi_step(first: Task, target: Task) -> list[Task]:
     return [first, *map(target.resized, sizes)]
 
 
-def automatic(target: Task, share_rewarded: Callable[[Task], float]) -> list[Task]:
-    """Start where acting at random earns rewards; raise the goal to its full share, then double n."""
-    halvings = (target.n >> k for k in range(target.n.bit_length(), 0, -1))
-    ladder = [target.resized(n) for n in halvings if n >= target.versions.shortest_warmup]
-    smallest = ladder[0] if ladder else target
-    eased: list[Task] = []
-    while len(eased) < _MAX_EASINGS:
-        easier = smallest.relaxed(_EASING ** (len(eased) + 1))
-        if easier is None or share_rewarded(eased[0] if eased else smallest) >= _ENOUGH_REWARDED:
-            break
-        eased.insert(0, easier)
-    return eased + ladder
+class AtRandom(NamedTuple):
+    """Episodes under the uniformly random policy."""
+
+    totals: np.ndarray
+    steps: np.ndarray  # that each lasted
+
+
+def automatic(target: Task, at_random: Callable[[Task], AtRandom], work: float | None = None) -> list[Task]:
+    """Start where acting at random earns rewards; raise the goal to its full share, then double n.
+
+    With an affordable `work`, start no lower than is needed. In the long run n is no measure of size, so
+    only the goal is eased.
+    """
+    halvings = [] if target.long_run else [target.n >> k for k in range(target.n.bit_length(), 0, -1)]
+    ladder = [*(target.resized(n) for n in halvings if n >= target.versions.shortest_warmup), target]
+    if work is not None:
+        ladder = ladder[_first_needed(ladder, at_random, work) :]
+    return ladder[0].eased(lambda task: at_random(task).totals) + ladder[:-1]
+
+
+def _first_needed(ladder: list[Task], at_random: Callable[[Task], AtRandom], work: float) -> int:
+    """The largest rung on which random play sees enough.
+
+    A smaller one would only teach the policy to be sure of what is wrong at a larger size. Below a target
+    that is too large there are two affordable rungs, to tell whether growing pays.
+    """
+    affordable = sum(task.work <= work for task in ladder)
+    highest = affordable - 1 if affordable == len(ladder) else affordable - 2
+    for place in range(highest, 0, -1):
+        if ladder[place].versions.eases_at_any_size:
+            return place
+        totals, steps = at_random(ladder[place])
+        if steps.mean() >= _SEEN * ladder[place].n and (totals != np.median(totals)).mean() >= _VARIED:
+            return place
+    return 0

@@ -20,6 +20,8 @@ from onlineco.ops import Lanes
 
 Carried = TypeVar("Carried")
 
+_LEAST_UNCOUNTED = 200  # steps at the start of a long run
+
 
 class Episode(NamedTuple):
     alive: Lanes  # 1.0 or 0.0: a CPU carries numbers through a loop faster than flags
@@ -54,8 +56,12 @@ def play(
     stop: Lanes,
     reg: float = 0.0,
     look: Look | None = None,
+    until_alike: bool = False,
 ) -> Playing:
-    """Follow `rule` from step `start` to just before `stop`. An ended episode adds nothing."""
+    """Follow `rule` from step `start` to just before `stop`. An ended episode adds nothing.
+
+    `until_alike` ends two episodes once they are in the same state, since they would earn the same.
+    """
     dynamics = task.dynamics
 
     def advance(t: Lanes, words: Values, episode: Episode) -> tuple[Values, Episode]:
@@ -78,12 +84,20 @@ def play(
 
     def advance_all(t: Lanes, now: Playing) -> Playing:
         words, episodes = zip(*(advance(t, now.words, episode) for episode in now.episodes))
-        return Playing(words[0], episodes)
+        return Playing(words[0], _ended_if_alike(*episodes) if until_alike else episodes)
 
     def any_alive(now: Playing) -> Lanes:
         return functools.reduce(ops.maximum, (episode.alive for episode in now.episodes))
 
     return repeat_while(grid, any_alive, advance_all, playing, start, stop)
+
+
+def _ended_if_alike(first: Episode, second: Episode) -> tuple[Episode, Episode]:
+    are_alike = first.alive == second.alive
+    for mine, theirs in zip(leaves(first.state), leaves(second.state)):
+        are_alike = are_alike & ((mine == theirs).all() if isinstance(mine, ops.Array) else mine == theirs)
+    alive = ops.where(are_alike, 0.0, 1.0)
+    return first._replace(alive=alive * first.alive), second._replace(alive=alive * second.alive)
 
 
 def repeat_while(
@@ -108,17 +122,38 @@ def repeat_while(
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Whole episodes under `rule` or, if that is None, under the learner."""
+    """Whole episodes under `rule` or, if that is None, under the learner.
+
+    In the long run, the total is that of an average step, once the start is forgotten.
+    """
 
     task: Task
     basis: Basis
     key: Key
     rule: Rule | None = None
+    is_deployed: bool = False  # whether the learner plays as in `decide`
+    is_plain_total: bool = False  # whether even a long run is just added up from its start
+
+    @property
+    def inputs(self) -> dict[str, tuple[int, ...]]:
+        return {"policy": self.basis.table_shape}
 
     def __call__(self, grid: Grid, policy: Any) -> Results:
-        rule = self.rule or self.basis.rule(policy)
-        (ended,) = play(grid, self.task, rule, begin(grid, self.task, self.key), 0, self.task.n).episodes
-        return {"total": [ended.total]}
+        task, rule = self.task, self.rule or self.basis.rule(policy)
+        if self.is_deployed:
+            rule = task.dynamics.deployed(rule)
+        uncounted = max(_LEAST_UNCOUNTED, task.n // 10) if task.long_run else 0
+
+        def stretch(is_counted: Lanes, now: Playing) -> Playing:  # in a loop, so that it is compiled once
+            afresh = Playing(now.words, tuple(episode._replace(total=0.0) for episode in now.episodes))
+            return play(grid, task, rule, afresh, is_counted * uncounted, uncounted + is_counted * task.n)
+
+        first = begin(grid, task, self.key)
+        if self.is_plain_total or not task.long_run:
+            (ended,) = play(grid, task, rule, first, 0, task.n).episodes
+            return {"total": [ended.total], "played": [ended.steps]}
+        (ended,) = repeat_while(grid, lambda now: 1.0, stretch, first, 0, 2).episodes
+        return {"total": [ended.total / task.n], "played": [ended.steps]}
 
 
 @dataclass(frozen=True)

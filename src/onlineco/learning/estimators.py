@@ -88,12 +88,14 @@ class Undecided(Paired):
     def states(self, n: int, batch_size: int) -> int:
         return self.STATES_PER_N * batch_size
 
-    def surveyed(self, n: int, batch_size: int, options: int) -> int:
+    def surveyed(self, n: int, batch_size: int, options: int, long_run: bool = False) -> int:
         """Episodes, in whole blocks. Each keeps a number for every step.
 
         With several options, more of an episode's steps are undecided, and each costs more to survey.
         """
         picks_per_episode = 4 if options == 1 else 10
+        if long_run:  # branches are short there, so a survey would otherwise cost more than they do
+            picks_per_episode = n // 8
         episodes = min(self.states(n, batch_size) / picks_per_episode, _MOST_SURVEYED_STEPS / n)
         return 32 * max(1, int(episodes / 32))
 
@@ -103,9 +105,12 @@ class Undecided(Paired):
     def source(self, engine: Engine, program: Sampling, batch_size: int) -> Any:
         from onlineco.learning.undecided import UndecidedSource
 
-        n, options = program.task.n, program.task.options
+        n, options = program.steps, program.task.options
         return UndecidedSource(
-            engine, program, self.surveyed(n, batch_size, options), self.states(n, batch_size)
+            engine,
+            program,
+            self.surveyed(n, batch_size, options, program.task.long_run),
+            self.states(n, batch_size),
         )
 
 

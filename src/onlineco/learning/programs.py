@@ -17,6 +17,8 @@ from onlineco.learning.episodes import Episode, Playing, begin, play
 from onlineco.models.basis import Basis
 from onlineco.ops import Lanes
 
+USUAL_RUN_LENGTH = 256  # in the long run
+
 
 @dataclass(frozen=True)
 class Sampling:
@@ -35,9 +37,31 @@ class Sampling:
     reg: float = 0.0
     entropy_clip: float = 15.0
     reuses_endings: bool = False  # see `revisit`
+    reach: int | str | None = None  # `npg.reach`
+    run_length: int | None = None  # in the long run, of the runs that the states come from
 
-    def __call__(self, grid: Grid, policy: Any) -> Results:
-        return self.results(Visit(self, grid, policy, ops.floor(grid.group)))
+    def __call__(self, grid: Grid, policy: Any, reach: Any = None) -> Results:
+        return self.results(Visit(self, grid, policy, self.first_step + ops.floor(grid.group), reach))
+
+    @property
+    def steps(self) -> int:
+        """How many steps the states come from."""
+        return self.run_length or self.task.n
+
+    @property
+    def first_step(self) -> int:
+        """A long run must first forget its start."""
+        return self.steps // 4 if self.task.long_run else 0
+
+    @property
+    def inputs(self) -> dict[str, tuple[int, ...]]:
+        """A kernel reads the reach at each call, since that changes while a run trains."""
+        policy = {"policy": self.basis.table_shape}
+        return policy | {"reach": (1,)} if self.cuts_branches else policy
+
+    @property
+    def cuts_branches(self) -> bool:
+        return self.task.long_run or isinstance(self.reach, int)
 
     def results(self, visit: "Visit") -> Results:
         at, learner = visit.at, visit.learner
@@ -79,8 +103,12 @@ class Sampling:
 class Visit:
     """An episode that has followed the sampler to step h, and met the arrival there."""
 
-    def __init__(self, program: Sampling, grid: Grid, policy: Any, h: Lanes) -> None:
+    def __init__(self, program: Sampling, grid: Grid, policy: Any, h: Lanes, reach: Any) -> None:
         self.program, self.task, self.grid, self.h = program, program.task, grid, h
+        self.stop: Lanes = self.task.n
+        if reach is not None:
+            cut = h + 1 + ops.floor(ops.lookup(reach, 0 * h))
+            self.stop = cut if self.task.long_run else ops.minimum(cut, self.task.n)
         self.learner = program.learner(policy)
         words, (self.reached,) = self._reach()
         draw = Draw(words)
@@ -101,17 +129,21 @@ class Visit:
         return stream(), stream(), stream()
 
     def _returns(self, actions: Sequence[Lanes]) -> list[Lanes]:
-        return [total / self.task.reward_scale for total in self._totals(actions, so_far=0.0)]
+        return [total / self.task.reward_scale for total in self._totals(actions)]
 
-    def _totals(self, actions: Sequence[Lanes], so_far: Lanes) -> list[Lanes]:
+    def _totals(
+        self, actions: Sequence[Lanes], so_far: Lanes = 0.0, until_alike: bool = False
+    ) -> list[Lanes]:
         alive, branches = self.reached.alive, []
         for action in actions:
             draw = Draw(self.words)
             state, reward, done = self.task.dynamics.act(*self.at, action, draw)
             total = so_far + ops.where(alive > 0, reward, 0.0)
             branches.append(Episode(ops.where(done, 0.0, alive), total, state, steps=alive))
-        playing = Playing(draw.words, tuple(branches))
-        ended = play(self.grid, self.task, self.learner, playing, self.h + 1, self.task.n, self.program.reg)
+        playing, reg = Playing(draw.words, tuple(branches)), self.program.reg
+        ended = play(
+            self.grid, self.task, self.learner, playing, self.h + 1, self.stop, reg, None, until_alike
+        )
         self.steps = self.reached.steps + sum(episode.steps for episode in ended.episodes)
         return [episode.total for episode in ended.episodes]
 

@@ -13,6 +13,8 @@ from onlineco.learning.episodes import Playing, begin, play
 from onlineco.learning.programs import Sampling, Visit
 from onlineco.ops import Lanes
 
+_MOST_COMPARED = 32  # entries of a state; larger ones seldom meet again, and take long to compare
+
 
 class Surveyed(NamedTuple):
     episode: Lanes
@@ -39,11 +41,13 @@ class Revisit(Visit):
     undecided. Elsewhere the same few states are picked again and again, and need fresh endings.
     """
 
-    def __init__(self, program: Sampling, grid: Grid, policy: Any, h: Lanes, surveyed: Surveyed) -> None:
+    def __init__(
+        self, program: Sampling, grid: Grid, policy: Any, h: Lanes, reach: Any, surveyed: Surveyed
+    ) -> None:
         self.surveyed = surveyed
-        # Only the learner's own, unregularised endings are returns of the learner's.
-        self.reuses_ending = program.reuses_endings and not program.sampler and not program.reg
-        super().__init__(program, grid, policy, h)
+        # Only the learner's own, unregularised and uncut endings are returns of the learner's.
+        self.reuses_ending = program.reuses_endings and not (program.sampler or program.reg or reach)
+        super().__init__(program, grid, policy, h, reach)
 
     @property
     def _surveyor(self) -> Rule:
@@ -68,7 +72,9 @@ class Revisit(Visit):
     def _returns(self, actions: Sequence[Lanes]) -> list[Lanes]:
         """With a reused ending, one of the two actions is the survey's, and both count from its return."""
         if not self.reuses_ending:
-            return super()._returns(actions)
+            is_cheap = self.task.dynamics.state_size <= _MOST_COMPARED
+            totals = self._totals(actions, until_alike=is_cheap and self.program.reach is not None)
+            return [total / self.task.reward_scale for total in totals]
         first, second = actions
         other = ops.where(first == self.taken, second, first)
         # Added up and rounded as in the survey, so that equal rewards leave exactly nothing.

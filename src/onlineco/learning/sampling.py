@@ -13,7 +13,8 @@ from onlineco.learning.episodes import Evaluation
 from onlineco.learning.programs import Sampling
 from onlineco.models.basis import Basis, Batch
 
-_EPISODES_PER_GROUP = 512
+_EPISODES_PER_GROUP, FEWEST_EPISODES = 512, 16
+_WORK_OF_A_GROUP = 2**25
 
 
 class Estimate(NamedTuple):
@@ -37,7 +38,7 @@ def as_batch(results: Mapping[str, Tensor]) -> Batch:
 
 
 def traced(program: Evaluation | Sampling) -> NamedProgram:
-    return NamedProgram(program, {"policy": program.basis.table_shape}, fast_math=program.task.fast_math)
+    return NamedProgram(program, program.inputs, fast_math=program.task.fast_math)
 
 
 class Compiled:
@@ -46,21 +47,29 @@ class Compiled:
     def __init__(self, engine: Engine, program: Evaluation | Sampling, groups: int, lanes: int) -> None:
         self.basis, self.kernel = program.basis, NamedKernel(engine, traced(program), groups, lanes)
 
-    def __call__(self, iteration: int, theta: Tensor, wait: bool = True) -> Mapping[str, Tensor]:
-        return self.kernel(iteration, wait, policy=folded(self.basis, theta))
+    def __call__(
+        self, iteration: int, theta: Tensor, wait: bool = True, reach: int = 0
+    ) -> Mapping[str, Tensor]:
+        return self.kernel(iteration, wait, policy=folded(self.basis, theta), reach=[reach])
 
 
 class BatchSource:
     """Algorithm 2's batches, with `lanes` states at each step."""
 
     def __init__(self, engine: Engine, program: Sampling, lanes: int) -> None:
-        self.compiled = Compiled(engine, program, program.task.n, lanes)
+        self.compiled = Compiled(engine, program, program.steps, lanes)
+        # In the long run all steps are alike to a basis.
+        self.steps = (
+            torch.zeros(program.steps, dtype=torch.int64, device=engine.device)
+            if program.task.long_run
+            else None
+        )
         self._results: Mapping[str, Tensor] | None = None
 
-    def __call__(self, iteration: int, theta: Tensor, wait: bool = True) -> Batch:
-        results = self.compiled(iteration, theta, wait)
+    def __call__(self, iteration: int, theta: Tensor, wait: bool = True, reach: int = 0) -> Batch:
+        results = self.compiled(iteration, theta, wait, reach)
         if results is not self._results:  # the views of a reused buffer stay good
-            self._results, self._batch = results, as_batch(results)
+            self._results, self._batch = results, as_batch(results)._replace(steps=self.steps)
         return self._batch
 
 
@@ -68,14 +77,17 @@ class Simulator:
     """Plays at least `episodes` fresh episodes for each value of `iteration`."""
 
     def __init__(self, engine: Engine, program: Evaluation, episodes: int) -> None:
-        groups = math.ceil(episodes / _EPISODES_PER_GROUP)
-        self.compiled = Compiled(engine, program, groups, _EPISODES_PER_GROUP)
+        is_large = program.task.long_run or program.task.work * _EPISODES_PER_GROUP > _WORK_OF_A_GROUP
+        lanes = FEWEST_EPISODES if is_large else _EPISODES_PER_GROUP
+        self.compiled = Compiled(engine, program, math.ceil(episodes / lanes), lanes)
         self.unused_theta = torch.zeros(program.basis.size, dtype=torch.float64, device=engine.device)
         self.reward_scale = program.task.reward_scale
 
     def totals(self, theta: Tensor | None = None, iteration: int = 0) -> Tensor:
-        results = self.compiled(iteration, self.unused_theta if theta is None else theta)
-        return results["total"].flatten().double()
+        return self.results(theta, iteration)["total"].flatten().double()
+
+    def results(self, theta: Tensor | None = None, iteration: int = 0) -> Mapping[str, Tensor]:
+        return self.compiled(iteration, self.unused_theta if theta is None else theta)
 
     def __call__(self, theta: Tensor | None = None, iteration: int = 0) -> Estimate:
         totals = self.totals(theta, iteration).cpu().numpy()

@@ -30,6 +30,7 @@ from onlineco.models.basis import Batch
 from onlineco.ops import Lanes
 
 LANES = 32  # of a group, which all branch at the same step
+_SIGNS = (1.0, -1.0)  # of the two draws in φ_a − φ_b
 
 
 class Picks(NamedTuple):
@@ -46,15 +47,16 @@ class UndecidedSource:
         self.program, self.task, self.episodes, self.groups = program, task, episodes, states // LANES
         self.has_options = task.options > 1
         # With one option, choosing again is quicker than reading what was chosen.
-        noted_actions = task.n if self.has_options else 0
-        self.running_sums = torch.empty(task.n * episodes, dtype=torch.float64, device=engine.device)
+        self.length = program.first_step + program.steps
+        noted_actions = self.length if self.has_options else 0
+        self.running_sums = torch.empty(self.length * episodes, dtype=torch.float64, device=engine.device)
 
         policy = program.basis.table_shape
-        notes = {"weight": task.n, "action": noted_actions}
+        notes = {"weight": self.length, "action": noted_actions}
         survey = NamedProgram(self._survey, {"policy": policy}, notes, task.fast_math)
         self.survey = NamedKernel(engine, survey, episodes // LANES, LANES)
         inputs = {
-            "policy": policy,
+            **program.inputs,
             "steps": (self.groups,),
             "episodes": (self.groups, LANES),
             "totals": (episodes,),
@@ -63,13 +65,14 @@ class UndecidedSource:
         branch = NamedProgram(self._branch, inputs, fast_math=task.fast_math)
         self.branch = NamedKernel(engine, branch, self.groups, LANES)
 
-    def __call__(self, iteration: int, theta: Tensor, wait: bool = True) -> Batch:
+    def __call__(self, iteration: int, theta: Tensor, wait: bool = True, reach: int = 0) -> Batch:
         policy = folded(self.program.basis, theta)
         surveyed = self.survey(iteration, policy=policy)
         picks = self._pick(surveyed["weight"], iteration)
         branches = self.branch(
             iteration,
             policy=policy,
+            reach=[reach],
             steps=picks.steps,
             episodes=picks.episodes,
             totals=surveyed["total"],
@@ -77,7 +80,9 @@ class UndecidedSource:
         )
         batch, share = as_batch(branches), picks.mean_weight.float()
         played = surveyed["played"].sum(dtype=torch.float64) + branches["played"].sum(dtype=torch.float64)
-        return Batch(batch.variables, share * batch.curvature, share * batch.slope, picks.steps, played)
+        steps = 0 * picks.steps if self.task.long_run else picks.steps  # which are all alike to a basis
+        signs = _SIGNS if self.has_options else _SIGNS[:1]
+        return Batch(batch.variables, share * batch.curvature, share * batch.slope, steps, played, signs)
 
     def _survey(self, grid: Grid, policy: ChangingTable) -> Results:
         program, task = self.program, self.task
@@ -90,12 +95,12 @@ class UndecidedSource:
                 grid.note("action", t, action)
             else:
                 (weight,) = curvature(program.actor(learner).chances(*at), learner.chances(*at))
-            grid.note("weight", t, ops.where(episode.alive > 0, weight, 0.0))
+            grid.note("weight", t, ops.where((episode.alive > 0) & (t >= program.first_step), weight, 0.0))
 
         # An episode is known by one number, so that any lane can play it again.
         numbered = grid._replace(group=0, lane=grid.group * LANES + grid.lane)
         first = begin(numbered, task, program.key)
-        (ended,) = play(grid, task, program.sampler or learner, first, 0, task.n, look=note).episodes
+        (ended,) = play(grid, task, program.sampler or learner, first, 0, self.length, look=note).episodes
         return {"played": [ended.steps], "total": [ended.total]}
 
     def _pick(self, weights: Tensor, iteration: int) -> Picks:
@@ -116,7 +121,7 @@ class UndecidedSource:
         shares = (torch.arange(LANES, device=device) + lane_offsets[:, None]) / LANES
         points = torch.lerp(step_starts[steps, None], step_ends[steps, None], shares)
         episodes = torch.searchsorted(line, points, right=True) % self.episodes
-        return Picks(steps, episodes, length / weights.numel())
+        return Picks(steps, episodes, length / (self.program.steps * self.episodes))
 
     def _branch(
         self,
@@ -126,12 +131,13 @@ class UndecidedSource:
         episodes: ChangingTable,
         totals: ChangingTable,
         actions: ChangingTable,
+        reach: ChangingTable | None = None,
     ) -> Results:
         """A `Batch`'s fields, as if each state had the weight 1."""
         step = ops.floor(ops.lookup(steps, grid.group))
         episode = ops.floor(ops.lookup(episodes, grid.group, grid.lane))
         surveyed = Surveyed(episode, ops.lookup(totals, episode), actions if self.has_options else None)
-        visit = Revisit(self.program, grid, policy, step, surveyed)
+        visit = Revisit(self.program, grid, policy, step, reach, surveyed)
         results = self._two_draws(visit) if self.has_options else self._both_actions(visit)
         return {**results, "played": [visit.steps]}
 
@@ -161,8 +167,9 @@ class UndecidedSource:
             for total, chance in zip(visit.returns(*pair.actions), pair.chances)
         ]
         gain = values[0] - values[1]
-        # How φ of each draw enters φ_a − φ_b. Declining has φ = 0.
-        signs = [sign * (counts & (action >= 0)) for sign, action in zip((1.0, -1.0), pair.actions)]
+        signs = [
+            sign * (counts & (action >= 0)) for sign, action in zip(_SIGNS, pair.actions)
+        ]  # −1 has φ = 0
         return {
             "variables": [ops.where(counts, x, 0) for x in variables],
             "curvature": [pair.weight * row * column for row in signs for column in signs],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ class Batch(NamedTuple):
     slope: Tensor  # [K, H, N]
     steps: Tensor | None = None  # [H]: the step of each row, if not 0 to H − 1
     played: Tensor | None = None  # the environment steps that it took, if they were counted
+    signs: tuple[float, ...] | None = None  # if each curvature is rrᵀ, with r_k = sign_k · √curvature_kk
 
     @property
     def samples(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -48,13 +49,31 @@ class Batch(NamedTuple):
 class Advice(NamedTuple):
     """What suits a basis. Each of the first two stands in for a setting that is left at null."""
 
-    tuning: str | None = None  # features.tuning: "sparse" takes the recipe's values under `if_sparse`
+    tuning: str | None = None  # features.tuning: "sparse" takes the recipe's `if_sparse`, and so on
     reuse_endings: bool = False  # npg.reuse_endings
     has_diagnostics: bool = True  # whether κ and err can be afforded, and it has `project` for them
-    reads_whole_state: bool = False  # so that a step costs more with a larger state
+    cost_grows_with: str | None = None  # "state" or "options", for a step; batches are then smaller
+    check_deployed: bool = False  # whether checks score the policy as `decide` plays it, or as training does
 
 
-FOR_PRICES = Advice(tuning="sparse", reuse_endings=True, has_diagnostics=False, reads_whole_state=True)
+FOR_PRICES = Advice(tuning="sparse", reuse_endings=True, has_diagnostics=False, cost_grows_with="state")
+
+
+Solve = Callable[[Any, "Tensor"], "Tensor"]  # from F and ∇ to g
+
+
+class Linearised:
+    """A policy near `theta`, as a log-linear one. That is all there is to most bases."""
+
+    def __init__(self, basis: Basis, theta: Tensor) -> None:
+        self.basis, self.theta = basis, theta
+
+    def statistics(self, batch: Batch, engine: Engine) -> tuple[Any, Tensor]:
+        return self.basis.statistics(batch, engine)
+
+    def direction(self, solve: Solve, fisher: Any, gradient: Tensor, step: float) -> Tensor:
+        """g, of which `step` times will be added to θ."""
+        return solve(fisher, gradient)
 
 
 class Basis:
@@ -110,6 +129,9 @@ class Basis:
     def names(self) -> list[str]:
         """What each entry of θ multiplies."""
         return [f"feature {k}" for k in range(self.size)]
+
+    def linearised(self, theta: Tensor, batch: Batch, iteration: int) -> Linearised:
+        return Linearised(self, theta)
 
     def statistics(self, batch: Batch, engine: Engine) -> tuple[Any, Tensor]:
         """`fisher_and_gradient`, which a basis may compute in a quicker way."""

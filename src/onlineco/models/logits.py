@@ -96,13 +96,17 @@ def variables_of(observed: Any) -> Values:
     return tuple(x for part in parts_of(observed) for x in (part if isinstance(part, ops.Array) else [part]))
 
 
+def named_parts(observed: Any) -> dict[str, Any]:
+    """`parts_of` by name. Those without one are x1, x2, and so on."""
+    parts = parts_of(observed)
+    names = observed if isinstance(observed, Mapping) else getattr(observed, "_fields", None)
+    return dict(zip(map(str, names or (f"x{k + 1}" for k in range(len(parts)))), parts))
+
+
 def names_of(observed: Any) -> list[str]:
     """Of `variables_of`."""
-    parts, found = parts_of(observed), list[str]()
-    names = list(observed) if isinstance(observed, Mapping) else getattr(observed, "_fields", None)
-    if names is None:
-        count = sum(len(part) if isinstance(part, ops.Array) else 1 for part in parts)
-        return [f"x{k + 1}" for k in range(count)]
-    for name, part in zip(names, parts):
-        found += [f"{name}[{k}]" for k in range(len(part))] if isinstance(part, ops.Array) else [str(name)]
-    return found
+    found = []
+    for name, part in named_parts(observed).items():
+        found += [f"{name}[{k}]" for k in range(len(part))] if isinstance(part, ops.Array) else [name]
+    is_named = isinstance(observed, Mapping) or hasattr(observed, "_fields")
+    return found if is_named else [f"x{k + 1}" for k in range(len(found))]

@@ -9,6 +9,7 @@ from onlineco.core.options import NEVER, Choices, Menu, OfOption
 from onlineco.core.rng import MASK
 from onlineco.core.rules import DECLINE, LOGIT_LIMIT, Rule, Values, certainty
 from onlineco.ops import Lanes
+from onlineco.ops.arrays import unless_none
 
 
 class Spread(NamedTuple):
@@ -43,11 +44,13 @@ class Softmax(Rule):
     choices: Choices
     logits: Callable[[Lanes, Values, Values], OfOption]
     is_greedy: bool = False
+    is_costly: bool = False  # whether a logit takes so long that each should be worked out just once
 
     is_constrained = True
 
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
-        menu, logit = self._offer(t, state, arrival)
+        menu = self.choices.menu(t, state, arrival)._replace(is_costly=self.is_costly)
+        logit = self.logits(t, state, arrival)
         return menu.best(logit) if self.is_greedy else _drawn(menu, logit, uniform)
 
     def likeliest(self) -> Rule:
@@ -93,7 +96,15 @@ class Softmax(Rule):
         return Pair((first, second), (chance_of(first), chance_of(second)), ops.where(half > 0, weight, 0.0))
 
     def _offer(self, t: Lanes, state: Values, arrival: Values) -> tuple[Menu, OfOption]:
-        return self.choices.menu(t, state, arrival), self.logits(t, state, arrival)
+        """For several passes over the options."""
+        menu, logit = self.choices.menu(t, state, arrival), self.logits(t, state, arrival)
+        if not self.is_costly:
+            return menu, logit
+
+        def enter(option: Lanes, is_allowed: Lanes, found: ops.Array) -> ops.Array:
+            return unless_none(is_allowed, lambda found: found.set_inside(option, logit(option)), found)
+
+        return menu, menu.fold(enter, ops.array([False] * menu.options)).inside
 
 
 def _weight(relative_logit: Lanes) -> Lanes:

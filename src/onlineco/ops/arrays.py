@@ -41,6 +41,24 @@ def fold(step: Callable[[Lanes, Any], Any], first: Any, count: Lanes, limit: int
     return found[0] if is_single else found
 
 
+def unless_none(condition: Lanes, change: Callable[[Any], Any], value: Any) -> Any:
+    """`change(value)`, which must leave a lane as it is where `condition` fails.
+
+    An engine may then pass over it if the condition fails in all the lanes that it plays together.
+    """
+    recorder, is_single = tracer.get(), not isinstance(value, tuple)
+    if recorder is None or not isinstance(condition, Symbolic):
+        return change(value)
+
+    def once(_: Lanes, carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        goes_on, *entries = carry
+        return (goes_on, change(*entries)) if is_single else (goes_on, *change(tuple(entries)))
+
+    flags: Lanes = condition
+    _, *found = recorder.repeat(0, True, once, (1.0 * flags, *([value] if is_single else value)))
+    return found[0] if is_single else tuple(found)
+
+
 def tabulate(size: int, entry: Callable[[Lanes], Lanes]) -> "Array":
     """The array of `entry(i)` for i in range(size)."""
     if tracer.get() is None:

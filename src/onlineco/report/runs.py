@@ -134,7 +134,9 @@ def _essential(run: Run) -> dict[str, Any]:
 
 
 def _problem(run: Run) -> dict[str, Any]:
-    return {key: value for key, value in _essential(run).items() if key.startswith(("env", "data."))}
+    return {
+        key: value for key, value in _essential(run).items() if key.startswith(("env", "data.", "target"))
+    }
 
 
 def _key(settings: dict[str, Any]) -> str:

@@ -55,6 +55,10 @@ def show_summary(summary: Mapping[str, Any], folder: Path | None) -> None:
     for key, show in (("samples", "{:,}".format), ("seconds", "{:.1f}".format)):
         rows.append([key, show(sum(summary[key].values())), f"{show(summary[key]['warmup'])} in the warm-up"])
     show_table(f"{summary['experiment']}, {summary['mode']}, seed {summary['seed']}", ["", "", ""], rows)
+    if summary["measure"] == "per step":
+        print("Values are rewards per step, in the long run.")
+    elif summary["measure"] == "chance":
+        print(f"Values are the chance of a total of at least {summary['settings']['target']:,}.")
     if note:
         print(note)
     if summary["held_out"]:

@@ -19,7 +19,7 @@ from onlineco.models.basis import Basis
 BUILT_IN: dict[str, type[Problem]] = {
     f"onlineco.problems.{name}": getattr(problems, name) for name in problems.__all__
 }
-FEATURE_KINDS = ("polynomial", "one_hot", "tailored")
+FEATURE_KINDS = ("polynomial", "one_hot", "tailored", "learned")
 
 Finder = Callable[[Any], type[Problem]]  # from a `_target_`
 
@@ -32,7 +32,9 @@ class FeatureSet(NamedTuple):
     own: Any = None
 
     def basis(self, task: Task) -> Basis:
-        if isinstance(self.kind, str):
+        if self.kind == "learned":
+            found = task.features.learned(self.degree)
+        elif isinstance(self.kind, str):
             found = task.features.basis(self.kind, self.degree)
         else:
             found = self.own(task.problem, self.degree)

@@ -22,11 +22,13 @@ _STRIDES = [2.0 ** (k / 4) for k in range(-40, 80)]  # in the search for a price
 
 
 class EpisodeLedger:
-    """An episode that is a group ends only at `reset`: past n arrivals, its clock stands still."""
+    """A group, or the long run, ends only at `reset`: past n arrivals, its clock stands still."""
 
     def __init__(self, stepper: Stepper, rule: Rule, likeliest: Rule, seed: int, is_group: bool) -> None:
-        self.task, self.inputs, self.is_group = stepper.task, stepper.task.inputs, is_group
+        self.task, self.inputs = stepper.task, stepper.task.inputs
+        self.restarts = not (is_group or self.task.long_run)
         self.rule, self.likeliest, self.is_direct = rule, likeliest, self.inputs.are_the_arrival
+        self.are_whole = [kind.startswith("int") for kind in self.task.dynamics.arrival_kinds]
         self.traced: dict[Any, OnPython] = {}
         self.words = list(starting_words(Key(seed & MAX_SEED, Purpose.SCORING), 0, 0, 0))
         self.start = OnPython(stepper.begin, tuple(self.words))
@@ -39,7 +41,7 @@ class EpisodeLedger:
 
     def decide(self, values: tuple[float, ...], uniform: float | None, step: Any = None) -> Any:
         n, inputs = self.task.n, self.inputs
-        is_over = self.step == n and not self.is_group
+        is_over = self.step == n and self.restarts
         earliest = 0 if is_over else min(self.step, n - 1)
         if step is not None:
             step = int(step) if isinstance(step, float) and step.is_integer() else step
@@ -64,7 +66,7 @@ class EpisodeLedger:
             raise UserError("a price is for accept/reject problems with one input, or with one named value")
         place = names.index("value") if "value" in names else 0
         step, words, state, memory = min(self.step, task.n - 1), self.words, self.values, self.memory
-        if self.step == task.n and not self.is_group:
+        if self.step == task.n and self.restarts:
             found = self.start(words)
             step, words, state, memory = 0, found[:_WORDS], found[_WORDS:], None
         elif self.ended:
@@ -110,6 +112,11 @@ class EpisodeLedger:
         self, rule: Rule, t: int, words: list[int], state: list[Any], arrival: Values, uniform: float | None
     ) -> list[Any]:
         """The option, whether that ends the episode, and then the words and the state."""
+        if self.is_direct:  # a whole number stays one, so that it can be shifted or serve as an index
+            arrival = tuple(
+                int(x) if is_whole and x % 1 == 0 and abs(x) < 2**53 else x
+                for x, is_whole in zip(arrival, self.are_whole)
+            )
         given = [
             t,
             uniform or 0.0,

@@ -11,6 +11,7 @@ from onlineco import ops
 from onlineco.compiler.interpreter import leaves
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.tables import Ledger
+from onlineco.contract.target import unaimed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_integer
 from onlineco.core.rng import MAX_SEED
@@ -25,7 +26,7 @@ class Decider:
 
     def __init__(self, saved: SavedPolicy, seed: int | None = None, task: Task | None = None) -> None:
         self._saved, self._task = saved, (task or saved.task).unfed()
-        self.problem, self._dynamics = self._task.problem, self._task.dynamics
+        self.problem, self._dynamics = unaimed(self._task, saved.target), self._task.dynamics
         self._basis, self.theta = saved.on(self._task)
         self._learned, self._seed, self._decided = self._basis.policy(self.theta), seed, 0
         self._stepper = Stepper(self._task, self._dynamics.deployed(self._learned, sampled=True))
@@ -35,7 +36,7 @@ class Decider:
         self._ledger, self._reset = self._new_ledger()
 
     def reset(self) -> None:
-        """Start a new episode. After n arrivals this happens by itself, unless episodes are groups."""
+        """Start a new episode. This happens by itself after n arrivals, but not in groups or the long run."""
         self._reset()
 
     def decide(self, *values: Any, **named: Any) -> bool | int | None:
@@ -68,7 +69,7 @@ class Decider:
         The state and the arrival are as the problem's methods take them, or dictionaries by name. Any
         entry may be an array.
         """
-        if not np.all((np.asarray(t) >= 0) & (np.asarray(t) < self.problem.n)):
+        if not self._task.long_run and not np.all((np.asarray(t) >= 0) & (np.asarray(t) < self.problem.n)):
             raise UserError(f"t must be from 0 to {self.problem.n - 1}")
         at = (
             entries("state", state, self._dynamics.state),

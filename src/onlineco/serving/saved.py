@@ -13,6 +13,7 @@ from onlineco.adapter.signatures import instantiate
 from onlineco.contract.problem import Problem
 from onlineco.contract.results import PolicyView
 from onlineco.contract.stepping import Stepper
+from onlineco.contract.target import aimed, unaimed
 from onlineco.contract.task import Player, Task
 from onlineco.core.errors import UserError, check_choice, check_integer, check_numbers, section
 from onlineco.models.basis import MAX_FEATURES, Basis
@@ -33,12 +34,19 @@ class SavedPolicy:
     task: Task
     data: Mapping[str, Any] | None = None  # the `data.*` settings, if trained on a table
     ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of the arrivals that training saw
+    target: float | None = None  # which `task` has already
+
+    @property
+    def problem(self) -> Problem:
+        """As the user knows it."""
+        return unaimed(self.task, self.target)
 
     def write(self, path: Path) -> None:
         content = {
             "features": {"kind": self.features.kind, "degree": self.features.degree},
-            "problem": descriptions.describe(self.task.problem),
-            "code": descriptions.code_of(self.task.problem),
+            "problem": descriptions.describe(self.problem),
+            "target": self.target,
+            "code": descriptions.code_of(self.problem),
             "data": self.data,
             "ranges": self.ranges,
             "theta": self.theta.tolist(),
@@ -65,7 +73,14 @@ class SavedPolicy:
             theta, data = np.array(content["theta"], dtype=np.float64), content.get("data")
             ranges = {name: (float(low), float(high)) for name, (low, high) in content["ranges"].items()}
             chosen = _features(own=features, **content["features"])
-            saved = cls(theta, chosen, Task(restored), data and {**data}, ranges)
+            saved = cls(
+                theta,
+                chosen,
+                aimed(restored, content["target"]),
+                data and {**data},
+                ranges,
+                content["target"],
+            )
             if len(theta) != (size := chosen.basis(saved.task).size):
                 raise UserError(f"theta has {len(theta)} entries, but its features number {size}")
         except UserError as error:

@@ -10,7 +10,7 @@ from typing import Any
 
 Content = dict[str, Any]
 
-RELEASE = 2  # stored among a run's settings
+RELEASE = 3  # stored among a run's settings
 
 # By release, and by the override that brings them into play.
 FORMER_DEFAULTS: dict[int, dict[str, Content]] = {
@@ -36,7 +36,8 @@ FORMER_DEFAULTS: dict[int, dict[str, Content]] = {
             "log.episodes": 10000,
             "log.final_episodes": 262144,
         },
-    }
+    },
+    2: {"recipe=fast": {"features.kind": "tailored"}},
 }
 
 
@@ -88,6 +89,10 @@ def _checkpoint_from_1(old: Content) -> Content:
     return old | {"settings": _settings_from_1(old["settings"])}
 
 
+def _summary_from_2(old: Content) -> Content:
+    return old | {"measure": "total"}
+
+
 def _summary_from_1(old: Content) -> Content:
     added = dict.fromkeys(("upper_bound", "upper_bound_method", "optimum_note", "steps"))
     added["iterations"] = old["settings"].get("iterations.final")
@@ -105,10 +110,19 @@ def _policy_from_1(old: Content) -> Content:
     }
 
 
+def _unchanged(old: Content) -> Content:
+    """Format 3 only adds keys that may be absent, but an earlier release must not ignore them."""
+    return old
+
+
+def _policy_from_2(old: Content) -> Content:
+    return old | {"target": None}
+
+
 STEPS: dict[str, list[Callable[[Content], Content]]] = {
-    "checkpoint.pt": [_checkpoint_from_1],
-    "summary.json": [_summary_from_1],
-    "policy.json": [_policy_from_1],
+    "checkpoint.pt": [_checkpoint_from_1, _unchanged],
+    "summary.json": [_summary_from_1, _summary_from_2],
+    "policy.json": [_policy_from_1, _policy_from_2],
     "metrics.csv": [],
     "state file": [],
 }

@@ -31,7 +31,7 @@ class Display:
         self.next_line = done + FIRST_TIMED
         self.started: tuple[int, float] | None = None
         # The later stages, in iterations of this one.
-        later = plan.stages[plan.stages.index(stage) + 1 :]
+        later = [each for each in plan.stages[plan.stages.index(stage) + 1 :] if not each.is_optional]
         self.later = sum(each.iterations * _work(each) for each in later) / _work(stage)
         self.may_stop = plan.settings.iterations.check_every is not None
         self.last_reward: int | None = done  # None once the user is warned
@@ -56,7 +56,7 @@ class Display:
     def end_at(self, done: int) -> None:
         if done < self.total:
             self.total = self.bar.total = done
-            self.title += ", no further gain at"
+            self.title += ", no further gain at" if done else ", not trained at this size"
 
     def show(self, done: int, row: Row | None, sampler_rewarded: bool = False) -> None:
         self.started = self.started or (done, time.perf_counter())

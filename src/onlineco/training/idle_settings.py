@@ -42,6 +42,8 @@ def _idle(
         yield ("curriculum.path",), "the curriculum is not saved"
     if kind != "random_threshold":
         yield ("curriculum.threshold",), "the curriculum is not random_threshold"
+    if kind != "auto":
+        yield ("curriculum.work",), "the curriculum is not auto"
     if settings.data.file is None:
         yield ("data",), "there is no data.file"
     else:

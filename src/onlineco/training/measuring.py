@@ -21,6 +21,7 @@ from onlineco.training.progress import Progress
 from onlineco.training.settings import Settings
 
 _MAX_WAITING = 1000  # iterations whose θ and g are kept for the next row
+_ROW_WORK, _MOST_EPISODES = 2**22, 2048  # for a row, where `log.episodes` is null
 
 
 class Measurer:
@@ -28,7 +29,9 @@ class Measurer:
         self.settings, self.stage, self.engine, self.training = settings, stage, engine, training
         self.reference = next(iter(stage.task.baselines().values()), None)
         self.diagnosing = settings.log.diagnostics
+        self.episodes = settings.log.episodes or min(max(_ROW_WORK // stage.task.work, 1), _MOST_EPISODES)
         self.theorem = None
+        self._reference_values: dict[int, Estimate] = {}
         self.monitor: ExactMonitor | SampledMonitor
 
         if model := stage.task.exact_model(stage.basis, settings.reg.coef):
@@ -48,9 +51,13 @@ class Measurer:
                 engine,
                 training,
                 lanes,
-                settings.log.episodes,
+                self.episodes,
                 comparator if self.diagnosing else None,
             )
+
+    @property
+    def needs_directions(self) -> bool:
+        return self.diagnosing or self.theorem is not None
 
     def take(self, progress: Progress, iteration: int, theta: Tensor, g: Tensor, log: bool) -> Row | None:
         """Take in θ_t and g_t. Between rows this only keeps them, and so never waits for a GPU."""
@@ -85,7 +92,9 @@ class Measurer:
     def reference_value(self, episodes: int) -> Estimate | None:
         if isinstance(self.monitor, ExactMonitor):
             return Estimate(self.monitor.model.reference_value(), 0.0)
-        return self._simulator(self.reference, episodes)() if self.reference else None
+        if self.reference and episodes not in self._reference_values:
+            self._reference_values[episodes] = self._simulator(self.reference, episodes)()
+        return self._reference_values.get(episodes)
 
     def _simulator(self, player: Player | None, episodes: int) -> Simulator:
         """Without a player, of the learner."""

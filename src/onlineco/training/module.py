@@ -1,6 +1,6 @@
 """Algorithm 1 in Lightning's terms: one epoch is one batch of rollouts and one NPG step."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from onlineco.compiler.engine import Engine
-from onlineco.learning.sampling import BatchSource
 from onlineco.learning.update import StepRule, update
 from onlineco.models.basis import Basis, Batch
 
@@ -68,7 +67,7 @@ class NaturalPolicyGradient(lightning.LightningModule):
 class Rollouts(lightning.LightningDataModule):
     """Each epoch's one batch, drawn with the module's current θ, and already on its device."""
 
-    def __init__(self, source: BatchSource, module: NaturalPolicyGradient) -> None:
+    def __init__(self, source: Callable[..., Batch], module: NaturalPolicyGradient) -> None:
         super().__init__()
         self.source, self.module = source, module
         self.next: Batch | None = None

@@ -8,7 +8,7 @@ import numpy as np
 from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.rules import Rule
-from onlineco.learning.programs import Sampling
+from onlineco.learning.programs import USUAL_RUN_LENGTH, Sampling
 from onlineco.models.basis import Basis
 from onlineco.serving.saved import SavedPolicy
 from onlineco.sources.base import Source
@@ -30,6 +30,7 @@ class Stage:
     samples_per_iteration: int
     earlier_iterations: int = 0  # in the same phase
     earlier_samples: int = 0
+    is_optional: bool = False  # it runs only if the stage before has paid
 
     def samples(self, iteration: int) -> int:
         return self.earlier_samples + iteration * self.samples_per_iteration
@@ -70,6 +71,8 @@ class Plan:
             reg=settings.reg.coef,
             entropy_clip=settings.reg.clip,
             reuses_endings=stage.basis.advice.reuse_endings if reuse is None else reuse,
+            reach=settings.npg.reach,
+            run_length=USUAL_RUN_LENGTH if stage.task.long_run else None,
         )
 
     def _sampler(self, stage: Stage, previous: np.ndarray | None) -> Rule | None:

@@ -5,6 +5,7 @@ It imports no framework, so that a mistake is named at once.
 
 import dataclasses
 import hashlib
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco.contract.problem import Problem
+from onlineco.contract.target import aimed, unaimed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, section
 from onlineco.core.nested import assign, flatten
@@ -20,6 +22,7 @@ from onlineco.evaluation.ceiling import ceiling_of
 from onlineco.evaluation.checker import check_traceable
 from onlineco.learning import curricula
 from onlineco.learning.estimators import Estimator
+from onlineco.learning.programs import USUAL_RUN_LENGTH
 from onlineco.models.basis import MAX_FEATURES, Basis
 from onlineco.serving import descriptions
 from onlineco.serving.descriptions import FeatureSet
@@ -33,6 +36,7 @@ from onlineco.training.plan import Plan, Stage
 from onlineco.training.settings import MAX_LANES, Settings
 
 _MAX_BATCH_NUMBERS = 2 * 10**8
+_FAR_TOO_LARGE = 8  # times `curriculum.work`
 _ENTRIES_PER_STEP = 12  # of a state, for each option, whose prices cost about as much as a plain step
 
 
@@ -42,18 +46,21 @@ class _Data(NamedTuple):
     digest: str | None = None
 
 
-def make_plan(settings: Settings, job: Job, share_rewarded: Callable[[Task, Basis], float]) -> Plan:
-    """`share_rewarded` plays at random, for the automatic warm-up."""
+def make_plan(settings: Settings, job: Job, at_random: Callable[[Task, Basis], curricula.AtRandom]) -> Plan:
+    """`at_random` is for the automatic warm-up."""
     with section("env"):
         problem = job.problem or descriptions.build(settings.env)
+    task, held_out, data_digest = _with_data(aimed(problem, settings.target), settings, job.frame)
+    if settings.features.kind == "auto":
+        job = job._replace(config=assign(job.config, {"features.kind": _suitable_kind(settings, task)}))
+        settings = validated(Settings, job.config)
     components = components_of(settings)
-    task, held_out, data_digest = _with_data(Task(problem), settings, job.frame)
     settings = _tuned(settings, job, check_traceable(task, components.features))
     final = _stage(settings, components, "final", 0, task, settings.iterations.final)
     first = curricula.given_warmup(settings.warmup, task)
     _check_options(settings, final)
 
-    saved, easier = None, list[Task]()
+    saved, easier, work = None, list[Task](), _affordable_work(settings, task)
     match settings.curriculum.kind if settings.sampler.uses_curriculum else None:
         case "saved":
             saved = _read_saved(settings, components.features, final)
@@ -63,7 +70,7 @@ def make_plan(settings: Settings, job: Job, share_rewarded: Callable[[Task, Basi
             easier = curricula.multi_step(first, task)
         case "auto":
             easier = curricula.automatic(
-                task, lambda each: share_rewarded(each, components.features.basis(each))
+                task, lambda each: at_random(each, components.features.basis(each)), work
             )
 
     digests = {
@@ -72,7 +79,11 @@ def make_plan(settings: Settings, job: Job, share_rewarded: Callable[[Task, Basi
         "curriculum.path contents": saved and _digest(saved.theta),
     }
     known = components.identity | {key: digest for key, digest in digests.items() if digest}
-    stages = [*_warmup(settings, components, easier), final]
+    is_optional = bool(easier) and task.work > (work or math.inf)
+    stages = [
+        *_warmup(settings, components, easier, work or math.inf),
+        dataclasses.replace(final, is_optional=is_optional),
+    ]
     notes = [*(held_out.rows.notes if held_out else []), *task.inputs.caveats()]
     return Plan(settings, components, stages, saved, held_out, _identity(settings, problem, known), notes)
 
@@ -89,6 +100,13 @@ def _with_data(task: Task, settings: Settings, frame: Any) -> _Data:
     labels = [column for column in (source.rows.groups, source.rows.times) if column is not None]
     training, held_out = source.split()
     return _Data(training.fed(), held_out, _digest(np.column_stack([source.rows.values, *labels])))
+
+
+def _suitable_kind(settings: Settings, task: Task) -> str:
+    """For `features.kind=auto`. A degree asks for polynomials, and a starting point for its own kind."""
+    if settings.curriculum.kind == "saved" and settings.sampler.start == "curriculum":
+        return "learned" if _saved(settings, None, task).features.kind == "learned" else "tailored"
+    return "tailored" if task.features.are_tailored or settings.features.degree else "learned"
 
 
 def _tuned(settings: Settings, job: Job, basis: Basis) -> Settings:
@@ -108,15 +126,29 @@ def _identity(settings: Settings, problem: Problem, known: dict[str, Any]) -> di
     return records.strict(descriptions.plain(identity))
 
 
-def _warmup(settings: Settings, components: Components, tasks: list[Task]) -> list[Stage]:
-    """Its stages share `iterations.warmup` equally."""
+def _warmup(settings: Settings, components: Components, tasks: list[Task], work: float) -> list[Stage]:
+    """Its stages share `iterations.warmup` equally. An optional one gets as many besides."""
+    sharing = max(1, sum(task.work <= work for task in tasks))
     stages: list[Stage] = []
     for index, task in enumerate(tasks):
-        start, stop = (settings.iterations.warmup * k // len(tasks) for k in (index, index + 1))
+        start, stop = (settings.iterations.warmup * k // sharing for k in (index, index + 1))
         spent = stages[-1].samples(stages[-1].iterations) if stages else 0
         stage = _stage(settings, components, "warmup", index + 1, task, stop - start)
-        stages.append(dataclasses.replace(stage, earlier_iterations=start, earlier_samples=spent))
+        is_optional = task.work > work
+        stages.append(
+            dataclasses.replace(
+                stage, earlier_iterations=start, earlier_samples=spent, is_optional=is_optional
+            )
+        )
     return stages
+
+
+def _affordable_work(settings: Settings, task: Task) -> float | None:
+    """Only a problem that is far too large, and that says how it shrinks, may end on a smaller one."""
+    if settings.affordable_work is None:
+        return None
+    may_stop = task.versions.are_alike and task.work > _FAR_TOO_LARGE * settings.affordable_work
+    return settings.affordable_work if may_stop and not task.long_run else math.inf
 
 
 def _stage(
@@ -129,25 +161,29 @@ def _stage(
         )
     if basis.size > MAX_FEATURES and components.solver != "kl":
         raise UserError(f"{basis.size:,} features need npg.solver=kl; the others' limit is {MAX_FEATURES:,}")
-    batch_size = settings.npg.batch_size or estimator.batch_size(task.n * _step_cost(task, basis), basis.size)
+    n = USUAL_RUN_LENGTH if task.long_run else task.n
+    batch_size = settings.npg.batch_size or estimator.batch_size(n * _step_cost(task, basis), basis.size)
     options = task.options if task.options <= Estimator.max_options else 2
     numbers_per_state = max((options + 3) ** 2, options * basis.variable_count)
     states, limit = (
-        estimator.states(task.n, batch_size),
+        estimator.states(n, batch_size),
         min(MAX_LANES, _MAX_BATCH_NUMBERS // numbers_per_state),
     )
     if states > limit:
         key = "env.n" if phase == "final" else "warmup.n"
         raise UserError(f"{key} and npg.batch_size make {states:,} states in a batch; the limit is {limit:,}")
-    samples = estimator.samples(task.n, batch_size, task.options)
+    samples = estimator.samples(n, batch_size, task.options)
     return Stage(phase, number, task, basis, iterations, batch_size, states, samples)
 
 
 def _step_cost(task: Task, basis: Basis) -> int:
     """In plain steps."""
-    if not basis.advice.reads_whole_state:
-        return 1
-    return max(1, task.dynamics.state_size // task.options // _ENTRIES_PER_STEP)
+    match basis.advice.cost_grows_with:
+        case "state":
+            return max(1, task.dynamics.state_size // task.options // _ENTRIES_PER_STEP)
+        case "options":
+            return task.options
+    return 1
 
 
 def _check_options(settings: Settings, final: Stage) -> None:
@@ -169,13 +205,21 @@ def _check_options(settings: Settings, final: Stage) -> None:
             )
 
 
-def _read_saved(settings: Settings, features: FeatureSet, final: Stage) -> SavedPolicy:
-    classes = list(descriptions.classes_in(final.task.problem))
+def _saved(settings: Settings, own_features: Any, task: Task) -> SavedPolicy:
+    classes = list(descriptions.classes_in(unaimed(task, settings.target)))
     try:
-        saved = SavedPolicy.read(Path(str(settings.curriculum.path)), classes, features.own, or_subclass=True)
-        basis, _ = saved.on(final.task)
+        saved = SavedPolicy.read(Path(str(settings.curriculum.path)), classes, own_features, or_subclass=True)
+        if (saved.target is None) != (settings.target is None):
+            raise UserError("either both policies must have a target, or neither")
+        saved.on(task)
     except UserError as error:
         raise UserError(f"curriculum.path: {error}") from None
+    return saved
+
+
+def _read_saved(settings: Settings, features: FeatureSet, final: Stage) -> SavedPolicy:
+    saved = _saved(settings, features.own, final.task)
+    basis = saved.features.basis(final.task)
     has_same_features = saved.features.kind == features.kind and basis.size == final.basis.size
     if settings.sampler.start == "curriculum" and not has_same_features:
         raise UserError(

@@ -30,6 +30,8 @@ class Progress:
     seconds: dict[str, float] = field(default_factory=lambda: {"warmup": 0.0, "final": 0.0})
     steps: dict[str, int] = field(default_factory=lambda: {"warmup": 0, "final": 0})  # if counted
     engine: str | None = None  # and its device, as last used
+    reach: int | None = None  # of the branches, if they are cut
+    is_skipped: bool = False  # the final phase, since the warm-up found that it would not pay
     # The stage's running diagnostics, and the iterations that they have yet to take in.
     err_sum: float = 0.0
     err_weight: float = 0.0
@@ -37,10 +39,16 @@ class Progress:
     thetas: list[Tensor] = field(default_factory=list)
     directions: list[Tensor] = field(default_factory=list)
 
+    @property
+    def result(self) -> Tensor:
+        """What the stage would end with now, but for the `Selector`."""
+        assert self.theta is not None
+        return self.theta if self.average is None else self.average
+
     def next_stage(self) -> "Progress":
         return Progress(
             self.stage + 1,
-            previous_theta=self.theta if self.average is None else self.average,
+            previous_theta=self.result,
             rows=self.rows,
             seconds=self.seconds,
             steps=self.steps,

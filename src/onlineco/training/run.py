@@ -13,6 +13,7 @@ from onlineco.core.errors import UserError
 from onlineco.core.nested import assign, flatten
 from onlineco.core.rng import Key, Purpose
 from onlineco.core.validation import validated
+from onlineco.learning.curricula import AtRandom
 from onlineco.learning.episodes import Evaluation
 from onlineco.models.basis import Basis
 from onlineco.report import terminal
@@ -46,7 +47,7 @@ def run(
 
             return make_engine(settings.engine, settings.device, settings.threads)
 
-        plan = make_plan(settings, job, functools.partial(_share_rewarded, engine))
+        plan = make_plan(settings, job, functools.partial(_at_random, engine))
         plan.identity["release"] = stored["release"] if stored else upgrades.RELEASE
         is_exact = plan.final.task.exact_model(plan.final.basis) is not None
         warnings = [
@@ -78,11 +79,12 @@ def _stored_settings(path: Path) -> dict[str, Any] | None:
     return None
 
 
-def _share_rewarded(engine: Callable[[], Engine], task: Task, basis: Basis) -> float:
+def _at_random(engine: Callable[[], Engine], task: Task, basis: Basis) -> AtRandom:
     from onlineco.learning.sampling import Simulator
 
     probe = Evaluation(task, basis, Key(0, Purpose.CURRICULUM), basis.naive())
-    return float((Simulator(engine(), probe, _PROBE_EPISODES).totals() > 0).double().mean())
+    results = Simulator(engine(), probe, _PROBE_EPISODES).results()
+    return AtRandom(*(results[name].flatten().double().cpu().numpy() for name in ("total", "played")))
 
 
 def _lost_warmup(plan: Plan, is_new: bool) -> list[str]:
@@ -92,6 +94,7 @@ def _lost_warmup(plan: Plan, is_new: bool) -> list[str]:
         not settings.sampler.uses_curriculum
         or settings.curriculum.kind in ("saved", "random_threshold")
         or any(x.iterations for x in stages)
+        or (not stages and settings.affordable_work)  # it needs none
     ):
         return []
     cause = (

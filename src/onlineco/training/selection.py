@@ -13,6 +13,7 @@ from onlineco.training.plan import Stage
 from onlineco.training.progress import Progress
 
 _SAMPLES_PER_EPISODE = 12  # of training, for each episode that the checks play
+_STEPS_PER_SAMPLE = 32  # in the long run, about
 _LEAST_GAIN = 1e-4  # of the value
 _CLEAR_LOSS = 2  # standard errors
 
@@ -27,8 +28,11 @@ class Selector:
     def __init__(self, stage: Stage, engine: Engine, seed: int, every: int) -> None:
         self.model = stage.task.exact_model(stage.basis)
         if not self.model:
-            program = Evaluation(stage.task, stage.basis, Key(seed, Purpose.SELECTION))
+            task, advice = stage.task, stage.basis.advice
             episodes = every * stage.samples_per_iteration // _SAMPLES_PER_EPISODE
+            if task.long_run:
+                episodes = episodes * _STEPS_PER_SAMPLE // task.n
+            program = Evaluation(task, stage.basis, Key(seed, Purpose.SELECTION), None, advice.check_deployed)
             self.simulator = Simulator(engine, program, max(episodes, 1))
         self.device = engine.device
         self.leaders_totals: np.ndarray | None = None

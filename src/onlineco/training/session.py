@@ -4,6 +4,7 @@ import logging
 import platform
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,9 @@ from onlineco.serving.saved import SavedPolicy
 from onlineco.storage import records
 from onlineco.storage.summary import read_summary
 from onlineco.training.folder import RunFolder, locked
+from onlineco.training.ladder import result_if_stopping
 from onlineco.training.plan import Plan
+from onlineco.training.progress import Progress
 from onlineco.training.signals import Interruptions
 from onlineco.training.stage_run import StageRun
 
@@ -71,14 +74,26 @@ def _continue(plan: Plan, engine: Engine, folder: RunFolder, bar: bool, is_kept:
             log.info(f"The sampler skips {plan.sampler_skip()} candidates.")
         if progress.theta is not None:
             log.info(f"Continuing from {plan.stages[progress.stage].phase} iteration {progress.iteration}.")
-        while True:
-            stage_run = StageRun(plan, progress, engine, folder, signals)
-            stage_run.run(bar)
-            if stage_run.stage is final:
-                break
-            progress = progress.next_stage()
+        while (stage_run := _run_stage(plan, progress, engine, folder, signals, bar)).stage is not final:
+            result, following = result_if_stopping(plan, progress, engine), progress.next_stage()
+            if result is not None:
+                following = replace(
+                    following, stage=len(plan.stages) - 1, previous_theta=result, is_skipped=True
+                )
+            if plan.stages[following.stage] is final:
+                stage_run.keep_closing_row()
+            progress = following
+        stage_run.keep_closing_row()
         with signals.at_once():  # the checkpoint is saved, and an optimum or hindsight may take a while
             _finish(stage_run, engine, folder, is_kept)
+
+
+def _run_stage(
+    plan: Plan, progress: Progress, engine: Engine, folder: RunFolder, signals: Interruptions, bar: bool
+) -> StageRun:
+    stage_run = StageRun(plan, progress, engine, folder, signals)
+    stage_run.run(bar)
+    return stage_run
 
 
 def _policy(plan: Plan, theta: np.ndarray, ranges: Ranges) -> SavedPolicy:
@@ -90,7 +105,7 @@ def _policy(plan: Plan, theta: np.ndarray, ranges: Ranges) -> SavedPolicy:
             else str(Path(str(source.file)).expanduser().resolve())
         )
         data = {**source.model_dump(), "file": file}
-    return SavedPolicy(theta, plan.components.features, task, data, ranges)
+    return SavedPolicy(theta, plan.components.features, task, data, ranges, plan.settings.target)
 
 
 def _finish(last: StageRun, engine: Engine, folder: RunFolder, is_kept: bool) -> None:
@@ -105,14 +120,14 @@ def _finish(last: StageRun, engine: Engine, folder: RunFolder, is_kept: bool) ->
     held_out = None
     if plan.held_out and len(plan.held_out.rows.values):
         held_out = on_table(saved, task, plan.held_out).as_json()
-    samples = {"warmup": 0} | {stage.phase: stage.samples(stage.iterations) for stage in plan.stages}
-    samples["final"] = last.stage.samples(last.module.iteration)
+    samples = {"warmup": 0} | {row["phase"]: row["samples"] for row in last.progress.rows}
     summary: dict[str, Any] = {
         "experiment": str(settings.name),
         "mode": settings.mode,
         "seed": settings.seed,
         "engine": engine.name,
         "device": engine.device.type,
+        "measure": "per step" if task.long_run else "total" if settings.target is None else "chance",
         "value": value.value,
         "value_stderr": value.stderr,
         "reference_value": reference and reference.value,

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from onlineco.contract.problem import MAX_STEPS
 from onlineco.core.rng import MAX_SEED
 from onlineco.core.validation import Checked
 from onlineco.data.source import DataSource
@@ -31,6 +32,12 @@ def _name_or_own(*names: str) -> Callable[[Any], Any]:
     return check
 
 
+def _steps_or_auto(value: Any) -> Any:
+    if value not in (None, "auto") and not (type(value) is int and 1 <= value <= MAX_STEPS):
+        raise ValueError(f"must be null, auto or a number of steps from 1 to {MAX_STEPS:,}, not {value!r}")
+    return value
+
+
 class Sampler(Checked):
     states: Literal["current", "naive", "curriculum"]
     start: Literal["zero", "curriculum"]
@@ -55,6 +62,7 @@ class Curriculum(Checked):
     kind: Literal["single_step", "multi_step", "auto", "random_threshold", "saved"]
     path: Annotated[str, Field(strict=False, coerce_numbers_to_str=True)] | None = None
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    work: Annotated[int, Field(ge=1, le=10**9)] | None = None
 
     @model_validator(mode="after")
     def _has_its_policy(self) -> Self:
@@ -80,12 +88,13 @@ class Learner(Checked):
     half_life: Annotated[float, Field(ge=1, le=MAX_ITERATIONS)] | None
     average: bool
     reuse_endings: bool | None
+    reach: Annotated[Any, AfterValidator(_steps_or_auto)]
 
 
 class FeatureChoice(Checked):
-    kind: Annotated[Any, AfterValidator(_name_or_own(*FEATURE_KINDS))]
+    kind: Annotated[Any, AfterValidator(_name_or_own("auto", *FEATURE_KINDS))]
     degree: Annotated[int, Field(ge=1, le=MAX_FEATURES)] | None
-    tuning: Literal["dense", "sparse"] | None = None
+    tuning: Literal["dense", "sparse", "learned"] | None = None
 
 
 class Log(Checked):
@@ -93,7 +102,7 @@ class Log(Checked):
     diagnostics: bool
     comparator: Literal["reference", "optimum"]
     bound: bool
-    episodes: Episodes
+    episodes: Episodes | None
     final_episodes: Episodes | None
 
 
@@ -107,6 +116,7 @@ class Settings(Checked):
     device: Literal["auto", "cpu", "cuda"]
     engine: Literal["auto", "torch", "numba", "triton"]
     threads: Annotated[int, Field(ge=1, le=256)]
+    target: Annotated[float, Field(ge=-1e15, le=1e15)] | None
     env: dict[str, Any]
     warmup: dict[str, Any]
     data: DataSource
@@ -119,10 +129,20 @@ class Settings(Checked):
     log: Log
     checkpoint: Checkpointing
     if_sparse: dict[str, Any]
+    if_learned: dict[str, Any]
+
+    @property
+    def affordable_work(self) -> int | None:
+        """`curriculum.work`, where it applies: only a policy that is handed on can be the run's result."""
+        return (
+            self.curriculum.work
+            if self.curriculum.kind == "auto" and self.sampler.start == "curriculum"
+            else None
+        )
 
     @property
     def tunings(self) -> dict[str, dict[str, Any]]:
-        return {"sparse": self.if_sparse}
+        return {"sparse": self.if_sparse, "learned": self.if_learned}
 
     @property
     def mode(self) -> str:

@@ -5,13 +5,17 @@ import logging
 import tempfile
 import time
 import warnings
+from functools import cached_property
 from typing import Any
 
 import lightning
+import torch
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor
 
 from onlineco.compiler.engine import Engine
+from onlineco.learning.programs import Sampling
+from onlineco.learning.reach import CutSource
 from onlineco.learning.solvers import SOLVERS, Solver
 from onlineco.learning.update import StepRule, averaged, update
 from onlineco.storage.records import Row
@@ -37,6 +41,7 @@ class StageRun(lightning.Callback):
         self.plan, self.progress, self.folder, self.signals = plan, progress, folder, signals
         self.settings, self.stage = plan.settings, plan.stages[progress.stage]
         self.clock = self.saved_at = time.perf_counter()
+        self.cut: CutSource | None = None
         self.played: Any = 0  # steps since the last checkpoint; on a GPU, a sum that stays there
 
         previous = None if progress.previous_theta is None else progress.previous_theta.cpu().numpy()
@@ -56,13 +61,25 @@ class StageRun(lightning.Callback):
         progress.thetas, progress.directions = (
             [x.to(engine.device) for x in each] for each in (progress.thetas, progress.directions)
         )
-        self.rollouts = Rollouts(
-            plan.components.estimator.source(engine, sampling, self.stage.batch_size), self.module
-        )
+        self.sampling, self.iterations = sampling, 0 if progress.is_skipped else self.stage.iterations
         self.measurer = Measurer(self.settings, self.stage, engine, sampling)
-        self.check_every = self.settings.iterations.check_every if self.stage is plan.final else None
+        self.check_every = (
+            self.settings.iterations.check_every if self.stage is plan.final and self.iterations else None
+        )
         if self.check_every:
             self.selector = Selector(self.stage, engine, self.settings.seed, self.check_every)
+
+    @cached_property
+    def rollouts(self) -> Rollouts:
+        engine, estimator = self.module.engine, self.plan.components.estimator
+
+        def source_of(program: Sampling) -> Any:
+            return estimator.source(engine, program, self.stage.batch_size)
+
+        if not self.sampling.cuts_branches:
+            return Rollouts(source_of(self.sampling), self.module)
+        self.cut = CutSource(engine, self.sampling, source_of, self.progress.reach)
+        return Rollouts(self.cut, self.module)
 
     @property
     def result(self) -> Tensor:
@@ -75,15 +92,17 @@ class StageRun(lightning.Callback):
 
     def run(self, bar: bool) -> None:
         module, stage, device = self.module, self.stage, self.module.engine.device
-        reference = self.measurer.reference_value(self.settings.log.episodes)
+        reference = self.measurer.reference_value(self.measurer.episodes)
         self.display = Display(self.plan, stage, module.iteration, reference and reference.value, bar)
         with self.display, warnings.catch_warnings(), tempfile.TemporaryDirectory() as empty:
             warnings.filterwarnings("ignore", module="lightning")  # about optimisers, workers and GPUs
-            if module.iteration < stage.iterations and not self.has_settled:
+            if module.iteration < self.iterations and not self.has_settled:
+                if self.check_every and stage.is_optional and self.progress.leader is None:
+                    self.selector.check(self.progress, module.theta.to(device))  # it may beat all later ones
                 lightning.Trainer(
                     accelerator=device.type,
                     devices=1,
-                    max_epochs=stage.iterations - module.iteration,
+                    max_epochs=self.iterations - module.iteration,
                     barebones=True,
                     default_root_dir=empty,  # under Slurm, it loads any checkpoint that it finds there
                     callbacks=[self],
@@ -117,13 +136,14 @@ class StageRun(lightning.Callback):
             self._show(iteration, row, outputs["g"])
         if self.signals.pending or time.perf_counter() - self.saved_at >= self.settings.checkpoint.seconds:
             self.save()
-        if self.module.iteration < self.stage.iterations and not self.has_settled:
+        if self.module.iteration < self.iterations and not self.has_settled:
             self.rollouts.draw_ahead()
 
     def save(self) -> None:
         check_finite(self.module.theta)  # or it would replace a sound checkpoint
         progress, now = self.progress, time.perf_counter()
         progress.iteration, progress.theta = self.module.iteration, self.module.theta.clone()
+        progress.reach = self.cut.reach if self.cut else progress.reach
         progress.seconds[self.stage.phase] += now - self.clock
         progress.steps[self.stage.phase] += int(self.played)
         self.clock, self.saved_at, self.played = now, now, 0
@@ -154,15 +174,17 @@ class StageRun(lightning.Callback):
     def _close(self) -> Row:
         """The row for θ_T. It stays out of the last checkpoint, so a longer run has just its own rows."""
         module, stage = self.module, self.stage
-        batch = self.rollouts.source(module.iteration, module.theta)  # a batch drawn ahead had the last θ
-        _, g = update(module.theta, batch, module.iteration, stage.basis, module.rule, module.engine)
+        g = torch.zeros_like(module.theta)
+        if self.measurer.needs_directions:
+            batch = self.rollouts.source(module.iteration, module.theta)  # one drawn ahead had the last θ
+            _, g = update(module.theta, batch, module.iteration, stage.basis, module.rule, module.engine)
         row = self.measurer.take(copy.copy(self.progress), module.iteration, module.theta, g, log=True)
         assert row
         self.display.end_at(module.iteration)
         self._show(module.iteration, row, g)
-        # Within the warm-up, the next stage's first row has the same number of samples.
-        following = self.plan.stages[self.progress.stage + 1 :]
-        if not following or following[0].phase != stage.phase:
-            self.progress.rows.append(row)
-            self.folder.log(row)
         return row
+
+    def keep_closing_row(self) -> None:
+        """At the end of a phase. Within one, the next stage's first row has the same number of samples."""
+        self.progress.rows.append(self.closing_row)
+        self.folder.log(self.closing_row)

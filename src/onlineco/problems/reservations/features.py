@@ -27,6 +27,9 @@ class Features(kit.Features):
             share_terms=max(degree or _SHARE_TERMS, 2),
         )
 
+    def learned(self, hidden: int | None) -> kit.Basis:
+        return self.basis("learned", hidden)
+
 
 class Picture(kit.Picture):
     picture_caption = (

@@ -1,0 +1,163 @@
+"""The decision version of any problem: maximise the chance that its total reward reaches a target."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onlineco import ops
+from onlineco.contract.draws import Draw
+from onlineco.contract.features import Features
+from onlineco.contract.parts import Answers
+from onlineco.contract.problem import Problem
+from onlineco.contract.results import Bound
+from onlineco.contract.task import Task
+from onlineco.contract.wrapper import InnerVersions, Wrapper
+from onlineco.core.errors import UserError, check_number
+from onlineco.core.rules import Rule, Values
+from onlineco.models.logits import named_parts
+from onlineco.ops import Lanes
+
+_SLACK = 1e-9  # of the target, so that rewards such as 0.1 add up to it as decimals do
+_REACHED_OFTEN = 0.1
+_SHARPENING = 3
+_SHARPEST = 0.1  # of the deviation of the totals under random play
+
+
+class Pursuit(NamedTuple):
+    inner: Values
+    earned: Lanes
+
+
+class TargetVersions(InnerVersions):
+    eases_at_any_size = True
+
+    def resized(self, n: int, **changes: Any) -> Any:
+        return dataclasses.replace(
+            super().resized(n, **changes), target=self.problem.target * n / self.problem.n
+        )
+
+    def eased(self, totals_at_random: Callable[[Any], np.ndarray]) -> list[Any]:
+        """Blurs the target so widely that any gain counts, and then sharpens it step by step."""
+        totals = totals_at_random(self.problem.inner)
+        if (totals >= self.problem.least_enough).mean() >= _REACHED_OFTEN:
+            return []  # a blur would only teach it to go for the mean
+        deviation, distance = float(totals.std()), abs(self.problem.target - float(totals.mean()))
+        blur, found = max(deviation, distance), []
+        while blur > _SHARPEST * max(deviation, _SHARPEST * distance):
+            found.append(dataclasses.replace(self.problem, blur=blur))
+            blur /= _SHARPENING
+        return found
+
+
+class TargetAnswers(Answers):
+    why_no_optimum = "what a problem knows of its optimum does not hold for a target"
+
+    def hindsight(self, window: np.ndarray, effort: float = 1.0) -> float | None:
+        best = self.problem.inner_task.answers.hindsight(window, effort)
+        if best is None:
+            return None
+        if best < self.problem.least_enough:
+            return 0.0
+        return Bound(1.0) if isinstance(best, Bound) else 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target(Wrapper):
+    """An episode's rewards add up to 1 if those of `inner` reach the target in the end, and otherwise to 0.
+
+    With a `blur`, that step becomes a logistic curve of this width.
+    """
+
+    target: float
+    blur: float = 0.0
+
+    Versions = TargetVersions
+    Answers = TargetAnswers
+    Features = Features
+
+    reward_scale = 1.0
+
+    def start(self, draw: Draw) -> Values:
+        return Pursuit(super().start(draw), earned=0.0)
+
+    def arrive(self, t: Lanes, state: Values, draw: Draw) -> Values:
+        return super().arrive(t, Pursuit(*state).inner, draw)
+
+    def observe(self, t: Lanes, state: Values, arrival: Values, option: Lanes = 0) -> Any:
+        inner, earned = state
+        needed = (self.target - earned) / (abs(self.target) or self.inner.reward_scale)
+        return named_parts(super().observe(t, inner, arrival, option)) | {
+            "share of the target needed": needed
+        }
+
+    def step(  # type: ignore[override]
+        self, state: Values, arrival: Values, option: Lanes, t: Lanes, draw: Draw
+    ) -> tuple[Values, Lanes, Lanes]:
+        """The reward is the change in success, since a later loss may undo it."""
+        inner, earned = state
+        inner, reward, done = super().step(inner, arrival, option, t, draw)
+        before = ops.where(t == 0, 0.0, self._success(earned))
+        return Pursuit(inner, earned + reward), self._success(earned + reward) - before, done
+
+    def eligible(self, t: Lanes, state: Values, arrival: Values, option: Lanes = 0) -> Lanes:
+        return super().eligible(t, Pursuit(*state).inner, arrival, option)
+
+    def must_accept(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
+        return super().must_accept(t, Pursuit(*state).inner, arrival)
+
+    def candidates(self, t: Lanes, state: Values, arrival: Values) -> Any:
+        return super().candidates(t, Pursuit(*state).inner, arrival)
+
+    def baselines(self) -> Mapping[str, Any]:
+        """The inner problem's, which know nothing of the target."""
+        inner = self.inner_task
+        return {
+            name: Unaware(player.rule) if player.task is inner else self.around(player.task.problem)
+            for name, player in inner.baselines().items()
+        }
+
+    @property
+    def least_enough(self) -> float:
+        return self.target - _SLACK * abs(self.target)
+
+    def _success(self, earned: Lanes) -> Lanes:
+        if not self.blur:
+            return 1.0 * (earned >= self.least_enough)
+        return 1 / (1 + ops.exp(ops.minimum((self.target - earned) / self.blur, 50.0)))
+
+
+@dataclass(frozen=True)
+class Unaware(Rule):
+    """A rule of the inner problem."""
+
+    rule: Rule
+
+    @property
+    def is_constrained(self) -> bool:  # type: ignore[override]
+        return self.rule.is_constrained
+
+    def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
+        return self.rule.chances(t, Pursuit(*state).inner, arrival)
+
+    def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
+        return self.rule.choose(t, Pursuit(*state).inner, arrival, uniform)
+
+
+def aimed(problem: Problem, target: float | None) -> Task:
+    """The problem as it is, or with that target."""
+    task = Task(problem)
+    if target is None:
+        return task
+    check_number("target", target, -1e15, 1e15)
+    if task.endless or task.long_run:
+        raise UserError(f"a target is for the total of an episode, and {task.name} has no episodes")
+    return Task(Target(inner=problem, target=target))
+
+
+def unaimed(task: Task, target: float | None) -> Problem:
+    """The problem that `aimed` was given, as it has since been fitted on a table."""
+    problem: Any = task.problem
+    return problem if target is None else problem.inner

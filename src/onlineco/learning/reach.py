@@ -1,0 +1,99 @@
+"""How far a branch must be played in the long run: until the future no longer depends on the choice.
+
+The same branches are played for ever more steps, which gives the part of the gradient that arises within
+each stretch. The reach ends some way past the last stretch whose part stands out from its own noise.
+Near an optimum every part is small, so the reach shrinks only to where the branches have all but met.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from onlineco.compiler.engine import Engine
+from onlineco.learning.programs import USUAL_RUN_LENGTH, Sampling
+from onlineco.models.basis import Batch
+
+_FIRST_LOOK, _SHORTEST = 48, 4  # steps
+_MARGIN = 1.5  # since a bias that one batch hides would still add up over many
+_STANDS_OUT = 4.0  # standard deviations
+_RIDGE = 0.1  # of F's mean eigenvalue. It leaves few directions, in which a signal shows sooner.
+_FADED = 0.03  # of the largest mean square by which two branches differ in a step
+_MOST_GROWTH = 4  # at one review, since a policy that has only begun may never forget
+_REACHES_PER_RUN = 4
+
+
+class CutSource:
+    """Draws batches whose branches are cut at `reach`. Unless that is fixed, it is reviewed now and then."""
+
+    def __init__(
+        self, engine: Engine, program: Sampling, source_of: Callable[[Sampling], Any], reach: int | None
+    ) -> None:
+        self.engine, self.program, self.basis, self.source_of = engine, program, program.basis, source_of
+        self.longest = max(program.task.n, USUAL_RUN_LENGTH)
+        self.is_fixed = isinstance(program.reach, int)
+        self.reach = program.reach if isinstance(program.reach, int) else reach
+        self._sources: dict[int | None, Any] = {}
+
+    def __call__(self, iteration: int, theta: Tensor, wait: bool = True) -> Batch:
+        is_due = iteration >= 8 and iteration.bit_count() == 1
+        if self.reach is None or (is_due and not self.is_fixed):
+            self.reach = self._measured(iteration, theta)
+        return self._source()(iteration, theta, wait, reach=self.reach)
+
+    def _source(self) -> Any:
+        """A run that forgets slowly also needs long to forget its start."""
+        wanted = 2 ** math.ceil(math.log2(_REACHES_PER_RUN * (self.reach or 1)))
+        length = min(max(wanted, USUAL_RUN_LENGTH), self.longest) if self.program.task.long_run else None
+        if length not in self._sources:
+            self._sources = {length: self.source_of(replace(self.program, run_length=length))}
+        return self._sources[length]
+
+    def _measured(self, iteration: int, theta: Tensor) -> int:
+        source, former = self._source(), self.reach or 0
+        steps = last_signal = last_difference = _SHORTEST
+        batch = source(iteration, theta, reach=steps)
+        local, earlier = self.basis.linearised(theta, batch, iteration), batch.slope.clone()
+        metric = _damped_inverse(self._dense(local, batch)[0])
+        largest_difference = float(earlier.square().mean()) / steps
+        furthest = min(max(_MOST_GROWTH * former, 2 * _FIRST_LOOK), self.longest)
+        while steps < min(max(2 * last_signal, former or _FIRST_LOOK), furthest):
+            length = _next_length(steps) - steps
+            steps += length
+            batch = source(iteration, theta, reach=steps)
+            added, earlier = batch.slope - earlier, batch.slope.clone()
+            # With this curvature, the "Fisher matrix" is the spread of what each state adds to the gradient.
+            stretch = batch._replace(slope=added, curvature=added[:, None] * added[None])
+            if _stands_out(*self._dense(local, stretch), metric, added[0].numel()):
+                last_signal = steps
+            difference = float(added.square().mean()) / length
+            largest_difference = max(largest_difference, difference)
+            if difference >= _FADED * largest_difference:
+                last_difference = steps
+        if not largest_difference:  # nothing has been seen of the choice yet
+            return min(max(2 * former, steps), self.longest)
+        return min(max(int(_MARGIN * last_signal), min(last_difference, former)), self.longest)
+
+    def _dense(self, local: Any, batch: Batch) -> tuple[Tensor, Tensor]:
+        fisher, gradient = local.statistics(batch, self.engine)
+        return fisher if isinstance(fisher, Tensor) else gradient.new_tensor(fisher.toarray()), gradient
+
+
+def _next_length(steps: int) -> int:
+    """4, 6, 8, 12, 16, 24, ..."""
+    return steps * 3 // 2 if steps.bit_count() == 1 else steps * 4 // 3
+
+
+def _damped_inverse(fisher: Tensor) -> Tensor:
+    ridge = _RIDGE * fisher.diagonal().mean().clamp(min=1e-100)
+    return torch.linalg.inv(fisher + torch.diag(ridge.expand(len(fisher))))
+
+
+def _stands_out(spread: Tensor, mean: Tensor, metric: Tensor, count: int) -> bool:
+    """If the true mean is 0, its squared length has the mean tr(A) and the variance 2 tr(A²)."""
+    noise = metric @ spread / count
+    excess = mean @ metric @ mean - noise.trace()
+    return bool(excess > _STANDS_OUT * (2 * (noise * noise.T).sum()).sqrt())

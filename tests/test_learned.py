@@ -1,0 +1,272 @@
+"""Learned features, the long run, targets and the ladder of sizes."""
+
+import importlib
+import itertools
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import KEY, ROOT, Sound, assert_mean_is, rows_of
+
+import onlineco
+from onlineco import ops
+from onlineco.compiler.engines import make_engine
+from onlineco.compiler.named import NamedProgram
+from onlineco.compiler.trace import walk
+from onlineco.contract.target import aimed
+from onlineco.contract.task import Task
+from onlineco.learning.episodes import Evaluation
+from onlineco.learning.estimators import ESTIMATORS, Undecided
+from onlineco.learning.programs import Sampling
+from onlineco.learning.sampling import Simulator
+from onlineco.models.basis import Batch
+
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
+QUICK = {"device": "cpu", "log.episodes": 64, "log.final_episodes": 64}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shelves(onlineco.Problem):
+    """Each item may go on one shelf, where it earns less the more is there already."""
+
+    shelves: int = 3
+    noise: int = 1  # further variables, which mean nothing
+
+    inputs = ("value",)
+
+    @property
+    def options(self):
+        return self.shelves
+
+    def start(self, draw):
+        return (ops.array([0] * self.shelves),)
+
+    def arrive(self, t, state, draw):
+        return (draw(),)
+
+    def observe(self, t, state, arrival, option):
+        noise = ops.tabulate(self.noise, lambda k: arrival[0] * k)
+        return {"value": 1000 * arrival[0], "load": state[0][option], "noise": noise}
+
+    def step(self, state, arrival, option):
+        return (state[0].add(option, 1),), (option >= 0) * (arrival[0] - 0.4 * state[0][option]), False
+
+    def resized(self, n, **changes):
+        return replace(self, n=n, shelves=max(2, self.shelves * n // self.n))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Server(onlineco.Problem):
+    """A job pays 1 or 3, and keeps the only server busy for a geometric time."""
+
+    long_run = True
+    inputs = ("pay",)
+
+    def start(self, draw):
+        return (0,)
+
+    def arrive(self, t, state, draw):
+        return (1 + 2 * (draw() < 0.5),)
+
+    def observe(self, t, state, arrival):
+        return {"pay": arrival[0]}
+
+    def eligible(self, t, state, arrival):
+        return state[0] == 0
+
+    def step(self, state, arrival, accept, draw):
+        is_taken = accept & (state[0] == 0)
+        return (1 * (((state[0] > 0) | is_taken) & (draw() < 0.75)),), is_taken * arrival[0], False
+
+
+def server_value(low, high):
+    """Per step, given the chances to take each job, by renewal: a job blocks three more steps on average."""
+    return (low + 3 * high) / 2 / (1 + 3 * (low + high) / 2)
+
+
+def score(theta, x, hidden):
+    """[variables, states] → [states], straight from the formula."""
+    z = theta[:-hidden].view(-1, hidden + 1).T @ torch.vstack([x, torch.ones_like(x[0])])
+    return z[-1] + theta[-hidden:] @ (z[:-1] + (z[:-1] ** 2 + 1).sqrt()) / 2
+
+
+@pytest.mark.parametrize("signs", [None, (1.0, -1.0)])
+def test_the_fisher_matrix_and_the_gradient_are_those_of_autograd(engine, signs):
+    basis = Task(Shelves(n=5)).features.learned(3)
+    random = torch.Generator().manual_seed(0)
+
+    def normal(*shape):
+        return torch.randn(shape, dtype=torch.float64, generator=random)
+
+    theta, roots = normal(basis.size), normal(2, 1, 40).abs() * torch.tensor([1, -1])[:, None, None]
+    variables = 2 + normal(2, basis.variable_count, 1, 40) * torch.arange(1, 6)[:, None, None]
+    batch = Batch(variables, roots[:, None] * roots[None], normal(2, 1, 40), signs=signs)
+    local = basis.linearised(theta, batch, iteration=100)
+
+    def scores(change):
+        """The update's coordinates are those of the standardised variables."""
+        weights = change[:-3].view(-1, 4)
+        slopes = weights[:-1] * local.inverse_spread[:, None]
+        moved = theta + torch.cat([slopes.flatten(), weights[-1] - local.centre @ slopes, change[-3:]])
+        return torch.stack([score(moved, own[:, 0], 3) for own in variables])
+
+    phi = torch.autograd.functional.jacobian(scores, torch.zeros_like(theta))
+    fisher, gradient = local.statistics(batch, engine)
+    torch.testing.assert_close(
+        fisher, torch.einsum("jks,jsa,ksb->ab", batch.curvature[:, :, 0], phi, phi) / 40
+    )
+    torch.testing.assert_close(gradient, torch.einsum("ks,ksa->a", batch.slope[:, 0], phi) / 40)
+
+
+def test_a_stored_policy_plays_the_formula(tmp_path):
+    settings = QUICK | {"iterations.final": 4, "mode": "direct"}
+    onlineco.fit(Shelves(n=5), settings=settings).save(tmp_path)
+    policy = onlineco.load_policy(tmp_path, problem=Shelves)
+    x = torch.tensor([[700.0, load, 0, 3 / 5, 3**-0.5] for load in (2, 0, 1)], dtype=torch.float64).T
+    expected = torch.cat([torch.zeros(1), score(torch.tensor(policy.theta), x, 16)]).softmax(0).numpy()
+    assert policy.chances(2, ([2, 0, 1],), (0.7,)) == pytest.approx(expected, abs=1e-4)
+    policy.state = {"step": 2, "state": [[2, 0, 1]]}
+    assert policy.decide(0.7) == [None, 0, 1, 2][expected.argmax()]
+
+
+@pytest.mark.parametrize("name", ["torch", "triton"])
+@pytest.mark.parametrize("problem", [Shelves(n=3), Server(n=8)], ids=["options", "long run"])
+def test_the_engines_draw_the_same_batch(engine, name, problem):
+    if name == "triton":
+        pytest.importorskip("triton")
+    task = Task(problem)
+    basis = task.features.learned(2)
+    program = Sampling(
+        task, basis, KEY, estimator=ESTIMATORS["paired"], run_length=4 if task.long_run else None
+    )
+    theta = torch.linspace(-1, 1, basis.size, dtype=torch.float64).sin() / (1 if task.long_run else 300)
+    cut = {"reach": 2} if task.long_run else {}
+    ours, theirs = (
+        program.estimator.source(each, program, 32)(0, theta.to(each.device), **cut)
+        for each in (engine, make_engine(name))
+    )
+    assert ours.slope.abs().max() > 0
+    for one, other in zip(ours.samples, theirs.samples):
+        torch.testing.assert_close(one, other.cpu(), rtol=1e-4, atol=1e-4)
+
+
+def test_the_compiled_code_grows_neither_with_the_variables_nor_with_the_options():
+    def length(**fields):
+        task = Task(Shelves(n=5, **fields))
+        program = Evaluation(task, task.features.learned(None), KEY)
+        return len(list(walk(NamedProgram(program, program.inputs).trace.statements)))
+
+    assert length(shelves=10_000, noise=98) == length(shelves=50, noise=10)
+
+
+def test_cut_branches_give_the_gradient_of_the_long_run_value(engine):
+    task = Task(Server(n=100))
+    basis, theta = task.features.basis("tailored", 2), np.array([-0.5, 0.4])
+    source = Undecided().source(engine, Sampling(task, basis, KEY, estimator=Undecided(), run_length=64), 100)
+
+    def gradients(reach):
+        batches = (source(k, torch.tensor(theta), reach=reach) for k in range(30))
+        return np.array([basis.statistics(batch, engine)[1].numpy() for batch in batches])
+
+    def value(at):
+        return server_value(*1 / (1 + np.exp(-at[0] - at[1] * np.array([1, 3]))))
+
+    exact = np.array([(value(theta + step) - value(theta - step)) / 2e-6 for step in 1e-6 * np.eye(2)])
+    assert_mean_is(gradients(30), exact)
+    assert gradients(1).mean(axis=0)[0] > exact[0] + 0.02  # cut too soon, taking a job looks cheap
+
+
+def test_a_long_run_is_scored_per_step_and_never_starts_again():
+    policy = onlineco.fit(Server(n=400), settings=QUICK | {"iterations.final": 20})
+    assert onlineco.evaluate(policy, episodes=4000)["learned"].mean == pytest.approx(
+        server_value(0, 1), rel=0.005
+    )
+    assert not [name for name in policy.feature_names if "steps left" in name]
+    policy.state = {"step": 400, "state": [1]}
+    assert policy.decide(pay=3) is False  # still busy, where a new episode would be free
+
+
+def test_a_long_run_cannot_end_or_have_a_target():
+    @dataclass(frozen=True, kw_only=True)
+    class Ending(Sound):
+        long_run = True
+
+    with pytest.raises(onlineco.UserError, match="done, must be False"):
+        onlineco.check_problem(Ending(n=5))
+    with pytest.raises(onlineco.UserError, match="has no episodes"):
+        onlineco.fit(Server(n=5), target=3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wagers(onlineco.Problem):
+    """Each wager wins 1 with chance 0.4, and otherwise loses 1. On average, none is worth taking."""
+
+    inputs = ("anything",)
+
+    def arrive(self, t, state, draw):
+        return (0,)
+
+    def observe(self, t, state, arrival):
+        return {"nothing": 0}
+
+    def step(self, state, arrival, accept, draw):
+        return state, accept * ops.where(draw() < 0.4, 1.0, -1.0), False
+
+
+def test_a_target_counts_the_final_total_alone(engine):
+    task = aimed(Wagers(n=3), 1)
+    basis = task.features.learned(1)
+    always = np.where(np.array(basis.names) == "1, into the score", 50.0, 0.0)
+    totals = Simulator(engine, Evaluation(task, basis, KEY), 40_000).totals(torch.tensor(always))
+    assert set(totals.tolist()) == {0, 1}
+    assert totals.mean() == pytest.approx(0.4**3 + 3 * 0.4**2 * 0.6, abs=0.01)
+
+
+def test_a_policy_with_a_target_gambles_until_it_has_enough(tmp_path):
+    onlineco.fit(Wagers(n=3), target=1, folder=tmp_path, settings=QUICK | {"iterations.final": 20})
+    policy = onlineco.load_policy(tmp_path, problem=Wagers)
+    best = 0.4 + 0.6 * 0.4**2  # win at once, or lose and then win twice
+    assert onlineco.evaluate(policy, episodes=10**5)["learned"].mean == pytest.approx(best, abs=0.006)
+    assert policy.decide(0) is True
+    policy.state = {"state": {"inner": [], "earned": 1.0}}
+    assert policy.decide(0) is False
+
+
+def test_the_ladder_stops_at_a_small_size_and_the_policy_serves_the_large_one(tmp_path):
+    settings = QUICK | {"curriculum.work": 100, "iterations.warmup": 30}
+    policy = onlineco.fit(Shelves(n=256, shelves=128), folder=tmp_path, settings=settings)
+    assert max(int(row["n"]) for row in rows_of(tmp_path) if row["phase"] == "warmup") <= 64
+    assert policy.summary["iterations"] == 0
+    # In hindsight the better half get a shelf each, and of the others those above 0.4 share one.
+    hindsight = 256 * (0.5 * 0.75 + 0.1 * 0.05)
+    assert 0.95 * hindsight < onlineco.evaluate(policy, episodes=64)["learned"].mean < 1.01 * hindsight
+
+
+@pytest.mark.parametrize(
+    ("estimator", "mode"),
+    list(itertools.product(["coin", "paired", "undecided"], ["fix_samp_curl", "naive_samp", "direct_reg"])),
+)
+def test_every_estimator_and_mode_learns(estimator, mode):
+    settings = {"npg.estimator": estimator, "mode": mode, "iterations.warmup": 6, "iterations.final": 12}
+    policy = onlineco.fit(
+        Sound(n=20), settings=QUICK | settings | {"npg.batch_size": 1024 if estimator == "coin" else 128}
+    )
+    assert onlineco.evaluate(policy, episodes=4096)["learned"].mean > 0.85  # at random 0.5, at best 0.92
+
+
+@pytest.mark.parametrize(
+    ("name", "build"),
+    [
+        ("lost_sales", lambda file: file.LostSales(n=50, lead=2)),
+        ("pricing", lambda file: file.Pricing(n=10, stock=2)),
+        ("matching", lambda file: file.Matching(n=6, servers=3)),
+        ("revenue_target", lambda file: file.Flight(n=30, seats=10)),
+        ("placement", lambda file: file.Placement(n=20, nodes=file.NODES, tasks=file.TASKS, size=3)),
+    ],
+)
+def test_the_gallery_passes_the_checker(monkeypatch, name, build):
+    monkeypatch.syspath_prepend(ROOT / "examples" / "gallery")
+    advice = onlineco.check_problem(build(importlib.import_module(name)))
+    assert not [line for line in advice if "baselines" in line or "no reward" in line]

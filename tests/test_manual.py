@@ -1,0 +1,61 @@
+"""The manual is complete, its links lead somewhere, and its guide runs."""
+
+import importlib
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT
+
+import onlineco
+from onlineco import kit
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def names_in_the_reference():
+    spans = re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "reference.md").read_text())
+    return {re.split(r"[(\[]", span)[0] for span in spans}
+
+
+@pytest.mark.parametrize("module", ["", ".kit", ".ops", ".problems", ".gym"])
+def test_the_reference_has_every_public_name(module):
+    assert set(importlib.import_module(f"onlineco{module}").__all__) <= names_in_the_reference()
+
+
+@pytest.mark.parametrize("kind", [onlineco.Policy, kit.Problem, kit.TableProblem, kit.EndlessProblem])
+def test_the_reference_has_every_public_member(kind):
+    assert {name for name in dir(kind) if not name.startswith("_")} - names_in_the_reference() == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+def test_the_guide_runs_and_its_policy_is_near_the_optimum(tmp_path):
+    text = (ROOT / "docs" / "guide.md").read_text()
+    for name, code in zip(("stall.py", "learn.py"), re.findall(r"```python\n(.*?)```", text, re.S)):
+        (tmp_path / name).write_text(code)
+    check, decide = re.findall(r"```sh\n(.*?)```", text, re.S)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    printed = subprocess.check_output(
+        ["bash", "-ec", f"{check}python learn.py\n{decide}"],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        text=True,
+    )
+    values = np.zeros(11)
+    for _ in range(40):  # an exponential offer of mean 3 exceeds c by 3 exp(−c / 3) on average
+        values[1:] += 3 * np.exp(-np.diff(values) / 3)
+    assert float(re.search(r"^learned  +([\d.]+)", printed, re.M)[1]) == pytest.approx(values[-1], rel=0.005)
+    assert "2,reject" in printed and "3,accept" in printed
