@@ -22,7 +22,7 @@ import onlineco
 from onlineco import ops
 
 placement = from_gallery("placement")
-MODELS = ["G2", "T4", "P100", "G3", "V100M16", "V100M32", "A10"]
+MODELS = "G2", "T4", "P100", "G3", "V100M16", "V100M32", "A10"
 CPU, MEMORY, MODEL, GPUS = 0, 1, 2, 3  # a node's columns. The last is the first of eight.
 LEARNED, BEST_FIT, FGD = range(3)
 SHUFFLES, LOAD, WHOLE = 10, 1.3, 1000

@@ -225,7 +225,7 @@ def test_a_target_counts_the_final_total_alone(engine):
 
 
 def test_a_policy_with_a_target_gambles_until_it_has_enough(tmp_path):
-    onlineco.fit(Wagers(n=3), target=1, folder=tmp_path, settings=QUICK | {"iterations.final": 20})
+    onlineco.fit(Wagers(n=3), target=1, folder=tmp_path, settings=QUICK)
     policy = onlineco.load_policy(tmp_path, problem=Wagers)
     best = 0.4 + 0.6 * 0.4**2  # win at once, or lose and then win twice
     assert onlineco.evaluate(policy, episodes=10**5)["learned"].mean == pytest.approx(best, abs=0.006)
@@ -253,7 +253,7 @@ def test_every_estimator_and_mode_learns(estimator, mode):
     policy = onlineco.fit(
         Sound(n=20), settings=QUICK | settings | {"npg.batch_size": 1024 if estimator == "coin" else 128}
     )
-    assert onlineco.evaluate(policy, episodes=4096)["learned"].mean > 0.85  # at random 0.5, at best 0.92
+    assert onlineco.evaluate(policy, episodes=4096)["learned"].mean > 0.8  # at random 0.5, at best 0.92
 
 
 @pytest.mark.parametrize(

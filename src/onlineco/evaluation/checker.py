@@ -126,7 +126,7 @@ def _check_engines(player: Player, basis: Basis, what: str, expected: np.ndarray
     task, rule = player
     for name in ("numba", "torch"):
         program = Evaluation(task, basis, _KEY, rule, is_plain_total=True)
-        totals = Simulator(make_engine(name, "cpu"), program, _LANES).totals()
+        totals = Simulator(make_engine(name, "cpu"), program, _LANES, lanes=_LANES).totals()
         # A rare episode turns on the last digit of an exponential, or on fast_math's rounding.
         if np.isclose(totals.numpy(), expected, rtol=1e-3, atol=1e-3 * task.reward_scale).mean() < 0.9:
             advice = "; set fast_math to False" if task.fast_math else ""

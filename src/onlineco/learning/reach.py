@@ -2,7 +2,9 @@
 
 The same branches are played for ever more steps, which gives the part of the gradient that arises within
 each stretch. The reach ends some way past the last stretch whose part stands out from its own noise.
-Near an optimum every part is small, so the reach shrinks only to where the branches have all but met.
+It also ends well past the *onset*, where the branches' rewards first differ much, since noise can hide
+what follows a delay. Near an optimum every part is small, so the reach shrinks only to where the branches
+have all but met.
 """
 
 import math
@@ -19,6 +21,7 @@ from onlineco.models.basis import Batch
 
 _FIRST_LOOK, _SHORTEST = 48, 4  # steps
 _MARGIN = 1.5  # since a bias that one batch hides would still add up over many
+_ONSETS = 2.0  # the least reach
 _STANDS_OUT = 4.0  # standard deviations
 _RIDGE = 0.1  # of F's mean eigenvalue. It leaves few directions, in which a signal shows sooner.
 _FADED = 0.03  # of the largest mean square by which two branches differ in a step
@@ -54,11 +57,13 @@ class CutSource:
 
     def _measured(self, iteration: int, theta: Tensor) -> int:
         source, former = self._source(), self.reach or 0
-        steps = last_signal = last_difference = _SHORTEST
+        steps = last_signal = _SHORTEST
         batch = source(iteration, theta, reach=steps)
         local, earlier = self.basis.linearised(theta, batch, iteration), batch.slope.clone()
         metric = _damped_inverse(self._dense(local, batch)[0])
-        largest_difference = float(earlier.square().mean()) / steps
+        differences = {
+            steps: float(earlier.square().mean()) / steps
+        }  # for each step of a stretch, by its end
         furthest = min(max(_MOST_GROWTH * former, 2 * _FIRST_LOOK), self.longest)
         while steps < min(max(2 * last_signal, former or _FIRST_LOOK), furthest):
             length = _next_length(steps) - steps
@@ -69,13 +74,13 @@ class CutSource:
             stretch = batch._replace(slope=added, curvature=added[:, None] * added[None])
             if _stands_out(*self._dense(local, stretch), metric, added[0].numel()):
                 last_signal = steps
-            difference = float(added.square().mean()) / length
-            largest_difference = max(largest_difference, difference)
-            if difference >= _FADED * largest_difference:
-                last_difference = steps
-        if not largest_difference:  # nothing has been seen of the choice yet
+            differences[steps] = float(added.square().mean()) / length
+        largest = max(differences.values())
+        if not largest:  # nothing has been seen of the choice yet
             return min(max(2 * former, steps), self.longest)
-        return min(max(int(_MARGIN * last_signal), min(last_difference, former)), self.longest)
+        onset = min(end for end, difference in differences.items() if difference >= largest / 2)
+        faded = max(end for end, difference in differences.items() if difference >= _FADED * largest)
+        return min(int(max(_MARGIN * last_signal, _ONSETS * onset, min(faded, former))), self.longest)
 
     def _dense(self, local: Any, batch: Batch) -> tuple[Tensor, Tensor]:
         fisher, gradient = local.statistics(batch, self.engine)

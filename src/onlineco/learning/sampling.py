@@ -76,9 +76,9 @@ class BatchSource:
 class Simulator:
     """Plays at least `episodes` fresh episodes for each value of `iteration`."""
 
-    def __init__(self, engine: Engine, program: Evaluation, episodes: int) -> None:
+    def __init__(self, engine: Engine, program: Evaluation, episodes: int, lanes: int | None = None) -> None:
         is_large = program.task.long_run or program.task.work * _EPISODES_PER_GROUP > _WORK_OF_A_GROUP
-        lanes = FEWEST_EPISODES if is_large else _EPISODES_PER_GROUP
+        lanes = lanes or (FEWEST_EPISODES if is_large else _EPISODES_PER_GROUP)
         self.compiled = Compiled(engine, program, math.ceil(episodes / lanes), lanes)
         self.unused_theta = torch.zeros(program.basis.size, dtype=torch.float64, device=engine.device)
         self.reward_scale = program.task.reward_scale

@@ -5,6 +5,7 @@ their units nor their offsets matter to the damping, and a user need not scale t
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ _BEND = 0.5  # how far a step may take the scores from where φ says, as a root 
 _MOST_BRAKES = 12
 _LEVEL = 0.02  # the weight of the scores' level, against that of their differences
 _LEVEL_STATES = 256
+_LONGEST = 4.0  # the most that a step may move the logit of any accept/reject decision
+_SHRINK = 0.03  # times the squared step: the share by which the scores fall back towards 0
 _RENEWING = 8  # a stage's first iterations, which its average of θ all but ignores
 _IDLE = 0.02  # a unit whose slope varies less than this over the batch is linear there
 _CONSTANT = 1e-5  # a variable's range over its size, below which it is only rounding
@@ -41,6 +44,7 @@ class Tangent(Linearised):
         seen = _undecided_variables(batch)
         self.centre, self.inverse_spread = _standard(seen)
         self.seen = self._with_one(seen)
+        self.has_one_option = len(batch.slope) == 1
         self.level_weight = _LEVEL * batch.curvature.diagonal().mean().double()
         self.theta, self.hidden, self.outer = theta, hidden, theta[-hidden:].clone()
         self.weights = self._standardised(theta[:-hidden].view(-1, hidden + 1))
@@ -68,31 +72,36 @@ class Tangent(Linearised):
         return fisher / states, gradient / states
 
     def direction(self, solve: Solve, fisher: Tensor, gradient: Tensor, step: float) -> Tensor:
+        some = self.seen[:, :: 1 + self.seen.shape[1] // _LEVEL_STATES]
+        features = _combined([self._factors_at(some)], [1.0])
+        # Declining scores 0. Where it is rare, F does not notice if all other scores sink together.
+        g = self._braked(
+            solve, fisher + self.level_weight * features @ features.T / some.shape[1], gradient, step
+        )
+        if self.has_one_option:  # a rare state can move far while the mean square stays small
+            g = g / (step * (g @ features).abs().max() / _LONGEST).clamp(min=1)
+        # A state that is decided too firmly is never sampled again, even if it is decided wrongly.
+        g = g - _SHRINK * step * self._flat(self.weights, self.outer) * ~self._is_inner
+        return self._flat(self._raw(g[: -self.hidden].view_as(self.weights)), g[-self.hidden :])
+
+    def _braked(self, solve: Solve, fisher: Tensor, gradient: Tensor, step: float) -> Tensor:
         """Brakes the hidden weights until the score stays about linear over the step.
 
         While v is small, a step of the right length in the logits would move them very far.
         """
-        fisher = fisher + self.level_weight * self._level_metric()
-        is_inner = torch.ones_like(self.weights, dtype=torch.bool)
-        is_inner[:, -1] = False
-        is_inner = torch.cat([is_inner.flatten(), is_inner.new_zeros(self.hidden)])
         for brakes in range(_MOST_BRAKES):
-            scale = torch.where(is_inner, 0.5**brakes, 1.0).to(fisher)
+            scale = torch.where(self._is_inner, 0.5**brakes, 1.0).to(fisher)
             g = scale * solve(fisher * torch.outer(scale, scale), gradient * scale)
             if not self._bend(step * g) > _BEND:
                 break
-        return self._flat(self._raw(g[: -self.hidden].view_as(self.weights)), g[-self.hidden :])
+        return g
 
-    def _level_metric(self) -> Tensor:
-        """The mean of φφᵀ.
-
-        Declining scores 0. Where it is rare, F does not notice if all other scores sink together, and one
-        step could then end in a policy that always declines.
-        """
-        features = _combined(
-            [self._factors_at(self.seen[:, :: 1 + self.seen.shape[1] // _LEVEL_STATES])], [1.0]
-        )
-        return features @ features.T / features.shape[1]
+    @cached_property
+    def _is_inner(self) -> Tensor:
+        """Which entries of θ are weights into the hidden units."""
+        is_inner = torch.ones_like(self.weights, dtype=torch.bool)
+        is_inner[:, -1] = False
+        return self._flat(is_inner, is_inner.new_zeros(self.hidden))
 
     def _bend(self, change: Tensor) -> Tensor:
         """How far the scores would end up from where φ says, as a root mean square."""
