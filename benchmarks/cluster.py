@@ -160,8 +160,10 @@ def choices(rule, nodes, rows, kinds, workload, weights, outer, cpu_per_gpu):
                 score = learned_score(inputs[kind, i], common, outer) if rule == LEARNED else scores[kind, i]
                 if score > best:
                     best, found[t, 0], found[t, 1] = score, i, gpus[kind, i]
-        if (i := found[t, 0]) >= 0:
-            nodes[i], is_known[:, i] = placed(nodes[i], task, found[t, 1])[0], False
+        chosen, gpu = found[t]
+        if chosen >= 0:
+            nodes[chosen], _ = placed(nodes[chosen], task, gpu)
+            is_known[:, chosen] = False
             allocated += task[2] * task[3]
     return found
 

@@ -86,8 +86,11 @@ def network(options):
 
 def rivals(trained, target):
     """Other ways to spend the time that `trained` took."""
-    for_mean, seconds = fit(trained.problem, **{"features.kind": "learned"})
-    weights = dict(zip(for_mean.feature_names, for_mean.theta))
+    if "reward less its cost, into the score" in trained.feature_names:  # a network's decomposition by leg
+        weights, seconds = {"reward less its cost, into the score": 20 / trained.problem.reward_scale}, 0
+    else:
+        for_mean, seconds = fit(trained.problem)
+        weights = dict(zip(for_mean.feature_names, for_mean.theta))
     with tempfile.TemporaryDirectory() as folder:
         trained.save(path := Path(folder) / "policy.json")
         theta = [weights.get(name, 0.0) for name in trained.feature_names]  # blind to the target

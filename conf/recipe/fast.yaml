@@ -45,8 +45,7 @@ if_learned:           # the features move with θ, so the steps are shorter
   iterations:
     warmup: 60
     final: 150
-    check_every: 15
-    patience: 4
+    patience: 5       # late gains are real, but smaller than a check's noise
   npg:
     lr: 1.5
     half_life: 40

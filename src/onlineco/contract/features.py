@@ -52,16 +52,27 @@ class Features(Part):
 
     def learned(self, hidden: int | None) -> Basis:
         """`features.kind=learned`, over what the problem observes."""
+        return self.learned_over(self.problem.observe, hidden)
+
+    def learned_over(self, observe: Observer, hidden: int | None) -> Basis:
         problem, dynamics = self.problem, Dynamics(methods_of(self.problem))
-        parts = parts_of(dynamics.probe(dynamics.methods.observe))
+        observed = by_option(observe, problem.options)
+        parts = parts_of(dynamics.probe(observed))
         return LearnedBasis(
-            observe=problem.observe,
+            observe=observe,
             choices=choices_of(problem),
-            variable_names=dynamics.names(dynamics.methods.observe),
+            variable_names=dynamics.names(observed),
             lengths=tuple(len(part) if isinstance(part, ops.Array) else 0 for part in parts),
             horizon=None if dynamics.methods.long_run else problem.n,
             hidden=hidden or HIDDEN_UNITS,
         )
+
+    def forecaster(self) -> Observer | None:
+        """For a target on an accept/reject problem: a function that gives three estimates of a planner's.
+
+        They are the arrival's reward, what taking it costs later, and the reward to come if it is declined.
+        """
+        return None
 
     @property
     def are_tailored(self) -> bool:

@@ -17,6 +17,7 @@ from onlineco.contract.task import Task
 from onlineco.contract.wrapper import InnerVersions, Wrapper
 from onlineco.core.errors import UserError, check_number
 from onlineco.core.rules import Rule, Values
+from onlineco.models.basis import Basis
 from onlineco.models.logits import named_parts
 from onlineco.ops import Lanes
 
@@ -52,6 +53,26 @@ class TargetVersions(InnerVersions):
         return found
 
 
+class TargetFeatures(Features):
+    def learned(self, hidden: int | None) -> Basis:
+        """Where the inner problem has a forecast, the policy sees how far that falls short of the target."""
+        problem, forecast = self.problem, self.problem.inner_task.features.forecaster()
+        if forecast is None:
+            return super().learned(hidden)
+
+        def observe(t: Lanes, state: Values, arrival: Values) -> dict[str, Lanes]:
+            inner, earned = state
+            reward, cost, to_come = forecast(t, inner, arrival)
+            return {
+                "reward": reward,
+                "reward less its cost": reward - cost,
+                "reward to come": to_come,
+                "shortfall / sqrt(steps left)": (problem.target - earned - to_come) / ops.sqrt(problem.n - t),
+            }
+
+        return self.learned_over(observe, hidden)
+
+
 class TargetAnswers(Answers):
     why_no_optimum = "what a problem knows of its optimum does not hold for a target"
 
@@ -76,7 +97,7 @@ class Target(Wrapper):
 
     Versions = TargetVersions
     Answers = TargetAnswers
-    Features = Features
+    Features = TargetFeatures
 
     reward_scale = 1.0
 

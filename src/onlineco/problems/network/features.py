@@ -58,6 +58,20 @@ class Features(kit.Features):
         choices = kit.choices_of(problem)
         return kit.PriceBasis(terms, catalogue.longest_route + 1, clock, cells, choices, [*names, "fare"])
 
+    def forecaster(self) -> kit.Observer | None:
+        planner, catalogue = self.problem.planner, self.problem.catalogue
+
+        def forecast(t: Lanes, state: Values, arrival: Values) -> Values:
+            left, *_ = state
+            product, *_ = arrival
+            return (
+                catalogue.fare(product),
+                planner.cost(t, left, catalogue.uses(product)),
+                planner.to_come(t, left),
+            )
+
+        return forecast if planner.can_decompose else None
+
     def observation_bounds(self) -> list[tuple[float, float]]:
         return [(0.0, 1.0)] * (1 + 2 * len(self.problem.network.capacities))
 

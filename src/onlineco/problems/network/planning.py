@@ -1,10 +1,14 @@
 """Bid prices and upper bounds: the deterministic LP, its leg-by-leg decomposition, and small optima."""
 
 import math
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from onlineco import ops
+from onlineco.ops import Lanes
 
 from .instances import Instance
 
@@ -39,6 +43,32 @@ class Planner:
     def values_by_leg(self) -> np.ndarray:
         """The decomposition's, as [period · resources + resource, amount left]."""
         return self.decomposed.prices.reshape(-1, self.decomposed.prices.shape[-1])
+
+    def cost(self, t: Lanes, left: ops.Array, uses: Iterable[tuple[Lanes, Lanes]]) -> Lanes:
+        """What the decomposition loses after period t, if these amounts of these resources are sold now."""
+        cost = 0.0
+        for resource, amount in uses:
+            kept, sold = (self._value(t, resource, x) for x in (left[resource], left[resource] - amount))
+            cost = cost + kept - sold
+        return cost
+
+    def to_come(self, t: Lanes, left: ops.Array) -> Lanes:
+        """The decomposition's estimate of the revenue after period t."""
+        total = ops.fold(
+            lambda resource, total: total + self._value(t, resource, left[resource]), 0.0, len(left)
+        )
+        return total - ops.lookup(self._counted_again, t)
+
+    def _value(self, t: Lanes, resource: Lanes, amount: Lanes) -> Lanes:
+        return ops.lookup(self.values_by_leg, t * len(self.network.capacities) + resource, amount)
+
+    @cached_property
+    def _counted_again(self) -> np.ndarray:
+        """[periods]: each resource of a product counts that product's whole margin as its own."""
+        _, fares, usage, demand = self.network
+        margins = np.maximum(fares - usage @ self.linear.prices, 0)
+        by_period = demand @ (margins * ((usage > 0).sum(axis=1) - 1))
+        return by_period.sum() - by_period.cumsum()
 
 
 def linear_programme(network: Instance) -> Plan:

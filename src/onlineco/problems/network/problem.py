@@ -124,15 +124,7 @@ class Network(kit.Problem):
     def _decomposed(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
         left, *_ = state
         product, *_ = arrival
-        cost, values = 0.0, self.planner.values_by_leg
-        for resource, amount in self.catalogue.uses(product):
-            row = t * len(self.network.capacities) + resource
-            cost = (
-                cost
-                + ops.lookup(values, row, left[resource])
-                - ops.lookup(values, row, left[resource] - amount)
-            )
-        return self.catalogue.fare(product) >= cost
+        return self.catalogue.fare(product) >= self.planner.cost(t, left, self.catalogue.uses(product))
 
     @property
     def _has_arrays(self) -> bool:
