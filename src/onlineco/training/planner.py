@@ -36,6 +36,7 @@ from onlineco.training.plan import Plan, Stage
 from onlineco.training.settings import MAX_LANES, Settings
 
 _MAX_BATCH_NUMBERS = 2 * 10**8
+_BATCH_PER_OPTION, _MOST_FOR_OPTIONS = 4, 96
 _FAR_TOO_LARGE = 8  # times `curriculum.work`
 _ENTRIES_PER_STEP = 12  # of a state, for each option, whose prices cost about as much as a plain step
 
@@ -162,7 +163,10 @@ def _stage(
     if basis.size > MAX_FEATURES and components.solver != "kl":
         raise UserError(f"{basis.size:,} features need npg.solver=kl; the others' limit is {MAX_FEATURES:,}")
     n = USUAL_RUN_LENGTH if task.long_run else task.n
-    batch_size = settings.npg.batch_size or estimator.batch_size(n * _step_cost(task, basis), basis.size)
+    usual = estimator.batch_size(n * _step_cost(task, basis), basis.size)
+    if task.long_run:  # branches are short there, so each option can afford more comparisons
+        usual = max(usual, min(_BATCH_PER_OPTION * task.options, _MOST_FOR_OPTIONS))
+    batch_size = settings.npg.batch_size or usual
     options = task.options if task.options <= Estimator.max_options else 2
     numbers_per_state = max((options + 3) ** 2, options * basis.variable_count)
     states, limit = (
