@@ -12,15 +12,21 @@ from helpers import KEY, ROOT, Sound, assert_mean_is, rows_of
 import onlineco
 from onlineco import ops
 from onlineco.compiler.engines import make_engine
+from onlineco.compiler.interpreter import OnNumPy
 from onlineco.compiler.named import NamedProgram
 from onlineco.compiler.trace import walk
 from onlineco.contract.target import aimed
 from onlineco.contract.task import Task
+from onlineco.evaluation.portrait import panels_of
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import ESTIMATORS, Undecided
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import Simulator
 from onlineco.models.basis import Batch
+from onlineco.problems import Network
+from onlineco.serving.descriptions import FeatureSet
+from onlineco.serving.policy import Decider
+from onlineco.serving.saved import SavedPolicy
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
@@ -186,6 +192,28 @@ def test_a_long_run_is_scored_per_step_and_never_starts_again():
     assert not [name for name in policy.feature_names if "steps left" in name]
     policy.state = {"step": 400, "state": [1]}
     assert policy.decide(pay=3) is False  # still busy, where a new episode would be free
+
+
+def test_a_problem_without_an_arrival_has_a_picture_and_decides(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples" / "gallery")
+    task = Task(importlib.import_module("pricing").Pricing(n=10, stock=2))
+    saved = SavedPolicy(np.zeros(task.features.learned(1).size), FeatureSet("learned", 1), task)
+    assert Decider(saved).decide() is None  # at θ = 0 all actions tie, and the first wins
+    price, stock = panels_of(saved, None)
+    assert (price.y_label, stock.y_label, np.nanmax(price.values)) == (
+        "price",
+        "stock",
+        pytest.approx(1 / 21),
+    )
+
+
+def test_a_networks_forecast_for_a_target_is_near_what_the_decomposition_earns(engine):
+    problem = Network(n=100, legs=4, products=16)
+    task, forecast = Task(problem), Task(problem).features.forecaster()
+    rule = task.baselines()["decomposition by leg"].rule
+    earned = Simulator(engine, Evaluation(task, task.features.learned(1), KEY, rule), 4096)().value
+    *_, to_come = OnNumPy(forecast)(0, (ops.array(problem.network.capacities),), (0,))
+    assert to_come == pytest.approx(earned, rel=0.05)
 
 
 def test_a_long_run_cannot_end_or_have_a_target():

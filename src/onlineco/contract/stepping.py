@@ -49,6 +49,10 @@ class Stepper:
             if not alive.any():
                 return
 
+    def seen_at(self, moment: Moment) -> Seen:
+        """With an entry for each episode, even where the state and the arrival are the same in all."""
+        return self.see(np.full(len(moment.alive), moment.t), moment.state, moment.step.arrival)
+
     def begin(self, words: Values) -> tuple[Values, Values]:
         draw = Draw(words)
         state = self.dynamics.start(draw)

@@ -55,7 +55,7 @@ class TargetVersions(InnerVersions):
 
 class TargetFeatures(Features):
     def learned(self, hidden: int | None) -> Basis:
-        """Where the inner problem has a forecast, the policy sees how far that falls short of the target."""
+        """Where the inner problem has a forecast, the policy also sees how far that falls short."""
         problem, forecast = self.problem, self.problem.inner_task.features.forecaster()
         if forecast is None:
             return super().learned(hidden)
@@ -63,8 +63,7 @@ class TargetFeatures(Features):
         def observe(t: Lanes, state: Values, arrival: Values) -> dict[str, Lanes]:
             inner, earned = state
             reward, cost, to_come = forecast(t, inner, arrival)
-            return {
-                "reward": reward,
+            return problem.observe(t, state, arrival) | {
                 "reward less its cost": reward - cost,
                 "reward to come": to_come,
                 "shortfall / sqrt(steps left)": (problem.target - earned - to_come) / ops.sqrt(problem.n - t),

@@ -66,7 +66,7 @@ def _advice(task: Task, totals: np.ndarray, largest: float) -> Iterator[str]:
         yield "random play earned no reward; add `resized` or `relaxed`, so that a warm-up can see some"
     elif np.abs(totals).mean() > _LARGEST_OBSERVED**2 * task.reward_scale:
         yield f"episodes earn about {np.abs(totals).mean():.3g}; set `reward_scale` to a typical reward"
-    if not task.inputs.input_names:
+    if not task.inputs.input_names and task.dynamics.arrival_kinds:
         yield "without `inputs`, the names of an arrival's entries, a policy cannot decide on real ones"
     if not task.baselines():
         yield "without `baselines` there is no reference, and no κ or err"
@@ -107,9 +107,9 @@ def check_traceable(task: Task, features: FeatureSet) -> Basis:
 def _play(player: Player) -> tuple[np.ndarray, float]:
     """Totals on the numbers that the engines' first group draws, and the largest variable observed."""
     stepper, total, largest = Stepper(*player), np.zeros(_LANES), 0.0
-    for t, alive, state, step in stepper.play(numpy_stream(_KEY, _LANES).words):
-        variables = stepper.see(t, state, step.arrival).variables
-        observed = [np.where(alive, x.storage.reshape(len(x), -1), 0) for x in variables]
+    for moment in stepper.play(numpy_stream(_KEY, _LANES).words):
+        t, alive, _, step = moment
+        observed = [np.where(alive, x.storage, 0) for x in stepper.seen_at(moment).variables]
         stepped = [*map(stored, leaves(step.state)), step.reward]
         for name, values in (("observe", observed), ("step", stepped)):
             if not all(np.isfinite(np.where(alive, value, 0)).all() for value in values):

@@ -30,8 +30,9 @@ def _decisions(stepper: Stepper) -> list[Panel]:
             "the picture needs the table's rows, which are not stored; the run's TensorBoard has it"
         )
     words = numpy_stream(Key(0, Purpose.SCORING), max(16, _STEPS_PLAYED // (task.n * task.options))).words
-    for t, alive, state, step in stepper.play(words):
-        seen, (_, *chances) = stepper.see(t, state, step.arrival), stepper.chances(t, state, step.arrival)
+    for moment in stepper.play(words):
+        t, alive, state, step = moment
+        seen, (_, *chances) = stepper.seen_at(moment), stepper.chances(t, state, step.arrival)
         found: Any = t + 1.0, np.broadcast_arrays(*chances, alive)[:-1], *(x.storage for x in seen.variables)
         samples.append(np.array(np.broadcast_arrays(*found))[:, alive & seen.eligible.storage])
     steps, chances_found, *variables = np.hstack(samples)

@@ -27,7 +27,8 @@ class InputChecker:
         return tuple(map(self._number, self.names, values))
 
     def _in_order(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
-        if not (names := self.names):
+        names = self.names
+        if not names and self.task.dynamics.arrival_kinds:  # an empty arrival needs no names
             raise UserError(f"{self.task.name} needs `inputs`, the names of an arrival's entries")
         pairs = list(zip(names, values))
         for name, value in named.items():
@@ -37,7 +38,7 @@ class InputChecker:
                 pairs.append((name, value))
         given = dict.fromkeys(self.inputs.optional_inputs) | dict(pairs)
         if len(values) > len(names) or len(dict(pairs)) < len(pairs) or given.keys() != set(names):
-            raise UserError(f"an arrival consists of {', '.join(names)}")
+            raise UserError(f"an arrival consists of {', '.join(names) or 'nothing'}")
         return tuple(given[name] for name in names)
 
     def _number(self, name: str, value: Any) -> float:
