@@ -55,17 +55,17 @@ class Inventory:
         for delivered in orders:
             np.add.at(self.moves[:, delivered].T, (stock + delivered).clip(max=most_in_all), left.T)
 
-    def cost(self, orders=None):
-        """Of a period in the long run, with these orders or else the best, by relative value iteration."""
-        values = np.zeros(self.in_all.shape)
+    def cost(self, start, orders=None):
+        """Of a period in the long run, with these orders or else the best, by value iteration."""
+        values, change = np.zeros(self.in_all.shape), 0
         for _ in range(10_000):
             ahead = np.tensordot(self.moves, values, 1)
             if orders is None:
                 ahead = np.where(self.is_allowed, ahead, np.inf).min(axis=-1)
             else:
                 ahead = np.take_along_axis(ahead, orders[..., None], axis=-1)[..., 0]
-            change = self.costs + ahead - values
-            if np.ptp(change[self.is_possible]) < 1e-5:
-                return change[self.is_possible].mean()
-            values += 0.9 * (change - change.flat[0])  # less than a whole step, in case the chain is periodic
+            former, change = change, self.costs + ahead - values
+            if np.abs(change - former)[self.is_possible].max() < 1e-6:
+                return change[start]
+            values += 0.9 * change  # less than a whole step, in case the chain is periodic
         raise ArithmeticError("value iteration did not settle")

@@ -41,7 +41,8 @@ def exact_costs(policy):
     model = exact.Inventory(problem.demand_over(1), problem.penalty, problem.lead, *limits)
     orders = np.zeros_like(model.in_all)
     orders[model.is_possible] = policy.chances(0, tuple(model.states[:, model.is_possible]), ()).argmax(-1)
-    return model.cost(orders), model.cost()
+    start = problem.start(draw=None)
+    return model.cost(start, orders), model.cost(start)
 
 
 def with_exact_answers(options):
