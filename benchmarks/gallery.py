@@ -37,10 +37,11 @@ def lost_sales(options):
 
 def exact_costs(policy):
     problem = policy.problem
-    limits = problem.options, problem.most_in_all
+    limits = problem.options - 1, problem.most_in_all
     model = exact.Inventory(problem.demand_over(1), problem.penalty, problem.lead, *limits)
     orders = np.zeros_like(model.in_all)
-    orders[model.is_possible] = policy.chances(0, tuple(model.states[:, model.is_possible]), ()).argmax(-1)
+    chances = policy.chances(0, tuple(model.states[:, model.is_possible]), ())
+    orders[model.is_possible] = chances[:, 1:].argmax(-1)
     start = problem.start(draw=None)
     return model.cost(start, orders), model.cost(start)
 

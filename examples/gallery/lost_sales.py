@@ -25,8 +25,8 @@ class LostSales(onlineco.Problem):
 
     @cached_property
     def options(self):
-        """Option k orders k + 1 units, and declining orders none. More than this never pays."""
-        return int(self.demand_over(1).ppf(self.penalty / (self.penalty + 1)))
+        """Option k orders k units. More than this quantile never pays."""
+        return 1 + int(self.demand_over(1).ppf(self.penalty / (self.penalty + 1)))
 
     @cached_property
     def most_in_all(self):
@@ -39,20 +39,23 @@ class LostSales(onlineco.Problem):
         return ()
 
     def observe(self, t, state, arrival, option):
-        return {"order": option + 1} | {f"due in {k}": units for k, units in enumerate(state)}
+        return {"order": option} | {f"due in {k}": units for k, units in enumerate(state)}
 
     def eligible(self, t, state, arrival, option):
-        return sum(state) + option + 1 <= self.most_in_all
+        return (option == 0) | (sum(state) + option <= self.most_in_all)
+
+    def must_accept(self, t, state, arrival):
+        return True  # ordering nothing is an amount like the others, and is scored as they are
 
     def step(self, state, arrival, option, draw):
-        on_hand, *due = (*state, option + 1)
+        on_hand, *due = (*state, option)
         demand = draw.categorical(self.demand_over(1).pmf(range(100)))
         left, lost = ops.maximum(on_hand - demand, 0), ops.maximum(demand - on_hand, 0)
         return (left + due[0], *due[1:]), -(left + self.penalty * lost), False
 
     def baselines(self):
         def top_up(t, state, arrival):
-            return ops.maximum(ops.minimum(self.most_in_all - sum(state), self.options), 0) - 1
+            return ops.maximum(ops.minimum(self.most_in_all - sum(state), self.options - 1), 0)
 
         return {"order up to the cap": top_up}
 

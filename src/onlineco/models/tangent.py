@@ -79,7 +79,7 @@ class Tangent(Linearised):
             solve, fisher + self.level_weight * features @ features.T / some.shape[1], gradient, step
         )
         if self.has_one_option:  # a rare state can move far while the mean square stays small
-            g = g / (step * (g @ features).abs().max() / _LONGEST).clamp(min=1)
+            g = g / (step * self._moved(g).abs().max() / _LONGEST).clamp(min=1)
         # A state that is decided too firmly is never sampled again, even if it is decided wrongly.
         g = g - _SHRINK * step * self._flat(self.weights, self.outer) * ~self._is_inner
         return self._flat(self._raw(g[: -self.hidden].view_as(self.weights)), g[-self.hidden :])
@@ -102,6 +102,13 @@ class Tangent(Linearised):
         is_inner = torch.ones_like(self.weights, dtype=torch.bool)
         is_inner[:, -1] = False
         return self._flat(is_inner, is_inner.new_zeros(self.hidden))
+
+    def _moved(self, g: Tensor) -> Tensor:
+        """g·φ, at each state that was seen."""
+        x, slopes, values = self._factors_at(self.seen)
+        return (g[: -self.hidden].view_as(self.weights).T @ x * slopes).sum(dim=0) + g[
+            -self.hidden :
+        ] @ values
 
     def _bend(self, change: Tensor) -> Tensor:
         """How far the scores would end up from where φ says, as a root mean square."""
