@@ -5,7 +5,7 @@ interface.
 """
 
 from onlineco import ops
-from onlineco.api import Policy, evaluate, fit, load_policy, train
+from onlineco.api import Policy, evaluate, fit, load_policy, solve, train
 from onlineco.contract.problem import Problem
 from onlineco.core.errors import UserError
 from onlineco.evaluation.checker import check_problem
@@ -19,5 +19,6 @@ __all__ = [
     "fit",
     "load_policy",
     "ops",
+    "solve",
     "train",
 ]

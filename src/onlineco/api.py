@@ -30,7 +30,7 @@ _GROUPS = ("mode", "sampler", "reg", "curriculum", "recipe")
 
 
 class Policy(Decider):
-    """A trained policy, from `fit` or `load_policy`.
+    """A trained policy, from `fit`, `solve` or `load_policy`.
 
     From `fit`, it also has the run's `summary` and `history`, as summary.json and metrics.csv hold them.
     """
@@ -47,9 +47,9 @@ class Policy(Decider):
         return policy_figure(self._saved, ceiling_of(self._saved.task) if is_known else None, ShownFigure)
 
     def __repr__(self) -> str:
-        return (
-            f"<Policy for {type(self.problem).__name__} with n = {self.problem.n}, "
-            f"{len(self.theta)} features>"
+        is_exact = self._saved.features.kind == descriptions.EXACT
+        return f"<Policy for {type(self.problem).__name__} with n = {self.problem.n}, " + (
+            "exactly optimal>" if is_exact else f"{len(self.theta)} features>"
         )
 
 
@@ -93,6 +93,20 @@ def fit(
         summary, saved = run(Job(config, typed, problem, frame), Path(path), is_kept=folder is not None)
         policy = Policy(saved)
         policy.summary, policy.history = summary, records.read_metrics(Path(path) / records.METRICS)
+    return policy
+
+
+def solve(problem: Problem, *, target: float | None = None) -> Policy:
+    """The exactly optimal policy of a finite problem. `summary["value"]` is its value.
+
+    It raises a UserError, with the reason, for a problem that is continuous or too large.
+    """
+    from onlineco.evaluation.solving import solved
+
+    _expect_problem(problem)
+    saved, summary = solved(aimed(problem, _plain(target)), _plain(target))
+    policy = Policy(saved)
+    policy.summary = summary
     return policy
 
 

@@ -90,6 +90,14 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("problem", metavar="FILE.py:CLASS")
     check.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="as in env.n=50 or features.degree=2")
 
+    solve = commands.add_parser("solve", help="find the exact optimum of a finite problem, and its policy")
+    solve.add_argument(
+        "problem", metavar="FILE.py:CLASS", help="or a name such as onlineco.problems.Secretary"
+    )
+    solve.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="its fields, as in env.n=50")
+    solve.add_argument("--target", type=float, help="maximise the chance that the total reward reaches this")
+    solve.add_argument("--save", metavar="FILE", type=Path, help="write the policy, for evaluate and decide")
+
     theorem = commands.add_parser("theorem7", help="Theorem 7's formulas beside the computed κ, as n grows")
     theorem.add_argument("folder", type=Path, help="where to write the table and the figure")
     theorem.add_argument("--max-n", type=int, default=200)

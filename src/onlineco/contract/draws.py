@@ -13,6 +13,11 @@ from onlineco.ops import Lanes
 
 _FEW_CATEGORIES = 8  # up to here, comparing with every edge beats two more reads
 _HALF_STEP = 2.0**-25  # between two uniform numbers
+_MOST_INTEGERS = 2**20  # a uniform number has 24 bits
+
+
+def are_constant(numbers: Any) -> bool:
+    return not (isinstance(numbers, tuple | list) and any(isinstance(x, ops.Symbolic) for x in numbers))
 
 
 class Categories:
@@ -24,7 +29,7 @@ class Categories:
             np.isfinite(weights).all() and weights.min() >= 0 and weights.any(1).all()
         ):
             raise UserError("draw.categorical needs finite weights of 0 or more, and one above 0 in each row")
-        self.count = weights.shape[1]
+        self.count, self.chances = weights.shape[1], weights / weights.sum(axis=1, keepdims=True)
         if self.count <= _FEW_CATEGORIES:
             self.edges = (
                 weights.cumsum(axis=1) / weights.cumsum(axis=1)[:, -1:]
@@ -83,6 +88,19 @@ class Draw:
         self.stream.words = tuple(words)
         return found
 
+    def chance(self, p: Lanes) -> Lanes:
+        """A flag that is true with the chance p."""
+        return self() < p
+
+    def integer(self, low: Lanes, high: Lanes) -> Lanes:
+        """A whole number from `low` to `high`, both included, with equal chances."""
+        if are_constant([low, high]) and (low % 1 or high % 1 or not 0 <= high - low < _MOST_INTEGERS):
+            raise UserError(
+                f"draw.integer needs whole numbers, low ≤ high, and at most {_MOST_INTEGERS:,} values; "
+                f"it was given {low} and {high}"
+            )
+        return ops.floor(low) + ops.floor(ops.minimum(self() * (high - low + 1), high - low))
+
     def exponential(self, mean: Lanes = 1.0) -> Lanes:
         return -mean * ops.log(self() + _HALF_STEP)
 
@@ -100,7 +118,7 @@ class Draw:
         A few weights may depend on the state. Many must be constants.
         """
         uniform = self()
-        if isinstance(weights, tuple | list) and any(isinstance(x, ops.Symbolic) for x in weights):
+        if not are_constant(weights):
             point, edge, index = uniform * sum(weights), 0.0, ops.floor(0 * uniform)
             for weight in weights[:-1]:
                 edge = edge + weight

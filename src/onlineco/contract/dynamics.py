@@ -45,13 +45,13 @@ class _Rank(IntEnum):
 
 
 class Dynamics:
-    """`state` and `arrival` are examples, with the right names and kinds. A `tape` supplies the arrivals."""
+    """`state`, `arrival` and `action` are examples of their form. A `tape` supplies the arrivals."""
 
     def __init__(self, methods: Methods, tape: Tape | None = None) -> None:
         self.methods, self.options = methods, methods.choices.options
         self._tape: Tape | None = None  # the examples come from the problem's own `arrive`
         with Recorder(fast_math=False) as self._recorder:
-            self._t = t = self._recorder.argument(0, "int64")
+            self._t = self.action = t = self._recorder.argument(0, "int64")
             words = (self._recorder.argument(1, "int32"),) * 4
             later = _symbols("start", methods.start(Draw(words)), t)
             # A state that starts at a plain 0 may become a real later. Step until every entry has settled.

@@ -119,7 +119,9 @@ class Target(Wrapper):
         """The reward is the change in success, since a later loss may undo it."""
         inner, earned = state
         inner, reward, done = super().step(inner, arrival, option, t, draw)
-        before = ops.where(t == 0, 0.0, self._success(earned))
+        before = self._success(earned)
+        if self.blur or self.least_enough <= 0:  # otherwise the step is free of t, which `solve` makes use of
+            before = ops.where(t == 0, 0.0, before)
         return Pursuit(inner, earned + reward), self._success(earned + reward) - before, done
 
     def eligible(self, t: Lanes, state: Values, arrival: Values, option: Lanes = 0) -> Lanes:

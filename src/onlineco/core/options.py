@@ -110,6 +110,9 @@ class Masked(Rule):
         entropy = ops.where(menu.is_forced, 0.0, self.rule.entropy(t, state, arrival))
         return ops.where(menu.allowed(0), entropy, 0.0) if self.bars else entropy
 
+    def covers(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
+        return self.rule.covers(t, state, arrival)
+
     def likeliest(self) -> Rule:
         return replace(self, rule=self.rule.likeliest())
 

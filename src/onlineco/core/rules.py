@@ -29,6 +29,10 @@ class Rule:
         """The action, drawn with the help of a uniform number."""
         return sample(self.chances(t, state, arrival), uniform)
 
+    def covers(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
+        """Whether it has an answer here. Where it has none, it declines."""
+        return True
+
     def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
         return sum(chance * surprise(chance) for chance in self.chances(t, state, arrival))
 

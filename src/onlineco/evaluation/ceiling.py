@@ -1,18 +1,21 @@
 """What a value is measured against: the optimum, or else an upper bound, and only while it can be trusted."""
 
 import math
+import weakref
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from onlineco.adapter.hooks import is_changed
 from onlineco.adapter.signatures import as_rule
-from onlineco.contract.parts import Answers
 from onlineco.contract.results import Optimum
 from onlineco.contract.task import Task
+from onlineco.core.errors import counted
 from onlineco.core.rules import Rule
+from onlineco.exact.limits import Limits, TooLarge, Unsolvable
 
 _STANDARD_ERRORS = 4  # chance alone then doubts one sound optimum in 30,000
 _ROUNDING = 1e-6  # totals leave the engines in float32
+_CHEAP = Limits(outcomes=5 * 10**6, numbers=10**6, sweeps=3 * 10**8)  # about half a second
 
 
 class Ceiling(NamedTuple):
@@ -43,24 +46,54 @@ class Ceiling(NamedTuple):
 
 
 def ceiling_of(task: Task) -> Ceiling | None:
+    """The problem's own optimum, else the solver's if that is cheap to find, else the problem's bound."""
     if task.feed:  # the answers speak of the problem's own arrivals
         return None
-    for name, hook in (("optimum", task.answers.optimum), ("upper bound", task.answers.upper_bound)):
-        if (found := hook()) is not None:
-            found = found if isinstance(found, Optimum) else Optimum(found)
-            return Ceiling(name, found._replace(value=float(found.value), error=float(found.error)))
-    return None
+    return (
+        _own("optimum", task.answers.optimum())
+        or _attempt(task).ceiling
+        or _own("upper bound", task.answers.upper_bound())
+    )
+
+
+def _own(name: str, given: Optimum | float | None) -> Ceiling | None:
+    if given is None:
+        return None
+    found = given if isinstance(given, Optimum) else Optimum(given)
+    return Ceiling(name, found._replace(value=float(found.value), error=float(found.error)))
 
 
 def why_none(task: Task) -> str:
     if task.feed:
         return "The optimum is unknown for episodes that are cut from a table."
     if task.answers.why_no_optimum:
-        return f"The optimum is unknown: {task.answers.why_no_optimum}."
-    for name in ("optimum", "upper_bound"):
-        if is_changed(task.answers, Answers, name):
-            return f"The optimum is unknown: `{name}` gave None."
-    return f"The optimum is unknown: {task.name} defines neither `optimum` nor `upper_bound`."
+        return f"The optimum is unknown: {task.answers.why_no_optimum}, and {_attempt(task).obstacle}."
+    return f"The optimum is unknown: {_attempt(task).obstacle}."
+
+
+class _Attempt(NamedTuple):
+    ceiling: Ceiling | None
+    obstacle: str = ""
+
+
+_attempts: weakref.WeakKeyDictionary[Task, _Attempt] = weakref.WeakKeyDictionary()
+
+
+def _attempt(task: Task) -> _Attempt:
+    from onlineco.exact.solver import solve  # here, since SciPy is slow to import
+
+    if task not in _attempts:
+        try:
+            value, states, exceeds_observe, _ = solve(task, replace(_CHEAP), with_table=False)
+            name, method = "optimum", f"solved exactly, {counted(states, 'state')}"
+            if exceeds_observe:
+                name, method = "upper bound", "the optimum for a policy that sees all of the state"
+            _attempts[task] = _Attempt(Ceiling(name, Optimum(value, 0.0, method)))
+        except TooLarge:
+            _attempts[task] = _Attempt(None, "it is too large to solve in passing, but `solve` goes further")
+        except Unsolvable as reason:
+            _attempts[task] = _Attempt(None, str(reason))
+    return _attempts[task]
 
 
 def doubt(ceiling: Ceiling, rule: str) -> str:

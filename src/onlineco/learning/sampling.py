@@ -38,7 +38,8 @@ def as_batch(results: Mapping[str, Tensor]) -> Batch:
 
 
 def traced(program: Evaluation | Sampling) -> NamedProgram:
-    return NamedProgram(program, program.inputs, fast_math=program.task.fast_math)
+    fast_math = program.task.fast_math and program.basis.allows_fast_math
+    return NamedProgram(program, program.inputs, fast_math=fast_math)
 
 
 class Compiled:

@@ -78,6 +78,7 @@ class Linearised:
 
 class Basis:
     is_sparse = False  # whether `statistics` may give the Fisher matrix in SciPy's form
+    allows_fast_math = True
 
     @property
     def advice(self) -> Advice:

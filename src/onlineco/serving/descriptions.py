@@ -14,12 +14,15 @@ from onlineco.contract.task import Task
 from onlineco.core.digests import code_digest
 from onlineco.core.errors import SettingError, UserError, section
 from onlineco.core.targets import find_target, name_of
+from onlineco.exact.sight import Sight
 from onlineco.models.basis import Basis
+from onlineco.models.exact_table import ExactTable
 
 BUILT_IN: dict[str, type[Problem]] = {
     f"onlineco.problems.{name}": getattr(problems, name) for name in problems.__all__
 }
 FEATURE_KINDS = ("polynomial", "one_hot", "tailored", "learned")
+EXACT = "exact"  # the kind of a solved policy, whose degree is the number of its table's rows
 
 Finder = Callable[[Any], type[Problem]]  # from a `_target_`
 
@@ -34,6 +37,9 @@ class FeatureSet(NamedTuple):
     def basis(self, task: Task) -> Basis:
         if self.kind == "learned":
             found = task.features.learned(self.degree)
+        elif self.kind == EXACT:
+            width = task.dynamics.state_size + len(task.dynamics.arrival_kinds)
+            found = ExactTable(self.degree or 1, width, task.options, Sight(task))
         elif isinstance(self.kind, str):
             found = task.features.basis(self.kind, self.degree)
         else:

@@ -51,10 +51,14 @@ class EpisodeLedger:
             self.reset()
         step, option = earliest if step is None else int(step), DECLINE
         if not self.ended:
-            option, self.ended, *found = self._advance(
+            option, ended, is_covered, *found = self._advance(
                 self.rule, step, self.words, self.values, arrival, uniform
             )
-            self.words, self.values = found[:_WORDS], found[_WORDS:]
+            if not is_covered:
+                raise UserError(
+                    "an exact policy has no answer to this arrival, which its problem never gives here"
+                )
+            self.ended, self.words, self.values = ended, found[:_WORDS], found[_WORDS:]
         self.step = step + 1
         self.memory, answer = inputs.answer(memory, arrival, option)
         return answer
@@ -111,7 +115,7 @@ class EpisodeLedger:
     def _advance(
         self, rule: Rule, t: int, words: list[int], state: list[Any], arrival: Values, uniform: float | None
     ) -> list[Any]:
-        """The option, whether that ends the episode, and then the words and the state."""
+        """The option, whether that ends the episode, whether the rule covers it, the words and the state."""
         if self.is_direct:  # a whole number stays one, so that it can be shifted or serve as an index
             arrival = tuple(
                 int(x) if is_whole and x % 1 == 0 and abs(x) < 2**53 else x
@@ -131,8 +135,9 @@ class EpisodeLedger:
             def advance(t: Lanes, uniform: Lanes, words: Values, state: Values, arrival: Values) -> Values:
                 draw, at = Draw(words), (t, dynamics.as_state(state), dynamics.as_arrival(arrival))
                 taken = dynamics.obeying(rule).choose(*at, uniform)
+                is_covered = rule.covers(*at)
                 after, _, done = dynamics.act(*at, taken, draw)
-                return ops.floor(taken), done, draw.words, after
+                return ops.floor(taken), done, is_covered, draw.words, after
 
             examples = t, 0.0, tuple(words), unflattened(self.start.results[1], state), tuple(arrival)
             self.traced[key] = OnPython(advance, *examples)

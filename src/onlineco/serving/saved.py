@@ -16,9 +16,9 @@ from onlineco.contract.stepping import Stepper
 from onlineco.contract.target import aimed, unaimed
 from onlineco.contract.task import Player, Task
 from onlineco.core.errors import UserError, check_choice, check_integer, check_numbers, section
-from onlineco.models.basis import MAX_FEATURES, Basis
+from onlineco.models.basis import MAX_FEATURES, MAX_TABLE_ENTRIES, Basis
 from onlineco.serving import descriptions
-from onlineco.serving.descriptions import FEATURE_KINDS, FeatureSet
+from onlineco.serving.descriptions import EXACT, FEATURE_KINDS, FeatureSet
 from onlineco.storage import records
 
 log = logging.getLogger(__name__)
@@ -113,10 +113,18 @@ class SavedPolicy:
         return own | task.baselines()
 
 
+def measure_of(task: Task, target: float | None) -> str:
+    """What a value is: summary.json's `measure`."""
+    if task.long_run:
+        return "per step"
+    return "total" if target is None else "chance"
+
+
 def _features(kind: Any, degree: int | None, own: Any) -> FeatureSet:
-    check_integer("features.degree", 1 if degree is None else degree, 1, MAX_FEATURES)
+    most = MAX_TABLE_ENTRIES if kind == EXACT else MAX_FEATURES
+    check_integer("features.degree", 1 if degree is None else degree, 1, most)
     if not isinstance(kind, dict):
-        check_choice("features.kind", kind, FEATURE_KINDS)
+        check_choice("features.kind", kind, (*FEATURE_KINDS, EXACT))
         return FeatureSet(kind, degree)
     if own is None:
         raise UserError(

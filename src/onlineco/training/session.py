@@ -19,7 +19,7 @@ from onlineco.data.source import IN_MEMORY
 from onlineco.evaluation import ceiling, scoring
 from onlineco.evaluation.replays import on_table
 from onlineco.serving.ranges import Ranges, ranges_of
-from onlineco.serving.saved import SavedPolicy
+from onlineco.serving.saved import SavedPolicy, measure_of
 from onlineco.storage import records
 from onlineco.storage.summary import read_summary
 from onlineco.training.folder import RunFolder, locked
@@ -127,7 +127,7 @@ def _finish(last: StageRun, engine: Engine, folder: RunFolder, is_kept: bool) ->
         "seed": settings.seed,
         "engine": engine.name,
         "device": engine.device.type,
-        "measure": "per step" if task.long_run else "total" if settings.target is None else "chance",
+        "measure": measure_of(task, settings.target),
         "value": value.value,
         "value_stderr": value.stderr,
         "reference_value": reference and reference.value,

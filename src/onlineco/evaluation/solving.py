@@ -1,0 +1,40 @@
+"""The exact solver's results, as a policy that can be saved, scored and put to work."""
+
+import logging
+import time
+from typing import Any
+
+from onlineco.contract.target import unaimed
+from onlineco.contract.task import Task
+from onlineco.core.errors import UserError
+from onlineco.evaluation.checker import check_traceable
+from onlineco.exact.limits import Limits, Unsolvable
+from onlineco.exact.solver import solve
+from onlineco.serving.descriptions import EXACT, FeatureSet
+from onlineco.serving.saved import SavedPolicy, measure_of
+
+log = logging.getLogger(__name__)
+
+
+def solved(task: Task, target: float | None) -> tuple[SavedPolicy, dict[str, Any]]:
+    """The optimal policy, and its summary."""
+    started = time.perf_counter()
+    check_traceable(task, FeatureSet("learned", 1))
+    try:
+        value, states, exceeds_observe, table = solve(task, Limits())
+    except Unsolvable as reason:
+        name = type(unaimed(task, target)).__name__
+        raise UserError(
+            f"{name} cannot be solved exactly, since {reason}. `fit` can learn a policy"
+        ) from None
+    assert table is not None
+    if exceeds_observe:
+        log.warning("Warning: the optimal policy uses a part of the state that `observe` does not read.")
+    summary = {
+        "measure": measure_of(task, target),
+        "value": value,
+        "value_stderr": 0.0,
+        "states": states,
+        "seconds": time.perf_counter() - started,
+    }
+    return SavedPolicy(table.ravel(), FeatureSet(EXACT, len(table)), task, target=target), summary

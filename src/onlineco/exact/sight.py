@@ -1,0 +1,73 @@
+"""What an exact policy looks at: all of the state that matters, and all of the arrival that can be known."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from onlineco import ops
+from onlineco.compiler.interpreter import leaves, shaped_like
+from onlineco.compiler.recorder import Recorder, stored
+from onlineco.contract.draws import Draw
+from onlineco.contract.task import Task
+from onlineco.core.rules import Values
+from onlineco.models.logits import parts_of
+from onlineco.ops import Lanes
+
+
+class Sight:
+    """Each list has a flag for every entry, and an array is one entry.
+
+    An entry of the state *matters* if a later reward, ending, arrival or choice can depend on it. An entry of
+    the arrival is *known* if it is one of `inputs`, or if `observe` or what can be chosen depends on it.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self.dynamics = task.dynamics
+        seen_state, seen_arrival = self._read_by(self._seen)
+        is_given = bool(task.inputs.input_names) and task.inputs.are_the_arrival
+        self.known = [is_given or is_seen for is_seen in seen_arrival]
+        self.matters = [False] * len(seen_state)
+        while (more := self._read_by(self._consequences)[0]) != self.matters:
+            self.matters = more
+        self.exceeds_observe = any(x and not is_seen for x, is_seen in zip(self.matters, seen_state))
+
+    def state(self, state: Values) -> Values:
+        """With 0 for what does not matter."""
+        return _blanked(state, self.matters)
+
+    def arrival(self, arrival: Values) -> Values:
+        return _blanked(arrival, self.known)
+
+    def _choices(self, t: Lanes, state: Values, arrival: Values, option: Lanes) -> Values:
+        menu = self.dynamics.methods.choices.menu(t, state, arrival)
+        return menu.allowed(option), menu.is_forced
+
+    def _seen(self, t: Lanes, draw: Draw, state: Values, arrival: Values, option: Lanes) -> Values:
+        observed = parts_of(self.dynamics.methods.observe(t, state, arrival)(option))
+        return *observed, self._choices(t, state, arrival, option)
+
+    def _consequences(self, t: Lanes, draw: Draw, state: Values, arrival: Values, option: Lanes) -> Values:
+        choices, fresh = self._choices(t, state, arrival, option), self.dynamics.arrive(t, state, draw)
+        later, reward, done = self.dynamics.act(t, state, arrival, option, draw)
+        return choices, fresh, reward, done, self.state(later), self.state(state)
+
+    def _read_by(self, function: Callable[..., Values]) -> tuple[list[bool], list[bool]]:
+        """A trace keeps only the arguments that its results need."""
+        examples, places = (self.dynamics.state, self.dynamics.arrival), itertools.count()
+        with Recorder(fast_math=False) as recorder:
+            t, option, word = (recorder.argument(next(places), x) for x in ("int64", "int64", "int32"))
+            forms = map(stored, leaves(examples))
+            entries = [recorder.argument(next(places), x.kind, size=x.size) for x in forms]
+            state, arrival = shaped_like(examples, iter(entries))
+            results = leaves(function(t, Draw((word,) * 4), state, arrival, option))
+            kept = set(recorder.finish([recorder.cast(x) for x in results]).statements)
+        return [stored(x).node in kept for x in leaves(state)], [
+            stored(x).node in kept for x in leaves(arrival)
+        ]
+
+
+def _blanked(values: Values, is_kept: Sequence[bool]) -> Any:
+    def blank(entry: Any) -> Any:
+        return ops.array([False] * len(entry)) if isinstance(entry, ops.Array) else False
+
+    return shaped_like(values, (x if keep else blank(x) for x, keep in zip(leaves(values), is_kept)))
