@@ -87,15 +87,15 @@ class Stopwatch:
         return mock.patch.object(owner, name, lambda *given, **named: timed(*given, *named.values()))
 
     def spanning(self) -> Any:
-        hook = StageRun.on_train_batch_end
+        hook = StageRun.record
 
         def marked(run: StageRun, *arguments: Any) -> None:
             hook(run, *arguments)
-            if run.module.iteration in (1, 1 + self.iterations):
+            if run.learner.iteration in (1, 1 + self.iterations):
                 self.running = not self.running
                 self.seconds["whole"] += -self.now() if self.running else self.now()
 
-        return mock.patch.object(StageRun, "on_train_batch_end", marked)
+        return mock.patch.object(StageRun, "record", marked)
 
 
 def train(case: Case, folder: Path, *overrides: str) -> None:

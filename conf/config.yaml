@@ -14,12 +14,15 @@ device: auto          # auto, cpu, cuda
 engine: auto          # auto, torch, numba, triton
 threads: 1
 target: null          # if set, maximise the chance that an episode's total reward reaches it
+seconds: null         # if set, training ends after about this long, with the best policy so far
+quiet: false          # print warnings alone
 
 iterations:
   warmup: 10000
   final: 30000
   check_every: null   # if set, the final phase scores its policy this often, and ends with the best
   patience: 3         # it stops after this many checks in a row without a gain
+  warmup_check_every: null   # if set, a stage of the warm-up is scored this often, and ends once it gains little
 
 npg:
   lr: 0.1             # η

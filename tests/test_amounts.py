@@ -29,6 +29,7 @@ from onlineco.learning.sampling import Compiled, Simulator
 from onlineco.problems import AdWords, DecisionKnapsack, Knapsack
 from onlineco.problems.knapsack import lattices
 from onlineco.serving.descriptions import FeatureSet
+from onlineco.serving.lineup import LEARNED, Lineup
 from onlineco.serving.saved import SavedPolicy
 from onlineco.sources.runs import Runs
 
@@ -79,7 +80,7 @@ def greedy(problem):
 
 def greedy_scores(problem, values):
     source = Runs(Task(problem), DataSource(), Rows(values, [], np.arange(len(values))))
-    return on_table(greedy(problem), source.task, source)
+    return on_table(Lineup({LEARNED: greedy(problem)}), source.task, source)
 
 
 @st.composite

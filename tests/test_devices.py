@@ -51,17 +51,17 @@ def test_the_pretend_device_notices_mixing_and_waiting():
 @pytest.mark.parametrize(("settings", "may_wait"), RUNS)
 def test_a_whole_run_on_a_pretend_device(train, tmp_path, monkeypatch, settings, may_wait):
     train(*settings, *LONGER, folder="cpu")
-    memory, waits, trainer, hook = PretendDevice(), {}, lightning.Trainer, StageRun.on_train_batch_end
+    memory, waits, trainer, hook = PretendDevice(), {}, lightning.Trainer, StageRun.record
 
     def noting(run, *arguments):
         hook(run, *arguments)
-        waits[run.stage.phase, run.module.iteration - 1], memory.waits = memory.waits, []
+        waits[run.stage.phase, run.learner.iteration - 1], memory.waits = memory.waits, []
 
     monkeypatch.setattr(lanes, "_copies", {})  # those of another test's device
     monkeypatch.setattr(engines, "make_engine", lambda *_: PretendEngine(memory))
     monkeypatch.setattr(lightning, "Trainer", lambda **given: trainer(**given | {"accelerator": "cpu"}))
     monkeypatch.setattr(SingleDeviceStrategy, "model_to_device", lambda self: self.model.to(CUDA))
-    monkeypatch.setattr(StageRun, "on_train_batch_end", noting)
+    monkeypatch.setattr(StageRun, "record", noting)
     with memory:
         train(*settings, *LONGER, "iterations.final=2")
         assert train(*settings, *LONGER)["device"] == "cuda"  # from its checkpoint

@@ -11,7 +11,8 @@ from helpers import BRIEF, ROOT, Sound, rows_of, theta_of
 
 import onlineco
 from onlineco.contract.task import Task
-from onlineco.training.module import NaturalPolicyGradient
+from onlineco.training.learner import Learner, Step
+from onlineco.training.plan import Checks
 from onlineco.training.progress import Progress
 from onlineco.training.selection import Selector
 
@@ -25,15 +26,15 @@ def scripted(monkeypatch):
     """Replaces the update, so that θ goes through the given values, and then stays."""
 
     def script(thetas):
-        def step(module, batch):
-            before = module.theta.clone()
-            module.theta.copy_(
-                torch.tensor(thetas[min(module.iteration, len(thetas) - 1)], dtype=torch.float64)
+        def step(learner, batch):
+            before = learner.theta.clone()
+            learner.theta.copy_(
+                torch.tensor(thetas[min(learner.iteration, len(thetas) - 1)], dtype=torch.float64)
             )
-            module.iteration += 1
-            return {"theta": before, "g": 0 * before}
+            learner.iteration += 1
+            return Step(before, 0 * before)
 
-        monkeypatch.setattr(NaturalPolicyGradient, "training_step", step)
+        monkeypatch.setattr(Learner, "step", step)
 
     return script
 
@@ -66,7 +67,7 @@ def test_on_sampled_episodes_a_later_policy_is_kept_unless_it_is_clearly_worse(e
     stage = SimpleNamespace(
         task=task, basis=task.features.basis("polynomial", 2), samples_per_iteration=10**6
     )
-    selector, progress = Selector(stage, engine, 0, 1), Progress()
+    selector, progress = Selector(stage, engine, 0, Checks(every=1, patience=1)), Progress()
     for threshold, kept, idle in ((0.9, 0.9, 0), (0.4, 0.4, 0), (0.4001, 0.4001, 1), (0.8, 0.4001, 2)):
         selector.check(progress, 1e5 * torch.tensor([-threshold, 1, 0, 0], dtype=torch.float64))
         assert (-progress.best[0].item() / 1e5, progress.idle_checks) == (pytest.approx(kept), idle)
@@ -93,15 +94,15 @@ def test_a_run_that_is_stopped_again_and_again_ends_on_the_same_bits(tmp_path, m
     lengths = "iterations.warmup=5", "iterations.final=16", "iterations.check_every=4", "log.every=3"
     command = *BRIEF, "+recipe=fast", *problem.split(), *lengths
     whole = onlineco.train(*command, folder=tmp_path / "whole")
-    step, calls = NaturalPolicyGradient.training_step, []
+    step, calls = Learner.step, []
 
-    def interrupted(module, batch):
+    def interrupted(learner, batch):
         calls.append(None)
         if len(calls) in (2, 5, 9, 11, 15):
             os.kill(os.getpid(), signal.SIGINT)
-        return step(module, batch)
+        return step(learner, batch)
 
-    monkeypatch.setattr(NaturalPolicyGradient, "training_step", interrupted)
+    monkeypatch.setattr(Learner, "step", interrupted)
     for _ in range(5):
         with pytest.raises(SystemExit):
             onlineco.train(*command, folder=tmp_path / "cut")

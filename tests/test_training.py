@@ -17,6 +17,7 @@ from onlineco.problems import Secretary
 from onlineco.problems.secretary.analysis import SecretaryAnalysis
 from onlineco.storage import records
 from onlineco.storage.summary import MODES
+from onlineco.training.learner import Learner
 from onlineco.training.module import NaturalPolicyGradient
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -79,7 +80,7 @@ def test_a_run_is_algorithm_3(train, tmp_path, engine, mode):
 
 def test_the_layer_gives_the_policys_logits(engine):
     basis, theta = Secretary(n=5).basis("polynomial", 2), np.array([1.0, -2, 3, 4])
-    module = NaturalPolicyGradient(basis, engine, None, theta, 0)
+    module = NaturalPolicyGradient(Learner(basis, engine, None, theta, 0))
     assert module(torch.tensor(basis.cells))[1].tolist() == pytest.approx([1 - 2 * 0.4, 4 + 2 * 0.4])
 
 

@@ -15,8 +15,10 @@ from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_choice, check_integer
 from onlineco.core.nested import assign
 from onlineco.core.rng import MAX_SEED
+from onlineco.core.rules import Observer, Rule
 from onlineco.data.formats import is_frame
 from onlineco.serving import descriptions
+from onlineco.serving.lineup import LEARNED, Lineup
 from onlineco.serving.policy import Decider
 from onlineco.serving.saved import SavedPolicy
 from onlineco.storage import records
@@ -47,9 +49,8 @@ class Policy(Decider):
         return policy_figure(self._saved, ceiling_of(self._saved.task) if is_known else None, ShownFigure)
 
     def __repr__(self) -> str:
-        is_exact = self._saved.features.kind == descriptions.EXACT
         return f"<Policy for {type(self.problem).__name__} with n = {self.problem.n}, " + (
-            "exactly optimal>" if is_exact else f"{len(self.theta)} features>"
+            "exactly optimal>" if self._saved.is_exact else f"{len(self.theta)} features>"
         )
 
 
@@ -58,6 +59,8 @@ def fit(
     data: Any = None,
     *,
     target: float | None = None,
+    seconds: float | None = None,
+    quiet: bool = False,
     seed: int = 0,
     folder: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -65,7 +68,8 @@ def fit(
     """Train with the fast recipe.
 
     `data` is a table's path or a data frame. A `target` makes the policy maximise the chance that an
-    episode's total reward reaches it. With a `folder`, the run is stored, and can be continued.
+    episode's total reward reaches it. `seconds` is a budget of time, and a `quiet` run prints
+    warnings alone. With a `folder`, the run is stored, and can be continued.
     `settings` changes any key or group, as in `{"iterations.final": 300, "mode": "direct"}`.
     """
     from onlineco.training.config import compose
@@ -73,10 +77,8 @@ def fit(
     from onlineco.training.run import run
 
     _expect_problem(problem)
-    typed = {
-        key: _plain(value)
-        for key, value in {"recipe": "fast", "seed": seed, "target": target, **(settings or {})}.items()
-    }
+    given = {"recipe": "fast", "seed": seed, "target": target, "seconds": seconds, "quiet": quiet}
+    typed = {key: _plain(value) for key, value in {**given, **(settings or {})}.items()}
     if own := [key for key in typed if key.partition(".")[0] == "env"]:
         raise UserError(f"{own[0]} is the problem's own; give it to the class")
     source, frame = _table(data)
@@ -87,10 +89,17 @@ def fit(
         if value is not None
     ]
     config = compose(["env=custom", "env._target_=null", *overrides])
-    changes = {"name": type(problem).__name__, "env": descriptions.describe(problem), **source}
+    changes: dict[str, Any] = {
+        "name": type(problem).__name__,
+        "env": descriptions.describe(problem),
+        **source,
+    }
+    if folder is None:  # κ and err are for TensorBoard and the report
+        changes["log.diagnostics"] = any(key in typed for key in ("log.comparator", "log.bound"))
     config = assign(config, changes | {key: value for key, value in typed.items() if key not in groups})
+    job = Job(config, typed, problem, frame, on_lightning=False, is_kept=folder is not None)
     with tempfile.TemporaryDirectory() if folder is None else contextlib.nullcontext(folder) as path:
-        summary, saved = run(Job(config, typed, problem, frame), Path(path), is_kept=folder is not None)
+        summary, saved = run(job, Path(path))
         policy = Policy(saved)
         policy.summary, policy.history = summary, records.read_metrics(Path(path) / records.METRICS)
     return policy
@@ -111,10 +120,12 @@ def solve(problem: Problem, *, target: float | None = None) -> Policy:
 
 
 def evaluate(
-    policy: Policy,
+    policy: Policy | Rule | Observer | Problem,
     problem: Problem | None = None,
     data: Any = None,
     *,
+    rivals: Mapping[str, Policy | Rule | Observer] | None = None,
+    target: float | None = None,
     episodes: int | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -123,33 +134,59 @@ def evaluate(
 ) -> Scores:
     """Score a policy beside the textbook rules, as `onlineco evaluate` does.
 
-    `settings` holds `data.*` keys.
+    `rivals` are further policies or rules, by name. A rule is written as a baseline is, and may also take the
+    policy's place, with its `problem` and perhaps a `target`. A problem in that place scores the rivals and
+    its baselines alone. `settings` holds `data.*` keys.
     """
     from onlineco.data.source import IN_MEMORY, changed
     from onlineco.evaluation import scoring
     from onlineco.sources.base import fed
 
-    if not isinstance(policy, Policy):
-        raise UserError(f"evaluate needs a policy from fit or load_policy, not {type(policy).__name__}")
     check_integer("episodes", 1 if episodes is None else episodes, 1, 10**7)
     check_integer("seed", seed, 0, MAX_SEED)
     check_choice("device", device, ("auto", "cpu", "cuda"))
-    saved, (named, frame) = policy._saved, _table(data)
-    _expect_problem(problem := problem or policy.problem)
-    if not isinstance(problem, type(policy.problem)):
-        raise UserError(f"this policy is for {type(policy.problem).__name__}, not {type(problem).__name__}")
-    # Another problem object starts from its class's defaults, but the features must stay the policy's.
-    task = aimed(Task(problem).inputs.fitted_as(policy.problem), saved.target)
-    stored = dict(saved.data or {})
-    if not named and stored.get("file") == IN_MEMORY and saved.task.rows is not None:
-        edges = saved.task.feed.edges if saved.task.feed else None
-        task = fed(task, saved.task.rows, edges, stored.get("episodes"), trained=True)
-        stored["file"] = None
+    if isinstance(policy, Problem):
+        problem = policy
+    lineup, (named, frame) = _lineup(policy, rivals or {}, _plain(target)), _table(data)
+    saved, stored = lineup.learned, dict[str, Any]()
+    if saved is None:
+        _expect_problem(problem)
+        assert problem
+        task = aimed(problem, lineup.target)
+    else:
+        _expect_problem(problem := problem or saved.problem)
+        if not isinstance(problem, type(saved.problem)):
+            raise UserError(
+                f"this policy is for {type(saved.problem).__name__}, not {type(problem).__name__}"
+            )
+        # Another problem object starts from its class's defaults, but the features must stay the policy's.
+        task, stored = (
+            aimed(Task(problem).inputs.fitted_as(saved.problem), lineup.target),
+            dict(saved.data or {}),
+        )
+        if not named and stored.get("file") == IN_MEMORY and saved.task.rows is not None:
+            edges = saved.task.feed.edges if saved.task.feed else None
+            task = fed(task, saved.task.rows, edges, stored.get("episodes"), trained=True)
+            stored["file"] = None
     changes = {key.removeprefix("data."): value for key, value in {**named, **(settings or {})}.items()}
-    source = changed(stored, changes)
-    return scoring.score(
-        saved, task, source, scoring.Simulation(episodes, int(seed), device, resample), frame
-    )
+    how = scoring.Simulation(episodes, int(seed), device, resample)
+    return scoring.score(lineup, task, changed(stored, changes), how, frame)
+
+
+def _lineup(first: Any, rivals: Mapping[str, Any], target: float | None) -> Lineup:
+    if not isinstance(rivals, Mapping) or not all(isinstance(name, str) for name in rivals):
+        raise UserError('rivals must be a dictionary by name, as in {"last week\'s": other}')
+    own = {} if isinstance(first, Problem) else {LEARNED if isinstance(first, Policy) else "rule": first}
+    if taken := rivals.keys() & {LEARNED, *own}:
+        raise UserError(f"the name {min(taken)!r} is taken; give that rival another")
+    entrants = {name: x._saved if isinstance(x, Policy) else x for name, x in {**own, **rivals}.items()}
+    for entrant in entrants.values():
+        if isinstance(entrant, type) or not (isinstance(entrant, SavedPolicy | Rule) or callable(entrant)):
+            raise UserError(
+                "evaluate needs a policy from fit or load_policy, or a function of (t, state, arrival), "
+                f"not {type(entrant).__name__}"
+            )
+    return Lineup(entrants, first._saved.target if target is None and isinstance(first, Policy) else target)
 
 
 def load_policy(

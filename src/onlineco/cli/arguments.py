@@ -23,10 +23,7 @@ from onlineco.serving.saved import SavedPolicy
 def open_policy(options: Namespace, file: str | None = None) -> tuple[SavedPolicy, Task, DataSource]:
     """The policy, and the problem and table that it is to face, after the user's changes."""
     changes = parse_settings(options.settings, ("env", "data"))
-    with section("--problem"):
-        classes = [descriptions.find_class(target) for target in options.problem]
-    with section("--features"):
-        features = find_target(options.features) if options.features else None
+    classes, features = _own_code(options)
     saved = SavedPolicy.read(options.policy, classes, features)
     description, data = descriptions.describe(saved.problem), dict(saved.data or {})
     if file is not None:
@@ -50,6 +47,19 @@ def open_policy(options: Namespace, file: str | None = None) -> tuple[SavedPolic
     if "holdout" in changes["data"]:
         warn_idle(["data.holdout"], "nothing is trained")
     return saved, aimed(problem, saved.target), changed(data, changes["data"])
+
+
+def open_rivals(options: Namespace) -> dict[str, SavedPolicy]:
+    """Each is named by its path."""
+    return {f"rival {path}": SavedPolicy.read(path, *_own_code(options)) for path in options.rival}
+
+
+def _own_code(options: Namespace) -> tuple[list[Any], Any]:
+    """The classes of the problem, and the features."""
+    with section("--problem"):
+        classes = [descriptions.find_class(target) for target in options.problem]
+    with section("--features"):
+        return classes, find_target(options.features) if options.features else None
 
 
 def warn_idle(keys: Sequence[str], reason: str) -> None:

@@ -3,11 +3,12 @@
 import json
 from argparse import Namespace
 
-from onlineco.cli.arguments import open_policy, warn_idle
+from onlineco.cli.arguments import open_policy, open_rivals, warn_idle
 from onlineco.core.errors import check_integer
 from onlineco.core.rng import MAX_SEED
 from onlineco.evaluation import scoring
 from onlineco.report import terminal
+from onlineco.serving.lineup import LEARNED, Lineup
 from onlineco.storage import records
 
 
@@ -25,7 +26,9 @@ def run(options: Namespace) -> None:
         warn_idle(["--resample", *idle] if how.resample else idle, "there is no table")
     elif not how.resample:
         warn_idle([f"--{key}" for key in given], "a table is replayed; add --resample")
-    scores = scoring.score(saved, task, source, how).as_json()
+    scores = scoring.score(
+        Lineup({LEARNED: saved, **open_rivals(options)}, saved.target), task, source, how
+    ).as_json()
     if options.json:
         print(json.dumps(records.strict(scores), indent=2))
     else:

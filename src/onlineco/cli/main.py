@@ -72,6 +72,9 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--episodes", type=int, help="how many to simulate (default 262,144, or fewer if they are long)"
     )
+    evaluate.add_argument(
+        "--rival", metavar="POLICY", type=Path, action="append", default=[], help="another policy to compare"
+    )
     evaluate.add_argument("--json", action="store_true", help="print JSON instead of a table")
     evaluate.add_argument("--seed", type=int, help="for the simulated episodes (default 0)")
     evaluate.add_argument(

@@ -28,12 +28,13 @@ class _ConsoleHandler(logging.Handler):
 
 
 @contextmanager
-def logging_to_console(prefix: str = "") -> Iterator[None]:
-    """This thread's log lines, since another may have a run of its own."""
+def logging_to_console(prefix: str = "", is_quiet: bool = False) -> Iterator[None]:
+    """This thread's log lines, since another may have a run of its own. A quiet one shows warnings alone."""
     tolerate_narrow_encodings()
     logger, handler, thread = logging.getLogger("onlineco"), _ConsoleHandler(), threading.get_ident()
     handler.setFormatter(logging.Formatter(prefix.replace("%", "%%") + "%(message)s"))
     handler.addFilter(lambda record: record.thread == thread)
+    handler.setLevel(logging.WARNING if is_quiet else logging.INFO)
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     logger.propagate = False  # an application's own handler would repeat each line

@@ -59,7 +59,8 @@ class SampledMonitor:
     ):
         self.engine, self.training = engine, training
         key = training.key._replace
-        evaluation = Evaluation(training.task, training.basis, key(purpose=Purpose.REWARD))
+        is_deployed = training.basis.advice.check_deployed
+        evaluation = Evaluation(training.task, training.basis, key(purpose=Purpose.REWARD), None, is_deployed)
         self.simulator = Simulator(engine, evaluation, episodes)
         if comparator:
             star = replace(

@@ -8,26 +8,30 @@ import numpy as np
 from onlineco.contract.results import Bound
 from onlineco.contract.task import Task
 from onlineco.evaluation.intervals import interval
-from onlineco.evaluation.scores import Score, Scores, compare
+from onlineco.evaluation.scores import Score, Scores, compare, in_a_sentence
+from onlineco.serving.lineup import DRAWING, Lineup
 from onlineco.serving.ranges import Watch
-from onlineco.serving.saved import DRAWING, SavedPolicy
 from onlineco.sources.base import Replayed, Source, Timeline
 
 _TIMELINE_POINTS = 52
 
 
-def on_table(saved: SavedPolicy, fitted: Task, source: Source) -> Scores:
+def on_table(lineup: Lineup, fitted: Task, source: Source) -> Scores:
     """`fitted` holds what the textbook rules were fitted on."""
-    replayed = source.replay(saved, fitted)
+    replayed = source.replay(lineup, fitted)
     result = compare(replayed.totals, replayed.description, replayed.are_blocks)
     if replayed.hindsight:
         result.scores.append(_hindsight(replayed))
     result.notes.extend(replayed.notes)
-    best = max((x for x in result.scores if x.verdict), key=lambda score: score.mean, default=None)
+    simple = [x for x in result.scores if x.verdict and x.rule not in lineup.entrants]
+    best = max(simple, key=lambda score: score.mean, default=None)
     if best and best.verdict != "better":
         how = "does worse than" if best.verdict == "worse" else "does not clearly beat"
-        result.notes.append(f"Warning: the learned policy {how} the best simple rule, {best.rule}.")
-    result.notes.extend(Watch(fitted.inputs, saved.ranges).warnings(source.rows.values))
+        result.notes.append(
+            f"Warning: {in_a_sentence(result.scores[0].rule)} {how} the best simple rule, {best.rule}."
+        )
+    if lineup.learned:
+        result.notes.extend(Watch(fitted.inputs, lineup.learned.ranges).warnings(source.rows.values))
     return dataclasses.replace(result, timeline=_binned(replayed.timeline))
 
 

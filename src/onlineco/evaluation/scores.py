@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco.evaluation.intervals import half_width, interval, verdict
-from onlineco.serving.saved import DRAWING, LEARNED
+from onlineco.serving.lineup import DRAWING, LEARNED
 
 
 class Score(NamedTuple):
@@ -14,7 +14,7 @@ class Score(NamedTuple):
     mean: float
     low: float  # of the 95% interval
     high: float
-    verdict: str = ""  # the learned policy against this rule, on the same episodes
+    verdict: str = ""  # the first rule against this one, on the same episodes
     gain: float | None = None  # what it earns more than this rule, with a 95% interval
     gain_low: float | None = None
     gain_high: float | None = None
@@ -31,10 +31,13 @@ class Scores:
         return {score.rule: score for score in self.scores}[rule]
 
     def __repr__(self) -> str:
-        width = max(len(score.rule) for score in self.scores)
+        width, first = max(len(score.rule) for score in self.scores), self.scores[0].rule
         lines = (
             f"{x.rule:{width}}  {x.mean:.6g}  ({x.low:.6g} to {x.high:.6g})  "
-            f"{x.verdict and 'learned is '}{x.verdict}"
+            + (
+                x.verdict
+                and f"{first} is {x.verdict}, by {x.gain:.4g} ({x.gain_low:.4g} to {x.gain_high:.4g})"
+            )
             for x in self.scores
         )
         return "\n".join([self.episodes, *map(str.rstrip, lines), *self.notes])
@@ -43,20 +46,23 @@ class Scores:
         return {**vars(self), "scores": [score._asdict() for score in self.scores]}
 
 
+def in_a_sentence(rule: str) -> str:
+    return "the learned policy" if rule == LEARNED else repr(rule)
+
+
 def compare(totals: dict[str, np.ndarray], episodes: str, are_blocks: bool = False) -> Scores:
     """`are_blocks` if the totals are parts of one long run, which is then scored as their sum."""
-    scores, times = [], len(totals[LEARNED]) if are_blocks else 1
+    first = next(iter(totals))
+    scores, times = [], len(totals[first]) if are_blocks else 1
     for name, own in totals.items():
         mean, low, high = (times * x for x in interval(own))
         score = Score(name, mean, low, high)
-        if name not in (LEARNED, DRAWING):
-            gains = times * (totals[LEARNED] - own)
+        if name not in (first, DRAWING):
+            gains = times * (totals[first] - own)
             gain, half = float(gains.mean()), float(half_width(gains))
-            score = Score(
-                name, mean, low, high, verdict(totals[LEARNED], own), gain, gain - half, gain + half
-            )
+            score = Score(name, mean, low, high, verdict(totals[first], own), gain, gain - half, gain + half)
         scores.append(score)
     unclear = [score.rule for score in scores if score.verdict == "unclear"]
     parts = "blocks" if are_blocks else "episodes"
-    note = f"These {parts} are too few to tell the learned policy from: {'; '.join(unclear)}."
+    note = f"These {parts} are too few to tell {in_a_sentence(first)} from: {'; '.join(unclear)}."
     return Scores(episodes, scores, [note] if unclear else [])

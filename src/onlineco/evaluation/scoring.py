@@ -15,7 +15,7 @@ from onlineco.evaluation.ceiling import Ceiling, ceiling_of, doubt, why_none
 from onlineco.evaluation.replays import on_table
 from onlineco.evaluation.scores import Scores, compare
 from onlineco.learning.episodes import Evaluation
-from onlineco.serving.saved import LEARNED, SavedPolicy
+from onlineco.serving.lineup import Lineup
 from onlineco.sources import read_to_score
 
 
@@ -26,45 +26,51 @@ class Simulation(NamedTuple):
     resample: bool = False  # draw episodes from a table, as training does
 
 
-def usual_episodes(task: Task) -> int:
+def usual_episodes(task: Task, work: int = 2**28) -> int:
     """Fewer where an episode is very long, or each step has many options or a large state."""
     width = max(task.options, task.dynamics.state_size // 4)
-    return max(1, min(2**18, 2**28 // (task.n * width)))
+    return max(1, min(2**18, work // (task.n * width)))
 
 
-def score(saved: SavedPolicy, task: Task, settings: DataSource, how: Simulation, frame: Any = None) -> Scores:
+def score(lineup: Lineup, task: Task, settings: DataSource, how: Simulation, frame: Any = None) -> Scores:
     if settings.file is None:
         if task.lacks_arrivals:
             raise UserError(f"{task.name} has no arrivals of its own; name a table to score it on")
-        return simulated(saved, task, how)
+        return simulated(lineup, task, how)
     source = read_to_score(task, settings, frame)
     if (count := len(source.rows.values)) < source.fewest_rows:
         raise UserError(f"{settings.file} has {count:,} rows, fewer than the env.n={task.n} of one run")
-    task = source.fed(trained=True)
-    scores = simulated(saved, task, how) if how.resample else on_table(saved, task, source)
+    saved = lineup.learned
+    task = source.fed(trained=saved is not None)
+    scores = simulated(lineup, task, how) if how.resample else on_table(lineup, task, source)
     notes = [*scores.notes, *source.rows.notes]
     if task.table.is_fitted:
         notes.append(f"Rules with a parameter were fitted on all of {settings.file}.")
-    if saved.data and saved.data.get("file") == str(Path(settings.file).resolve()):
+    if saved and saved.data and saved.data.get("file") == str(Path(settings.file).resolve()):
         notes.append("The policy was trained on this table; summary.json has its held-out scores.")
     return dataclasses.replace(scores, notes=notes + task.inputs.caveats())
 
 
-def simulated(saved: SavedPolicy, task: Task, how: Simulation) -> Scores:
+def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
     """Every rule meets the same fresh episodes."""
-    from onlineco.compiler.engines import make_engine
-    from onlineco.learning.sampling import Simulator
+    from onlineco.compiler.engines import Workload, make_engine
+    from onlineco.learning.sampling import Simulator, traced
 
-    engine, key = make_engine(device=how.device), Key(how.seed, Purpose.SCORING)
-    (basis, _), players, ceiling = saved.on(task), saved.contenders(task), ceiling_of(task)
+    key, basis = Key(how.seed, Purpose.SCORING), lineup.basis(task)
+    players, ceiling = lineup.players(task), ceiling_of(task)
     if ceiling and (optimal := ceiling.rule(task)):
         players["optimal policy"] = Player(task, optimal)
     episodes, totals = how.episodes or usual_episodes(task), {}
-    for name, player in players.items():
-        simulator = Simulator(engine, Evaluation(player.task, basis, key, player.rule), episodes)
-        totals[name] = simulator.totals().cpu().numpy()
+    programs = {name: Evaluation(player.task, basis, key, player.rule) for name, player in players.items()}
+    first = next(iter(programs))
+    steps = len(programs) * episodes * task.n
+    engine = make_engine(
+        "auto", how.device, 1, lambda: Workload(traced(programs[first]).trace, steps, task.options)
+    )
+    for name, program in programs.items():
+        totals[name] = Simulator(engine, program, episodes).totals().cpu().numpy()
     what = f"runs of {task.n} steps, per step" if task.long_run else f"episodes of {task.n} arrivals"
-    result = compare(totals, f"{len(totals[LEARNED]):,} simulated {what}")
+    result = compare(totals, f"{len(totals[first]):,} simulated {what}")
     result.notes.append(_on_ceiling(ceiling, totals) if ceiling else why_none(task))
     return result
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -91,7 +92,10 @@ class Simulator:
         return self.compiled(iteration, self.unused_theta if theta is None else theta)
 
     def __call__(self, theta: Tensor | None = None, iteration: int = 0) -> Estimate:
-        totals = self.totals(theta, iteration).cpu().numpy()
-        stderr = float(totals.std(ddof=1)) / math.sqrt(len(totals))
-        # 0 would mean exact. If all episodes agree, take the error as if one had differed by a reward.
-        return Estimate(float(totals.mean()), stderr or self.reward_scale / len(totals))
+        return estimate_of(self.totals(theta, iteration).cpu().numpy(), self.reward_scale)
+
+
+def estimate_of(totals: np.ndarray, reward_scale: float) -> Estimate:
+    stderr = float(totals.std(ddof=1)) / math.sqrt(len(totals))
+    # 0 would mean exact. If all episodes agree, take the error as if one had differed by a reward.
+    return Estimate(float(totals.mean()), stderr or reward_scale / len(totals))

@@ -53,7 +53,7 @@ class Advice(NamedTuple):
     reuse_endings: bool = False  # npg.reuse_endings
     has_diagnostics: bool = True  # whether κ and err can be afforded, and it has `project` for them
     cost_grows_with: str | None = None  # "state" or "options", for a step; batches are then smaller
-    check_deployed: bool = False  # whether checks score the policy as `decide` plays it, or as training does
+    check_deployed: bool = False  # whether a run scores the policy as `decide` plays it, or as training does
 
 
 FOR_PRICES = Advice(tuning="sparse", reuse_endings=True, has_diagnostics=False, cost_grows_with="state")
@@ -137,6 +137,18 @@ class Basis:
     def statistics(self, batch: Batch, engine: Engine) -> tuple[Any, Tensor]:
         """`fisher_and_gradient`, which a basis may compute in a quicker way."""
         return fisher_and_gradient(self, batch)
+
+
+class Featureless(Basis):
+    """For a kernel that plays a given rule, and so reads no θ."""
+
+    size = 1
+
+    def __init__(self, allows_fast_math: bool = True) -> None:
+        self.allows_fast_math = allows_fast_math
+
+    def fold(self, theta: Any) -> Any:
+        return theta
 
 
 def fisher_and_gradient(basis: Basis, batch: Batch) -> tuple[Tensor, Tensor]:

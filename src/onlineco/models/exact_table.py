@@ -37,9 +37,6 @@ class ExactTable(Basis):
     def size(self) -> int:
         return self.rows * (self.width + 2)
 
-    def fold(self, theta: Any) -> Any:
-        return theta[:1]  # a kernel's changing table is float32, so the rows go in with `policy`
-
     def policy(self, theta: np.ndarray) -> Rule:
         return _LookingUp(theta.reshape(self.rows, -1), self.options, self.sight)
 

@@ -61,10 +61,18 @@ def show_summary(summary: Mapping[str, Any], folder: Path | None) -> None:
         print(f"Values are the chance of a total of at least {summary['settings']['target']:,}.")
     if note:
         print(note)
+    for line in summary["verdict"]:
+        print(f"Warning: {line}")
     if summary["held_out"]:
         show_scores("Held out", summary["held_out"])
     if folder:
         print(f"Saved in {folder}")
+
+
+def _gain(score: Mapping[str, Any]) -> str:
+    if score.get("gain") is None:
+        return ""
+    return f"{number(score['gain'])} ± {number(float(score['gain_high']) - score['gain'])}"
 
 
 def show_scores(title: str, scores: Mapping[str, Any]) -> None:
@@ -74,9 +82,12 @@ def show_scores(title: str, scores: Mapping[str, Any]) -> None:
             number(score["mean"]),
             f"{number(score['low'])} to {number(score['high'])}" if score["low"] != score["high"] else "",
             score["verdict"],
+            _gain(score),
         ]
         for score in scores["scores"]
     ]
-    show_table(f"{title}: {scores['episodes']}", ["rule", "mean", "95% interval", "learned is"], rows)
+    show_table(
+        f"{title}: {scores['episodes']}", ["rule", "mean", "95% interval", f"{rows[0][0]} is", "by"], rows
+    )
     for note in scores["notes"]:
         print(note)

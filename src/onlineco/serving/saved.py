@@ -14,7 +14,7 @@ from onlineco.contract.problem import Problem
 from onlineco.contract.results import PolicyView
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.target import aimed, unaimed
-from onlineco.contract.task import Player, Task
+from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_choice, check_integer, check_numbers, section
 from onlineco.models.basis import MAX_FEATURES, MAX_TABLE_ENTRIES, Basis
 from onlineco.serving import descriptions
@@ -22,9 +22,6 @@ from onlineco.serving.descriptions import EXACT, FEATURE_KINDS, FeatureSet
 from onlineco.storage import records
 
 log = logging.getLogger(__name__)
-
-LEARNED = "learned"
-DRAWING = "learned, drawing its actions"
 
 
 @dataclass(frozen=True)
@@ -40,6 +37,10 @@ class SavedPolicy:
     def problem(self) -> Problem:
         """As the user knows it."""
         return unaimed(self.task, self.target)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.features.kind == EXACT
 
     def write(self, path: Path) -> None:
         content = {
@@ -95,6 +96,8 @@ class SavedPolicy:
 
     def on(self, task: Task) -> tuple[Basis, np.ndarray]:
         """The same policy's basis and θ for another n, distribution or table."""
+        if self.is_exact and descriptions.describe(task.problem) != descriptions.describe(self.task.problem):
+            raise UserError("an exact policy holds for its own problem alone; solve this one")
         basis = self.features.basis(task)
         theta = basis.adopt(self.theta)
         if len(theta) != basis.size:
@@ -104,13 +107,6 @@ class SavedPolicy:
     def view(self, task: Task) -> PolicyView:
         basis, theta = self.on(task)
         return PolicyView(Stepper(task, basis.policy(theta)).chances, basis, theta)
-
-    def contenders(self, task: Task) -> dict[str, Player]:
-        """The policy as `decide` plays it, then as training does, and then the problem's own rules."""
-        basis, theta = self.on(task)
-        learned = basis.policy(theta)
-        own = {LEARNED: Player(task, task.dynamics.deployed(learned)), DRAWING: Player(task, learned)}
-        return own | task.baselines()
 
 
 def measure_of(task: Task, target: float | None) -> str:

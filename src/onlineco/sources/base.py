@@ -11,7 +11,7 @@ from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
 from onlineco.data.rows import Rows
 from onlineco.data.source import DataSource
-from onlineco.serving.saved import SavedPolicy
+from onlineco.serving.lineup import Lineup
 
 
 class Timeline(NamedTuple):
@@ -61,8 +61,8 @@ class Source:
         """The problem with its arrivals from these rows. A `trained` policy's features must not change."""
         return fed(self.task, self.rows.values, self.rows.edges, self.settings.episodes, trained)
 
-    def replay(self, saved: SavedPolicy, fitted: Task) -> Replayed:
-        """Play the policy and the textbook rules, whose parameters are those of `fitted`."""
+    def replay(self, lineup: Lineup, fitted: Task) -> Replayed:
+        """Play the lineup and the textbook rules, whose parameters are those of `fitted`."""
         raise NotImplementedError
 
     @property

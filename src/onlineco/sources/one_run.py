@@ -8,7 +8,8 @@ import numpy as np
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, counted
 from onlineco.data.source import DataSource
-from onlineco.serving.saved import LEARNED, SavedPolicy
+from onlineco.serving.lineup import Entrant, Lineup, own_task
+from onlineco.serving.saved import SavedPolicy
 from onlineco.sources.base import Replayed, Source, Timeline, fed
 
 _MOST_BLOCKS = 20
@@ -34,10 +35,11 @@ class OneRun(Source):
         task = self.task if trained else Task(replace(problem, dated=self.rows.has_dates))
         return fed(task, self.rows.values, None, None, trained)
 
-    def replay(self, saved: SavedPolicy, fitted: Task) -> Replayed:
+    def replay(self, lineup: Lineup, fitted: Task) -> Replayed:
         assert fitted.endless
         endless, values = fitted.endless, self.rows.values
-        decisions = {LEARNED: self._decisions(saved, fitted), **endless.simple_decisions(values)}
+        decisions = {name: self._decisions(x, fitted) for name, x in lineup.entrants.items()}
+        decisions |= endless.simple_decisions(values)
         earned = {name: is_taken * endless.worth(values) for name, is_taken in decisions.items()}
 
         _, dues = endless.moments(values)
@@ -51,10 +53,15 @@ class OneRun(Source):
             are_blocks=True,
             hindsight=[] if best is None else [best],
             notes=[],
-            timeline=Timeline(unit, times, np.ones(len(dues)), decisions[LEARNED], earned),
+            timeline=Timeline(unit, times, np.ones(len(dues)), next(iter(decisions.values())), earned),
         )
 
-    def _decisions(self, saved: SavedPolicy, fitted: Task) -> np.ndarray:
+    def _decisions(self, saved: Entrant, fitted: Task) -> np.ndarray:
+        if not isinstance(saved, SavedPolicy):
+            raise UserError(
+                f"a log of {fitted.name} is replayed by trained policies, not by hand-written rules"
+            )
+        fitted = own_task(saved, fitted)
         assert fitted.endless
         ledger, found = fitted.endless.ledger(saved.view(fitted)), []
         for number, values in zip(self.rows.numbers, self.rows.values.tolist()):

@@ -11,7 +11,7 @@ from onlineco.contract.task import Player, Task
 from onlineco.core.rng import Key, Purpose
 from onlineco.data.source import DataSource
 from onlineco.learning.episodes import Replay
-from onlineco.serving.saved import LEARNED, SavedPolicy
+from onlineco.serving.lineup import Lineup
 from onlineco.sources.base import Replayed, Source, Timeline, check_groups
 
 MAX_HINDSIGHT_RUNS = 2000
@@ -30,12 +30,12 @@ class Runs(Source):
     def fewest_rows(self) -> int:
         return self.task.n if self.rows.groups is None else 1
 
-    def replay(self, saved: SavedPolicy, fitted: Task) -> Replayed:
+    def replay(self, lineup: Lineup, fitted: Task) -> Replayed:
         task, values, are_groups = fitted.unfed(), self.rows.values, self.rows.groups is not None
         edges = np.arange(0, len(values) + 1, task.n) if self.rows.edges is None else self.rows.edges
         runs, lengths = np.split(values, edges[1:])[:-1], np.diff(edges)
         arrivals, totals, actions = task.table.arrivals(runs), {}, {}
-        for name, player in saved.contenders(task).items():
+        for name, player in lineup.players(task).items():
             totals[name], actions[name] = replay(player, arrivals, lengths)
 
         notes = task.table.remarks(np.stack(runs), totals, actions) if (lengths == task.n).all() else []
@@ -44,7 +44,7 @@ class Runs(Source):
         if spare := len(values) - edges[-1]:
             notes.append(f"The last {spare} rows do not fill a run, and are not scored.")
         what = f"groups of up to {lengths.max()} rows" if are_groups else f"runs of {task.n} consecutive rows"
-        numbers, accepted = 1 + np.arange(len(runs)), (actions[LEARNED] >= 0).sum(axis=1)
+        numbers, accepted = 1 + np.arange(len(runs)), (next(iter(actions.values())) >= 0).sum(axis=1)
         timeline = Timeline("group" if are_groups else "run", numbers, lengths, accepted, totals)
         return Replayed(f"{len(runs):,} {what}", totals, False, hindsight, notes, timeline)
 

@@ -49,6 +49,7 @@ class _Summary(BaseModel, strict=True):
     upper_bound_method: str | None
     ln_kappa: float | Literal["inf", "-inf", "nan"] | None
     kappa_limited: int | None
+    verdict: list[str]
     held_out: dict[str, Any] | None
     iterations: Annotated[int, Field(ge=0)]
     samples: _Phases

@@ -90,7 +90,7 @@ def _checkpoint_from_1(old: Content) -> Content:
 
 
 def _summary_from_2(old: Content) -> Content:
-    return old | {"measure": "total"}
+    return old | {"measure": "total", "verdict": []}
 
 
 def _summary_from_1(old: Content) -> Content:

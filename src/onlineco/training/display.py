@@ -2,7 +2,6 @@
 
 import logging
 import sys
-import time
 from datetime import timedelta
 from typing import Self
 
@@ -10,40 +9,37 @@ from tqdm import tqdm
 
 from onlineco.report.terminal import number
 from onlineco.storage.records import Row
+from onlineco.training.forecast import FIRST_TIMED, Forecast
 from onlineco.training.plan import Plan, Stage
 
 log = logging.getLogger(__name__)
 
-FIRST_TIMED = 3  # iterations; the very first also compiles
 _PLAIN_LINES = 10
 _PATIENCE = 500  # iterations without reward
 
 
 class Display:
-    def __init__(self, plan: Plan, stage: Stage, done: int, reference: float | None, bar: bool) -> None:
-        self.stage, self.total, self.reference, self.advice = (
-            stage,
-            stage.iterations,
-            reference,
+    def __init__(
+        self, plan: Plan, stage: Stage, forecast: Forecast, reference: float | None, bar: bool
+    ) -> None:
+        self.stage, self.total, self.forecast, self.reference = stage, stage.iterations, forecast, reference
+        self.advice, self.is_quiet, done = (
             _advice(plan, stage),
+            plan.settings.quiet,
+            forecast.learner.iteration,
         )
         self.title = f"{stage.phase} (n = {stage.task.n})"
         self.next_line = done + FIRST_TIMED
-        self.started: tuple[int, float] | None = None
-        # The later stages, in iterations of this one.
-        later = [each for each in plan.stages[plan.stages.index(stage) + 1 :] if not each.is_optional]
-        self.later = sum(each.iterations * _work(each) for each in later) / _work(stage)
         self.may_stop = plan.settings.iterations.check_every is not None
         self.last_reward: int | None = done  # None once the user is warned
+        is_watched = sys.stdout.isatty() or type(sys.stdout).__module__.startswith("ipykernel")
         self.bar = tqdm(
             desc=self.title,
             total=stage.iterations,
             initial=done,
             file=sys.stdout,
             bar_format="{desc} {bar:20} {n_fmt}/{total_fmt}{postfix}",
-            disable=not (
-                bar and (sys.stdout.isatty() or type(sys.stdout).__module__.startswith("ipykernel"))
-            ),
+            disable=self.is_quiet or not (bar and is_watched),
         )
         self.status = ""
 
@@ -53,19 +49,21 @@ class Display:
     def __exit__(self, *exception: object) -> None:
         self.bar.close()
 
-    def end_at(self, done: int) -> None:
+    def end_at(self, done: int, is_out_of_time: bool) -> None:
         if done < self.total:
             self.total = self.bar.total = done
-            self.title += ", no further gain at" if done else ", not trained at this size"
+            reason = "out of time" if is_out_of_time else "no further gain"
+            self.title += f", {reason} at" if done else ", not trained at this size"
 
     def show(self, done: int, row: Row | None, sampler_rewarded: bool = False) -> None:
-        self.started = self.started or (done, time.perf_counter())
         if row:
             self.status = f"reward {number(row['reward'])}  reference {number(self.reference)}"
             self._watch_reward(done, row["reward"], sampler_rewarded)
-        status, (first, start) = self.status, self.started
-        if done > first and (ahead := self.total - done + self.later):
-            left = timedelta(seconds=round((time.perf_counter() - start) / (done - first) * ahead))
+        if self.is_quiet:
+            return
+        status = self.status
+        if (seconds := self.forecast.seconds_left(done, self.total)) is not None:
+            left = timedelta(seconds=round(seconds))
             status += f"  up to {left} left" if self.may_stop else f"  {left} left"
         if not self.bar.disable:
             self.bar.set_postfix_str(status, refresh=False)
@@ -87,10 +85,6 @@ class Display:
                 f"and try {self.advice}."
             )
             self.last_reward = None
-
-
-def _work(stage: Stage) -> int:
-    return stage.samples_per_iteration * stage.task.n
 
 
 def _advice(plan: Plan, stage: Stage) -> str:

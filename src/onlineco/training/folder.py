@@ -15,7 +15,6 @@ from onlineco.core.nested import assign
 from onlineco.storage import records
 from onlineco.storage.summary import read_summary
 from onlineco.training import progress as checkpoints
-from onlineco.training.board import Board
 from onlineco.training.job import FREE_KEYS
 from onlineco.training.progress import Progress
 
@@ -32,11 +31,46 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-class RunFolder:
+class Record:
+    """Of a run that is not kept. Its folder gets the results alone, and is then deleted."""
+
+    board: Any = None
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def finished(self) -> dict[str, Any] | None:
+        return None
+
+    def restore(self) -> Progress:
+        return Progress()
+
+    def save(self, progress: Progress) -> None:
+        pass
+
+    @contextmanager
+    def writing(self, progress: Progress, columns: tuple[str, ...]) -> Iterator[None]:
+        self.columns = columns
+        write_atomically(
+            self.path / records.METRICS, records.metrics_text(progress.rows, columns, True).encode()
+        )
+        with (self.path / records.METRICS).open("ab") as self.metrics:
+            yield
+
+    def log(self, row: records.Row) -> None:
+        self.metrics.write(records.metrics_text([row], self.columns, header=False).encode())
+        self.metrics.flush()
+
+    def on_interruption(self, place: str) -> str:
+        return f"Interrupted at {place}. Nothing is saved, since `fit` was given no folder."
+
+
+class RunFolder(Record):
     """`given` holds the keys of `identity` that the config has. Release 1 stored no others."""
 
     def __init__(self, path: Path, identity: dict[str, Any], given: Collection[str]) -> None:
-        self.path, self.identity, self.given = path, identity, given
+        super().__init__(path)
+        self.identity, self.given = identity, given
 
     def finished(self) -> dict[str, Any] | None:
         """The summary, if this very run is complete."""
@@ -64,6 +98,8 @@ class RunFolder:
     @contextmanager
     def writing(self, progress: Progress, columns: tuple[str, ...]) -> Iterator[None]:
         """Rewrite the logs from the checkpoint, which drops whatever a killed run wrote after it."""
+        from onlineco.training.board import Board  # here, since TensorBoard is slow to import
+
         self.save(progress)
         (self.path / records.CONFIG).parent.mkdir(exist_ok=True)
         config = assign(
@@ -74,21 +110,19 @@ class RunFolder:
         )
         for name in (records.SUMMARY, records.FAILURE):
             (self.path / name).unlink(missing_ok=True)
-        self.columns = columns
-        write_atomically(
-            self.path / records.METRICS, records.metrics_text(progress.rows, columns, True).encode()
-        )
-        with (
-            (self.path / records.METRICS).open("ab") as self.metrics,
-            Board(self.path, progress.rows) as self.board,
-        ):
+        with super().writing(progress, columns), Board(self.path, progress.rows) as self.board:
             yield
             os.fsync(self.metrics.fileno())
 
     def log(self, row: records.Row) -> None:
-        self.metrics.write(records.metrics_text([row], self.columns, header=False).encode())
-        self.metrics.flush()
+        super().log(row)
         self.board.add_row(row)
+
+    def on_interruption(self, place: str) -> str:
+        return (
+            f"Interrupted, and saved at {place}. "
+            f"To continue, repeat the command with the same folder: {self.path}"
+        )
 
     def _check_same(self, stored: dict[str, Any]) -> None:
         for key in {**stored, **self.identity}:

@@ -13,7 +13,7 @@ from onlineco.evaluation.monitors import ExactMonitor, SampledMonitor, Window
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import Estimator
 from onlineco.learning.programs import Sampling
-from onlineco.learning.sampling import Estimate, Simulator
+from onlineco.learning.sampling import Estimate, Simulator, estimate_of
 from onlineco.learning.solvers import solve_exact
 from onlineco.storage.records import Row
 from onlineco.training.plan import Stage
@@ -31,7 +31,6 @@ class Measurer:
         self.diagnosing = settings.log.diagnostics
         self.episodes = settings.log.episodes or min(max(_ROW_WORK // stage.task.work, 1), _MOST_EPISODES)
         self.theorem = None
-        self._reference_values: dict[int, Estimate] = {}
         self.monitor: ExactMonitor | SampledMonitor
 
         if model := stage.task.exact_model(stage.basis, settings.reg.coef):
@@ -84,23 +83,31 @@ class Measurer:
             **diagnostics,
         }
 
-    def value(self, theta: Tensor, episodes: int) -> Estimate:
+    def totals(self, theta: Tensor, episodes: int) -> np.ndarray:
+        """The learner's on the closing episodes. An exact value stands alone, in place of them all."""
         if isinstance(self.monitor, ExactMonitor):
-            return self.monitor.reward(0, theta)
-        return self._simulator(None, episodes)(theta)
+            return np.array([self.monitor.reward(0, theta).value])
+        return self._simulator(None, episodes).totals(theta).cpu().numpy()
 
-    def reference_value(self, episodes: int) -> Estimate | None:
+    def reference_totals(self, episodes: int) -> np.ndarray | None:
         if isinstance(self.monitor, ExactMonitor):
-            return Estimate(self.monitor.model.reference_value(), 0.0)
-        if self.reference and episodes not in self._reference_values:
-            self._reference_values[episodes] = self._simulator(self.reference, episodes)()
-        return self._reference_values.get(episodes)
+            return np.array([self.monitor.model.reference_value()])
+        return None if self.reference is None else self.totals_of(self.reference, episodes)
+
+    def totals_of(self, player: Player, episodes: int) -> np.ndarray:
+        return self._simulator(player, episodes).totals().cpu().numpy()
+
+    def estimate(self, totals: np.ndarray) -> Estimate:
+        if isinstance(self.monitor, ExactMonitor):
+            return Estimate(float(totals[0]), 0.0)
+        return estimate_of(totals, self.stage.task.reward_scale)
 
     def _simulator(self, player: Player | None, episodes: int) -> Simulator:
         """Without a player, of the learner."""
-        task, rule = player or (self.stage.task, None)
+        (task, rule), basis = player or (self.stage.task, None), self.stage.basis
         key = self.training.key._replace(purpose=Purpose.FINAL_VALUE)
-        return Simulator(self.engine, Evaluation(task, self.stage.basis, key, rule), episodes)
+        is_deployed = player is None and basis.advice.check_deployed
+        return Simulator(self.engine, Evaluation(task, basis, key, rule, is_deployed), episodes)
 
     def _catch_up(self, progress: Progress, iteration: int) -> Row:
         window = Window(iteration + 1 - len(progress.thetas), progress.thetas, progress.directions)

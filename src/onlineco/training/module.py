@@ -1,30 +1,31 @@
 """Algorithm 1 in Lightning's terms: one epoch is one batch of rollouts and one NPG step."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import lightning
-import numpy as np
 import torch
+from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor
 
-from onlineco.compiler.engine import Engine
-from onlineco.learning.update import StepRule, update
-from onlineco.models.basis import Basis, Batch
+from onlineco.models.basis import Batch
+from onlineco.training.learner import Learner, Step
+from onlineco.training.stage_run import StageRun
+
+logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
 
 _PLAIN = (str, int, type(None))
 
 
 class NaturalPolicyGradient(lightning.LightningModule):
-    def __init__(
-        self, basis: Basis, engine: Engine, rule: StepRule, theta: np.ndarray, iteration: int
-    ) -> None:
+    def __init__(self, learner: Learner) -> None:
         super().__init__()
-        self.automatic_optimization = False
-        self.basis, self.engine, self.rule, self.iteration = basis, engine, rule, iteration
-        self.logit = torch.nn.Linear(basis.size, 1, bias=False, dtype=torch.float64).requires_grad_(False)
-        self.logit.weight.copy_(torch.from_numpy(theta))
+        self.automatic_optimization, self.learner = False, learner
+        self.logit = torch.nn.Linear(learner.basis.size, 1, bias=False)
+        self.logit.weight = torch.nn.Parameter(learner.theta[None], requires_grad=False)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Lightning names its current hook here 28 times an epoch, and nn.Module checks each for parameters.
@@ -32,14 +33,6 @@ class NaturalPolicyGradient(lightning.LightningModule):
             self.__dict__[name] = value
         else:
             super().__setattr__(name, value)
-
-    @cached_property
-    def theta(self) -> Tensor:
-        return self.logit.weight[0]
-
-    def _apply(self, *arguments: Any, **named: Any) -> Any:
-        vars(self).pop("theta", None)  # a move to another device leaves that view behind
-        return super()._apply(*arguments, **named)
 
     # A batch is on its device already, and Lightning's search for hooks to move it takes long.
 
@@ -53,28 +46,18 @@ class NaturalPolicyGradient(lightning.LightningModule):
         return self.logit(features)[..., 0]
 
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
-        theta = self.theta
-        before = theta.clone()
-        after, g = update(before, batch, self.iteration, self.basis, self.rule, self.engine)
-        theta.copy_(after)
-        self.iteration += 1
-        return {"theta": before, "g": g}
+        return self.learner.step(batch)._asdict()
 
     def configure_optimizers(self) -> None:
         return None
 
 
 class Rollouts(lightning.LightningDataModule):
-    """Each epoch's one batch, drawn with the module's current θ, and already on its device."""
+    """Each epoch's one batch, drawn with the current θ, and already on its device."""
 
-    def __init__(self, source: Callable[..., Batch], module: NaturalPolicyGradient) -> None:
+    def __init__(self, run: StageRun) -> None:
         super().__init__()
-        self.source, self.module = source, module
-        self.next: Batch | None = None
-
-    def draw_ahead(self) -> None:
-        """Once θ is updated, other threads can start on the next batch while Lightning turns the epoch."""
-        self.next = self.source(self.module.iteration, self.module.theta, wait=False)
+        self.run = run
 
     def train_dataloader(self) -> "Rollouts":
         return self
@@ -85,9 +68,35 @@ class Rollouts(lightning.LightningDataModule):
         return 1
 
     def __iter__(self) -> Iterator[Batch]:
-        batch, self.next = self.next or self.source(self.module.iteration, self.module.theta), None
-        self.module.engine.wait()
-        yield batch
+        yield self.run.next_batch()
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch
+
+
+class _Bookkeeping(lightning.Callback):
+    """Lightning's own logger, bar and checkpoints each cost more per epoch than a secretary iteration."""
+
+    def __init__(self, run: StageRun) -> None:
+        self.run = run
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        self.run.signals.arm()  # Lightning has just installed a SIGTERM handler that exits with 0
+
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, index: int) -> None:
+        self.run.record(batch, Step(**outputs))
+        trainer.should_stop = not self.run.goes_on
+
+
+def on_lightning(run: StageRun) -> None:
+    with warnings.catch_warnings(), tempfile.TemporaryDirectory() as empty:
+        warnings.filterwarnings("ignore", module="lightning")  # about optimisers, workers and GPUs
+        lightning.Trainer(
+            accelerator=run.learner.engine.device.type,
+            devices=1,
+            max_epochs=run.iterations - run.learner.iteration,
+            barebones=True,
+            default_root_dir=empty,  # under Slurm, it loads any checkpoint that it finds there
+            callbacks=[_Bookkeeping(run)],
+            plugins=[LightningEnvironment()],  # or it would take over a Slurm job's signals
+        ).fit(NaturalPolicyGradient(run.learner), datamodule=Rollouts(run))

@@ -1,19 +1,33 @@
 """The stages of a run (Algorithm 3), and what each starts from."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlineco.compiler.engine import Engine
 from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.rules import Rule
 from onlineco.learning.programs import USUAL_RUN_LENGTH, Sampling
-from onlineco.models.basis import Basis
+from onlineco.models.basis import Basis, Batch
 from onlineco.serving.saved import SavedPolicy
 from onlineco.sources.base import Source
 from onlineco.training.components import Components
 from onlineco.training.settings import Settings
+
+_WARMUP_SHARE = 0.4  # of `seconds`, at most
+_LEAST_GAIN, _LEAST_WARMUP_GAIN = 1e-4, 3e-3  # of the value; the next stage redoes a warm-up's finer points
+
+
+class Checks(NamedTuple):
+    """A stage ends after `patience` checks in a row that gain less than `least_gain`."""
+
+    every: int
+    patience: int
+    least_gain: float = _LEAST_GAIN
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +59,52 @@ class Plan:
     held_out: Source | None
     identity: dict[str, Any]  # the settings by dotted key, and digests of the files and code that they name
     notes: list[str]
+    seconds_spent: float = 0.0  # before the first stage, on loading and planning
 
     @property
     def final(self) -> Stage:
         return self.stages[-1]
+
+    @property
+    def step_rule(self) -> Any:
+        from onlineco.learning.solvers import SOLVERS, Solver  # here, since PyTorch is slow to import
+        from onlineco.learning.update import StepRule
+
+        npg, solver = self.settings.npg, self.components.solver
+        chosen = SOLVERS[solver] if isinstance(solver, str) else Solver(solver)
+        return StepRule(chosen, npg.lr, npg.radius, npg.damping, npg.half_life)
+
+    def checks(self, stage: Stage) -> Checks | None:
+        """A warm-up whose policy may be the run's result gets all of its iterations."""
+        iterations = self.settings.iterations
+        if stage is self.final:
+            return Checks(iterations.check_every, iterations.patience) if iterations.check_every else None
+        if iterations.warmup_check_every and not self.final.is_optional:
+            return Checks(iterations.warmup_check_every, 1, _LEAST_WARMUP_GAIN)
+        return None
+
+    def seconds_for(self, stage: Stage, trained: float) -> float:
+        """Its share of what is left of `seconds`, after the stages have `trained` for so long."""
+        if self.settings.seconds is None:
+            return math.inf
+        left = self.settings.seconds - self.seconds_spent - trained
+        if stage is self.final:
+            return left
+        sharing = 1 + sum(not each.is_optional for each in self.stages[self.stages.index(stage) + 1 : -1])
+        return left / sharing if self.final.is_optional else _WARMUP_SHARE * left / sharing
+
+    def source(
+        self, stage: Stage, sampling: Sampling, engine: Engine, reach: int | None
+    ) -> Callable[..., Batch]:
+        """What draws the stage's batches."""
+        from onlineco.learning.reach import CutSource
+
+        def source_of(program: Sampling) -> Any:
+            return self.components.estimator.source(engine, program, stage.batch_size)
+
+        return (
+            CutSource(engine, sampling, source_of, reach) if sampling.cuts_branches else source_of(sampling)
+        )
 
     def first_theta(self, stage: Stage, previous: np.ndarray | None) -> np.ndarray:
         """`previous` is the θ that the stage before ended with."""

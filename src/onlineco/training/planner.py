@@ -37,6 +37,7 @@ from onlineco.training.settings import MAX_LANES, Settings
 
 _MAX_BATCH_NUMBERS = 2 * 10**8
 _BATCH_PER_OPTION, _MOST_FOR_OPTIONS = 4, 96
+_WITH_SECONDS = {"iterations.final": 100, "iterations.patience": 4}  # factors
 _FAR_TOO_LARGE = 8  # times `curriculum.work`
 _ENTRIES_PER_STEP = 12  # of a state, for each option, whose prices cost about as much as a plain step
 
@@ -113,7 +114,11 @@ def _suitable_kind(settings: Settings, task: Task) -> str:
 def _tuned(settings: Settings, job: Job, basis: Basis) -> Settings:
     """With the recipe's other values for this kind of features, except where the user gave a key."""
     tuning = settings.tunings.get(settings.features.tuning or basis.advice.tuning or "dense", {})
-    changes = {key: value for key, value in flatten(tuning) if key not in job.typed}
+    changes = dict(flatten(tuning))
+    if settings.seconds and settings.iterations.check_every:  # time is then the limit
+        usual = {f"iterations.{key}": value for key, value in settings.iterations} | changes
+        changes |= {key: usual[key] * factor for key, factor in _WITH_SECONDS.items()}
+    changes = {key: value for key, value in changes.items() if key not in job.typed}
     return validated(Settings, assign(job.config, changes)) if changes else settings
 
 

@@ -32,6 +32,7 @@ class Progress:
     engine: str | None = None  # and its device, as last used
     reach: int | None = None  # of the branches, if they are cut
     is_skipped: bool = False  # the final phase, since the warm-up found that it would not pay
+    is_out_of_time: bool = False  # the stage has had its share of `seconds`
     # The stage's running diagnostics, and the iterations that they have yet to take in.
     err_sum: float = 0.0
     err_weight: float = 0.0

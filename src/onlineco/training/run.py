@@ -1,8 +1,9 @@
 """A whole run. Its settings are checked before any framework is loaded."""
 
+import dataclasses
 import functools
 import logging
-from collections.abc import Callable
+import time
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from onlineco.compiler.engine import Engine
 from onlineco.contract.task import Task
 from onlineco.core.console import logging_to_console
 from onlineco.core.errors import UserError
-from onlineco.core.nested import assign, flatten
+from onlineco.core.nested import assign
 from onlineco.core.rng import Key, Purpose
 from onlineco.core.validation import validated
 from onlineco.learning.curricula import AtRandom
@@ -29,43 +30,38 @@ from onlineco.training.settings import Settings
 log = logging.getLogger(__name__)
 
 _PROBE_EPISODES = 4096
+_PROBE_KEY = Key(0, Purpose.CURRICULUM)
 
 
-def run(
-    job: Job, path: Path, in_sweep: bool = False, is_kept: bool = True
-) -> tuple[dict[str, Any], SavedPolicy]:
+def run(job: Job, path: Path, in_sweep: bool = False) -> tuple[dict[str, Any], SavedPolicy]:
     """Train in the folder `path`, or continue there. Returns the summary and the policy."""
-    with logging_to_console(f"[{path.name}] " if in_sweep else ""):
-        settings = validated(Settings, job.config)
+    started, settings = time.perf_counter(), validated(Settings, job.config)
+    with logging_to_console(f"[{path.name}] " if in_sweep else "", settings.quiet):
         if stored := _stored_settings(path):
             job = job._replace(config=assign(job.config, upgrades.former_defaults(stored, job.typed)))
             settings = validated(Settings, job.config)
 
-        @functools.cache
-        def engine() -> Engine:
-            from onlineco.compiler.engines import make_engine
-
-            return make_engine(settings.engine, settings.device, settings.threads)
-
-        plan = make_plan(settings, job, functools.partial(_at_random, engine))
+        plan = make_plan(settings, job, functools.partial(_at_random, settings))
         plan.identity["release"] = stored["release"] if stored else upgrades.RELEASE
+        engine = _engine_for(plan)
         is_exact = plan.final.task.exact_model(plan.final.basis) is not None
         warnings = [
             *_lost_warmup(plan, is_new=not stored),
-            *idle_settings(settings, job.typed, plan.final.task, is_exact, engine().name),
+            *idle_settings(settings, job.typed, plan.final.task, is_exact, engine.name),
         ]
         for line in (*plan.notes, *(f"Warning: {warning}" for warning in warnings)):
             log.warning(line)
 
         from onlineco.training.session import train_in
 
-        summary, policy = train_in(
-            path, plan, engine(), dict(flatten(job.config)), bar=not in_sweep, is_kept=is_kept
-        )
-        if in_sweep:
+        plan = dataclasses.replace(plan, seconds_spent=time.perf_counter() - started)
+        summary, policy = train_in(path, plan, engine, job, bar=not in_sweep)
+        if in_sweep or settings.quiet:
             log.info(f"value {terminal.number(summary['value'])}")
+            for line in summary["verdict"]:
+                log.warning(f"Warning: {line}")
         else:
-            terminal.show_summary(summary, path if is_kept else None)
+            terminal.show_summary(summary, path if job.is_kept else None)
     return summary, policy
 
 
@@ -79,11 +75,31 @@ def _stored_settings(path: Path) -> dict[str, Any] | None:
     return None
 
 
-def _at_random(engine: Callable[[], Engine], task: Task, basis: Basis) -> AtRandom:
+def _engine_for(plan: Plan) -> Engine:
+    from onlineco.compiler.engines import Workload, make_engine
+    from onlineco.learning.sampling import traced
+
+    def workload() -> Workload:
+        steps = sum(
+            x.iterations * x.samples_per_iteration * x.task.n for x in plan.stages if not x.is_optional
+        )
+        played = next(x for x in reversed(plan.stages) if not x.is_optional)
+        return Workload(
+            traced(Evaluation(played.task, played.basis, _PROBE_KEY)).trace, steps, played.task.options
+        )
+
+    settings = plan.settings
+    return make_engine(settings.engine, settings.device, settings.threads, workload)
+
+
+def _at_random(settings: Settings, task: Task, basis: Basis) -> AtRandom:
+    """On the CPU, since a GPU would take longer to compile it."""
+    from onlineco.compiler.engines import make_engine
     from onlineco.learning.sampling import Simulator
 
-    probe = Evaluation(task, basis, Key(0, Purpose.CURRICULUM), basis.naive())
-    results = Simulator(engine(), probe, _PROBE_EPISODES).results()
+    engine = make_engine("torch" if settings.engine == "torch" else "numba", "cpu")
+    probe = Evaluation(task, basis, _PROBE_KEY, basis.naive())
+    results = Simulator(engine, probe, _PROBE_EPISODES).results()
     return AtRandom(*(results[name].flatten().double().cpu().numpy() for name in ("total", "played")))
 
 

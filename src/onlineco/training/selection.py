@@ -1,4 +1,4 @@
-"""Keeps the best policy of the final phase, and says when more iterations bring nothing."""
+"""Keeps the best policy of a stage, and says when more iterations bring nothing."""
 
 import math
 
@@ -9,12 +9,11 @@ from onlineco.compiler.engine import Engine
 from onlineco.core.rng import Key, Purpose
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import Simulator
-from onlineco.training.plan import Stage
+from onlineco.training.plan import Checks, Stage
 from onlineco.training.progress import Progress
 
 _SAMPLES_PER_EPISODE = 12  # of training, for each episode that the checks play
 _STEPS_PER_SAMPLE = 32  # in the long run, about
-_LEAST_GAIN = 1e-4  # of the value
 _CLEAR_LOSS = 2  # standard errors
 
 
@@ -25,11 +24,12 @@ class Selector:
     unless it is clearly worse than the leader.
     """
 
-    def __init__(self, stage: Stage, engine: Engine, seed: int, every: int) -> None:
+    def __init__(self, stage: Stage, engine: Engine, seed: int, checks: Checks) -> None:
+        self.least_gain = checks.least_gain
         self.model = stage.task.exact_model(stage.basis)
         if not self.model:
             task, advice = stage.task, stage.basis.advice
-            episodes = every * stage.samples_per_iteration // _SAMPLES_PER_EPISODE
+            episodes = checks.every * stage.samples_per_iteration // _SAMPLES_PER_EPISODE
             if task.long_run:
                 episodes = episodes * _STEPS_PER_SAMPLE // task.n
             program = Evaluation(task, stage.basis, Key(seed, Purpose.SELECTION), None, advice.check_deployed)
@@ -45,7 +45,7 @@ class Selector:
             difference = totals - self.leaders_totals
             gain, error = difference.mean(), difference.std() / math.sqrt(len(totals))
         is_searching = gain == 0 and not totals.any()  # for its first reward
-        has_gained = gain > max(error, _LEAST_GAIN * abs(totals.mean()))
+        has_gained = gain > max(error, self.least_gain * abs(totals.mean()))
         progress.idle_checks = 0 if has_gained or is_searching else progress.idle_checks + 1
         if gain >= -_CLEAR_LOSS * error:
             progress.best = theta.clone()

@@ -75,6 +75,7 @@ class Iterations(Checked):
     warmup: Count
     final: Count
     check_every: Annotated[int, Field(ge=1, le=1000)] | None
+    warmup_check_every: Annotated[int, Field(ge=1, le=1000)] | None
     patience: Annotated[int, Field(ge=1, le=MAX_ITERATIONS)]
 
 
@@ -117,6 +118,8 @@ class Settings(Checked):
     engine: Literal["auto", "torch", "numba", "triton"]
     threads: Annotated[int, Field(ge=1, le=256)]
     target: Annotated[float, Field(ge=-1e15, le=1e15)] | None
+    seconds: Annotated[float, Field(gt=0, le=10**9)] | None
+    quiet: bool
     env: dict[str, Any]
     warmup: dict[str, Any]
     data: DataSource

@@ -1,0 +1,75 @@
+"""The policies and hand-written rules that are scored on the same episodes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from onlineco.adapter.signatures import as_rule
+from onlineco.contract.target import Unaware
+from onlineco.contract.task import Player, Task
+from onlineco.core.errors import UserError
+from onlineco.core.rules import Observer, Rule
+from onlineco.models.basis import Basis, Featureless
+from onlineco.serving.saved import SavedPolicy
+
+LEARNED = "learned"
+DRAWING = "learned, drawing its actions"
+
+Entrant = SavedPolicy | Rule | Observer
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """The problem's baselines follow the `entrants`. The first of them all is compared with each other."""
+
+    entrants: Mapping[str, Entrant]
+    target: float | None = None
+
+    @property
+    def learned(self) -> SavedPolicy | None:
+        found = self.entrants.get(LEARNED)
+        return found if isinstance(found, SavedPolicy) else None
+
+    def basis(self, task: Task) -> Basis:
+        """For a kernel that plays one of the rules."""
+        policies = [x for x in self.entrants.values() if isinstance(x, SavedPolicy)]
+        return Featureless(all(x.features.basis(x.task).allows_fast_math for x in policies))
+
+    def players(self, task: Task) -> dict[str, Player]:
+        """A policy plays as in `decide`. The one that is `LEARNED` also plays as in training."""
+        found, baselines = {}, task.baselines()
+        for name, entrant in self.entrants.items():
+            if name in (*baselines, DRAWING):
+                raise UserError(f"the name {name!r} is taken; give that rival another")
+            try:
+                found[name] = self._player(entrant, task, is_first=entrant is self.learned)
+            except UserError as error:
+                raise UserError(f"{name!r}: {error}" if name != LEARNED else str(error)) from None
+            if name == LEARNED and self.learned and not self.learned.is_exact:
+                basis, theta = self.learned.on(task)
+                found[DRAWING] = Player(task, basis.policy(theta))
+        if not (found or baselines):
+            raise UserError(f"there is nothing to score: give a policy or rivals, or {task.name} baselines")
+        return found | baselines
+
+    def _player(self, entrant: Entrant, task: Task, is_first: bool) -> Player:
+        own_target = entrant.target if isinstance(entrant, SavedPolicy) else None
+        if own_target not in (None, self.target):
+            raise UserError(f"its target is {own_target}, but the scores are for {self.target or 'none'}")
+        if own_target is None and self.target is not None:
+            aim: Any = task.problem
+            inner, rule = replace(self, target=None)._player(entrant, Task(aim.inner, task.feed), is_first)
+            return Player(Task(aim.around(inner.problem), task.feed), Unaware(rule))
+        if not isinstance(entrant, SavedPolicy):
+            return Player(task, task.dynamics.deployed(as_rule(entrant, task.options), sampled=True))
+        if not is_first:
+            task = own_task(entrant, task)
+        basis, theta = entrant.on(task)
+        return Player(task, task.dynamics.deployed(basis.policy(theta)))
+
+
+def own_task(rival: SavedPolicy, task: Task) -> Task:
+    """The same episodes, but with the scales that give the rival's features their meaning."""
+    if not isinstance(task.problem, type(rival.task.problem)):
+        raise UserError(f"this policy is for {type(rival.problem).__name__}, not {task.name}")
+    return Task(task.inputs.fitted_as(rival.task.problem), task.feed)

@@ -1,0 +1,57 @@
+"""What a finished run's policy is worth, beside the problem's own rules and its own recent past."""
+
+import math
+
+import numpy as np
+
+from onlineco.evaluation.intervals import half_width
+from onlineco.report.terminal import number
+from onlineco.storage.records import Row
+from onlineco.training.stage_run import StageRun
+
+_FEWER = 8  # episodes for the rules after the reference
+_ROUNDING = 1e-4  # of a value: a smaller loss is not worth a warning
+_LATE, _CLEAR_GAIN, _STANDARD_ERRORS = 0.75, 2e-3, 3
+
+
+def verdict_on(run: StageRun, learned: np.ndarray, reference: np.ndarray | None) -> list[str]:
+    """Warnings in whole sentences, given the totals of the closing episodes."""
+    return [*_losses(run, learned, reference), *_unfinished(run)]
+
+
+def _losses(run: StageRun, learned: np.ndarray, reference: np.ndarray | None) -> list[str]:
+    baselines, is_exact, found = run.stage.task.baselines(), len(learned) == 1, []
+    for place, (name, player) in enumerate(baselines.items()):
+        if place == 0 and reference is not None:
+            own = reference
+        elif is_exact:
+            break
+        else:
+            own = run.measurer.totals_of(player, max(1, len(learned) // _FEWER))[: len(learned)]
+        losses = own - learned[: len(own)]  # fewer episodes are the first of the same ones
+        loss, margin = float(losses.mean()), 0.0 if is_exact else 2 * float(half_width(losses))
+        if loss > margin + _ROUNDING * abs(own.mean()):
+            share = f" ({loss / abs(own.mean()):.1%})" if own.mean() else ""
+            found.append(f"The policy loses to the baseline {name!r}, by {number(loss)}{share}.")
+    return found
+
+
+def _unfinished(run: StageRun) -> list[str]:
+    progress = run.progress
+    if progress.is_out_of_time and not progress.idle_checks:
+        return ["The time ran out while the policy was still improving; give it more seconds."]
+    if run.checks:
+        is_improving = not progress.idle_checks
+    else:
+        is_improving = _has_late_gain([row for row in progress.rows if row["phase"] == "final"])
+    if is_improving and run.iterations:
+        return ["The policy was still improving when training ended; raise iterations.final."]
+    return []
+
+
+def _has_late_gain(rows: list[Row]) -> bool:
+    earlier, last = rows[int(_LATE * (len(rows) - 1))], rows[-1]
+    error = math.hypot(earlier["reward_stderr"], last["reward_stderr"])
+    scatter = np.diff([row["reward"] for row in rows[len(rows) // 2 :]]).std() if len(rows) > 8 else 0.0
+    needed = _CLEAR_GAIN * abs(last["reward"]) + _STANDARD_ERRORS * max(error, scatter)
+    return last["reward"] - earlier["reward"] > needed
