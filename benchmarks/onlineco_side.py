@@ -14,6 +14,8 @@ PRICES = [3000, 2000, 1000]
 
 @dataclass(frozen=True, kw_only=True)
 class Airline(onlineco.Problem):
+    inputs = ("price",)
+
     def start(self, draw):
         return (10,)
 
@@ -32,7 +34,7 @@ class Airline(onlineco.Problem):
 class Bins(onlineco.Problem):
     """A bin that holds 100 or more is emptied, and what went over is the cost."""
 
-    options, long_run = 3, True
+    options, long_run, inputs = 3, True, ("weight",)
 
     def start(self, draw):
         return (ops.array([0, 0, 0]),)

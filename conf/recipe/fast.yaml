@@ -4,10 +4,11 @@ defaults:
   - override /curriculum: auto
 
 iterations:
-  warmup: 100
+  warmup: 60
+  warmup_check_every: 5
   final: 400
-  check_every: 25
-  patience: 3
+  check_every: 15
+  patience: 2
 
 npg:
   estimator: undecided
@@ -31,8 +32,10 @@ log:
 if_sparse:            # each of hundreds of prices sees few samples, and an iteration costs more
   iterations:
     warmup: 30
+    warmup_check_every: null   # its stages are too short to end early
     final: 60
     check_every: 12
+    patience: 3
   npg:
     lr: 1.2
     half_life: 15
@@ -43,8 +46,9 @@ if_learned:           # the features move with θ, so the steps are shorter
   curriculum:
     work: 3000
   iterations:
-    warmup: 60
+    warmup_check_every: null
     final: 150
+    check_every: 25
     patience: 5       # late gains are real, but smaller than a check's noise
   npg:
     lr: 1.5

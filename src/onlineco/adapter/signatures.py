@@ -68,6 +68,8 @@ def as_rule(given: Rule | Observer, options: int = 1) -> Rule:
 
     def decide(t: Lanes, state: Values, arrival: Values) -> Lanes:
         found = given(t, state, arrival)
+        if found is None or isinstance(found, str):
+            raise UserError(f"a rule must return a flag or an option's index, not {found!r}")
         if options == 1 and not isinstance(found, tuple | list):
             return accepting_if(ops.flag(found))
         return as_action(found, options)

@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.targets import is_ours
 from onlineco.learning.episodes import Evaluation
-from onlineco.models.basis import Basis
+from onlineco.models.basis import Basis, Featureless
 from onlineco.serving import descriptions
 from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.policy import Decider
@@ -104,6 +105,16 @@ def check_traceable(task: Task, features: FeatureSet) -> Basis:
     return basis
 
 
+def check_rule(name: str, given: Any, player: Player) -> None:
+    """For a hand-written rule, which may be in a file of its own."""
+    try:
+        with _blaming(player.task, given):
+            program = Evaluation(player.task, Featureless(False), _KEY, player.rule)
+            NamedProgram(program, program.inputs, fast_math=False)
+    except UserError as error:
+        raise UserError(f"the rule {name!r}: {error}") from error.__cause__
+
+
 def _play(player: Player) -> tuple[np.ndarray, float]:
     """Totals on the numbers that the engines' first group draws, and the largest variable observed."""
     stepper, total, largest = Stepper(*player), np.zeros(_LANES), 0.0
@@ -134,18 +145,19 @@ def _check_engines(player: Player, basis: Basis, what: str, expected: np.ndarray
 
 
 @contextmanager
-def _blaming(task: Task) -> Iterator[None]:
+def _blaming(task: Task, *functions: Any) -> Iterator[None]:
     """Point at the line in the author's own file."""
     try:
         yield
     except Exception as error:
-        files = {
-            getattr(getattr(x, "__code__", None), "co_filename", "")
+        members = [
+            x
             for kind in descriptions.classes_in(task.problem)
             for base in kind.__mro__
             if not is_ours(base.__module__)
             for x in vars(base).values()
-        }
+        ]
+        files = {getattr(getattr(x, "__code__", None), "co_filename", "") for x in (*members, *functions)}
         frames = [
             x
             for x in traceback.extract_tb(error.__traceback__)

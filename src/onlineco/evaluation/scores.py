@@ -8,6 +8,8 @@ import numpy as np
 from onlineco.evaluation.intervals import half_width, interval, verdict
 from onlineco.serving.lineup import DRAWING, LEARNED
 
+_MANY = 100  # episodes; fewer may well be equal by chance
+
 
 class Score(NamedTuple):
     rule: str
@@ -63,6 +65,10 @@ def compare(totals: dict[str, np.ndarray], episodes: str, are_blocks: bool = Fal
             score = Score(name, mean, low, high, verdict(totals[first], own), gain, gain - half, gain + half)
         scores.append(score)
     unclear = [score.rule for score in scores if score.verdict == "unclear"]
-    parts = "blocks" if are_blocks else "episodes"
-    note = f"These {parts} are too few to tell {in_a_sentence(first)} from: {'; '.join(unclear)}."
-    return Scores(episodes, scores, [note] if unclear else [])
+    equal = [name for name in unclear if len(totals[name]) >= _MANY and (totals[name] == totals[first]).all()]
+    parts, subject, notes = "blocks" if are_blocks else "episodes", in_a_sentence(first), []
+    if equal:
+        notes.append(f"In every one of these {parts}, {subject} earns the same as: {'; '.join(equal)}.")
+    if others := [name for name in unclear if name not in equal]:
+        notes.append(f"These {parts} are too few to tell {subject} from: {'; '.join(others)}.")
+    return Scores(episodes, scores, notes)

@@ -12,6 +12,7 @@ from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose
 from onlineco.data.source import DataSource
 from onlineco.evaluation.ceiling import Ceiling, ceiling_of, doubt, why_none
+from onlineco.evaluation.checker import check_rule
 from onlineco.evaluation.replays import on_table
 from onlineco.evaluation.scores import Scores, compare
 from onlineco.learning.episodes import Evaluation
@@ -33,6 +34,8 @@ def usual_episodes(task: Task, work: int = 2**28) -> int:
 
 
 def score(lineup: Lineup, task: Task, settings: DataSource, how: Simulation, frame: Any = None) -> Scores:
+    for name, rule in lineup.rules.items():
+        check_rule(name, rule, Lineup({name: rule}, lineup.target).players(task)[name])
     if settings.file is None:
         if task.lacks_arrivals:
             raise UserError(f"{task.name} has no arrivals of its own; name a table to score it on")

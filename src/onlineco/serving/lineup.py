@@ -30,6 +30,11 @@ class Lineup:
         found = self.entrants.get(LEARNED)
         return found if isinstance(found, SavedPolicy) else None
 
+    @property
+    def rules(self) -> dict[str, Rule | Observer]:
+        """The entrants that are written by hand."""
+        return {name: x for name, x in self.entrants.items() if not isinstance(x, SavedPolicy)}
+
     def basis(self, task: Task) -> Basis:
         """For a kernel that plays one of the rules."""
         policies = [x for x in self.entrants.values() if isinstance(x, SavedPolicy)]

@@ -37,7 +37,15 @@ FORMER_DEFAULTS: dict[int, dict[str, Content]] = {
             "log.final_episodes": 262144,
         },
     },
-    2: {"recipe=fast": {"features.kind": "tailored"}},
+    2: {
+        "recipe=fast": {
+            "features.kind": "tailored",
+            "iterations.warmup": 100,
+            "iterations.warmup_check_every": None,
+            "iterations.check_every": 25,
+            "iterations.patience": 3,
+        }
+    },
 }
 
 
@@ -89,8 +97,12 @@ def _checkpoint_from_1(old: Content) -> Content:
     return old | {"settings": _settings_from_1(old["settings"])}
 
 
+def _checkpoint_from_2(old: Content) -> Content:
+    return old | {"settings": old["settings"] | {"iterations.warmup_check_every": None}}
+
+
 def _summary_from_2(old: Content) -> Content:
-    return old | {"measure": "total", "verdict": []}
+    return _checkpoint_from_2(old) | {"measure": "total", "verdict": []}
 
 
 def _summary_from_1(old: Content) -> Content:
@@ -110,17 +122,12 @@ def _policy_from_1(old: Content) -> Content:
     }
 
 
-def _unchanged(old: Content) -> Content:
-    """Format 3 only adds keys that may be absent, but an earlier release must not ignore them."""
-    return old
-
-
 def _policy_from_2(old: Content) -> Content:
     return old | {"target": None}
 
 
 STEPS: dict[str, list[Callable[[Content], Content]]] = {
-    "checkpoint.pt": [_checkpoint_from_1, _unchanged],
+    "checkpoint.pt": [_checkpoint_from_1, _checkpoint_from_2],
     "summary.json": [_summary_from_1, _summary_from_2],
     "policy.json": [_policy_from_1, _policy_from_2],
     "metrics.csv": [],

@@ -28,14 +28,14 @@ def idle_settings(
 def _idle(
     settings: Settings, task: Task, is_exact: bool, engine: str
 ) -> Iterator[tuple[tuple[str, ...], str]]:
-    kind = settings.curriculum.kind
+    kind, warmup = settings.curriculum.kind, ("warmup", "iterations.warmup", "iterations.warmup_check_every")
     distributions = tuple(
         f"{group}.{key}" for group in ("env", "warmup") for key in task.inputs.distribution_keys
     )
     if not settings.sampler.uses_curriculum:
-        yield ("curriculum", "warmup", "iterations.warmup"), f"mode {settings.mode} has no warm-up"
+        yield ("curriculum", *warmup), f"mode {settings.mode} has no warm-up"
     if kind in ("saved", "random_threshold"):
-        yield ("warmup", "iterations.warmup"), f"curriculum={kind} has no warm-up"
+        yield warmup, f"curriculum={kind} has no warm-up"
     if kind == "auto":
         yield ("warmup",), "curriculum=auto derives its own stages; add curriculum=single_step"
     if kind != "saved":

@@ -1,0 +1,104 @@
+"""Budgets of time, forecasts, and what a run leaves out. The clock is a pretended one."""
+
+import logging
+import re
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+
+import onlineco
+from onlineco.compiler import engines
+from onlineco.problems import Knapsack, Secretary
+from onlineco.training.learner import Learner
+
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """An update takes a second, and a tenth more for each step of the horizon. Nothing else takes time."""
+    now, update = [0.0], Learner.update
+
+    def slow(learner, theta, batch):
+        now[0] += 1 + len(batch.steps if batch.steps is not None else batch.slope[0]) / 10
+        return update(learner, theta, batch)
+
+    monkeypatch.setattr(Learner, "update", slow)
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    return now
+
+
+def test_a_budget_ends_training_and_leaves_most_of_it_to_the_final_phase(clock):
+    settings = {"npg.batch_size": 16, "iterations.warmup_check_every": None, "iterations.patience": 1000}
+    summary = onlineco.fit(Knapsack(n=24, budget=3), seconds=200, settings=settings).summary
+    assert 200 <= clock[0] < 215
+    assert 0.2 * 200 < summary["seconds"]["warmup"] < 0.45 * 200
+    assert summary["value"] > 0.9 * summary["optimal_value"]
+
+
+def test_the_first_line_foresees_the_whole_run(clock, train, capsys):
+    """A fixed cost for each iteration makes a forecast from the samples alone far too long."""
+    train("env.n=100", "iterations.warmup=50", "iterations.final=50", "log.diagnostics=false")
+    hours, minutes, seconds = map(int, re.search(r"(\d+):(\d+):(\d+) left", capsys.readouterr().out).groups())
+    assert 3600 * hours + 60 * minutes + seconds == pytest.approx(46 * 2 + 50 * 11, rel=0.02)
+
+
+def test_a_stage_of_the_warm_up_stops_when_it_gains_no_more():
+    def warmup_samples(**settings):
+        return onlineco.fit(Secretary(n=20), settings=settings).summary["samples"]["warmup"]
+
+    assert 0 < warmup_samples() < warmup_samples(**{"iterations.warmup_check_every": None}) / 2
+
+
+def test_a_quiet_fit_prints_nothing_and_loads_only_what_it_uses():
+    program = """
+import sys, onlineco
+onlineco.fit(onlineco.problems.Knapsack(n=20, budget=2), quiet=True)
+print(*sorted(sys.modules.keys() & {"lightning", "tensorboard", "matplotlib", "pyarrow", "scipy.stats"}))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr) == ("\n", "")
+
+
+@pytest.fixture
+def with_a_gpu(monkeypatch):
+    """Makes `device=auto` find a GPU, whose trial is the CPU's after `spoil`."""
+
+    def install(spoil):
+        trial, cpu = engines._trial, engines.TorchEngine(torch.device("cpu"))
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        monkeypatch.setattr(engines, "_why_no_triton", lambda _: None)
+        monkeypatch.setattr("onlineco.compiler.triton_engine.TritonEngine", lambda _: "the GPU's")
+        monkeypatch.setattr(engines, "_trial", lambda x: spoil(trial(cpu)) if x == "the GPU's" else trial(x))
+
+    engines._why_no_gpu.cache_clear()
+    yield install
+    engines._why_no_gpu.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"), [(lambda x: 1.01 * x, "disagree"), (lambda x: 1 / 0, "ZeroDivisionError")]
+)
+def test_a_gpu_that_fails_its_trial_gives_way_to_the_cpu(with_a_gpu, caplog, spoil, reason):
+    with_a_gpu(spoil)
+    with caplog.at_level(logging.WARNING):
+        assert engines.make_engine().name == "numba"
+    assert reason in caplog.text and "so the CPU takes over" in caplog.text
+
+
+def test_a_sound_gpu_is_used_unless_the_run_is_too_short_for_it(with_a_gpu, train, capsys):
+    with_a_gpu(lambda x: x)
+    assert engines.make_engine() == "the GPU's"
+    assert train("device=auto")["device"] == "cpu"
+    assert "sooner than it is compiled for the GPU" in capsys.readouterr().out
+
+
+def test_the_trial_passes_on_tritons_own_code():
+    from onlineco.compiler.triton_engine import TritonEngine
+
+    place = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    on_cpu = engines._trial(engines.TorchEngine(torch.device("cpu")))
+    assert torch.allclose(engines._trial(TritonEngine(place)), on_cpu, rtol=1e-4)
