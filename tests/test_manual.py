@@ -42,6 +42,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
 
+def test_the_page_on_exact_answers_runs(capsys):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "how-good.md").read_text(), re.S)
+    exec(code, {"__name__": __name__})
+    value, *scores = capsys.readouterr().out.splitlines()
+    assert float(value) == pytest.approx(14 / 3) and "learned is better" in scores[2]
+
+
 def test_the_guide_runs_and_its_policy_is_near_the_optimum(tmp_path):
     text = (ROOT / "docs" / "guide.md").read_text()
     for name, code in zip(("stall.py", "learn.py"), re.findall(r"```python\n(.*?)```", text, re.S)):
