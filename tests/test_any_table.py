@@ -139,6 +139,7 @@ def test_several_budgets_against_a_recursion():
         < 1.005 * values[budgets]
         < policy.summary["upper_bound"]
     )
+    assert policy.summary["optimal_value"] == pytest.approx(values[budgets])
     policy.state = {"state": [0, 6, 0]}
     assert not policy.decide(size=[1, 3], value=5) and policy.price(size=[1, 3], value=5) == np.inf
     with pytest.raises(UserError, match="one budget"):

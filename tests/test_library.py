@@ -171,7 +171,7 @@ def test_features_a_bound_and_a_picture_for_a_users_problem(tmp_path, capsys):
     assert policy.summary["gap"] == pytest.approx(5 / 6 - 0.7751, abs=0.01)  # the recursion v → (1 + v²)/2
     assert "of the upper bound" in capsys.readouterr().out
     assert "policy" in {tag for tag, _, _ in events_of(tmp_path)}
-    assert "defines neither" in onlineco.fit(Sound(n=5), settings=SHORT).summary["optimum_note"]
+    assert "its arrival is continuous" in onlineco.fit(Sound(n=5), settings=SHORT).summary["optimum_note"]
 
 
 @pytest.mark.parametrize("seed", range(2))

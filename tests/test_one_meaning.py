@@ -150,8 +150,10 @@ def test_a_subclass_with_other_dynamics_inherits_no_exact_model():
     summary = onlineco.fit(PaidSecretary(n=10), settings=QUICK | {"features.kind": "polynomial"}).summary
     # At θ = 0 someone is hired with chance 1 − 2⁻¹⁰, and is the best with chance 1/10.
     assert summary["value"] == pytest.approx(0.5 * (1 - 2**-10), abs=4 * summary["value_stderr"])
-    assert summary["optimal_value"] is None and "PaidSecretary changes `step`" in summary["optimum_note"]
-    assert "no optimum" in check_problem(PaidSecretary(n=10))[0]
+    assert summary["optimal_value"] == pytest.approx(
+        5 * 0.3 * sum(1 / i for i in range(3, 10))
+    )  # solved anew
+    assert "no optimum: PaidSecretary changes `step`" in check_problem(PaidSecretary(n=10))[0]
 
     class Tenths(Knapsack):
         def arrive(self, t, state, draw):
@@ -165,7 +167,7 @@ def test_a_subclass_with_other_dynamics_inherits_no_exact_model():
 @pytest.mark.parametrize(("claimed", "shown"), [(0.4, "is unreliable"), (0.6, "83.")])
 def test_an_optimum_that_is_beaten_is_called_unreliable(capsys, claimed, shown):
     problem = type("Claims", (Sound,), {"optimum": lambda self: Optimum(claimed)})(n=30)
-    policy = onlineco.fit(problem, settings=QUICK)
+    policy = onlineco.fit(problem, settings=QUICK | {"features.kind": "polynomial"})
     assert shown in capsys.readouterr().out
     assert (
         (policy.summary["optimal_value"] is None)

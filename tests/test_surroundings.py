@@ -123,6 +123,7 @@ def test_helpers_rest_while_the_machine_is_busy(monkeypatch):
 @pytest.mark.parametrize("fault", ["is not installed", "cannot start"])
 def test_a_gpu_without_a_working_triton_gets_numba(monkeypatch, caplog, fault):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(engines, "_why_no_gpu", engines._why_no_gpu.__wrapped__)  # without its cache
     monkeypatch.setitem(sys.modules, "triton", None if "installed" in fault else object())
     assert engines.make_engine().name == "numba"
     assert fault in caplog.text

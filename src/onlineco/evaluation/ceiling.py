@@ -21,6 +21,7 @@ _CHEAP = Limits(outcomes=5 * 10**6, numbers=10**6, sweeps=3 * 10**8)  # about ha
 class Ceiling(NamedTuple):
     name: str  # "optimum" or "upper bound"
     found: Optimum
+    is_solved: bool = False  # by the solver, and not by the problem
 
     def rule(self, task: Task) -> Rule | None:
         """The optimal policy, if that is known."""
@@ -88,7 +89,7 @@ def _attempt(task: Task) -> _Attempt:
             name, method = "optimum", f"solved exactly, {counted(states, 'state')}"
             if exceeds_observe:
                 name, method = "upper bound", "the optimum for a policy that sees all of the state"
-            _attempts[task] = _Attempt(Ceiling(name, Optimum(value, 0.0, method)))
+            _attempts[task] = _Attempt(Ceiling(name, Optimum(value, 0.0, method), is_solved=True))
         except TooLarge:
             _attempts[task] = _Attempt(None, "it is too large to solve in passing, but `solve` goes further")
         except Unsolvable as reason:
@@ -115,20 +116,16 @@ def summary_keys(
     if beating := [rule for rule, estimate in estimates.items() if ceiling.is_beaten(*estimate)]:
         return keys | {"optimum_note": doubt(ceiling, beating[0])}
     top, error, method, _ = ceiling.found
-    if ceiling.name == "optimum":
-        return keys | {
-            "optimal_value": top,
-            "optimal_error": error,
-            "optimal_method": method,
-            "gap": top - value,
-            "optimum_note": None,
-        }
-    return keys | {
-        "upper_bound": top + error,
-        "upper_bound_method": method,
-        "gap": top + error - value,
-        "optimum_note": None,
-    }
+    keys |= {"optimum_note": None}
+    if ceiling.name != "optimum":
+        return keys | _bound_keys(ceiling) | {"gap": top + error - value}
+    if ceiling.is_solved and (bound := _own("upper bound", task.answers.upper_bound())):
+        keys |= _bound_keys(bound)  # programs may rely on it
+    return keys | {"optimal_value": top, "optimal_error": error, "optimal_method": method, "gap": top - value}
+
+
+def _bound_keys(bound: Ceiling) -> dict[str, Any]:
+    return {"upper_bound": bound.found.value + bound.found.error, "upper_bound_method": bound.found.method}
 
 
 def stored_ceiling(summary: Mapping[str, Any]) -> Ceiling | None:

@@ -72,7 +72,7 @@ def _advice(task: Task, totals: np.ndarray, largest: float) -> Iterator[str]:
     if not task.baselines():
         yield "without `baselines` there is no reference, and no κ or err"
     if lost_optimum(task.problem):
-        yield f"there is no optimum: {task.answers.why_no_optimum}"
+        yield f"it inherits no optimum: {task.answers.why_no_optimum}"
 
 
 def check_traceable(task: Task, features: FeatureSet) -> Basis:
