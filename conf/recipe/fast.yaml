@@ -8,7 +8,7 @@ iterations:
   warmup_check_every: 5
   final: 400
   check_every: 15
-  patience: 2
+  patience: 3
 
 npg:
   estimator: undecided
@@ -35,7 +35,6 @@ if_sparse:            # each of hundreds of prices sees few samples, and an iter
     warmup_check_every: null   # its stages are too short to end early
     final: 60
     check_every: 12
-    patience: 3
   npg:
     lr: 1.2
     half_life: 15

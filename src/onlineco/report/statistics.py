@@ -45,7 +45,10 @@ def samples_to_reach(run: Run, goal: float) -> float:
     rewards = run.column("reward")
     lasting = sliding_window_view(rewards, min(len(rewards), _LASTING_ROWS)).mean(axis=1)
     reached = lasting >= goal
-    return float(run.column("samples")[reached.argmax()]) if reached.any() else math.inf
+    if reached.any():
+        return float(run.column("samples")[reached.argmax()])
+    is_brief = len(rewards) <= _LASTING_ROWS  # its only average includes its start
+    return float(run.column("samples")[-1]) if is_brief and run.summary["value"] >= goal else math.inf
 
 
 def table_row(experiment: Experiment, setup: Setup) -> dict[str, Any]:

@@ -43,7 +43,6 @@ FORMER_DEFAULTS: dict[int, dict[str, Content]] = {
             "iterations.warmup": 100,
             "iterations.warmup_check_every": None,
             "iterations.check_every": 25,
-            "iterations.patience": 3,
         }
     },
 }
