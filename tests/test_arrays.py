@@ -1,11 +1,13 @@
 """Arrays and loops, against plain lists."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 import torch
 from helpers import KEY, Sound
 
-from onlineco import UserError, check_problem, ops
+from onlineco import UserError, check_problem, evaluate, ops
 from onlineco.compiler.engine import record
 from onlineco.compiler.engines import make_engine
 from onlineco.compiler.scalar import OnPython
@@ -101,3 +103,18 @@ def test_one_episode_in_plain_python_leaves_the_callers_arrays_alone():
     run = OnPython(lambda a, b, k: (a.add(k, 1.0), b.set(0, 5.0)), zeros, zeros, 0)
     shared = [0.0] * 3
     assert run([shared, shared, 2]) == [[0, 0, 1], [5, 0, 0]] and shared == [0, 0, 0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ManyArrays(Sound):
+    """Far more than a stack holds. Array k starts full of k, and each step adds 1 to its last entry."""
+
+    def start(self, draw):
+        return tuple(ops.tabulate(10_000, lambda i, k=k: k + 0.0 * i) for k in range(10))
+
+    def step(self, state, arrival, accept):
+        return tuple(x.add(9_999, 1.0) for x in state), sum(x[9_999] for x in state), False
+
+
+def test_large_arrays_do_not_overflow_the_stack():
+    assert evaluate(lambda *_: True, ManyArrays(n=3), episodes=1)["rule"].mean == 45 + 55 + 65

@@ -1,3 +1,5 @@
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
@@ -74,3 +76,26 @@ def test_registered_environments_can_be_rescaled_and_learned_with_masks(name):
         == 16
     )
     assert isinstance(gymnasium.make_vec(name, 3), ProblemVectorEnv)
+
+
+def test_a_mask_resets_only_its_episodes_and_a_list_seeds_each():
+    problem = Knapsack(n=5, budget=1)
+    vector, twin = ProblemVectorEnv(problem, 3), ProblemVectorEnv(problem, 3)
+    first, _ = vector.reset(seed=[7, 8, 9])
+    assert first[1].tolist() == ProblemEnv(problem).reset(seed=8)[0].tolist()
+    twin.reset(seed=[7, 8, 9])
+    accept = np.ones(3, dtype=int)
+    before, _ = vector.step(accept)[0], twin.step(accept)
+    after, _ = vector.reset(seed=[None, 8, None], options={"reset_mask": np.array([False, True, False])})
+    assert after.tolist() == [before[0].tolist(), first[1].tolist(), before[2].tolist()]
+    assert vector.step(accept)[0][::2].tolist() == twin.step(accept)[0][::2].tolist()
+
+
+@pytest.mark.parametrize("name", ["Knapsack", "Network", "BinPacking"])
+def test_a_pickled_environment_goes_on_as_the_original_does(name):
+    original = gymnasium.make(f"onlineco/{name}-v0").unwrapped
+    original.reset(seed=0)
+    original.step(0)
+    twin, action = pickle.loads(pickle.dumps(original)), original.action_masks().nonzero()[0][-1]
+    assert twin.render() == original.render()
+    np.testing.assert_equal(twin.step(action), original.step(action))

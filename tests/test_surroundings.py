@@ -15,6 +15,7 @@ from helpers import BRIEF, DATA, onlineco, theta_of
 from onlineco import UserError, cli
 from onlineco.compiler import engines, workers
 from onlineco.core import cache
+from onlineco.core.files import write_atomically
 from onlineco.learning import solvers
 from onlineco.report.curves import three_panels
 from onlineco.report.runs import find_runs, group
@@ -149,3 +150,11 @@ print(*{"torch", "lightning", "numba", "matplotlib"} & sys.modules.keys())
         subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
         == ["True"] * 5
     )
+
+
+def test_writing_follows_a_link_and_keeps_the_permissions(tmp_path):
+    target, link = tmp_path / "secret.json", tmp_path / "link.json"
+    target.touch(0o600)
+    link.symlink_to(target)
+    write_atomically(link, b"new")
+    assert link.is_symlink() and target.read_bytes() == b"new" and target.stat().st_mode & 0o777 == 0o600

@@ -4,6 +4,7 @@ Importing this module registers the built-in ones, as in `gymnasium.make("online
 """
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -17,7 +18,7 @@ from onlineco.contract.bounds import observation_bounds
 from onlineco.contract.problem import Problem
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Task
-from onlineco.core.errors import check_choice, check_integer
+from onlineco.core.errors import UserError, check_choice, check_integer
 
 __all__ = ["ProblemEnv", "ProblemVectorEnv"]
 
@@ -35,6 +36,10 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 class _Episodes:
     """A batch of episodes, each at a step of its own."""
 
+    words: Any
+    state: Any
+    arrival: Any
+
     def __init__(self, problem: Problem, count: int, render_mode: str | None) -> None:
         if render_mode is not None:
             check_choice("render_mode", render_mode, ["ansi"])
@@ -47,9 +52,26 @@ class _Episodes:
         self.action_space = gymnasium.spaces.Discrete(problem.options + 1)
         self.t, self.ended, self.is_reset = np.zeros(count, dtype=np.int64), np.ones(count, dtype=bool), False
 
-    def reset(self, random: np.random.Generator) -> np.ndarray:
-        self.words, self.state = self.stepper.start(tuple(random.integers(1, 2**32, (4, self.count))))
-        self.t, self.ended, self.is_reset = 0 * self.t, np.zeros(self.count, dtype=bool), True
+    def __getstate__(self) -> dict[str, Any]:
+        """Traces cannot be pickled, so they are recorded again."""
+        kept = {name: value for name, value in vars(self).items() if name != "stepper"}
+        return kept | {name: tuple(leaves(kept[name])) for name in ("state", "arrival") if name in kept}
+
+    def __setstate__(self, kept: dict[str, Any]) -> None:
+        vars(self).update(kept, stepper=Stepper(Task(kept["problem"])))
+        for name in kept.keys() & {"state", "arrival"}:
+            setattr(self, name, shaped_like(getattr(self.stepper.dynamics, name), iter(kept[name])))
+
+    def reset(self, words: np.ndarray, chosen: np.ndarray | None = None) -> np.ndarray:
+        """`words` [4, count] start the random numbers. Only the `chosen` episodes start again."""
+        words_after_start, state = self.stepper.start(tuple(words))
+        fresh = (*self.stepper.arrive(0 * self.t, words_after_start, state), state)
+        if chosen is None:
+            chosen = np.ones(self.count, dtype=bool)
+        else:
+            fresh = _where(chosen, fresh, (self.words, self.arrival, self.state))
+        self.words, self.arrival, self.state = fresh
+        self.t, self.ended, self.is_reset = np.where(chosen, 0, self.t), self.ended & ~chosen, True
         return self._observe()
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -61,17 +83,10 @@ class _Episodes:
         self.words, self.state, self.t = step.words, step.state, np.where(again, 0, self.t + 1)
         if again.any():
             self.words, first = self.stepper.start(self.words)
-            self.state = shaped_like(
-                first,
-                (
-                    ops.Array(np.where(again, x.storage, y.storage))
-                    if isinstance(x, ops.Array)
-                    else np.where(again, x, y)
-                    for x, y in zip(leaves(first), leaves(self.state))
-                ),
-            )
+            self.state = _where(again, first, self.state)
         # The horizon is part of the task, so reaching it terminates rather than truncates.
         self.ended = ~again & (step.done | (self.t == self.problem.n))
+        self.words, self.arrival = self.stepper.arrive(self.t, self.words, self.state)
         return self._observe(), np.where(again, 0.0, step.reward), self.ended.copy()
 
     def masks(self) -> np.ndarray:
@@ -96,7 +111,6 @@ class _Episodes:
         )
 
     def _observe(self) -> np.ndarray:
-        self.words, self.arrival = self.stepper.arrive(self.t, self.words, self.state)
         self.seen = self.stepper.see(self.t, self.state, self.arrival)
         observations = np.empty((self.count, *self.observation_space.shape), dtype=np.float32)
         observations[:, 0], count = (self.t + 1) / self.problem.n, len(self.seen.variables)
@@ -104,6 +118,19 @@ class _Episodes:
             observations[:, 1 + column :: count] = values.storage.T
         observations[self.ended] = 0
         return observations
+
+
+def _where(chosen: np.ndarray, new: Any, old: Any) -> Any:
+    def entry(x: Any, y: Any) -> Any:
+        if isinstance(x, ops.Array):
+            return ops.Array(np.where(chosen, x.storage, y.storage))
+        return np.where(chosen, x, y)
+
+    return shaped_like(new, map(entry, leaves(new), leaves(old)))
+
+
+def _words(random: np.random.Generator, count: int) -> np.ndarray:
+    return random.integers(1, 2**32, (4, count))
 
 
 class ProblemEnv(gymnasium.Env[np.ndarray, Any]):
@@ -129,7 +156,7 @@ class ProblemEnv(gymnasium.Env[np.ndarray, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        return self._episodes.reset(self.np_random)[0], {}
+        return self._episodes.reset(_words(self.np_random, 1))[0], {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if self._episodes.ended[0]:
@@ -164,10 +191,23 @@ class ProblemVectorEnv(VectorEnv):
         self.action_space = batch_space(episodes.action_space, num_envs)
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        super().reset(seed=seed)
-        return self._episodes.reset(self.np_random), {}
+        """With a list of seeds, each episode is the one that a `ProblemEnv` would start from its seed."""
+        seeds, chosen = seed if isinstance(seed, Sequence) else None, (options or {}).get("reset_mask")
+        if seeds is not None and len(seeds) != self.num_envs:
+            raise UserError(f"seed must be one number, or a list of {self.num_envs}")
+        if chosen is not None:
+            if (chosen := np.asarray(chosen)).shape != (self.num_envs,) or chosen.dtype != bool:
+                raise UserError(f"reset_mask must be {self.num_envs} flags")
+            if not self._episodes.is_reset:
+                raise gymnasium.error.ResetNeeded("the first reset() must start all the episodes")
+        super().reset(seed=None if isinstance(seed, Sequence) else seed)
+        words = _words(self.np_random, self.num_envs)
+        for lane, own in enumerate(seeds or ()):
+            if own is not None:
+                words[:, [lane]] = _words(np.random.default_rng(own), 1)
+        return self._episodes.reset(words, chosen), {}
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if not self._episodes.is_reset:

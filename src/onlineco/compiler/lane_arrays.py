@@ -1,4 +1,4 @@
-"""An array for each lane of a block, on the stack. Entry i of all the lanes is one vector."""
+"""An array for each lane of a block. Entry i of all the lanes is one vector."""
 
 from llvmlite import ir
 from numba.core import cgutils
@@ -6,7 +6,9 @@ from numba.core import cgutils
 from onlineco.compiler import vector_math
 from onlineco.compiler.vector_math import full
 
-_INT, _FLAG = ir.IntType(32), ir.IntType(1)
+_INT, _LONG, _FLAG = ir.IntType(32), ir.IntType(64), ir.IntType(1)
+_BYTES = ir.IntType(8).as_pointer()
+_STACK_BYTES = 2**18  # for all of a kernel's arrays; a thread may have little more
 
 
 def gather(b: ir.IRBuilder, base: ir.Value, positions: ir.Value) -> ir.Value:
@@ -44,13 +46,32 @@ class LaneArrays:
     """An index is a scalar if all the lanes share it. Flags are kept as whole numbers."""
 
     def __init__(self, builder: ir.IRBuilder, width: int) -> None:
-        self.builder, self.width = builder, width
+        self.builder, self.width, self.first_block = builder, width, builder.block
+        self.on_stack = 0
+        self.on_heap: list[ir.Value] = []
 
     def new(self, element: ir.Type, size: int) -> ir.Value:
+        """Its memory is taken once, even if the array is made within a loop."""
         b, row = self.builder, ir.VectorType(_INT if element == _FLAG else element, self.width)
-        with b.goto_entry_block():
-            b.position_at_start(b.block)
-            return b.alloca(row, _INT(size))
+        row_bytes = self.width * (8 if element in (_LONG, ir.DoubleType()) else 4)
+        if self.on_stack + size * row_bytes <= _STACK_BYTES:
+            self.on_stack += size * row_bytes
+            with b.goto_entry_block():
+                b.position_at_start(b.block)
+                return b.alloca(row, _INT(size))
+        with b.goto_block(self.first_block):
+            memory = self._from_c("malloc", _BYTES, _LONG((size + 1) * row_bytes))
+            self.on_heap.append(memory)
+            to_whole_row = b.and_(b.neg(b.ptrtoint(memory, _LONG)), _LONG(row_bytes - 1))
+            return b.bitcast(b.gep(memory, [to_whole_row]), row.as_pointer())
+
+    def release(self) -> None:
+        for memory in self.on_heap:
+            self._from_c("free", ir.VoidType(), memory)
+
+    def _from_c(self, name: str, result: ir.Type, argument: ir.Value) -> ir.Value:
+        kind = ir.FunctionType(result, [argument.type])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), [argument])
 
     def fill(self, memory: ir.Value, values: ir.Value, size: int) -> None:
         with cgutils.for_range(self.builder, _INT(size)) as loop:

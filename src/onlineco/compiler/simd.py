@@ -75,6 +75,7 @@ class Lowering:
         self.block(trace.statements)
         for k, output in enumerate(trace.outputs):
             self.write(INT(k), self.vector(output))
+        self.arrays.release()
 
     def write(self, plane: ir.Value, values: ir.Value) -> None:
         b, arguments = self.builder, self.arguments

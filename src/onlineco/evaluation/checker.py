@@ -19,6 +19,7 @@ from onlineco.contract.task import Player, Task
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.targets import is_ours
+from onlineco.learning.curricula import AtRandom, automatic
 from onlineco.learning.episodes import Evaluation
 from onlineco.models.basis import Basis, Featureless
 from onlineco.serving import descriptions
@@ -64,7 +65,8 @@ def _advice(task: Task, totals: np.ndarray, largest: float) -> Iterator[str]:
     if largest > _LARGEST_OBSERVED:
         yield f"observe returns values up to {largest:.3g}; unless features are learned, scale them to [0, 1]"
     if not totals.any():
-        yield "random play earned no reward; add `resized` or `relaxed`, so that a warm-up can see some"
+        if not _is_rewarded_in_warmup(task):
+            yield "random play earned no reward; `resized` or `relaxed` must give a warm-up where it does"
     elif np.abs(totals).mean() > _LARGEST_OBSERVED**2 * task.reward_scale:
         yield f"episodes earn about {np.abs(totals).mean():.3g}; set `reward_scale` to a typical reward"
     if not task.inputs.input_names and task.dynamics.arrival_kinds:
@@ -73,6 +75,15 @@ def _advice(task: Task, totals: np.ndarray, largest: float) -> Iterator[str]:
         yield "without `baselines` there is no reference, and no κ or err"
     if lost_optimum(task.problem):
         yield f"it inherits no optimum: {task.answers.why_no_optimum}"
+
+
+def _is_rewarded_in_warmup(task: Task) -> bool:
+    def at_random(easier: Task) -> AtRandom:
+        totals, _ = _play(Player(easier, _usual_features(easier)[0].basis(easier).naive()))
+        return AtRandom(totals, np.full(len(totals), easier.n))
+
+    easiest, *_ = *automatic(task, at_random), task
+    return bool(at_random(easiest).totals.any())
 
 
 def check_traceable(task: Task, features: FeatureSet) -> Basis:

@@ -9,6 +9,7 @@ import numpy as np
 from onlineco import kit, ops
 from onlineco.kit import Values
 from onlineco.ops import Lanes
+from onlineco.problems.linear_programmes import maximise
 
 from .items import balance, share
 
@@ -31,14 +32,14 @@ def in_scale(problem: Any, item: Values) -> list[Lanes]:
 
 def relaxation(rows: np.ndarray, budget: Sequence[float], most: float) -> Relaxation:
     """The best total if up to `most` of each row could be taken, in fractions too."""
-    from scipy import optimize
-
     budgets = np.array(budget, dtype=np.float64)
     sizes, values = _fitting(rows, budget)
     if not (top := values.max(initial=0)):
         return Relaxation(0.0, np.zeros_like(budgets))
-    found = optimize.linprog(-values / top, (sizes / budgets).T, np.ones_like(budgets), bounds=(0, most))
-    return Relaxation(-found.fun * top, -found.ineqlin.marginals * top / budgets)
+    found = maximise(values / top, np.full(len(values), most), (sizes / budgets).T, np.ones_like(budgets))
+    if found is None:  # prices of 0 give a bound too
+        return Relaxation(float(most * values.sum()), np.zeros_like(budgets))
+    return Relaxation(found.bound * top, found.prices * top / budgets)
 
 
 def _fitting(rows: np.ndarray, budget: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
+from onlineco.kit import UserError
 from onlineco.ops import Lanes
+from onlineco.problems.linear_programmes import maximise
 
 from .instances import Instance
 
@@ -73,13 +75,13 @@ class Planner:
 
 def linear_programme(network: Instance) -> Plan:
     """Sell to the expected demand. The prices [resources] are the capacities' duals."""
-    from scipy import optimize, sparse
+    from scipy import sparse
 
-    limits = np.stack([0 * network.fares, network.demand.sum(axis=0)], axis=1)
-    found = optimize.linprog(
-        -network.fares, sparse.csr_array(network.usage.T), network.capacities, bounds=limits
-    )
-    return Plan(-found.fun, -found.ineqlin.marginals, found.x / np.maximum(limits[:, 1], 1e-300))
+    expected = network.demand.sum(axis=0)
+    found = maximise(network.fares, expected, sparse.csr_array(network.usage.T), network.capacities)
+    if found is None:
+        raise UserError("the network's linear programme cannot be solved; check its fares and capacities")
+    return Plan(found.bound, found.prices, found.amounts / np.maximum(expected, 1e-300))
 
 
 def _most_needed(network: Instance) -> int:
@@ -99,6 +101,7 @@ def decomposition(network: Instance, duals: np.ndarray) -> Plan:
     net = (fares - usage @ duals)[products] + amounts * duals[resources]
     # Products that use the same amount of a resource face the same cost.
     pairs, pair = np.unique(np.stack([resources, amounts]), axis=1, return_inverse=True)
+    pair = pair.ravel()  # NumPy 2.0.0 gives it a further axis
     after, used = left - pairs[1, :, None], np.unique(resources)
     starts = np.searchsorted(resources, used)
     table, values = (

@@ -4,15 +4,16 @@ import itertools
 import math
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 from onlineco.kit import Bound, njit
+from onlineco.problems.linear_programmes import maximise
 
 from .capacity import Units, fits
 from .periods import Requests
 
 _FLOORS = 200  # quantiles of the rates, among which the best is sought
-_LP_REQUESTS, _LP_SECONDS = 40_000, 10.0  # of one linear programme
+_LP_REQUESTS = 40_000  # of one linear programme
 
 
 def above_floor(requests: Requests, capacity: float, floor: float) -> np.ndarray:
@@ -51,19 +52,21 @@ def _within(requests: Requests, capacity: float, start: float, stop: float) -> f
         (np.append(units, -units) / units.max(), (np.append(first, last), np.append(own, own)))
     )
     use = sparse.eye_array(events, k=-1) - sparse.eye_array(events)
-    found = optimize.linprog(
-        np.append(-cut.value / (cut.value.mean() or 1), np.zeros(events)),
-        A_eq=sparse.hstack([changes, use]),
-        b_eq=np.zeros(events),
-        bounds=[(0, 1)] * count + [(0, room / units.max())] * events,
-        options={"time_limit": _LP_SECONDS},
+    scale = cut.value.mean() or 1
+    found = maximise(
+        np.append(cut.value / scale, np.zeros(events)),
+        np.append(np.ones(count), np.full(events, room / units.max())),
+        sparse.hstack([changes, use]),
+        np.zeros(events),
+        are_equalities=True,
     )
-    if not found.success:
+    if found is None:
         return Bound(math.fsum(cut.value))
-    taken = found.x[:count]
-    if np.allclose(taken, taken.round(), 0, 1e-7):
-        return math.fsum(cut.value[taken > 0.5])
-    return Bound(cut.value @ taken)
+    taken = found.amounts[:count]
+    total = math.fsum(cut.value[taken > 0.5])
+    if np.allclose(taken, taken.round(), 0, 1e-7) and found.bound - total / scale <= found.tolerance:
+        return total
+    return Bound(found.bound * scale)
 
 
 def _on_events(requests: Requests, capacity: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
