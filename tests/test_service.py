@@ -1,21 +1,24 @@
 import io
 import json
 import os
+import pickle
 import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import COMMAND, ROOT
 
-from onlineco import load_policy
+from onlineco import UserError, load_policy, solve
 from onlineco.cli import main
 from onlineco.contract.task import Task
-from onlineco.problems import Knapsack
+from onlineco.problems import BinPacking, Knapsack, Network
 from onlineco.serving.descriptions import FeatureSet
+from onlineco.serving.policy import Decider
 from onlineco.serving.saved import SavedPolicy
 
 BUDGET = 50
@@ -146,3 +149,55 @@ def test_the_walk_from_a_booking_log_to_decisions_and_the_page(tmp_path):
     floor = json.loads((run / "summary.json").read_text())["held_out"]["scores"][2]
     page = (run / "report" / "index.html").read_text()
     assert floor["gain_low"] > 0 and f"{floor['gain']:,.0f} more" in page and page.count("<img") == 3
+
+
+def two_legs():
+    usage = [[1, 0], [0, 1], [1, 1]]
+    return Network(n=10, capacities=[2, 2], fares=[100, 50, 120], usage=usage, demand=[0.3] * 3)
+
+
+def test_a_repeated_last_period_starts_no_new_season():
+    policy = solve(two_legs())
+    assert policy.decide(product=2, period=9)
+    with pytest.raises(UserError, match="period 9 was the last"):
+        policy.decide(product=2, period=9)
+    assert policy.state["decided"] == 1
+    assert policy.decide(product=0, period=0)
+
+
+def test_an_assigned_state_is_copied_and_checked():
+    policy = solve(BinPacking(n=4, capacity=3))
+    policy.decide(size=1)
+    policy.state = kept = policy.state
+    policy.decide(size=1)
+    assert kept["memory"] == [1]
+    for bad, message in ((None, "must be a dictionary"), ({"ended": "false"}, "true or false")):
+        with pytest.raises(UserError, match=message):
+            policy.state = bad
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [Knapsack(n=9, budget=3), BinPacking(n=9, capacity=3), two_legs()],
+    ids=lambda x: type(x).__name__,
+)
+def test_a_pickled_policy_goes_on_as_the_original_does(problem):
+    task, features = Task(problem), FeatureSet("tailored", None)
+    policy = Decider(SavedPolicy(np.zeros(features.basis(task).size), features, task), seed=3)
+    arrival = [1] * len(task.inputs.input_names)
+    policy.decide(*arrival)
+    twin = pickle.loads(pickle.dumps(policy))
+    assert [twin.decide(*arrival) for _ in range(7)] == [policy.decide(*arrival) for _ in range(7)]
+    assert twin.state == policy.state
+
+
+def test_threads_that_share_a_policy_sell_each_unit_once():
+    saved = SavedPolicy(np.array([99.0]), FeatureSet("polynomial", 1), Task(Knapsack(n=10**4, budget=1500)))
+    policy, interval = Decider(saved), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            sold = pool.map(lambda _: sum(policy.decide(size=1, value=1) for _ in range(500)), range(8))
+    finally:
+        sys.setswitchinterval(interval)
+    assert sum(sold) == 1500

@@ -9,7 +9,7 @@ from helpers import onlineco as command
 
 import onlineco
 from onlineco import UserError
-from onlineco.problems import Knapsack, Secretary
+from onlineco.problems import BinPacking, Knapsack, Secretary
 
 
 def at_least(floor):
@@ -83,6 +83,8 @@ def test_a_rule_is_replayed_on_a_table(tmp_path):
     (tmp_path / "items.csv").write_text("size,value\n1,1\n1,5\n1,2\n1,7\n")
     rivals = {"first": lambda *_: True, "second": lambda t, *_: t == 1}
     scores = onlineco.evaluate(Knapsack(n=2, budget=1), data=tmp_path / "items.csv", rivals=rivals)
+    packed = onlineco.evaluate(BinPacking(n=4, capacity=2), data=tmp_path / "items.csv")
+    assert packed["Best Fit"].mean == -2
     assert (scores["first"].mean, scores["second"].mean, scores["second"].gain) == (1.5, 6, -4.5)
 
 

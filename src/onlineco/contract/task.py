@@ -34,6 +34,10 @@ class Task:
     problem: Problem
     feed: Feed | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without its traces, which cannot be pickled."""
+        return Task, (self.problem, self.feed)
+
     @property
     def name(self) -> str:
         return type(self.problem).__name__

@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 def solved(task: Task, target: float | None) -> tuple[SavedPolicy, dict[str, Any]]:
     """The optimal policy, and its summary."""
     started = time.perf_counter()
-    check_traceable(task, FeatureSet("learned", 1))
+    if not (task.endless or task.lacks_arrivals):  # the solver has the better reason for refusing those
+        check_traceable(task, FeatureSet("learned", 1))
     try:
         value, states, exceeds_observe, table = solve(task, Limits())
     except Unsolvable as reason:

@@ -43,6 +43,8 @@ class EpisodeLedger:
         n, inputs = self.task.n, self.inputs
         is_over = self.step == n and self.restarts
         earliest = 0 if is_over else min(self.step, n - 1)
+        if is_over and step == n - 1 > 0:  # sent twice, it would start a season of its own
+            raise UserError(f"{inputs.step_input} {n - 1} was the last, and has been answered already")
         if step is not None:
             step = int(step) if isinstance(step, float) and step.is_integer() else step
             check_integer(str(inputs.step_input), step, earliest, n - 1)
@@ -102,6 +104,8 @@ class EpisodeLedger:
     @state.setter
     def state(self, new: dict[str, Any]) -> None:
         check_integer("step", new["step"], 0, self.task.n)
+        if new["ended"] not in (True, False):
+            raise UserError(f"ended must be true or false, not {new['ended']!r:.60}")
         state = entries("state", new["state"], self.start.results[1])
         if any(isinstance(x, np.ndarray) and x.ndim for x in leaves(state)):
             raise UserError(f"state must have the form of {self.state['state']}")

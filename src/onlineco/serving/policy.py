@@ -1,6 +1,8 @@
 """Decides real arrivals, one at a time."""
 
+import copy
 import os
+import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -34,10 +36,17 @@ class Decider:
         self._watch = Watch(self._task.inputs, saved.ranges)
         self._random = np.random.default_rng(seed or 0)
         self._ledger, self._reset = self._new_ledger()
+        self._lock = threading.RLock()  # threads may share a policy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy compiles its own code, and goes on from the present state."""
+        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return type(self), (self._saved, self._seed, self._task), (public, {"state": self.state})
 
     def reset(self) -> None:
         """Start a new episode. This happens by itself after n arrivals, but not in groups or the long run."""
-        self._reset()
+        with self._lock:
+            self._reset()
 
     def decide(self, *values: Any, **named: Any) -> bool | int | None:
         """Whether to accept or, with several options, the index of the one to take (None for nobody).
@@ -47,21 +56,22 @@ class Decider:
         """
         step_input = self._task.inputs.step_input
         step = [named.pop(step_input)] if step_input in named else []
-        checked = self._inputs.checked(values, named)
-        try:
-            answer = self._ledger.decide(
-                checked, None if self._seed is None else self._random.random(), *step
-            )
-        except UserError:
-            self._rewind()
-            raise
-        self._decided += 1
-        self._watch.look_at(checked)
+        with self._lock:
+            checked = self._inputs.checked(values, named)
+            uniform = None if self._seed is None else self._random.random()
+            try:
+                answer = self._ledger.decide(checked, uniform, *step)
+            except UserError:
+                self._rewind()
+                raise
+            self._decided += 1
+            self._watch.look_at(checked)
         return answer
 
     def price(self, *values: Any, **named: Any) -> float:
         """The least value at which this arrival would be accepted now, or infinity. Nothing changes."""
-        return self._ledger.price(self._inputs.checked(values, named))
+        with self._lock:
+            return self._ledger.price(self._inputs.checked(values, named))
 
     def chances(self, t: Any, state: Any, arrival: Any) -> np.ndarray:
         """[..., actions]: the chance to decline, then that of each option, at step `t` from 0.
@@ -89,16 +99,20 @@ class Decider:
     @property
     def state(self) -> dict[str, Any]:
         """Where things stand, as plain JSON. Assign it, whole or in part, to go on from elsewhere."""
-        return self._ledger.state | {"decided": self._decided}
+        with self._lock:
+            return self._ledger.state | {"decided": self._decided}
 
     @state.setter
     def state(self, changes: Mapping[str, Any]) -> None:
-        if unknown := changes.keys() - (now := self.state).keys():
-            raise UserError(f"a policy's state has {', '.join(now)}, but no {min(unknown)}")
-        new = now | dict(changes)
-        check_integer("decided", decided := new.pop("decided"), 0, MAX_SEED)
-        self._ledger.state, self._decided = new, decided
-        self._rewind()
+        if not isinstance(changes, Mapping):
+            raise UserError(f"a policy's state must be a dictionary, not {changes!r:.60}")
+        with self._lock:
+            if unknown := changes.keys() - (now := self.state).keys():
+                raise UserError(f"a policy's state has {', '.join(now)}, but no {min(unknown)}")
+            new = now | copy.deepcopy(dict(changes))
+            check_integer("decided", decided := new.pop("decided"), 0, MAX_SEED)
+            self._ledger.state, self._decided = new, decided
+            self._rewind()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As a policy.json, for `load_policy`. The episode is not part of it."""

@@ -38,7 +38,8 @@ class Runs(Source):
         for name, player in lineup.players(task).items():
             totals[name], actions[name] = replay(player, arrivals, lengths)
 
-        notes = task.table.remarks(np.stack(runs), totals, actions) if (lengths == task.n).all() else []
+        has_remarks = lineup.learned and (lengths == task.n).all()  # they speak of the learned policy
+        notes = task.table.remarks(np.stack(runs), totals, actions) if has_remarks else []
         hindsight, on_hindsight = _hindsight(task, runs)
         notes = [*notes, *on_hindsight]
         if spare := len(values) - edges[-1]:
