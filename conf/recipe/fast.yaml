@@ -4,10 +4,10 @@ defaults:
   - override /curriculum: auto
 
 iterations:
-  warmup: 60
+  warmup: 100
   warmup_check_every: 5
   final: 400
-  check_every: 15
+  check_every: 25     # with fewer, noise hides the slow gains on a target that is seldom reached
   patience: 3
 
 npg:
@@ -45,9 +45,9 @@ if_learned:           # the features move with θ, so the steps are shorter
   curriculum:
     work: 3000
   iterations:
+    warmup: 60
     warmup_check_every: null
     final: 150
-    check_every: 25
     patience: 5       # late gains are real, but smaller than a check's noise
   npg:
     lr: 1.5

@@ -37,14 +37,7 @@ FORMER_DEFAULTS: dict[int, dict[str, Content]] = {
             "log.final_episodes": 262144,
         },
     },
-    2: {
-        "recipe=fast": {
-            "features.kind": "tailored",
-            "iterations.warmup": 100,
-            "iterations.warmup_check_every": None,
-            "iterations.check_every": 25,
-        }
-    },
+    2: {"recipe=fast": {"features.kind": "tailored", "iterations.warmup_check_every": None}},
 }
 
 
