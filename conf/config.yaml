@@ -42,7 +42,7 @@ features:
   tuning: null        # dense, sparse or learned: which of a recipe's values apply; null is as the features suggest
 
 data:                 # to train on a table
-  file: null          # CSV, also gzipped, Parquet or xlsx
+  file: null          # CSV, also zipped or gzipped, Parquet or xlsx
   sheet: null         # of a workbook that has several
   columns: {}         # data.columns.INPUT=HEADING, where a heading is not the input's name
   size: null          # short forms of that
@@ -54,7 +54,8 @@ data:                 # to train on a table
   per: null           # for a group's dates: hour, day, week, month or year
   order: auto         # a column to sort by; auto reads a table that is newest first from its end; file never does
   decimal: null       # point or comma; needed only if the file is ambiguous
-  dates: null         # day_first or month_first; likewise
+  dates: null         # day_first, month_first or year_first; likewise
+  zone: null          # such as Europe/Lisbon, for times without an offset from UTC
   encoding: utf-8-sig
   skip_missing: false # pass over rows with a missing cell, and count them
 

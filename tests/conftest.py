@@ -1,4 +1,6 @@
+import io
 import os
+import sys
 import tempfile
 
 import numpy as np
@@ -39,6 +41,25 @@ def train(tmp_path):
 
     def run(*overrides, folder="run"):
         return onlineco.train(*BRIEF, *overrides, folder=tmp_path / folder)
+
+    return run
+
+
+@pytest.fixture
+def stream(tmp_path, monkeypatch, capsys):
+    """`onlineco decide` with that policy, on a header and rows. Gives the answers without row numbers."""
+    from onlineco.cli import main
+
+    def run(policy, lines, *options):
+        policy.save(path := tmp_path / "streamed.json")
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("\n".join(lines).encode())))
+        capsys.readouterr()
+        try:
+            main(["decide", str(path), *map(str, options)])
+        except SystemExit as error:
+            if "could not be decided" not in str(error):
+                raise
+        return [line.partition(",")[2] for line in capsys.readouterr().out.split()[1:]]
 
     return run
 

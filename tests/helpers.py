@@ -10,9 +10,15 @@ import torch
 from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from onlineco import Problem
+from onlineco import Policy, Problem
+from onlineco.contract.target import aimed
 from onlineco.core.rng import Key, Purpose
+from onlineco.data.source import IN_MEMORY, DataSource
 from onlineco.learning.sampling import BatchSource
+from onlineco.problems import Network
+from onlineco.serving.descriptions import FeatureSet
+from onlineco.serving.saved import SavedPolicy
+from onlineco.sources import read_source
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
@@ -61,6 +67,25 @@ def events_of(folder):
         for event in LegacyEventFileLoader(str(path)).Load()
         for value in event.summary.value
     ]
+
+
+def untrained(problem, log=None, seed=None, target=None, **data):
+    """With a `seed` it tosses coins. Without one, a policy for reservations accepts all that fits."""
+    task, stored, reading = aimed(problem, target), None, None
+    if log is not None:
+        is_file = isinstance(log, Path)
+        settings = DataSource(file=str(log) if is_file else IN_MEMORY, **data)
+        source = read_source(task, settings, None if is_file else log)
+        task, stored, reading = source.fed(), settings.model_dump(), source.rows.reading
+    features = FeatureSet("tailored" if task.features.are_tailored else "learned", None)
+    theta = np.zeros(features.basis(task).size)
+    theta[0] = seed is None
+    return Policy(SavedPolicy(theta, features, task, stored, {}, target, reading), seed)
+
+
+def two_legs(capacities=(2, 2)):
+    usage = [[1, 0], [0, 1], [1, 1]]
+    return Network(n=10, capacities=capacities, fares=[100, 50, 120], usage=usage, demand=[0.3] * 3)
 
 
 def sampled_statistics(engine, program, theta, lanes, batches):

@@ -291,7 +291,7 @@ def triton_source(trace):
         "out": "*fp32",
         "scratch": "*i64",
     }
-    signature |= {**dict.fromkeys(["iteration", "groups", "lanes"], "i32"), "BLOCK": "constexpr"}
+    signature |= {**dict.fromkeys(["iteration", "groups", "lanes", "first"], "i32"), "BLOCK": "constexpr"}
     return triton.compiler.ASTSource(triton_engine.load(trace), signature, {"BLOCK": triton_engine.BLOCK})
 
 

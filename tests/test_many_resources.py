@@ -177,7 +177,7 @@ def test_a_network_file_is_read_and_its_policy_decides_without_it(train, tmp_pat
     (tmp_path / "rm (1).txt.gz").unlink()
     policy = onlineco.load_policy(tmp_path / "run")
     assert policy.problem.usage == [[1, 1, 0], [0, 1, 0]]
-    assert [policy.decide(product=0), policy.decide(product=0), policy.decide(product=0, period=1)] == [
+    assert [policy.decide(product=0), policy.decide(product=0), policy.decide(product=0, period=0)] == [
         True,
         False,
         True,

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import COMMAND, ROOT
+from helpers import COMMAND, ROOT, two_legs
 
 from onlineco import UserError, load_policy, solve
 from onlineco.cli import main
 from onlineco.contract.task import Task
-from onlineco.problems import BinPacking, Knapsack, Network
+from onlineco.problems import BinPacking, Knapsack
 from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.policy import Decider
 from onlineco.serving.saved import SavedPolicy
@@ -149,11 +149,6 @@ def test_the_walk_from_a_booking_log_to_decisions_and_the_page(tmp_path):
     floor = json.loads((run / "summary.json").read_text())["held_out"]["scores"][2]
     page = (run / "report" / "index.html").read_text()
     assert floor["gain_low"] > 0 and f"{floor['gain']:,.0f} more" in page and page.count("<img") == 3
-
-
-def two_legs():
-    usage = [[1, 0], [0, 1], [1, 1]]
-    return Network(n=10, capacities=[2, 2], fares=[100, 50, 120], usage=usage, demand=[0.3] * 3)
 
 
 def test_a_repeated_last_period_starts_no_new_season():

@@ -1,5 +1,5 @@
-import calendar
 import io
+from datetime import datetime
 
 import pandas as pd
 import pytest
@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from onlineco import UserError
 from onlineco.contract.task import Task
-from onlineco.data import formats
-from onlineco.data.cells import Cells
-from onlineco.data.dates import DateReader
+from onlineco.data import grid
+from onlineco.data.dates import ORDERS, DateReader
+from onlineco.data.lines import rows_of
 from onlineco.data.source import DataSource
-from onlineco.data.table import Column, Table
+from onlineco.data.texts import Text
 from onlineco.problems import Knapsack, Secretary
 from onlineco.sources import read_source
 
@@ -123,7 +123,7 @@ def test_options_settle_what_the_file_cannot(tmp_path):
     assert read(tmp_path, content, decimal="point", encoding="utf-16") == [[1, 1250]]
 
 
-@pytest.mark.parametrize("limit", [(formats, "MAX_BYTES"), (formats, "MAX_ROWS")])
+@pytest.mark.parametrize("limit", [(grid, "MAX_BYTES"), (grid, "MAX_ROWS")])
 def test_limits(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(*limit, 2)
     with pytest.raises(UserError, match="limit"):
@@ -180,7 +180,7 @@ def test_rows_are_ordered_grouped_and_held_out_by_their_columns(tmp_path, settin
     ],
 )
 def test_dates_in_the_usual_spellings(text):
-    assert DateReader("day_first").seconds(text) == calendar.timegm((2024, 3, 5, 14, 30, 0))
+    assert DateReader(["day_first"]).moment(text).replace(tzinfo=None) == datetime(2024, 3, 5, 14, 30)
 
 
 @pytest.mark.parametrize(
@@ -195,22 +195,23 @@ def test_dates_in_the_usual_spellings(text):
 )
 def test_a_date_is_never_guessed(order, text, message):
     with pytest.raises(ValueError, match=message):
-        DateReader(order).seconds(text)
+        DateReader([order] if order else ORDERS).moment(text)
 
 
 @given(st.text('12,"\n\r a', max_size=25))
 @example('1,"2\n1"\n\n2,2')
 def test_the_quick_reader_cuts_cells_as_the_streams_does(body):
-    text = f"x,y\n{body}"
-    table = Table(io.StringIO(text, newline=""), "t", [Column("x")])
-    rows = list(Table(io.StringIO(text, newline=""), "t", [Column("x")]))
+    text = Text(f"x,y\n{body}", "t")
+    header = text.header(["x"])
+    rows = list(rows_of(io.StringIO(body, newline=""), header, "t"))
     if any(isinstance(cells, UserError) for _, cells in rows):
         with pytest.raises(UserError):
-            Cells(table, text)
+            text.block(header, [0])
     else:
-        grid = Cells(table, text)
-        found = zip(grid.rows.tolist(), zip(*(column.to_pylist() for column in grid.columns)))
-        assert list(found) == [(row, tuple(map(str.strip, cells))) for row, cells in rows]
+        numbers, columns = text.block(header, [0])
+        cells = zip(*([x.strip() for x in column.to_pylist()] for column in columns.values()))
+        found = [(row, own) for row, own in zip(numbers.tolist(), cells) if any(own)]
+        assert found == [(row, tuple(map(str.strip, cells))) for row, cells in rows]
 
 
 @pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.csv.gz"])

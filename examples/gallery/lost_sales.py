@@ -49,7 +49,7 @@ class LostSales(onlineco.Problem):
 
     def step(self, state, arrival, option, draw):
         on_hand, *due = (*state, option)
-        demand = draw.categorical(self.demand_over(1).pmf(range(100)))
+        demand = draw.outcome("demand", draw.categorical(self.demand_over(1).pmf(range(100))))
         left, lost = ops.maximum(on_hand - demand, 0), ops.maximum(demand - on_hand, 0)
         return (left + due[0], *due[1:]), -(left + self.penalty * lost), False
 

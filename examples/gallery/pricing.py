@@ -29,7 +29,7 @@ class Pricing(onlineco.Problem):
 
     def step(self, state, arrival, option, draw):
         (left,), price = state, PRICE_STEP * (option + 1)
-        is_sold = (option >= 0) & (draw.exponential(1.0) >= price)
+        is_sold = (option >= 0) & draw.outcome("sold", draw.exponential(1.0) >= price)
         return (left - is_sold,), is_sold * price, left - is_sold <= 0
 
     def resized(self, n, **changes):

@@ -9,6 +9,7 @@ from typing import Any
 from onlineco.adapter.signatures import choices_of
 from onlineco.contract.draws import Categories, Draw
 from onlineco.contract.features import Features
+from onlineco.contract.holdings import Holdings
 from onlineco.contract.parts import Answers, Inputs, Picture, Versions
 from onlineco.contract.problem import EndlessProblem, Problem, TableProblem
 from onlineco.contract.results import Bound, Curves, ExactModel, Heatmap, Optimum, Panel, PolicyView
@@ -42,6 +43,7 @@ __all__ = [
     "ExactModel",
     "Features",
     "Heatmap",
+    "Holdings",
     "Inputs",
     "LogitBasis",
     "Observer",

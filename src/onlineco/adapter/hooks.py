@@ -135,6 +135,11 @@ class EndlessHooks:
     worth = _Hook("Endless")
 
 
+def fits_dynamics(problem: Any, part: str) -> bool:
+    """Whether the class that declares this part has the problem's own `start` and `step`."""
+    return not is_changed(problem, _declarer(type(problem), part), "start", "step")
+
+
 def has_part(problem: Any, name: str) -> bool:
     return any(_declares(base, name) for base in type(problem).__mro__)
 

@@ -19,6 +19,7 @@ from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
 
 BLOCK = 32  # one warp, so that asking whether any lane is alive needs no barrier
+_MOST_SCRATCH = 2**28  # 64-bit words, which make 2 GB
 
 _HEAD = """\
 import triton
@@ -30,10 +31,11 @@ def unsigned(x):
     return x.to(tl.uint32, bitcast=True)
 
 
-@triton.jit(do_not_specialize=["iteration", "groups", "lanes"])
-def kernel(ints, singles, doubles, table, out, scratch, iteration, groups, lanes, BLOCK: tl.constexpr):
-    group = tl.program_id(0) % groups
-    lane = tl.program_id(0) // groups * BLOCK + tl.arange(0, BLOCK)
+@triton.jit(do_not_specialize=["iteration", "groups", "lanes", "first"])
+def kernel(ints, singles, doubles, table, out, scratch, iteration, groups, lanes, first, BLOCK: tl.constexpr):
+    block = first + tl.program_id(0)
+    group = block % groups
+    lane = block // groups * BLOCK + tl.arange(0, BLOCK)
     place = group.to(tl.int64) * lanes + lane
     plane = groups.to(tl.int64) * lanes
     own = tl.arange(0, BLOCK)
@@ -177,8 +179,9 @@ class TritonEngine:
 
     def compile(self, trace: Trace, groups: int, lanes: int) -> Kernel:
         blocks = groups * triton.cdiv(lanes, BLOCK)
-        launch = load(trace)[(blocks,)]
-        scratch = torch.empty(1 + blocks * _Source(trace).words, dtype=torch.int64, device=self.device)
+        compiled, words = load(trace), _Source(trace).words
+        wave = max(1, min(blocks, _MOST_SCRATCH // max(words, 1)))  # blocks that are launched at once
+        scratch = torch.empty(1 + wave * words, dtype=torch.int64, device=self.device)
         pools = [torch.from_numpy(pool).to(self.device) for pool in trace.pools.values()]
         out = torch.empty(
             len(trace.outputs) + trace.notes, groups, lanes, dtype=torch.float32, device=self.device
@@ -190,7 +193,9 @@ class TritonEngine:
             table = torch.as_tensor(table, dtype=torch.float32).contiguous()
             if trace.notes:
                 out[len(trace.outputs) :] = 0
-            launch(*pools, table, out, scratch, iteration, groups, lanes, **options)
+            for first in range(0, blocks, wave):
+                launch = compiled[(min(wave, blocks - first),)]
+                launch(*pools, table, out, scratch, iteration, groups, lanes, first, **options)
             return out
 
         return kernel

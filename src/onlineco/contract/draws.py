@@ -66,6 +66,8 @@ class Draw:
 
     def __init__(self, words: tuple[Lanes, ...]) -> None:
         self.stream, self.episode = Stream(words[:4]), words[4:]
+        self.outcomes: dict[str, Lanes] = {}  # as they were drawn
+        self.reported: dict[str, Lanes] = {}  # as they really were
 
     @property
     def words(self) -> tuple[Lanes, ...]:
@@ -87,6 +89,11 @@ class Draw:
         found, *words = ops.fold(one, (ops.array([False] * size), *self.stream.words), size)
         self.stream.words = tuple(words)
         return found
+
+    def outcome(self, name: str, drawn: Lanes) -> Lanes:
+        """`drawn`, under a name by which a policy at work can be told what really happened."""
+        self.outcomes[name] = drawn
+        return self.reported.get(name, drawn)
 
     def chance(self, p: Lanes) -> Lanes:
         """A flag that is true with the chance p."""

@@ -58,9 +58,11 @@ class Dynamics:
             while True:
                 self.state, self._ranks = later, _ranks(later)
                 self.arrival = self.arrive(t, self.state, Draw(words))
-                later = self.act(t, self.state, self.arrival, t, Draw(words)).state
+                later = self.act(t, self.state, self.arrival, t, draw := Draw(words)).state
                 if _ranks(later) == self._ranks:
                     break
+            self.step_draws = any(x is not word for x, word in zip(draw.words, words))
+            self.outcomes = {name: t.apply("cast", x).kind for name, x in draw.outcomes.items()}
             self.is_forced = methods.choices.must_accept(t, self.state, self.arrival) is not False
         self._tape = tape
 

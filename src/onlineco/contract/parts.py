@@ -23,6 +23,8 @@ class Inputs(Part):
     time_inputs: tuple[str, ...] = ()  # those that may be dates
     optional_inputs: tuple[str, ...] = ()  # those that may be absent, and are then NaN
     step_input: str | None = None  # a further, optional input that gives the step, to pass over empty ones
+    length_input: str | None = None  # one that may also be a duration, or be given by a time named end
+    has_prices = True  # false if the only input is no offer, but a label such as a product's number
     distribution_keys: tuple[str, ...] = ()  # the problem's fields that a table takes the place of
     fitted_keys: tuple[str, ...] = ()  # those that say what a trained policy's features mean
 
@@ -35,6 +37,18 @@ class Inputs(Part):
     def time_unit(self) -> float:
         """The seconds that a 1 stands for, among `time_inputs`."""
         return 86_400.0
+
+    @property
+    def goes_by_date(self) -> bool:
+        """Whether a time stands for its local date. Otherwise one with an offset from UTC is an instant."""
+        return self.time_unit % 86_400 == 0
+
+    def start_of(self, values: Sequence[Any]) -> Any:
+        """From the inputs, as numbers or columns: the time at which `length_input` begins."""
+        return values[self.input_names.index(self.time_inputs[-1])]
+
+    def length_between(self, start: Any, end: Any) -> Any:
+        return end - start
 
     def perceive(self, memory: Any, values: tuple[float, ...]) -> tuple[Any, Values]:
         """Real numbers, in the order of `inputs` → what to remember (at first None) and the arrival."""

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from onlineco.adapter.hooks import EndlessHooks, ProblemHooks, TableHooks
-from onlineco.contract import features, parts, tables
+from onlineco.contract import features, holdings, parts, tables
 from onlineco.contract.draws import Draw
 from onlineco.core.errors import check_integer
 from onlineco.core.rules import Values
@@ -33,6 +33,7 @@ class Problem(ProblemHooks):
 
     Inputs: ClassVar[type[parts.Inputs]] = parts.Inputs
     Answers: ClassVar[type[parts.Answers]] = parts.Answers
+    Holdings: ClassVar[type[holdings.Holdings]] = holdings.Holdings
     Versions: ClassVar[type[parts.Versions]] = parts.Versions
     Picture: ClassVar[type[parts.Picture]] = parts.Picture
     Features: ClassVar[type[features.Features]] = features.Features

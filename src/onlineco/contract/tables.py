@@ -38,6 +38,10 @@ class Unfitted(Part):
             runs = [_perceived(inputs, run) for run in runs]
         return tuple(np.moveaxis(_stacked(runs, self.problem.n), -1, 0))
 
+    def simple_totals(self, runs: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """Each run's total for any baseline that `arrivals` would put at a loss, as by rounding."""
+        return {}
+
     def read_runs(self, path: Path) -> tuple[Any, np.ndarray] | None:
         """For a file in a format of this problem's own: the problem at its n, and its runs as rows."""
         return None

@@ -10,6 +10,7 @@ import numpy as np
 from onlineco import ops
 from onlineco.contract.draws import Draw
 from onlineco.contract.features import Features
+from onlineco.contract.holdings import Holdings, Taken
 from onlineco.contract.parts import Answers
 from onlineco.contract.problem import Problem
 from onlineco.contract.results import Bound
@@ -72,6 +73,27 @@ class TargetFeatures(Features):
         return self.learned_over(observe, hidden)
 
 
+class TargetHoldings(Holdings):
+    def terms(self) -> dict[str, Any] | None:
+        return self.problem.inner_task.holdings.terms()
+
+    def checked(self, state: Any, memory: Any) -> Any:
+        return Pursuit(self.problem.inner_task.holdings.checked(state.inner, memory), state.earned)
+
+    def note(self, before: Any, after: Any) -> Any:
+        return [
+            after.earned - before.earned,
+            self.problem.inner_task.holdings.note(before.inner, after.inner),
+        ]
+
+    def without(self, state: Any, memory: Any, taken: Taken) -> tuple[Any, Any]:
+        reward, note = taken.note
+        inner, memory = self.problem.inner_task.holdings.without(
+            state.inner, memory, taken._replace(note=note)
+        )
+        return Pursuit(inner, state.earned - reward), memory
+
+
 class TargetAnswers(Answers):
     why_no_optimum = "what a problem knows of its optimum does not hold for a target"
 
@@ -96,6 +118,7 @@ class Target(Wrapper):
 
     Versions = TargetVersions
     Answers = TargetAnswers
+    Holdings = TargetHoldings
     Features = TargetFeatures
 
     reward_scale = 1.0

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlineco.adapter.hooks import has_part, part_of
+from onlineco.adapter.hooks import fits_dynamics, has_part, part_of
 from onlineco.adapter.signatures import as_rule, methods_of
 from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.features import Features
 from onlineco.contract.feeds import Feed
+from onlineco.contract.holdings import Holdings
 from onlineco.contract.parts import Answers, Inputs, Picture, Versions
 from onlineco.contract.problem import Problem
 from onlineco.contract.results import ExactModel
@@ -80,6 +81,11 @@ class Task:
     @cached_property
     def answers(self) -> Answers:
         return part_of(self.problem, "Answers")
+
+    @cached_property
+    def holdings(self) -> Holdings:
+        problem = self.problem
+        return part_of(problem, "Holdings") if fits_dynamics(problem, "Holdings") else Holdings(problem)
 
     @cached_property
     def versions(self) -> Versions:

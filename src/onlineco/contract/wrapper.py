@@ -12,9 +12,10 @@ import numpy as np
 from onlineco import ops
 from onlineco.adapter.hooks import is_changed
 from onlineco.adapter.signatures import Methods, methods_of
-from onlineco.contract import features
+from onlineco.contract import features, holdings
 from onlineco.contract.draws import Draw
 from onlineco.contract.features import Features
+from onlineco.contract.holdings import Holdings
 from onlineco.contract.parts import Inputs, Versions
 from onlineco.contract.problem import Problem
 from onlineco.contract.tables import Unfitted
@@ -37,6 +38,11 @@ class InnerInputs(Inputs):
     time_unit = _inner("inputs", "time_unit")
     optional_inputs = _inner("inputs", "optional_inputs")
     step_input = _inner("inputs", "step_input")
+    length_input = _inner("inputs", "length_input")
+    goes_by_date = _inner("inputs", "goes_by_date")
+    start_of = _inner("inputs", "start_of")
+    length_between = _inner("inputs", "length_between")
+    has_prices = _inner("inputs", "has_prices")
     perceive = _inner("inputs", "perceive")
     answer = _inner("inputs", "answer")
     watched = _inner("inputs", "watched")
@@ -55,6 +61,13 @@ class InnerInputs(Inputs):
 
     def fitted_as(self, trained: Any) -> Any:
         return super().fitted_as(trained).around(self.problem.inner_task.inputs.fitted_as(trained.inner))
+
+
+class InnerHoldings(Holdings):
+    terms = _inner("holdings", "terms")
+    checked = _inner("holdings", "checked")
+    note = _inner("holdings", "note")
+    without = _inner("holdings", "without")
 
 
 class InnerTable(Unfitted):
@@ -122,6 +135,7 @@ class Wrapper(Problem):
     n: int = None  # type: ignore[assignment]  # by default the inner problem's
 
     Inputs = InnerInputs
+    Holdings: ClassVar[type[holdings.Holdings]] = InnerHoldings
     Table = InnerTable
     Versions = InnerVersions
     Features: ClassVar[type[features.Features]] = InnerFeatures

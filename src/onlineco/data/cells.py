@@ -1,157 +1,195 @@
-"""All the cells of a table at once, as Arrow's columns of text."""
+"""All the cells of a table at once. Typed columns are taken as they are, and text is parsed."""
 
 import contextlib
-import itertools
-import re
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
+from pyarrow import types
 
-from onlineco.core.errors import UserError
-from onlineco.data import formats, suspects
-from onlineco.data.numbers import MAX_MAGNITUDE, MISSING
+from onlineco.data import arrays, dates, grid, suspects
+from onlineco.data.clock import Clock
+from onlineco.data.numbers import MAX_MAGNITUDE, MISSING, BadCell, NumberReader
 from onlineco.data.table import Column, Table
 
 _SAMPLED = 500  # rows at the top, and as many again from all over
-_CHUNK = 500  # rows at a time: more would keep the garbage collector busy
 
 
 class Cells:
-    """`columns` has one for each heading, and `rows` the numbers that a spreadsheet would show."""
+    """`columns` are by their place, and `rows` has the numbers that a spreadsheet would show."""
 
-    def __init__(self, table: Table, text: str) -> None:
-        self.table = table
-        self.rows, cells = _regular_cells(table, text) or _any_cells(table)
-        self.columns = [pc.utf8_trim_whitespace(column) for column in cells]
-        self.keep(np.any([_lengths(column) > 0 for column in self.columns], axis=0))
-        formats.check_rows(table.source, len(self.rows))
+    def __init__(self, table: Table, block: grid.Block) -> None:
+        self.table, self.rows = table, block.rows
+        self.columns = {place: arrays.plain(block.columns.pop(place)) for place in sorted(block.columns)}
+        is_blank = np.ones(len(self.rows), dtype=bool)
+        for column in self.columns.values():
+            is_blank &= arrays.is_empty(column)
+        self.keep(~is_blank)
+        grid.check_rows(table.source, len(self.rows))
 
     def keep(self, kept: np.ndarray) -> None:
         if not kept.all():
-            self.rows, self.columns = self.rows[kept], [column.filter(kept) for column in self.columns]
+            self.rows = self.rows[kept]
+            self.columns = {place: column.filter(kept) for place, column in self.columns.items()}
 
     def skip_missing(self, places: Sequence[int]) -> int:
         """How many rows that removed."""
-        marks = pa.array(sorted(MISSING))
-        missing = np.any([pc.is_in(pc.utf8_lower(self.columns[place]), marks) for place in places], axis=0)
+        missing = np.zeros(len(self.rows), dtype=bool)
+        for place in places:
+            column = self.columns[place]
+            if self.is_text(place):
+                missing |= arrays.flags(pc.is_in(pc.utf8_lower(column), pa.array(sorted(MISSING))))
+            else:
+                missing |= arrays.is_empty(column)
         self.keep(~missing)
         return int(missing.sum())
+
+    def is_text(self, place: int) -> bool:
+        return bool(types.is_string(self.columns[place].type))
 
     def sample(self, place: int) -> list[str]:
         count = len(self.rows)
         chosen = np.union1d(np.arange(min(count, _SAMPLED)), np.linspace(0, count - 1, _SAMPLED).astype(int))
-        return [self.columns[place][k].as_py() for k in chosen.tolist()]
+        return arrays.as_text(pa.concat_arrays([self.columns[place][k : k + 1] for k in chosen])).to_pylist()
+
+    def looks_dated(self, place: int) -> bool:
+        first = arrays.as_text(self.columns[place][:1]).to_pylist()
+        return dates.are_dates(first) and dates.are_dates(self.sample(place))
+
+    def holds_dates(self, place: int, compact: bool) -> bool:
+        """For a column of times."""
+        if self.is_text(place):
+            return self.table.holds_dates(self.sample(place), compact)
+        return types.is_timestamp(self.columns[place].type) or (compact and self.looks_dated(place))
+
+    def holds_durations(self, place: int) -> bool:
+        column = self.columns[place]
+        return types.is_duration(column.type) or (self.is_text(place) and ":" in column[0].as_py())
+
+    def zone(self, place: int) -> str | None:
+        """That a typed column names, if that is a place's."""
+        name = getattr(self.columns[place].type, "tz", None)
+        return name if name and "/" in name and not name.startswith("Etc/") else None
 
     def labels(self, place: int) -> tuple[np.ndarray, list[str]]:
         """Each row's index among the column's distinct cells, and those in the order of their first rows."""
-        encoded = self.columns[place].dictionary_encode()
-        return _view(encoded.indices, np.int32), encoded.dictionary.to_pylist()
+        encoded = arrays.as_text(self.columns[place]).dictionary_encode()
+        return arrays.view(encoded.indices, np.int32), encoded.dictionary.to_pylist()
 
     def learn(self, place: int, holds_dates: bool) -> None:
         """Any cell may settle how the whole table spells its numbers or its dates."""
-        table, content = self.table, _content(self.columns[place])
+        table, column = self.table, self.columns[place]
+        if not self.is_text(place):
+            return
         if holds_dates:
-            if self._iso_seconds(place) is None:
+            if self._local_seconds(place) is None:
                 table.dates.learn_order(self.labels(place)[1])
-        elif len(table.numbers.marks) > 1 and (b"." in content or b"," in content):
-            table.numbers.learn_mark(cell.as_py() for cell in self.columns[place])
+        elif len(table.numbers.marks) > 1 and any(mark in arrays.content(column) for mark in (b".", b",")):
+            table.numbers.learn_mark(cell.as_py() for cell in column)
 
-    def values(self, place: int, column: Column, holds_dates: bool) -> np.ndarray:
-        if holds_dates and column.time_unit and (seconds := self._iso_seconds(place)) is not None:
-            return seconds / column.time_unit
-        if not holds_dates and (plain := self._plain_numbers(place, column)) is not None:
+    def numbers(self, place: int, column: Column) -> np.ndarray:
+        if not self.is_text(place):
+            return self._typed_numbers(place, column)
+        if (plain := self._plain_numbers(place, column)) is not None:
             return plain
-        codes, cells = self.labels(place)
-        rows = self.rows[np.unique(codes, return_index=True)[1]].tolist()
-        return np.array([self.table.value(row, column, x, holds_dates) for row, x in zip(rows, cells)])[codes]
+        return self._each(place, column._replace(is_length=False), False, float)
+
+    def seconds(self, place: int, column: Column, clock: Clock) -> np.ndarray:
+        """Of dates, since 1970."""
+        if clock.takes_local_times_as_they_read and (found := self._local_seconds(place)) is not None:
+            self._each(place, column, True, clock.seconds, first_only=True)  # the clock may want offsets
+            return found
+        return self._each(place, column, True, clock.seconds)
+
+    def durations(self, place: int, column: Column) -> np.ndarray:
+        """In seconds."""
+
+        def in_seconds(value: Any) -> float:
+            if not isinstance(value, timedelta):
+                raise BadCell(f"is {value:g}, but earlier rows are durations")
+            return value.total_seconds()
+
+        if self.is_text(place):
+            return self._each(place, column, False, in_seconds)
+        return self._checked(self.columns[place].cast(pa.int64()), column, per_unit=1e6)
 
     def may_be_totals(self) -> dict[int, bool]:
         """Rows that say so (True), or that lack the label of the row above (False)."""
-        is_labelled = _lengths(self.columns[0]) > 0
-        found = dict.fromkeys((1 + np.flatnonzero(is_labelled[:-1] & ~is_labelled[1:])).tolist(), False)
-        for place, column in enumerate(self.columns):
-            if suspects.mentions_total(_content(column)):
+        found: dict[int, bool] = {}
+        if 0 in self.columns:
+            is_bare = arrays.is_empty(self.columns[0])
+            found = dict.fromkeys((1 + np.flatnonzero(~is_bare[:-1] & is_bare[1:])).tolist(), False)
+        for place in filter(self.is_text, self.columns):
+            if suspects.mentions_total(arrays.content(self.columns[place])):
                 codes, cells = self.labels(place)
                 says_so = np.array([bool(suspects.TOTAL.search(cell)) for cell in cells])
                 found |= dict.fromkeys(np.flatnonzero(says_so[codes]).tolist(), True)
         return found
 
-    def _iso_seconds(self, place: int) -> np.ndarray | None:
-        with contextlib.suppress(pa.ArrowInvalid):
-            self.columns[place][:1].cast(pa.timestamp("us"))  # a cast goes on to the end after a failure
-            return _view(self.columns[place].cast(pa.timestamp("us")), np.int64) / 1e6
+    def _each(self, place: int, column: Column, is_date: bool, convert: Any, first_only: bool = False) -> Any:
+        """Parses each distinct cell once, and converts the result to a number."""
+        encoded = arrays.as_text(self.columns[place][: 1 if first_only else None]).dictionary_encode()
+        codes, found = arrays.view(encoded.indices, np.int32), []
+        rows = self.rows[np.unique(codes, return_index=True)[1]].tolist()
+        for row, cell in zip(rows, encoded.dictionary.to_pylist()):
+            value = self.table.value(row, column, cell, is_date)
+            try:
+                found.append(convert(value))
+            except BadCell as fault:
+                raise self.table.fault(row, f"{column.heading} {fault}") from None
+        return np.array(found)[codes]
+
+    def _local_seconds(self, place: int) -> np.ndarray | None:
+        """If all are ISO dates or typed times, without offsets."""
+        cells, kind = self.columns[place], pa.timestamp("us")
+        if (self.is_text(place) or cells.type == kind) and not cells.null_count:
+            with contextlib.suppress(pa.ArrowInvalid):
+                cells[:1].cast(kind)  # a cast goes on to the end after a failure
+                return arrays.view(cells.cast(kind), np.int64) / 1e6
         return None
+
+    def _typed_numbers(self, place: int, column: Column) -> np.ndarray:
+        cells = self.columns[place]
+        if types.is_temporal(cells.type):
+            kind = "durations" if types.is_duration(cells.type) else "dates"
+            raise self.table.fault(self.rows[0], f"{column.heading} holds {kind}, which are not numbers")
+        if self.table.numbers.units.get(column.name) == "%":
+            raise self.table.fault(
+                self.rows[0], f"{column.heading} has no unit, but training's rows were in %"
+            )
+        return self._checked(cells, column)
+
+    def _checked(self, cells: Any, column: Column, per_unit: float = 1.0) -> np.ndarray:
+        values = arrays.view(cells.cast(pa.float64(), safe=False), np.float64) / per_unit
+        is_empty = arrays.is_empty(cells)
+        is_bad = is_empty | ~_are_usable(values, column)
+        for k in np.flatnonzero(is_bad)[:1]:  # as text, it gets the usual message
+            table = Table(
+                self.table.header, self.table.source, [], NumberReader("point", True), self.table.dates
+            )
+            table.value(self.rows[k], column, "" if is_empty[k] else repr(float(values[k])), False)
+        return values
 
     def _plain_numbers(self, place: int, column: Column) -> np.ndarray | None:
         """If no cell needs a closer look."""
-        cells, marks = self.columns[place], self.table.numbers.marks
-        unsettled = "." if self.table.numbers.commas_separate else ""
-        mark = min(marks) if len(marks) == 1 else unsettled
-        if column.is_flag or _content(cells).translate(None, f"0123456789eE+-{mark}".encode()):
+        cells, reader = self.columns[place], self.table.numbers
+        unsettled = "." if reader.commas_separate else ""
+        mark = min(reader.marks) if len(reader.marks) == 1 else unsettled
+        has_more = arrays.content(cells).translate(None, f"0123456789eE+-{mark}".encode())
+        if has_more or reader.units.get(column.name) == "%":
             return None
         with contextlib.suppress(pa.ArrowInvalid):
             pointed = pc.replace_substring(cells, ",", ".") if mark == "," else cells
-            values = _view(pointed.cast(pa.float64()), np.float64)
-            if (
-                (0 if column.non_negative else -MAX_MAGNITUDE)
-                <= values.min()
-                <= values.max()
-                <= MAX_MAGNITUDE
-            ):
+            values = arrays.view(pointed.cast(pa.float64()), np.float64)
+            if _are_usable(values, column).all():
                 return values
         return None
 
 
-def _regular_cells(table: Table, text: str) -> tuple[np.ndarray, list[Any]] | None:
-    """Arrow is many times quicker, but takes only rows of one width, and would pass over a stray quote."""
-    header, line = table.header, re.compile(r"[^\r\n]*(\r\n?|\n|$)")
-    start = next(itertools.islice(line.finditer(text), header.lines - 1, None)).end()
-    body, delimiter = text[start:].encode(), re.escape(header.delimiter)
-    cell = rf'("([^"]|"")*"|[^"{delimiter}\r\n]*)'
-    if b'"' in body and not pc.match_substring_regex(body, rf"^({cell}[{delimiter}\r\n])*{cell}$").as_py():
-        return None
-    names = [str(place) for place in range(len(header.cells))]
-    try:
-        found = csv.read_csv(
-            pa.BufferReader(body),
-            csv.ReadOptions(column_names=names, use_threads=False),
-            csv.ParseOptions(
-                delimiter=header.delimiter, newlines_in_values=b'"' in body, ignore_empty_lines=False
-            ),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
-        )
-    except pa.ArrowInvalid:
-        return None
-    return header.row + 1 + np.arange(len(found)), [column.combine_chunks() for column in found.columns]
-
-
-def _any_cells(table: Table) -> tuple[np.ndarray, list[Any]]:
-    rows, source = list[int](), iter(table)
-    columns = [[pa.array([], pa.string())] for _ in table.header.cells]
-    while chunk := list(itertools.islice(source, _CHUNK)):
-        numbers, cells = zip(*chunk)
-        for fault in (each for each in cells if isinstance(each, UserError)):
-            raise fault
-        rows += numbers
-        formats.check_rows(table.source, len(rows))
-        for column, part in zip(columns, zip(*cells)):
-            column.append(pa.array(part, pa.string()))
-    return np.array(rows, dtype=np.int64), [pa.concat_arrays(parts) for parts in columns]
-
-
-def _view(array: Any, kind: type) -> np.ndarray:
-    """Arrow's own `to_numpy` imports pandas, which takes longer than reading a million rows."""
-    return np.frombuffer(array.buffers()[1], kind, len(array)) if len(array) else np.empty(0, kind)
-
-
-def _lengths(column: Any) -> np.ndarray:
-    return _view(pc.binary_length(column), np.int32)
-
-
-def _content(column: Any) -> bytes:
-    """All its cells, end to end."""
-    return column.buffers()[2][: int(_lengths(column).sum())].to_pybytes()
+def _are_usable(values: np.ndarray, column: Column) -> np.ndarray:
+    if column.is_flag:
+        return (values == 0) | (values == 1)
+    return ((0 if column.non_negative else -MAX_MAGNITUDE) <= values) & (values <= MAX_MAGNITUDE)

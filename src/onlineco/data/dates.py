@@ -1,77 +1,112 @@
-"""Dates and times as people write them. Each counts as its clock reads, whatever its time zone."""
+"""Dates, times and durations as people write them."""
 
 import contextlib
 import functools
 import re
-from collections.abc import Iterable
-from datetime import datetime
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime, timedelta, timezone
+from typing import Literal
 
 from onlineco.data.numbers import BadCell
 
 DAY = 86_400.0
 LOOKS_LIKE = re.compile(r"\d{1,4}([-/.]) ?\d{1,2}\1 ?\d{1,4}|\d{4}-\d\d$|.*[A-Za-z]{3}.*\d\d")
 COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$")
+Order = Literal["day_first", "month_first", "year_first"]
+YEAR_LAST: tuple[Order, ...] = ("day_first", "month_first")
+ORDERS: tuple[Order, ...] = (*YEAR_LAST, "year_first")
 
-_EPOCH = datetime(1970, 1, 1)
-_YEAR_LAST = re.compile(r"(?:[A-Za-z]+,? )?(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
+_IN_DOUBT = re.compile(r"(?:[A-Za-z]+,? )?(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
 _CLOCK = re.compile(r"(.*?)[ T,]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?")
-_ORDERS = ("day_first", "month_first")
+_OFFSET = re.compile(
+    r"(.*:\d\d(?:\.\d+)?(?: ?[AaPp][Mm])?) ?(?:Z|UTC|GMT|(?=[+-]))(?:([+-])(\d\d?):?(\d\d)?)?"
+)
+_DURATION = re.compile(r"(?:(\d{1,6}) days?,? )?(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+_ENOUGH_DATES = 5  # to judge by how close together they lie
 
 
 class DateReader:
-    """For one table, which has one order of day and month."""
+    """For one table, which has one order of day, month and year. `orders` are those still possible."""
 
-    def __init__(self, order: str | None) -> None:
-        self.order = order
+    def __init__(self, orders: Sequence[str] = ORDERS) -> None:
+        self.orders = tuple(orders)
 
     def learn_order(self, cells: Iterable[str]) -> None:
         """A date such as 13/01/2024 settles what 01/02/2024 means."""
-        for found in filter(None, map(_YEAR_LAST.match, () if self.order else cells)):
-            if (int(found[1]) > 12) != (int(found[3]) > 12):
-                self.order = _ORDERS[int(found[3]) > 12]
-                return
+        if len(self.orders) == 1:
+            return
+        written = {found.group(1, 3, 4) for found in map(_IN_DOUBT.match, cells) if found}
+        if not written:
+            return
+        days = {order: [x for parts in written if (x := _day(parts, order))] for order in self.orders}
+        most = max(map(len, days.values()))
+        spans = {order: max(x) - min(x) for order, x in days.items() if x and len(x) == most}
+        # Days that are taken for years scatter a log over decades.
+        if most >= _ENOUGH_DATES and spans.get("year_first", timedelta()) > 2 * min(spans.values()):
+            del spans["year_first"]
+        self.orders = tuple(spans) or self.orders
 
-    def seconds(self, cell: str) -> float:
-        """Since 1970."""
+    def moment(self, cell: str) -> datetime:
         with contextlib.suppress(ValueError):
-            return _since_1970(datetime.fromisoformat(cell))
+            return datetime.fromisoformat(cell)
+        day, clock, zone = cell, timedelta(), None
+        if (found := _OFFSET.fullmatch(day)) and int(found[3] or 0) < 23:
+            offset = timedelta(hours=int(found[3] or 0), minutes=int(found[4] or 0))
+            day, zone = found[1], timezone(-offset if found[2] == "-" else offset)
         # Many rows share a day, and reading that is the slow part.
-        if (found := _CLOCK.fullmatch(cell)) and int(found[2]) < 24 and int(found[3]) < 60:
-            day, clock = found[1], 3600 * int(found[2]) + 60 * int(found[3]) + float(found[4] or 0)
-        else:
-            day, clock = cell, 0.0
-        readings = sorted({x for order in _ORDERS if self.order in (None, order) if (x := _read(day, order))})
-        if not readings:
-            hint = f" with the {self.order.replace('_', ' ')}" if self.order and _YEAR_LAST.match(day) else ""
-            raise BadCell(f"is {cell!r}, which is not a date{hint}" if cell else "is empty")
-        if len(readings) > 1:
-            raise BadCell(
-                f"is {cell!r}, which could mean {readings[0]:%d %B %Y} or {readings[1]:%d %B %Y}; "
-                "set data.dates to day_first or month_first"
+        if (found := _CLOCK.fullmatch(day)) and int(found[2]) < 24 and int(found[3]) < 60:
+            day, clock = (
+                found[1],
+                timedelta(0, 3600 * int(found[2]) + 60 * int(found[3]) + float(found[4] or 0)),
             )
-        return _since_1970(readings[0]) + clock
+        readings = {order: x for order in self.orders if (x := _read(day, order))}
+        if not readings:
+            is_settled = len(self.orders) == 1 and _IN_DOUBT.match(day)
+            hint = f" with the {self.orders[0].replace('_', ' ')}" if is_settled else ""
+            raise BadCell(f"is {cell!r}, which is not a date{hint}" if cell else "is empty")
+        if len(meanings := sorted(set(readings.values()))) > 1:
+            raise BadCell(
+                f"is {cell!r}, which could mean {' or '.join(f'{x:%d %B %Y}' for x in meanings)}; "
+                f"set data.dates to {' or '.join(readings)}"
+            )
+        return (meanings[0] + clock).replace(tzinfo=zone)
 
 
 def are_dates(cells: list[str]) -> bool:
     return all(map(LOOKS_LIKE.match, cells)) or all(map(COMPACT.match, cells))
 
 
-def _since_1970(moment: datetime) -> float:
-    return (moment.replace(tzinfo=None) - _EPOCH).total_seconds()
+def duration(cell: str) -> timedelta:
+    """1:30 alone could be hours or minutes."""
+    if not (found := _DURATION.fullmatch(cell)):
+        raise BadCell(f"is {cell!r}, which is neither a number nor a duration of the form h:mm:ss")
+    days, hours, minutes, seconds = (float(part or 0) for part in found.groups())
+    return timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
+
+
+def _day(parts: Sequence[str], order: str) -> date | None:
+    first, second, third = parts
+    if order == "year_first":
+        year, month, day = first, second, third
+    else:
+        year, month, day = (third, second, first) if order == "day_first" else (third, first, second)
+    with contextlib.suppress(ValueError):
+        century = 0 if len(year) == 4 else 1900 if int(year) >= 70 else 2000
+        return date(century + int(year), int(month), int(day))
+    return None
 
 
 @functools.lru_cache(2**16)
 def _read(text: str, order: str) -> datetime | None:
     from dateutil import parser
 
-    numeric = _YEAR_LAST.match(text)
-    if numeric and int(numeric[3 if order == "day_first" else 1]) > 12:
-        return None  # dateutil would swap the two without a word
+    in_doubt = _IN_DOUBT.match(text)
+    if in_doubt and not _day(in_doubt.group(1, 3, 4), order):
+        return None  # dateutil would try another order without a word
+    how = {"dayfirst": order == "day_first", "yearfirst": order == "year_first"} if in_doubt else {}
     try:
         first, second = (
-            parser.parse(
-                text, default=default, dayfirst=bool(numeric) and order == "day_first", ignoretz=True
-            )
+            parser.parse(text, default=default, ignoretz=True, **how)
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 1))
         )
     except (ValueError, OverflowError):

@@ -1,4 +1,4 @@
-"""Finds the header of a CSV file, and the columns that the user has named."""
+"""Finds the header of a table, and the columns that the user has named."""
 
 import csv
 import difflib
@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from onlineco.core.errors import UserError
 
-_TITLE_ROWS, _WRAPPED_LINES, _LISTED = 50, 50, 20
+TITLE_ROWS, _WRAPPED_LINES, _LISTED = 50, 50, 20
 _DELIMITERS = ",;\t|"
 
 
 class Header(NamedTuple):
     row: int  # as a spreadsheet counts them
-    delimiter: str
+    delimiter: str  # empty unless the table is text
     cells: list[str]
     lines: int  # that it takes, with the title above it
 
@@ -33,7 +33,7 @@ def find_header(lines: Iterator[str], source: str, columns: Sequence[str]) -> tu
             ahead.append(line)
             yield line
 
-    for row in range(1, _TITLE_ROWS + 1):
+    for row in range(1, TITLE_ROWS + 1):
         longest = 1
         for delimiter in _DELIMITERS:
             reader = csv.reader(from_here(), delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -53,7 +53,19 @@ def find_header(lines: Iterator[str], source: str, columns: Sequence[str]) -> tu
         passed += longest
     if not closest[1]:
         raise UserError(f"{source} is empty")
-    raise UserError(_no_such_column(source, columns, -closest[2], closest[3]))
+    raise UserError(no_such_column(source, columns, -closest[2], closest[3]))
+
+
+def header_among(rows: Sequence[list[str]], source: str, columns: Sequence[str]) -> Header:
+    """As `find_header`, for rows that are cut into cells already."""
+    if not any(map(any, rows)):
+        raise UserError(f"{source} is empty")
+    counts = [(sum(bool(matches(row, x)[0]) for x in columns), sum(map(bool, row))) for row in rows]
+    for index, (count, _) in enumerate(counts):
+        if count == len(columns):
+            return Header(index + 1, "", rows[index], index + 1)
+    closest = counts.index(max(counts))
+    raise UserError(no_such_column(source, columns, closest + 1, rows[closest]))
 
 
 def place_of(header: Header, source: str, column: str, is_needed: bool = False) -> tuple[int | None, int]:
@@ -62,7 +74,7 @@ def place_of(header: Header, source: str, column: str, is_needed: bool = False) 
     if len(places) > 1:
         raise UserError(f"{source}, row {header.row}: two columns are named {column!r}")
     if is_needed and not places:
-        raise UserError(_no_such_column(source, [column], header.row, header.cells))
+        raise UserError(no_such_column(source, [column], header.row, header.cells))
     return places[0] if places else None, sign
 
 
@@ -78,7 +90,7 @@ def _name(heading: str) -> str:
     return ("-" if heading.startswith("-") else "") + re.sub(r"[\s_-]+", "", heading).casefold()
 
 
-def _no_such_column(source: str, columns: Sequence[str], row: int, cells: list[str]) -> str:
+def no_such_column(source: str, columns: Sequence[str], row: int, cells: list[str]) -> str:
     missing = [column for column in columns if not matches(cells, column)[0]]
     listed = ", ".join(f"{cell[:40]!r}" for cell in cells[:_LISTED])
     message = f"{source} has no column {' or '.join(map(repr, missing))}; row {row} has {listed}"

@@ -4,6 +4,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 MAX_MAGNITUDE = 1e15
 MISSING = frozenset(("", ".", "..", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none"))
@@ -29,9 +30,17 @@ class NumberReader:
     """For one table, which has one decimal mark, and one unit in each column."""
 
     def __init__(self, decimal: str | None, commas_separate: bool) -> None:
-        self.marks = {mark for mark, name in _MARKS.items() if decimal in (None, name)}
         self.commas_separate = commas_separate
-        self.units: dict[str, str] = {}
+        self.units: dict[str, str] = {}  # replaced, never changed, so that a refused row can be undone
+        self.settle(decimal)
+
+    def settle(self, decimal: str | None) -> None:
+        self.marks = {mark for mark, name in _MARKS.items() if decimal in (None, name)}
+
+    @property
+    def decimal(self) -> Any:
+        """The mark's name, once it is known."""
+        return _MARKS[min(self.marks)] if len(self.marks) == 1 else None
 
     def learn_mark(self, cells: Iterable[str]) -> None:
         """A number such as 12,5 settles what the comma in 1,250 means."""
@@ -65,7 +74,7 @@ class NumberReader:
         if not readings:
             fault = f"is {cell!r}, which is not a number" if cell else "is empty"
             if self.is_number(cell):
-                fault += f" with a decimal {_MARKS[min(marks)]}, as the others have"
+                fault += f" with a decimal {_MARKS[min(marks)]}, as earlier ones had; see data.decimal"
             raise BadCell(fault)
         if len(readings) > 1:
             raise BadCell(
@@ -75,11 +84,11 @@ class NumberReader:
         if abs(value := readings.pop()) > MAX_MAGNITUDE:
             raise BadCell(f"is {cell}, past the limit of {MAX_MAGNITUDE:g}")
         # A bare 5 among dollars is dollars, but among percentages it could be 500%.
-        usual = self.units.setdefault(column, unit) if value else unit
+        usual = self.units.get(column, unit) if value else unit
         if unit != usual and ("%" in (unit, usual) or (unit and usual)):
             raise BadCell(f"is {cell!r}, but earlier rows {f'are in {usual}' if usual else 'have no unit'}")
-        if unit and value:
-            self.units[column] = unit
+        if value and self.units.get(column) != (unit or usual):
+            self.units = self.units | {column: unit or usual}
         return value
 
 

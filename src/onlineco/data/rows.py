@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlineco.data.reading import Reading
+
 _NUMPY_UNITS = {"hour": "h", "day": "D", "week": "W", "month": "M", "year": "Y"}
 _THURSDAY = 3 * 86_400  # on which NumPy's weeks begin, in seconds after Monday
 
@@ -14,7 +16,12 @@ class Rows(NamedTuple):
     numbers: np.ndarray  # of each row, as a spreadsheet shows it
     groups: np.ndarray | None = None  # a label for each row; equal ones are adjacent
     times: np.ndarray | None = None  # in seconds since 1970, if a date is to part the rows
-    has_dates: bool = False  # among the values
+    reading: Reading | None = None
+
+    @property
+    def has_dates(self) -> bool:
+        """Among the values."""
+        return self.reading is not None and self.reading.times == "dates"
 
     def taking(self, chosen: Any) -> "Rows":
         fields = {name: x[chosen] for name, x in self._asdict().items() if isinstance(x, np.ndarray)}

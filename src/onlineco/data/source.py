@@ -3,11 +3,11 @@
 import codecs
 import csv
 import io
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from pydantic import field_validator, model_validator
@@ -16,21 +16,25 @@ from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
 from onlineco.core.validation import Checked, validated
 from onlineco.data import formats
-from onlineco.data.dates import DateReader
-from onlineco.data.numbers import BadCell
+from onlineco.data.clock import Clock
+from onlineco.data.dates import ORDERS, YEAR_LAST, DateReader, Order
+from onlineco.data.headings import Header, no_such_column
+from onlineco.data.numbers import BadCell, NumberReader
+from onlineco.data.reading import END, Reading
 from onlineco.data.rows import Rows
 from onlineco.data.table import Column, Table
 
 IN_MEMORY = "<data frame>"  # in place of a file's name
 # Their values count as typed, even if they look like numbers. So do those of `columns`.
 TEXT_KEYS = ("file", "size", "value", "score", "order", "group", "sheet")
+ID, CANCEL = _FOR_STREAMS = "id", "cancel"  # columns that only `decide` reads
 _MOST_HELD_OUT = 0.9
 
 
 class DataSource(Checked):
     file: str | None = None
     sheet: str | None = None
-    columns: dict[str, str] = {}  # noqa: RUF012
+    columns: dict[str, str] = {}
     size: str | None = None
     value: str | None = None
     score: str | None = None
@@ -39,10 +43,12 @@ class DataSource(Checked):
     group: str | None = None
     per: Literal["hour", "day", "week", "month", "year"] | None = None
     decimal: Literal["point", "comma"] | None = None
-    dates: Literal["day_first", "month_first"] | None = None
+    dates: Order | None = None
+    zone: str | None = None
     encoding: str = "utf-8-sig"
     skip_missing: bool = False
     order: str = "auto"
+    _trained: Reading | None = None
 
     @field_validator(*TEXT_KEYS, "encoding", mode="before")
     @classmethod
@@ -79,6 +85,14 @@ class DataSource(Checked):
             raise ValueError(f"must be one that Python knows, not {name!r}") from None
         return name
 
+    @field_validator("zone")
+    @classmethod
+    def _is_a_zone(cls, name: str | None) -> str | None:
+        try:
+            return name and ZoneInfo(name).key
+        except (LookupError, ValueError, OSError):
+            raise ValueError(f"must be a name such as Europe/Lisbon, not {name!r}") from None
+
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
         if self.group is None and (self.episodes == "groups" or self.per):
@@ -89,37 +103,62 @@ class DataSource(Checked):
             self._first_held_out()
         return self
 
-    def table(self, lines: Iterable[str], name: str, task: Task, *others: Column) -> Table:
-        """With a column for each of the problem's inputs, by default under that name, and then `others`."""
-        inputs = task.inputs
-        if not inputs.input_names:
+    @property
+    def trained(self) -> Reading:
+        """How the training table was read, if this one is for a trained policy."""
+        return self._trained or Reading()
+
+    def after(self, trained: Reading | None) -> Self:
+        found = self.model_copy()
+        found._trained = trained
+        return found
+
+    def table(
+        self, find_header: Callable[[Sequence[str]], Header], name: str, task: Task, *others: Column
+    ) -> Table:
+        """With a column for each of the problem's inputs, by default under that name, and for `others`."""
+        inputs, flags, length = task.inputs, task.flag_inputs, task.inputs.length_input
+        if not inputs.input_names and (task.dynamics.arrival_kinds or not others):
             raise UserError(f"{task.name} needs `inputs`, the names of an arrival's entries")
-        chosen, flags = self._headings(task), task.flag_inputs
+        optional = {*inputs.optional_inputs, length} - set(self.trained.inputs)
         columns = [
             Column(
-                heading=chosen.get(name, name),
-                non_negative=name in inputs.non_negative,
-                is_flag=name in flags,
-                time_unit=inputs.time_unit if name in inputs.time_inputs else None,
-                is_optional=name in inputs.optional_inputs and name not in chosen,
+                name=x,
+                heading=x,
+                non_negative=x in inputs.non_negative,
+                is_flag=x in flags,
+                is_time=x in inputs.time_inputs,
+                is_length=x == length,
+                is_optional=x in optional,
             )
-            for name in inputs.input_names
+            for x in inputs.input_names
         ]
-        return Table(lines, name, [*columns, *others], self.decimal, self.dates)
+        columns += [*([Column(END, END, is_time=True, is_optional=True)] if length else []), *others]
+        chosen = self._headings(task, [column.name for column in columns])
+        columns = [
+            x._replace(heading=chosen[x.name], is_optional=False) if x.name in chosen else x for x in columns
+        ]
+        header = find_header([x.heading for x in columns if not x.is_optional])
+        numbers = NumberReader(self.decimal, header.delimiter in (",", ""))
+        numbers.units = {name: "%" if is_so else "" for name, is_so in self.trained.percent.items()}
+        table = Table(header, name, columns, numbers, DateReader([self.dates] if self.dates else ORDERS))
+        if length:
+            _choose_length_or_end(table, length, END in chosen and length not in chosen)
+        return table
 
     def read(self, task: Task, frame: Any = None, needs_times: bool = False) -> Rows:
         """The file or, in its place, a data frame."""
         from onlineco.data.arrivals import Arrangement, read_arrivals  # here, since `decide` needs no Arrow
+        from onlineco.data.frames import open_frame
 
         if frame is None and self.file == IN_MEMORY:
             raise UserError(
                 "this policy was trained on a data frame, which is not stored; name the data to use"
             )
         if frame is None:
-            text = formats.file_text(Path(str(self.file)).expanduser(), self.encoding, self.sheet)
+            grid = formats.open_file(Path(str(self.file)).expanduser(), self.encoding, self.sheet)
         else:
-            text = formats.frame_text(frame)
-        lines = (line.group() for line in re.finditer(r"[^\r\n]*(\r\n?|\n)|[^\r\n]+", text))
+            grid = open_frame(frame, str(self.file))
         how = Arrangement(
             skip_missing=self.skip_missing,
             may_reverse=self.order != "file",
@@ -127,8 +166,11 @@ class DataSource(Checked):
             group=self.group,
             per=self.per,
             needs_times=needs_times,
+            zone=self.zone,
         )
-        return read_arrivals(self.table(lines, str(self.file), task), text, how)
+        return read_arrivals(
+            self.table(grid.header, str(self.file), task), grid, task.inputs, how, self.trained
+        )
 
     @property
     def holds_out_by_date(self) -> bool:
@@ -144,14 +186,14 @@ class DataSource(Checked):
         return int(count * float(self.holdout) + 1e-9)
 
     def _first_held_out(self) -> float:
-        reader, text = DateReader(self.dates), str(self.holdout)
+        reader, text = DateReader([self.dates] if self.dates else YEAR_LAST), str(self.holdout)
         reader.learn_order([text])
         try:
-            return reader.seconds(text)
+            return Clock(by_date=True).seconds(reader.moment(text))
         except BadCell as fault:
             raise ValueError(f"holdout {fault}") from None
 
-    def _headings(self, task: Task) -> dict[str, str]:
+    def _headings(self, task: Task, known: Sequence[str]) -> dict[str, str]:
         """By input. A list such as size=[a,b] stands for size_1 and size_2."""
         given = {f"columns.{name}": heading for name, heading in self.columns.items()}
         given |= {name: x for name in ("size", "value", "score") if (x := getattr(self, name)) is not None}
@@ -164,7 +206,7 @@ class DataSource(Checked):
                 parts = {f"{name}_{k + 1}": cell for k, cell in enumerate(cells)}
                 if len(parts) != (count := sum(x.startswith(f"{name}_") for x in names)):
                     raise UserError(f"data.{key} needs {count} headings, as in [a,b], but has {len(parts)}")
-            if not parts.keys() <= set(names):
+            if not parts.keys() <= {*known, *_FOR_STREAMS}:
                 raise UserError(
                     f"data.{key} does not apply to {task.name}, "
                     f"whose arrivals have {' and '.join(names)}; is env the one you meant?"
@@ -173,6 +215,18 @@ class DataSource(Checked):
                 raise UserError(f"data.{key} names a second column for {min(twice)}")
             found |= parts
         return found
+
+
+def _choose_length_or_end(table: Table, length: str, is_end_named: bool) -> None:
+    if is_end_named:
+        table.found.pop(length, None)
+    elif length in table.found:
+        table.found.pop(END, None)
+    elif END not in table.found:
+        raise UserError(
+            f"{no_such_column(table.source, [length], table.header.row, table.header.cells).rstrip('.')}"
+            f" (name it with data.columns.{length}, or a column of ends with data.columns.{END})"
+        )
 
 
 def changed(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> DataSource:

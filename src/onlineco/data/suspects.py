@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from onlineco.data.clock import Clock
 from onlineco.data.dates import DateReader
 from onlineco.data.numbers import BadCell
 
@@ -28,6 +29,7 @@ def find_total(values: np.ndarray, suspects: dict[int, bool]) -> tuple[int, int,
     plain = values.copy() if marked else values[:0]
     plain[marked] = 0
     sums = np.vstack([0 * values[:1], plain.cumsum(axis=0)])
+    found = []
     for before, row, after in zip([-1, *marked], marked, [*marked[1:], len(values)]):
         for start, stop, what in (
             (before + 1, row, "rows above"),
@@ -35,8 +37,17 @@ def find_total(values: np.ndarray, suspects: dict[int, bool]) -> tuple[int, int,
             (0, len(values), "other rows"),
         ):
             equal = np.isclose(sums[stop] - sums[start], values[row], 1e-3, 0) & (values[row] != 0)
-            if equal.any() and (suspects[row] or (equal.all() and stop - start > 2 and what == "rows above")):
-                return row, int(equal.argmax()), what
+            count = stop - start - (len(marked) if what == "other rows" else 0)
+            if suspects[row]:
+                is_total = equal.any() if count >= _FEWEST_SUMMED else equal.all() and count > 1
+            else:
+                is_total = equal.all() and count > 2 and what == "rows above"
+            if is_total:
+                found.append((row, int(equal.argmax()), what))
+                break
+    # A customer may be called Total too. Then only a few of those rows are sums, by chance.
+    if found and 2 * len(found) >= sum(suspects.values()):
+        return found[0]
     for row, what in ((len(values) - 1, "rows above"), (0, "rows below")):
         equal = np.isclose(values.sum(axis=0) - values[row], values[row], 1e-4, 0)
         if (equal := equal & (np.count_nonzero(values, axis=0) > _FEWEST_SUMMED)).any():
@@ -48,9 +59,10 @@ def newest_first(samples: Mapping[int, list[str]]) -> int | None:
     """A column whose dates only fall, if no column's only rise, whichever of day and month comes first."""
     falling, rising = [], []
     for place, cells in samples.items():
-        for order in ("day_first", "month_first"):
+        (reader := DateReader()).learn_order(cells)
+        for order in reader.orders:
             try:
-                times = list(map(DateReader(order).seconds, cells))
+                times = list(map(Clock(by_date=False).seconds, map(DateReader([order]).moment, cells)))
             except BadCell:
                 continue
             if len(set(times)) > 2:

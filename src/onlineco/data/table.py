@@ -1,92 +1,84 @@
-"""A CSV table's rows, one at a time, and what each cell means."""
+"""Where a table's columns are, and what each cell of text means."""
 
-import csv
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 from onlineco.core.errors import UserError
-from onlineco.data import dates
-from onlineco.data.formats import not_text
-from onlineco.data.headings import find_header, place_of
+from onlineco.data import dates, lines
+from onlineco.data.headings import Header, place_of
 from onlineco.data.numbers import MISSING, BadCell, NumberReader
+
+Value = float | datetime | timedelta
 
 
 class Column(NamedTuple):
+    name: str  # of the input that it feeds
     heading: str
     non_negative: bool = False
     is_flag: bool = False
-    time_unit: float | None = None  # if it may hold dates: the seconds that a 1 stands for
+    is_time: bool = False  # it may hold dates
+    is_length: bool = False  # it may hold durations
     is_optional: bool = False
 
 
-class Table:
-    """Reads lazily, so that a stream's rows can be answered as they come.
+class Found(NamedTuple):
+    column: Column
+    place: int
+    sign: int
 
-    `places` and `signs` have an entry for each of `columns`. An optional one that is absent has no place.
-    """
+
+class Table:
+    """`found` has those of the columns that are there, by name."""
 
     def __init__(
         self,
-        lines: Iterable[str],
+        header: Header,
         source: str,
         columns: Sequence[Column],
-        decimal: str | None = None,
-        date_order: str | None = None,
+        numbers: NumberReader,
+        date_reader: dates.DateReader,
     ) -> None:
-        self.source, self.columns = source, columns
-        needed = [column.heading for column in columns if not column.is_optional]
-        self.header, self.lines = find_header(self._decoded(lines), source, needed)
-        self.places, self.signs = zip(*(place_of(self.header, source, x.heading) for x in columns))
-        self.numbers, self.dates = (
-            NumberReader(decimal, self.header.delimiter == ","),
-            dates.DateReader(date_order),
-        )
-        for column, sign in zip(columns, self.signs):
-            if sign < 0 and column.non_negative:
+        self.header, self.source, self.numbers, self.dates = header, source, numbers, date_reader
+        self.found: dict[str, Found] = {}
+        for column in columns:
+            place, sign = place_of(header, source, column.heading)
+            if sign < 0 and (column.non_negative or column.is_time):
                 raise UserError(
                     f"{source}: {column.heading} asks for a column's negative, but it must not be negative"
                 )
+            if place is not None:
+                self.found[column.name] = Found(column, place, sign)
 
-    def __iter__(self) -> Iterator[tuple[int, list[str] | UserError]]:
-        """The number and the cells of every row that is not empty, or what is wrong with it."""
-        reader = csv.reader(self.lines, delimiter=self.header.delimiter, skipinitialspace=True, strict=True)
-        row, width = self.header.row, len(self.header.cells)
-        while True:
-            row += 1
-            try:
-                cells = next(reader)
-            except StopIteration:
-                return
-            except csv.Error as error:
-                yield row, self.fault(row, error)
-                continue
-            if len(cells) > width and "".join(cells[width:]).strip():
-                advice = f"a cell that holds {self.header.delimiter!r} must be quoted"
-                yield row, self.fault(row, f"{len(cells)} cells under {width} headings; {advice}")
-            elif "".join(cells).strip():
-                yield row, cells if len(cells) == width else (cells + [""] * width)[:width]
+    @property
+    def settled(self) -> Any:
+        """What the cells so far have shown about the table's spelling."""
+        return self.numbers.marks, self.numbers.units, self.dates.orders
 
-    def values(self, row: int, cells: list[str]) -> list[float | None]:
-        """Of one row, for a stream."""
-        wanted = [None if place is None else cells[place].strip() for place in self.places]
+    @settled.setter
+    def settled(self, earlier: Any) -> None:
+        self.numbers.marks, self.numbers.units, self.dates.orders = earlier
+
+    def values(self, row: int, cells: list[str], chosen: Sequence[Found], compact: bool) -> dict[str, Value]:
+        """Of one row, for a stream. With `compact`, 20240131 is a date."""
         if len(self.numbers.marks) > 1:
-            self.numbers.learn_mark(
-                [x for x, column in zip(wanted, self.columns) if x and not column.time_unit]
-            )
-        return [
-            None if cell is None else sign * self.value(row, column, cell)
-            for sign, column, cell in zip(self.signs, self.columns, wanted)
-        ]
+            self.numbers.learn_mark([cells[x.place] for x in chosen if not x.column.is_time])
+        found = {}
+        for column, place, sign in chosen:
+            cell, is_date = cells[place].strip(), False
+            if column.is_time and (is_date := self.holds_dates([cell], compact)):
+                self.dates.learn_order(cells[x.place].strip() for x in chosen if x.column.is_time)
+            value: Any = self.value(row, column, cell, is_date)
+            found[column.name] = -value if sign < 0 else value
+        return found
 
-    def is_incomplete(self, cells: list[str]) -> bool:
-        return any(place is not None and cells[place].strip().casefold() in MISSING for place in self.places)
-
-    def value(self, row: int, column: Column, cell: str, is_date: bool | None = None) -> float:
+    def value(self, row: int, column: Column, cell: str, is_date: bool) -> Value:
         try:
-            if column.time_unit and (is_date or (is_date is None and self.holds_dates(column, [cell]))):
-                self.dates.learn_order([cell])
-                return self.dates.seconds(cell) / column.time_unit
-            value = self.numbers.number(column.heading, cell, column.is_flag)
+            if is_date:
+                return self.dates.moment(cell)
+            if column.is_length and ":" in cell:
+                return dates.duration(cell)
+            value = self.numbers.number(column.name, cell, column.is_flag)
             if value < 0 and column.non_negative:
                 raise BadCell(f"is {cell}, but must not be negative")
             if column.is_flag and value not in (0, 1):
@@ -96,18 +88,9 @@ class Table:
             raise self.fault(row, f"{column.heading} {fault}{hint}") from None
         return value
 
-    def holds_dates(self, column: Column, cells: list[str]) -> bool:
-        """Going by its first cells. 20240131 is a date, unless it could as well count seconds or hours."""
-        if not column.time_unit:
-            return False
-        is_compact = column.time_unit >= dates.DAY and all(map(dates.COMPACT.match, cells))
-        return is_compact or not self.numbers.is_number(cells[0])
+    def holds_dates(self, cells: list[str], compact: bool) -> bool:
+        """Going by its first cells."""
+        return (compact and all(map(dates.COMPACT.match, cells))) or not self.numbers.is_number(cells[0])
 
     def fault(self, row: int, message: object) -> UserError:
-        return UserError(f"{self.source}, row {row}: {message}")
-
-    def _decoded(self, lines: Iterable[str]) -> Iterator[str]:
-        try:
-            yield from lines
-        except UnicodeError as error:
-            raise not_text(self.source, error) from None
+        return lines.fault(self.source, row, message)

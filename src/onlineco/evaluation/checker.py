@@ -1,6 +1,7 @@
 """Tells a problem's author what is wrong with it."""
 
 import json
+import logging
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,9 +28,12 @@ from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.policy import Decider
 from onlineco.serving.saved import SavedPolicy
 
+log = logging.getLogger(__name__)
+
 _PACKAGE = str(Path(__file__).parents[1])
 _KEY = Key(0, Purpose.REWARD)
 _LANES = 512
+_LONG = 1000  # steps, at which the slower engines take seconds
 _LARGEST_OBSERVED = 10
 
 
@@ -41,6 +45,8 @@ def check_problem(problem: Problem) -> list[str]:
 def check_with(task: Task, *choices: FeatureSet) -> list[str]:
     choices = choices or _usual_features(task)
     basis, *_ = [check_traceable(task, features) for features in choices]
+    if task.n >= _LONG:
+        log.warning(f"Each engine now plays {task.n:,} steps, which takes a while; a smaller n is quicker.")
     with _blaming(task):
         at_random = Player(task, basis.naive())
         totals, largest = _play(at_random)

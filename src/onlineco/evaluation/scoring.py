@@ -40,10 +40,10 @@ def score(lineup: Lineup, task: Task, settings: DataSource, how: Simulation, fra
         if task.lacks_arrivals:
             raise UserError(f"{task.name} has no arrivals of its own; name a table to score it on")
         return simulated(lineup, task, how)
-    source = read_to_score(task, settings, frame)
+    saved = lineup.learned
+    source = read_to_score(task, settings.after(saved.reading if saved else None), frame)
     if (count := len(source.rows.values)) < source.fewest_rows:
         raise UserError(f"{settings.file} has {count:,} rows, fewer than the env.n={task.n} of one run")
-    saved = lineup.learned
     task = source.fed(trained=saved is not None)
     scores = simulated(lineup, task, how) if how.resample else on_table(lineup, task, source)
     notes = [*scores.notes, *source.rows.notes]

@@ -124,8 +124,8 @@ def plain(value: Any) -> Any:
         return describe(value)
     if isinstance(value, ops.Array):
         return value.storage.tolist()
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+    if hasattr(value, "__array__"):  # NumPy's own, and a frame or its column
+        return np.asarray(value).tolist()
     if isinstance(value, Mapping):
         return {key: plain(each) for key, each in value.items()}
     return [plain(each) for each in value] if isinstance(value, tuple | list | range) else value

@@ -1,21 +1,28 @@
 """The ledger of a problem with episodes: its traced step, on one real arrival at a time."""
 
+import logging
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from onlineco import ops
-from onlineco.compiler.interpreter import leaves
+from onlineco.compiler.interpreter import shaped_like
 from onlineco.compiler.scalar import OnPython, flattened, unflattened
 from onlineco.contract.draws import Draw
+from onlineco.contract.holdings import Taken
 from onlineco.contract.stepping import Stepper
+from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_integer
 from onlineco.core.rng import MASK, MAX_SEED, Key, Purpose, starting_words
 from onlineco.core.rules import DECLINE, Rule, Values
+from onlineco.core.validation import validated
 from onlineco.ops import Lanes
 from onlineco.serving.descriptions import plain
+from onlineco.serving.forms import one_state
+from onlineco.serving.outcomes import Awaited, Outcomes
+
+log = logging.getLogger(__name__)
 
 _WORDS = 4
 _STRIDES = [2.0 ** (k / 4) for k in range(-40, 80)]  # in the search for a price, times the value offered
@@ -24,63 +31,80 @@ _STRIDES = [2.0 ** (k / 4) for k in range(-40, 80)]  # in the search for a price
 class EpisodeLedger:
     """A group, or the long run, ends only at `reset`: past n arrivals, its clock stands still."""
 
-    def __init__(self, stepper: Stepper, rule: Rule, likeliest: Rule, seed: int, is_group: bool) -> None:
-        self.task, self.inputs = stepper.task, stepper.task.inputs
-        self.restarts = not (is_group or self.task.long_run)
-        self.rule, self.likeliest, self.is_direct = rule, likeliest, self.inputs.are_the_arrival
-        self.are_whole = [kind.startswith("int") for kind in self.task.dynamics.arrival_kinds]
+    def __init__(self, task: Task, learned: Rule, seed: int | None, is_group: bool) -> None:
+        self.task, self.inputs, dynamics = task, task.inputs, task.dynamics
+        self.restarts, self.is_direct = not (is_group or task.long_run), self.inputs.are_the_arrival
+        self.rule, self.likeliest = dynamics.deployed(learned, seed is not None), dynamics.deployed(learned)
+        self.are_whole = [kind.startswith("int") for kind in dynamics.arrival_kinds]
         self.traced: dict[Any, OnPython] = {}
-        self.words = list(starting_words(Key(seed & MAX_SEED, Purpose.SCORING), 0, 0, 0))
-        self.start = OnPython(stepper.begin, tuple(self.words))
+        self.words = _first_words(seed or 0)
+        self.start = OnPython(Stepper(task).begin, tuple(self.words))
+        self.form, self.outcomes, self.replays = self.start.results[1], dynamics.outcomes, Outcomes(dynamics)
+        self.taken: tuple[Values, int, list[Any]] | None = None  # by the last decision, and from which state
+        self.has_warned = False
         self.reset()
 
     def reset(self) -> None:
         found = self.start(self.words)
         self.words, self.values = found[:_WORDS], found[_WORDS:]
         self.step, self.ended, self.memory = 0, False, None
+        self.awaited: Awaited | None = None
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the next arrival starts an episode."""
+        return self.step == self.task.n and self.restarts
 
     def decide(self, values: tuple[float, ...], uniform: float | None, step: Any = None) -> Any:
-        n, inputs = self.task.n, self.inputs
-        is_over = self.step == n and self.restarts
+        n, inputs, is_over = self.task.n, self.inputs, self.is_over
         earliest = 0 if is_over else min(self.step, n - 1)
         if is_over and step == n - 1 > 0:  # sent twice, it would start a season of its own
-            raise UserError(f"{inputs.step_input} {n - 1} was the last, and has been answered already")
+            raise UserError(
+                f"{inputs.step_input} {n - 1} was the last, and is over; a new episode starts earlier"
+            )
         if step is not None:
             step = int(step) if isinstance(step, float) and step.is_integer() else step
             check_integer(str(inputs.step_input), step, earliest, n - 1)
         memory, arrival = inputs.perceive(None if is_over else self.memory, values)  # it may refuse
-        if is_over:
-            self.reset()
-        step, option = earliest if step is None else int(step), DECLINE
-        if not self.ended:
-            option, ended, is_covered, *found = self._advance(
-                self.rule, step, self.words, self.values, arrival, uniform
-            )
+        step, option, self.taken = earliest if step is None else int(step), DECLINE, None
+        words, state, ended = self._begun()
+        if not ended:
+            arrival = self._typed(arrival)
+            option, ended, is_covered, *found = self._advance(self.rule, step, words, state, arrival, uniform)
             if not is_covered:
                 raise UserError(
                     "an exact policy has no answer to this arrival, which its problem never gives here"
                 )
-            self.ended, self.words, self.values = ended, found[:_WORDS], found[_WORDS:]
-        self.step = step + 1
+            self.words, self.values = found[:_WORDS], found[_WORDS:]
+            if option != DECLINE:
+                self.taken = arrival, option, state
+        if self.awaited and not is_over:
+            self._go_on_unreported()
+        self.awaited = None
+        if self.task.dynamics.step_draws and (is_over or not self.ended):
+            self.awaited = Awaited.model_construct(
+                step=step,
+                state=state,
+                arrival=flattened(tuple(arrival)),
+                option=option,
+                random=words,
+                reported={},
+            )
+        self.step, self.ended = step + 1, ended
         self.memory, answer = inputs.answer(memory, arrival, option)
         return answer
 
     def price(self, values: tuple[float, ...]) -> float:
         """Walks from the value offered until the decision turns, and then narrows down where."""
-        task, names = self.task, self.inputs.input_names
-        if task.options > 1 or not ("value" in names or len(names) == 1):
-            raise UserError("a price is for accept/reject problems with one input, or with one named value")
-        place = names.index("value") if "value" in names else 0
-        step, words, state, memory = min(self.step, task.n - 1), self.words, self.values, self.memory
-        if self.step == task.n and self.restarts:
-            found = self.start(words)
-            step, words, state, memory = 0, found[:_WORDS], found[_WORDS:], None
-        elif self.ended:
+        task, names, place = self.task, self.inputs.input_names, priced_input(self.task)
+        step, memory = (0, None) if self.is_over else (min(self.step, task.n - 1), self.memory)
+        words, state, ended = self._begun()
+        if ended:
             return math.inf
 
         def accepts(value: float) -> bool:
             arrival = self.inputs.perceive(memory, (*values[:place], value, *values[place + 1 :]))[1]
-            return self._advance(self.likeliest, step, words, state, arrival, None)[0] == 0
+            return self._advance(self.likeliest, step, words, state, self._typed(arrival), None)[0] == 0
 
         near, least = values[place], 0.0 if names[place] in self.inputs.non_negative else -math.inf
         is_accepted, scale = accepts(near), abs(near) or task.reward_scale
@@ -94,37 +118,109 @@ class EpisodeLedger:
             near = far
         return least if is_accepted else math.inf
 
+    def receipt(self, answer: Any) -> Any:
+        """For `give_back`: what the last decision took."""
+        if self.taken is None:
+            return None
+        arrival, option, before = self.taken
+        note = self.task.holdings.note(self._shaped(before), self._shaped(self.values))
+        return Taken(flattened(tuple(arrival)), option, answer, note)._asdict()
+
+    def give_back(self, receipt: Any) -> None:
+        """An episode that had ended goes on."""
+        taken = Taken(**receipt)
+        state, memory = self.task.holdings.without(self._shaped(self.values), plain(self.memory), taken)
+        values = self._checked(state, memory)
+        if self.awaited:
+            self._go_on_unreported()
+        self.values, self.memory, self.ended, self.awaited = values, memory, False, None
+
+    def checked_outcomes(self, outcomes: Mapping[str, Any]) -> dict[str, Any]:
+        return self.replays.checked(outcomes)
+
+    def report(self, outcomes: Mapping[str, Any]) -> None:
+        """Plays the last step again. Once the episode has ended, nothing comes of a decision."""
+        if self.awaited:
+            self.awaited = self.awaited.model_copy(
+                update={"reported": self.awaited.reported | dict(outcomes)}
+            )
+            self.ended, *self.values = self.replays.played(self.awaited)
+        elif not self.ended:
+            raise UserError("no decision awaits its outcome")
+
+    @cached_property
+    def terms(self) -> dict[str, Any]:
+        own = self.task.holdings.terms()
+        return {"start": self.start(_first_words(0))[_WORDS:]} if own is None else plain(own)
+
     @property
     def state(self) -> dict[str, Any]:
-        state = unflattened(self.start.results[1], self.values)
+        state = self._shaped(self.values)
         state = state._asdict() if hasattr(state, "_fields") else state
         found = {"step": self.step, "ended": self.ended, "state": state, "memory": self.memory}
+        if self.task.dynamics.step_draws:
+            found["awaited"] = self.awaited and self.awaited.nested()
         return plain(found | {"random": self.words})
 
-    @state.setter
-    def state(self, new: dict[str, Any]) -> None:
+    def assign(self, changes: Mapping[str, Any]) -> None:
+        """A state that the caller has changed takes the place of any guess."""
+        now = self.state
+        new = now | dict(changes)
         check_integer("step", new["step"], 0, self.task.n)
         if new["ended"] not in (True, False):
             raise UserError(f"ended must be true or false, not {new['ended']!r:.60}")
-        state = entries("state", new["state"], self.start.results[1])
-        if any(isinstance(x, np.ndarray) and x.ndim for x in leaves(state)):
-            raise UserError(f"state must have the form of {self.state['state']}")
+        values = self._checked(new["state"], new["memory"])
         if not isinstance(new["random"], list) or len(new["random"]) != _WORDS:
             raise UserError(f"random must be {_WORDS} whole numbers")
         for word in new["random"]:
             check_integer("random", word, 0, MASK)
-        self.words, self.values = list(new["random"]), flattened(state)
-        self.step, self.ended, self.memory = new["step"], bool(new["ended"]), new["memory"]
+        given = changes.get("awaited") if "state" in changes else new.get("awaited")
+        awaited = None if given is None else validated(Awaited, given, "awaited")
+        if awaited and not self.replays.leads_to(awaited, values):
+            awaited = None
+        self.words, self.values, self.awaited = list(map(int, new["random"])), values, awaited
+        self.step, self.ended, self.memory = int(new["step"]), bool(new["ended"]), new["memory"]
+
+    def last_change(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self.state, {}
+
+    def _begun(self) -> tuple[list[int], list[Any], bool]:
+        """The words and the state that the next arrival meets, and whether the episode has ended."""
+        if not self.is_over:
+            return self.words, self.values, self.ended
+        found = self.start(self.words)
+        return found[:_WORDS], found[_WORDS:], False
+
+    def _shaped(self, values: list[Any]) -> Any:
+        return shaped_like(self.form, (list(x) if isinstance(x, list) else x for x in values))
+
+    def _checked(self, state: Any, memory: Any) -> list[Any]:
+        shaped = self._shaped(one_state(state, self.form))
+        return one_state(self.task.holdings.checked(shaped, memory), self.form)
+
+    def _go_on_unreported(self) -> None:
+        if self.awaited and not self.has_warned and self.replays.is_guessed(self.awaited):
+            self.has_warned = True
+            missing = [name for name in self.outcomes if name not in self.awaited.reported]
+            advice = f"report {' and '.join(missing)}" if missing else "name its draws with `draw.outcome`"
+            log.warning(
+                "Warning: what came of the last decision is not known, so the policy goes on from a "
+                f"simulated outcome. To prevent that, {advice}, or assign the true state."
+            )
+
+    def _typed(self, arrival: Values) -> Values:
+        """A whole number stays one, so that it can be shifted or serve as an index."""
+        if not self.is_direct:
+            return arrival
+        return tuple(
+            int(x) if is_whole and x % 1 == 0 and abs(x) < 2**53 else x
+            for x, is_whole in zip(arrival, self.are_whole)
+        )
 
     def _advance(
         self, rule: Rule, t: int, words: list[int], state: list[Any], arrival: Values, uniform: float | None
     ) -> list[Any]:
         """The option, whether that ends the episode, whether the rule covers it, the words and the state."""
-        if self.is_direct:  # a whole number stays one, so that it can be shifted or serve as an index
-            arrival = tuple(
-                int(x) if is_whole and x % 1 == 0 and abs(x) < 2**53 else x
-                for x, is_whole in zip(arrival, self.are_whole)
-            )
         given = [
             t,
             uniform or 0.0,
@@ -143,27 +239,22 @@ class EpisodeLedger:
                 after, _, done = dynamics.act(*at, taken, draw)
                 return ops.floor(taken), done, is_covered, draw.words, after
 
-            examples = t, 0.0, tuple(words), unflattened(self.start.results[1], state), tuple(arrival)
+            examples = t, 0.0, tuple(words), unflattened(self.form, state), tuple(arrival)
             self.traced[key] = OnPython(advance, *examples)
         return self.traced[key](given)
 
 
-def entries(what: str, given: Any, example: Any) -> Any:
-    """`given` in the form of `example`, with NumPy's numbers."""
-    if not isinstance(example, tuple):
-        found = np.asarray(given.storage if isinstance(given, ops.Array) else given)
-        size = len(example) if isinstance(example, ops.Array) else None
-        if (
-            found.dtype.kind not in "biuf"
-            or not np.isfinite(found).all()
-            or (size and found.shape[:1] != (size,))
-        ):
-            raise UserError(f"{what} must be {f'{size} finite numbers' if size else 'a finite number'}")
-        return ops.Array(found) if size else found
-    names = getattr(example, "_fields", ())
-    if isinstance(given, Mapping):
-        given = [given[name] for name in names] if names and given.keys() == set(names) else None
-    if not isinstance(given, tuple | list) or len(given) != len(example):
-        raise UserError(f"{what} must be a tuple or list of {', '.join(names) or f'{len(example)} numbers'}")
-    labels = names or [f"each entry of {what}"] * len(example)
-    return getattr(example, "_make", tuple)(map(entries, labels, given, example))
+def priced_input(task: Task) -> int:
+    """The place of the input that a price is for."""
+    names = task.inputs.input_names
+    is_amount = len(names) == 1 and task.inputs.has_prices
+    if task.options > 1 or not ("value" in names or is_amount):
+        raise UserError(
+            f"{task.name} has no prices: those are for accept/reject problems whose arrivals make an offer, "
+            "as their only input or as one named value"
+        )
+    return names.index("value") if "value" in names else 0
+
+
+def _first_words(seed: int) -> list[int]:
+    return list(starting_words(Key(seed & MAX_SEED, Purpose.SCORING), 0, 0, 0))

@@ -1,7 +1,8 @@
 """Checks an arrival that a program hands to a policy."""
 
 import math
-from datetime import date
+from collections.abc import Mapping
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -10,21 +11,60 @@ import numpy as np
 
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
-from onlineco.data.dates import DateReader
+from onlineco.data import dates
 from onlineco.data.numbers import BadCell
+from onlineco.data.reading import END, Reading
 
 
 class InputChecker:
-    def __init__(self, task: Task, date_order: str | None) -> None:
+    """It holds them to the `reading` of the training table. `data` has the `data.*` settings."""
+
+    def __init__(self, task: Task, reading: Reading | None, data: Mapping[str, Any]) -> None:
         self.task, self.inputs, self.names = task, task.inputs, task.inputs.input_names
         self.flags, self.non_negative = task.flag_inputs, set(task.inputs.non_negative)
-        self.dates = DateReader(date_order)
+        self.reading = reading or Reading()
+        self.times, self.length = self.inputs.time_inputs, self.inputs.length_input
+        self.optional = set(self.inputs.optional_inputs) - set(self.reading.inputs)
+        self.dates = dates.DateReader([data["dates"]] if data.get("dates") else self.reading.dates)
+        self.clock = self.reading.clock(self.inputs, data.get("zone"))
+
+    @property
+    def settled(self) -> Any:
+        """What the arrivals so far have shown about their times."""
+        return self.dates.orders, self.clock.setting
+
+    @settled.setter
+    def settled(self, earlier: Any) -> None:
+        self.dates.orders, self.clock.setting = earlier
 
     def checked(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[float, ...]:
         """In the order of `inputs`, with NaN for an optional one that is absent."""
-        if named or len(values) != len(self.names) or not values:
+        end = named.pop(END, None) if self.length else None
+        if end is not None:
+            if named.get(str(self.length)) is not None:
+                raise UserError(f"give {self.length} or {END}, but not both")
+            named[str(self.length)] = 0.0
+        if not values and named and tuple(named) == self.names:
+            values = tuple(named.values())
+        elif named or len(values) != len(self.names) or not values:
             values = self._in_order(values, named)
+        if self.length:
+            return self._with_length(list(values), self.names.index(self.length), end)
         return tuple(map(self._number, self.names, values))
+
+    def _with_length(self, values: list[Any], place: int, end: Any) -> tuple[float, ...]:
+        """Which may be a duration, or be given by the `end`."""
+        seconds = _in_seconds(str(self.length), values[place])
+        if seconds is not None:
+            values[place] = seconds
+        numbers = list(map(self._number, self.names, values))
+        if end is not None or seconds is not None:
+            start = self.inputs.start_of(numbers)
+            stop = self._time(END, end) if seconds is None else start + seconds / self.inputs.time_unit
+            if stop < start:
+                raise UserError(f"{END} lies before the start")
+            numbers[place] = float(self.inputs.length_between(start, stop))
+        return tuple(numbers)
 
     def _in_order(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         names = self.names
@@ -42,11 +82,13 @@ class InputChecker:
         return tuple(given[name] for name in names)
 
     def _number(self, name: str, value: Any) -> float:
-        if type(value) is not float:
-            if value is None and name in self.inputs.optional_inputs:
-                return math.nan
-            if name in self.inputs.time_inputs and isinstance(value, str | date | np.datetime64):
-                return self._time(name, str(value).strip())
+        if value is None and name in self.inputs.optional_inputs:
+            if name not in self.optional:
+                raise UserError(f"an arrival needs {name}, as in training")
+            return math.nan
+        return self._time(name, value) if name in self.times else self._amount(name, value)
+
+    def _amount(self, name: str, value: Any) -> float:
         is_number = type(value) is float or isinstance(value, Real | Decimal | np.bool_)
         if not (is_number and math.isfinite(value)):
             raise UserError(f"{name} must be a finite number, not {value!r}")
@@ -56,9 +98,27 @@ class InputChecker:
             raise UserError(f"{name} must be true or false, not {value!r}")
         return float(value)
 
-    def _time(self, name: str, text: str) -> float:
+    def _time(self, name: str, value: Any) -> float:
         try:
-            self.dates.learn_order([text])
-            return self.dates.seconds(text) / self.inputs.time_unit
+            if not isinstance(value, str | date | np.datetime64):
+                number = self._amount(name, value)
+                self.reading.check_times(are_dates=False)
+                return number
+            if type(value) is not datetime:
+                self.dates.learn_order([text := str(value).strip()])
+                value = self.dates.moment(text)
+            self.reading.check_times(are_dates=True)
+            return self.clock.seconds(value) / self.inputs.time_unit
         except BadCell as fault:
             raise UserError(f"{name} {fault}") from None
+
+
+def _in_seconds(name: str, value: Any) -> float | None:
+    """If it is a duration."""
+    if isinstance(value, np.timedelta64):
+        return float(value / np.timedelta64(1, "s"))
+    try:
+        value = dates.duration(value.strip()) if isinstance(value, str) and ":" in value else value
+    except BadCell as fault:
+        raise UserError(f"{name} {fault}") from None
+    return value.total_seconds() if isinstance(value, timedelta) else None

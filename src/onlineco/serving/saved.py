@@ -16,6 +16,8 @@ from onlineco.contract.stepping import Stepper
 from onlineco.contract.target import aimed, unaimed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_choice, check_integer, check_numbers, section
+from onlineco.core.validation import validated
+from onlineco.data.reading import Reading
 from onlineco.models.basis import MAX_FEATURES, MAX_TABLE_ENTRIES, Basis
 from onlineco.serving import descriptions
 from onlineco.serving.descriptions import EXACT, FEATURE_KINDS, FeatureSet
@@ -32,6 +34,7 @@ class SavedPolicy:
     data: Mapping[str, Any] | None = None  # the `data.*` settings, if trained on a table
     ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of the arrivals that training saw
     target: float | None = None  # which `task` has already
+    reading: Reading | None = None  # of the table that it was trained on
 
     @property
     def problem(self) -> Problem:
@@ -49,6 +52,7 @@ class SavedPolicy:
             "target": self.target,
             "code": descriptions.code_of(self.problem),
             "data": self.data,
+            "reading": self.reading and self.reading.model_dump(),
             "ranges": self.ranges,
             "theta": self.theta.tolist(),
         }
@@ -81,6 +85,7 @@ class SavedPolicy:
                 data and {**data},
                 ranges,
                 content["target"],
+                content.get("reading") and validated(Reading, content["reading"], "reading"),
             )
             if len(theta) != (size := chosen.basis(saved.task).size):
                 raise UserError(f"theta has {len(theta)} entries, but its features number {size}")

@@ -1,7 +1,14 @@
-"""Keeps a policy's state in a file, for one process at a time."""
+"""Keeps a policy's state in a file, for one process at a time.
 
+Rewriting a large state for each answer would be slow. So changes go into a journal beside the file,
+which is rewritten once the journal is as long as it is, and when the process ends.
+"""
+
+import hashlib
 import json
 import logging
+import os
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,43 +18,124 @@ from filelock import FileLock, Timeout
 
 from onlineco.core.errors import UserError
 from onlineco.core.files import remove_partial_copies, write_atomically
-from onlineco.serving.policy import Decider
+from onlineco.serving.desk import OPTIONAL_KEYS, Desk
 from onlineco.storage import records
 
 log = logging.getLogger(__name__)
+
+_SMALL = 4096  # bytes of a file that is as quick to rewrite as to add to
 
 
 class StateFile:
     """`group` is the label of the group that is under way, if episodes are groups."""
 
-    def __init__(self, path: Path, policy: Decider) -> None:
-        self.path, self.policy, self.problem = path, policy, type(policy.problem).__name__
+    def __init__(self, path: Path, desk: Desk) -> None:
+        self.path, self.desk, self.journal = path, desk, path.with_name(f"{path.name}.journal")
         self.group: Any = None
-        if not path.exists():
-            return
-        content = records.read_json(records.STATE, path)
-        try:
-            if content["problem"] != self.problem:
-                raise UserError(f"it is the state of a {content['problem']}, not of a {self.problem}")
-            if not isinstance(content["state"], dict) or policy.state.keys() - content["state"].keys():
-                raise UserError(f"state must hold {', '.join(policy.state)}")
-            policy.state, self.group = content["state"], content.get("group")
-        except UserError as error:
-            raise UserError(f"{path}: {error}") from None
-        # A kill can fall between storing an answer and printing it.
-        log.warning(
-            f"Continuing after {policy.state['decided']:,} decisions; the last was {content.get('last')}."
-        )
+        self.last: str | None = None
+        self.changes = 0  # that have ever been stored
+        self.room = 0  # bytes that the journal may still take
+        self.is_behind = False  # whether the file needs its journal
+        if path.exists():
+            self._restore(records.read_json(records.STATE, path))
 
     def write(self, answer: str, group: Any) -> None:
-        content = {"problem": self.problem, "last": answer, "group": group, "state": self.policy.state}
-        write_atomically(
-            self.path, json.dumps({"format": records.FORMATS[records.STATE], **content}).encode()
-        )
+        self.last, self.group, self.changes = answer, group, self.changes + 1
+        if self.room <= 0:
+            self._rewrite(may_lag=True)
+            return
+        entry = {"change": self.changes, "last": answer, "group": group, **self.desk.last_change()._asdict()}
+        try:
+            with self.journal.open("ab") as file:
+                self.room -= file.write(f"{json.dumps(entry)}\n".encode())
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise UserError(f"cannot write {self.journal}: {error.strerror}") from None
+
+    def close(self) -> None:
+        """From what is on disk, since an interruption may have left the policy between two states."""
+        if self.is_behind:
+            self._store(self._caught_up(records.read_json(records.STATE, self.path)), may_lag=False)
+
+    def _restore(self, content: dict[str, Any]) -> None:
+        desk = self.desk
+        try:
+            if content["problem"] != desk.name:
+                raise UserError(f"it is the state of a {content['problem']}, not of a {desk.name}")
+            needed = [key for key in desk.state if key not in OPTIONAL_KEYS]
+            if not isinstance(content["state"], dict) or set(needed) - content["state"].keys():
+                raise UserError(f"state must hold {', '.join(needed)}")
+            self.is_behind, content = bool(content.get("journal")), self._caught_up(content)
+            desk.assign(content["state"])
+        except UserError as error:
+            raise UserError(f"{self.path}: {error}") from None
+        self.group, self.last, self.changes = content.get("group"), content.get("last"), content["changes"]
+        # A kill can fall between storing an answer and printing it.
+        log.warning(f"Continuing after {desk.decided:,} decisions; the last was {self.last}.")
+
+    def _caught_up(self, content: dict[str, Any]) -> dict[str, Any]:
+        """With the journal's later changes. A last line that was cut short was never answered."""
+        state, stored = content["state"], content.get("changes", 0)
+        if not content.get("journal"):
+            return content | {"changes": stored}
+        name, is_edited = self.journal.name, _digest(state) != content["journal"]
+        try:
+            entries = [json.loads(line) for line in self.journal.read_bytes().split(b"\n")[:-1]]
+            for entry in (x for x in entries if x["change"] > stored):
+                if is_edited:
+                    raise UserError(
+                        f"it was edited, but {name} holds later decisions; undo the edit, and first run "
+                        "`decide` on a header alone to bring it up to date"
+                    )
+                if entry["change"] != content["changes"] + 1:
+                    raise ValueError
+                state |= entry["replaced"]
+                for key, entries_there in entry["updated"].items():
+                    state[key] |= entries_there
+                content |= {"changes": entry["change"], "last": entry["last"], "group": entry["group"]}
+        except OSError:
+            raise UserError(f"its latest decisions are in {name}, which cannot be read") from None
+        except UserError:
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise UserError(f"its latest decisions are in {name}, which is damaged or not its own") from None
+        return content
+
+    def _rewrite(self, may_lag: bool) -> None:
+        content = {"problem": self.desk.name, "last": self.last, "group": self.group, "changes": self.changes}
+        self._store(content | {"state": self.desk.state}, may_lag)
+
+    def _store(self, content: dict[str, Any], may_lag: bool) -> None:
+        """A kill between any two of these steps leaves a file and a journal that add up."""
+        size = len(json.dumps(content["state"]))
+        lags = may_lag and size > _SMALL
+        if lags and not self.is_behind:
+            self._empty_journal()
+        marks = {
+            "format": records.FORMATS[records.STATE],
+            "journal": _digest(content["state"]) if lags else None,
+        }
+        write_atomically(self.path, json.dumps(marks | content | marks).encode())
+        if lags:
+            self._empty_journal()
+        else:
+            self.journal.unlink(missing_ok=True)
+        self.room, self.is_behind = size if lags else 0, lags
+
+    def _empty_journal(self) -> None:
+        write_atomically(self.journal, b"")
+        if self.path.exists():
+            shutil.copymode(self.path, self.journal)
+
+
+def _digest(state: dict[str, Any]) -> str:
+    """Whatever an editor does to spaces and to the order of keys."""
+    return hashlib.sha256(json.dumps(json.loads(json.dumps(state)), sort_keys=True).encode()).hexdigest()[:16]
 
 
 @contextmanager
-def kept_in(path: Path, policy: Decider) -> Iterator[StateFile]:
+def kept_in(path: Path, desk: Desk) -> Iterator[StateFile]:
     """The system releases the lock however the process ends."""
     path = path.expanduser().resolve()  # so that a link leads to the same lock
     if not path.parent.is_dir():
@@ -57,5 +145,8 @@ def kept_in(path: Path, policy: Decider) -> Iterator[StateFile]:
             stack.enter_context(FileLock(path.with_name(f".{path.name}.lock"), timeout=0))
         except Timeout:
             raise UserError(f"another process is deciding with {path}") from None
-        remove_partial_copies(path)
-        yield StateFile(path, policy)
+        kept = StateFile(path, desk)
+        for each in (path, kept.journal):
+            remove_partial_copies(each)
+        stack.callback(kept.close)
+        yield kept

@@ -10,7 +10,7 @@ from onlineco.core.errors import UserError, counted
 from onlineco.data.source import DataSource
 from onlineco.serving.lineup import Entrant, Lineup, own_task
 from onlineco.serving.saved import SavedPolicy
-from onlineco.sources.base import Replayed, Source, Timeline, fed
+from onlineco.sources.base import Replayed, Source, Timeline
 
 _MOST_BLOCKS = 20
 
@@ -19,21 +19,18 @@ class OneRun(Source):
     @classmethod
     def read(cls, task: Task, settings: DataSource, frame: Any, to_split: bool) -> Self:
         """The rows are put in the order of their arrival, and their times are when they fall due."""
-        assert task.endless
         if settings.episodes or settings.group:
             raise UserError(f"data.episodes and data.group do not apply: {task.name} has one long run")
         rows = settings.read(task, frame)
+        if settings.trained.times is None:  # the faults depend on it
+            task = Task(replace(task.problem, dated=rows.has_dates))  # type: ignore[call-arg]
+        assert task.endless
         if fault := task.endless.first_fault(rows.values):
             place, cause = fault
             raise UserError(f"{settings.file}, row {rows.numbers[place]}: {cause}")
         arrivals, dues = task.endless.moments(rows.values)
         rows = rows._replace(times=dues * task.inputs.time_unit).taking(np.argsort(arrivals, kind="stable"))
         return cls(task, settings, rows)
-
-    def fed(self, trained: bool = False) -> Task:
-        problem: Any = self.task.problem
-        task = self.task if trained else Task(replace(problem, dated=self.rows.has_dates))
-        return fed(task, self.rows.values, None, None, trained)
 
     def replay(self, lineup: Lineup, fitted: Task) -> Replayed:
         assert fitted.endless

@@ -37,6 +37,7 @@ class Runs(Source):
         arrivals, totals, actions = task.table.arrivals(runs), {}, {}
         for name, player in lineup.players(task).items():
             totals[name], actions[name] = replay(player, arrivals, lengths)
+        totals |= {name: x for name, x in task.table.simple_totals(runs).items() if name in totals}
 
         has_remarks = lineup.learned and (lengths == task.n).all()  # they speak of the learned policy
         notes = task.table.remarks(np.stack(runs), totals, actions) if has_remarks else []

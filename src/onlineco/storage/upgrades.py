@@ -90,7 +90,7 @@ def _checkpoint_from_1(old: Content) -> Content:
 
 
 def _checkpoint_from_2(old: Content) -> Content:
-    return old | {"settings": old["settings"] | {"iterations.warmup_check_every": None}}
+    return old | {"settings": old["settings"] | {"iterations.warmup_check_every": None, "data.zone": None}}
 
 
 def _summary_from_2(old: Content) -> Content:
@@ -115,7 +115,19 @@ def _policy_from_1(old: Content) -> Content:
 
 
 def _policy_from_2(old: Content) -> Content:
-    return old | {"target": None}
+    """The fitted fields reveal some of how the table was read. A year of two digits always came last."""
+    problem, reading = old["problem"], None
+    if old.get("data"):
+        reading = {
+            "inputs": ["quantity"] if problem.get("usual_quantity", 1) != 1 else [],
+            "times": {True: "dates", False: "numbers"}.get(problem.get("dated")),
+            "dates": ["day_first", "month_first"],
+        }
+    return old | {"target": None, "reading": reading}
+
+
+def _state_from_1(old: Content) -> Content:
+    return old | {"changes": 0, "journal": None}
 
 
 STEPS: dict[str, list[Callable[[Content], Content]]] = {
@@ -123,5 +135,5 @@ STEPS: dict[str, list[Callable[[Content], Content]]] = {
     "summary.json": [_summary_from_1, _summary_from_2],
     "policy.json": [_policy_from_1, _policy_from_2],
     "metrics.csv": [],
-    "state file": [],
+    "state file": [_state_from_1],
 }

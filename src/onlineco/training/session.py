@@ -126,7 +126,8 @@ def _policy(plan: Plan, theta: np.ndarray, ranges: Ranges) -> SavedPolicy:
             else str(Path(str(source.file)).expanduser().resolve())
         )
         data = {**source.model_dump(), "file": file}
-    return SavedPolicy(theta, plan.components.features, task, data, ranges, plan.settings.target)
+    reading = plan.held_out.rows.reading if plan.held_out else None
+    return SavedPolicy(theta, plan.components.features, task, data, ranges, plan.settings.target, reading)
 
 
 def _finish(last: StageRun, engine: Engine, folder: Record) -> None:

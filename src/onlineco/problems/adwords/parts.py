@@ -23,6 +23,22 @@ class Inputs(kit.Inputs):
         return self.input_names
 
 
+class Holdings(kit.Holdings):
+    def terms(self) -> dict[str, Any]:
+        return {"budgets": self.problem.first_budgets}
+
+    def checked(self, state: Any, memory: Any) -> Any:
+        for advertiser, (left, most) in enumerate(zip(state, self.problem.first_budgets.tolist())):
+            kit.check_number(f"state[{advertiser}]", left, 0, most * (1 + 1e-12))
+        return state
+
+    def without(self, state: Any, memory: Any, taken: Any) -> tuple[Any, Any]:
+        problem, payer = self.problem, taken.option
+        left = ops.add_amount(state[payer], taken.arrival[payer], problem.total_budget)
+        state[payer] = min(left, problem.first_budgets[payer])
+        return state, memory
+
+
 class Table(kit.Table):
     def with_rows(self, rows: np.ndarray, trained: bool = False) -> Any:
         if not rows.any():

@@ -33,6 +33,7 @@ class AdWords(kit.TableProblem):
     bid_scale: float | None = None  # for a table: the bid that the features take for 1
 
     Inputs = parts.Inputs
+    Holdings = parts.Holdings
     Table = parts.Table
     Versions = parts.Versions
     Answers = parts.Answers

@@ -1,4 +1,4 @@
-"""Public runs of items: OR-Library's files, and those with one run on each line."""
+"""Public runs of items: OR-Library's and BPPLIB's files, and those with one run on each line."""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from onlineco.kit import UserError
 _MAX_BYTES = 20_000_000
 _NUMBER = r"\d+(\.\d+)?"
 _OR_LIBRARY = re.compile(rf"\s*\d+\s*\n\s*\S+\s*\n\s*{_NUMBER}[ \t]+\S+[ \t]+\S+\s*\n")
+_BPPLIB = re.compile(rf"\s*\d+\s*\n(\s*{_NUMBER}\s*(\n|$)){{2}}")
 _ONE_PER_LINE = re.compile(rf"\s*({_NUMBER}[ \t]+){{2}}")
 
 
@@ -21,7 +22,11 @@ def read_runs(path: Path, capacity: float) -> np.ndarray | None:
     except (OSError, UnicodeError):
         return None
     lines = iter([(number, line.split()) for number, line in enumerate(text.splitlines(), 1) if line.strip()])
-    if _OR_LIBRARY.match(text):
+    if _BPPLIB.match(text) and text.split(None, 1)[0] == str(len(text.split()) - 2):
+        _, (number, (stated,)), *items = lines
+        _check_capacity(path, number, stated, capacity)
+        runs = [(number, [_size(path, line, word, capacity) for line, words in items for word in words])]
+    elif _OR_LIBRARY.match(text):
         runs = list(_or_library(path, lines, capacity))
     elif _ONE_PER_LINE.match(text):
         runs = [(number, [_size(path, number, word, capacity) for word in words]) for number, words in lines]
@@ -55,10 +60,7 @@ def _or_library(
         stated, items, _ = line("a capacity, a number of items and the best known number of bins", 3)
         if not re.fullmatch(_NUMBER, stated) or not items.isdecimal() or not int(items):
             raise UserError(f"{path}, line {number}: expected a capacity and a number of items")
-        if float(stated) != capacity:
-            raise UserError(
-                f"{path}, line {number}: the capacity is {stated}, but the policy's is {capacity:g}"
-            )
+        _check_capacity(path, number, stated, capacity)
         first, sizes = number, []
         for _ in range(int(items)):
             (word,) = line("an item's size", 1)
@@ -66,6 +68,11 @@ def _or_library(
         yield first, sizes
     for number, _ in lines:
         raise UserError(f"{path}, line {number}: there is more here than the runs that the file announced")
+
+
+def _check_capacity(path: Path, number: int, stated: str, capacity: float) -> None:
+    if float(stated) != capacity:
+        raise UserError(f"{path}, line {number}: the capacity is {stated}, but the policy's is {capacity:g}")
 
 
 def _size(path: Path, number: int, word: str, capacity: float) -> float:

@@ -103,17 +103,22 @@ class Ruler:
 
     @cached_property
     def smallest(self) -> int:
-        """Of the items, in levels."""
+        """That a policy expects, in levels. It forgets a bin with less room."""
+        return int(self.in_levels(self.min_size)) if self.min_size else self.least_drawn
+
+    @cached_property
+    def least_drawn(self) -> int:
+        """In levels. It is below `smallest` only on a table that a policy was not trained on."""
         return int(self.in_levels(self.given.sizes.min() if self.given else self.min_size or 0))
 
     @cached_property
     def items(self) -> kit.Categories:
-        """Over the sizes in levels, from the smallest."""
+        """Over the sizes in levels, from the least."""
         if self.given:
             return kit.Categories(
-                np.bincount(self.in_levels(self.given.sizes) - self.smallest, self.given.weights)
+                np.bincount(self.in_levels(self.given.sizes) - self.least_drawn, self.given.weights)
             )
-        return kit.Categories(np.ones(self.in_levels(self.max_size or self.capacity) - self.smallest + 1))
+        return kit.Categories(np.ones(self.in_levels(self.max_size or self.capacity) - self.least_drawn + 1))
 
     def in_units(self, sizes: Any) -> Any:
         return kit.in_units(np.asarray(sizes), kit.amount_scale(self.capacity), "up")

@@ -1,5 +1,6 @@
 """Bin packing's real inputs, tables, smaller versions and bounds."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from onlineco import kit
 from onlineco.kit import Values
 
-from . import files
+from . import files, textbook
 
 
 class Inputs(kit.Inputs):
@@ -26,7 +27,7 @@ class Inputs(kit.Inputs):
         """The first bin at that level. The memory is every bin's level."""
         size, *_ = arrival
         loads = memory or []
-        if option <= 0:
+        if option <= 0 and 0 not in loads:
             loads.append(0)
         number = loads.index(max(option, 0))
         loads[number] += size
@@ -37,7 +38,8 @@ class Inputs(kit.Inputs):
         if not ruler.given or not (ruler.in_units(ruler.given.sizes) % ruler.step).any():
             return []
         return [
-            f"Sizes are rounded up to multiples of {ruler.real(1):g}, for every rule; see env.resolution."
+            f"Sizes are rounded up to multiples of {ruler.real(1):g}, except for the textbook rules "
+            "in a replay; see env.resolution."
         ]
 
 
@@ -48,12 +50,24 @@ class Table(kit.Table):
             self.problem, rows=rows, resolution=resolution, **dict.fromkeys(Inputs.distribution_keys)
         )
         # A saved policy has no rows, and must find the same levels without them.
-        return replace(
-            fitted, resolution=fitted.ruler.real(1), min_size=fitted.ruler.real(fitted.ruler.smallest)
-        )
+        smallest = (self.problem if trained else fitted).ruler.smallest
+        return replace(fitted, resolution=fitted.ruler.real(1), min_size=fitted.ruler.real(smallest))
 
     def replay(self, windows: np.ndarray) -> Values:
         return (self.problem.ruler.in_levels(windows[..., 0]),)
+
+    def simple_totals(self, runs: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        ruler = self.problem.ruler
+        units = [ruler.in_units(run[:, 0]).astype(np.int64) for run in runs]
+        sizes = np.concatenate(units)
+        if not (
+            ruler.room % ruler.step or (sizes % ruler.step).any() or sizes.min() < ruler.smallest * ruler.step
+        ):
+            return {}  # the levels lose nothing
+        return {
+            name: np.array([-float(textbook.bins_used(rule, run.tolist(), ruler.room)) for run in units])
+            for name, rule in textbook.RULES.items()
+        }
 
     def read_runs(self, path: Path) -> tuple[Any, np.ndarray] | None:
         runs = files.read_runs(path, self.problem.capacity)
@@ -91,7 +105,7 @@ class Versions(kit.Versions):
 class Answers(kit.Answers):
     def upper_bound(self) -> kit.Optimum | None:
         problem, ruler = self.problem, self.problem.ruler
-        sizes, weights = ruler.given or (ruler.real(ruler.smallest + np.arange(ruler.items.count)), None)
+        sizes, weights = ruler.given or (ruler.real(ruler.least_drawn + np.arange(ruler.items.count)), None)
         bins = problem.n * float(np.average(sizes, weights=weights)) / problem.capacity
         return kit.Optimum(-bins, 0.0, "no room is wasted")
 

@@ -9,7 +9,7 @@ from onlineco import kit, ops
 from onlineco.kit import Draw, SettingError, Values
 from onlineco.ops import Lanes
 
-from . import features, parts
+from . import features, holdings, parts
 from .first_fit import FirstFit
 from .levels import MAX_LEVELS, Bins, Item, Ruler, given_sizes
 
@@ -34,6 +34,7 @@ class BinPacking(kit.TableProblem):
     resolution: float | None = None
 
     Inputs = parts.Inputs
+    Holdings = holdings.Holdings
     Table = parts.Table
     Versions = parts.Versions
     Answers = parts.Answers
@@ -47,7 +48,7 @@ class BinPacking(kit.TableProblem):
         return Bins(counts=zeros, listed=zeros, places=zeros, length=1)
 
     def arrive(self, t: Lanes, state: Values, draw: Draw) -> Values:
-        return Item(self.ruler.smallest + draw.categorical(self.ruler.items))
+        return Item(self.ruler.least_drawn + draw.categorical(self.ruler.items))
 
     def observe(self, t: Lanes, state: Values, arrival: Values, option: Lanes = 0) -> Any:
         counts, *_ = state

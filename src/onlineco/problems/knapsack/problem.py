@@ -10,7 +10,7 @@ from onlineco.adapter.built_ins import several_budgets_give
 from onlineco.kit import Draw, SettingError, Values
 from onlineco.ops import Lanes
 
-from . import answers, features, parts
+from . import answers, features, holdings, parts
 from .bang_per_buck import best_ratio
 from .items import MAX_BINS, Histogram, IndependentItems, Items, TableItems
 from .several import MultiKnapsack
@@ -60,6 +60,7 @@ class Knapsack(kit.TableProblem):
     outlier_ratio: float | None = 10.0
 
     Inputs = parts.Inputs
+    Holdings = holdings.Holdings
     Table = parts.Table
     Versions = parts.Versions
     Picture = parts.Picture
@@ -141,6 +142,7 @@ class DecisionKnapsack(Knapsack):
     target: float
 
     Inputs = parts.TargetInputs
+    Holdings = holdings.Holdings
     Versions = parts.TargetVersions
     Picture = parts.TargetPicture
     Answers = answers.TargetAnswers

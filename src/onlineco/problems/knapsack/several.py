@@ -12,6 +12,7 @@ from onlineco import kit, ops
 from onlineco.kit import Draw, SettingError, Values
 from onlineco.ops import Lanes
 
+from . import holdings
 from . import several_parts as parts
 
 MAX_BUDGETS = 30
@@ -31,6 +32,7 @@ class MultiKnapsack(kit.TableProblem):
     scales: Sequence[float] | None = None  # of each size and the value: what the features take for 1
 
     Inputs = parts.Inputs
+    Holdings = holdings.Holdings
     Table = parts.Table
     Versions = parts.Versions
     Answers = parts.Answers

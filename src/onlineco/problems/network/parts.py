@@ -16,6 +16,7 @@ _FEWEST_UNITS = 12
 class Inputs(kit.Inputs):
     inputs = ("product",)
     step_input = "period"
+    has_prices = False
 
     def perceive(self, memory: Any, values: tuple[float, ...]) -> tuple[Any, kit.Values]:
         product, *_ = values
@@ -23,6 +24,21 @@ class Inputs(kit.Inputs):
         if product % 1 or not 0 <= product < count:
             raise kit.UserError(f"product must be a whole number from 0 to {count - 1}, not {product:g}")
         return memory, (int(product),)
+
+
+class Holdings(kit.Holdings):
+    def terms(self) -> dict[str, Any]:
+        return {"capacities": self.problem.network.capacities}
+
+    def checked(self, state: Any, memory: Any) -> Any:
+        for resource, (left, most) in enumerate(zip(state.left, self.problem.network.capacities.tolist())):
+            whole = int(left) if left % 1 == 0 else left
+            kit.check_integer(f"left[{resource}]", whole, 0, int(most))
+        return state
+
+    def without(self, state: Any, memory: Any, taken: Any) -> tuple[Any, Any]:
+        (product,), network = taken.arrival, self.problem.network
+        return [np.minimum(state.left + network.usage[product], network.capacities)], memory
 
 
 class Versions(kit.Versions):

@@ -47,6 +47,7 @@ class Network(kit.Problem):
     load: float | None = None  # the expected demand for a leg, over its capacity
 
     Inputs = parts.Inputs
+    Holdings = parts.Holdings
     Versions = parts.Versions
     Answers = parts.Answers
     Features = features.Features

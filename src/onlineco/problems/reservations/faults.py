@@ -7,11 +7,13 @@ import numpy as np
 from .periods import MAX_LENGTH, Logged, Requests
 
 _YEAR_1, _YEAR_9999 = -6.2e10, 2.5e11  # in seconds since 1970
+_TWO_CENTURIES, _LEAST_UNIX_TIME = 6.3e9, 1e8
 
 
 def faults(problem: Any, logged: Logged, request: Requests) -> list[tuple[Any, str]]:
     """Each possible fault: whether the request has it, or each of a column of them, and what to say."""
-    seconds = request.stop * problem.calendar.period
+    period, latest = problem.calendar.period, np.fmax(logged.booked, logged.start)
+    seconds = request.stop * period
     return [
         (np.isnan(request.first), "a request needs a start; name its column with data.columns.start"),
         (
@@ -24,4 +26,8 @@ def faults(problem: Any, logged: Logged, request: Requests) -> list[tuple[Any, s
             f"length is over the limit of {MAX_LENGTH:,} periods; see env.unit",
         ),
         (problem.dated and (seconds < _YEAR_1) | (seconds > _YEAR_9999), "start is not a date"),
+        (
+            not problem.dated and (request.first * period > _TWO_CENTURIES) & (latest > _LEAST_UNIX_TIME),
+            "start looks like a Unix time, or a date without separators; write it as 2024-01-05 14:30",
+        ),
     ]

@@ -1,7 +1,8 @@
 """A policy at work: a calendar without end, and the prices that training learned on its windows."""
 
+import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from onlineco.kit import UserError, check_number
@@ -11,6 +12,8 @@ from .faults import faults
 from .periods import Logged, Requests
 from .prices import logit, price
 from .windows import HIGHEST_RATE, followed
+
+log = logging.getLogger(__name__)
 
 _PAST_KEPT = 2000  # periods, for requests that are logged late
 
@@ -32,6 +35,9 @@ class Ledger:
         self.beta, self.table = beta, table
         self.books: dict[int, Entry] = {}
         self.going, self.closed_before, self.tidy_at = 1.0, -math.inf, 2 * _PAST_KEPT
+        self.terms = {"period": self.calendar.in_words(1), "times": "dates" if problem.dated else "numbers"}
+        self.touched, self.quantity = range(0), 0.0  # by the last request
+        self.has_warned = False
 
     def decide(self, values: tuple[float, ...], uniform: float | None) -> bool:
         request, units, periods = self._request(values)
@@ -47,7 +53,8 @@ class Ledger:
             self.books[period] = Entry(
                 used + units if accepts else used, asked + request.quantity, offered + request.quantity * rate
             )
-        self.going = followed(self.going, rate)
+        self.going, self.touched, self.quantity = followed(self.going, rate), periods, request.quantity
+        self._notice_if_late(Logged(*values), len(periods))
         if len(self.books) > self.tidy_at:
             self._forget(request.booked)
         return accepts
@@ -60,16 +67,27 @@ class Ledger:
         return (cost / self.beta * self.problem.mean_rate) * (1 + 1e-12) + 1e-300  # a tie is declined
 
     @property
+    def receipt(self) -> Any:
+        """What the last request holds, if it was accepted."""
+        return {"first": self.touched.start, "stop": self.touched.stop, "quantity": self.quantity}
+
+    def give_back(self, receipt: Any) -> None:
+        """The request still counts as demand."""
+        units, self.touched = (
+            float(self.units.of(receipt["quantity"])),
+            range(receipt["first"], receipt["stop"]),
+        )
+        for period in (x for x in self.touched if x in self.books):
+            self.books[period] = self.books[period]._replace(used=max(self.books[period].used - units, 0.0))
+
+    def last_change(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The state's keys that have new values, and those that have some new entries."""
+        return self._trend, self._amounts(period for period in self.touched if period in self.books)
+
+    @property
     def state(self) -> dict[str, Any]:
-        label, rate = self.calendar.label, self.problem.mean_rate
-        books = {label(period): entry for period, entry in sorted(self.books.items())}
-        found: dict[str, Any] = {
-            "used": {key: entry.used / self.units.scale for key, entry in books.items() if entry.used},
-            "asked": {key: entry.asked for key, entry in books.items() if entry.asked},
-            "offered": {key: entry.offered * rate for key, entry in books.items() if entry.offered},
-        }
-        closed = label(int(self.closed_before)) if math.isfinite(self.closed_before) else None
-        return found | {"going_rate": self.going * rate, "closed_before": closed}
+        amounts = self._amounts(sorted(self.books))
+        return {name: {key: x for key, x in own.items() if x} for name, own in amounts.items()} | self._trend
 
     @state.setter
     def state(self, new: dict[str, Any]) -> None:
@@ -86,6 +104,27 @@ class Ledger:
             unseen = max(held - demand, 0.0)  # booked elsewhere, and so asked for too
             worth = offered.get(period, 0.0) / rate + unseen * self.going
             self.books[period] = Entry(float(self.units.of(held)), demand + unseen, worth)
+
+    def _amounts(self, periods: Iterable[int]) -> dict[str, dict[str, float]]:
+        books, rate = {self.calendar.label(x): self.books[x] for x in periods}, self.problem.mean_rate
+        return {
+            "used": {key: entry.used / self.units.scale for key, entry in books.items()},
+            "asked": {key: entry.asked for key, entry in books.items()},
+            "offered": {key: entry.offered * rate for key, entry in books.items()},
+        }
+
+    @property
+    def _trend(self) -> dict[str, Any]:
+        closed = self.calendar.label(int(self.closed_before)) if math.isfinite(self.closed_before) else None
+        return {"going_rate": self.going * self.problem.mean_rate, "closed_before": closed}
+
+    def _notice_if_late(self, logged: Logged, length: int) -> None:
+        if (
+            not self.has_warned
+            and (logged.booked - logged.start) * self.calendar.unit > (length + 1) * self.calendar.period
+        ):
+            self.has_warned = True
+            log.warning("Warning: a request was booked after it had ended; are its times right?")
 
     def _request(self, values: tuple[float, ...]) -> tuple[Requests, float, range]:
         request = Requests(*map(float, self.calendar.requests(values)))

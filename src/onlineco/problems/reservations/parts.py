@@ -23,11 +23,23 @@ class Inputs(kit.Inputs):
     non_negative = ("length", "value", "quantity")
     time_inputs = ("booked", "start")
     optional_inputs = ("booked", "start", "quantity")
+    length_input = "length"
     fitted_keys = ("dated", "mean_rate", "usual_quantity", "reach", "floor", "books_ahead")
 
     @property
     def time_unit(self) -> float:
         return self.problem.calendar.unit
+
+    @property
+    def goes_by_date(self) -> bool:
+        return self.problem.calendar.has_whole_days
+
+    def start_of(self, values: Sequence[Any]) -> Any:
+        logged = Logged(*values)
+        return np.where(np.isnan(logged.start), logged.booked, logged.start)
+
+    def length_between(self, start: Any, end: Any) -> Any:
+        return self.problem.calendar.length_between(start, end)
 
     def watched(self, values: Sequence[Any]) -> dict[str, Any]:
         request = self.problem.calendar.requests(values)

@@ -57,6 +57,19 @@ class Calendar:
         quantity = np.where(np.isnan(quantity), 1.0, quantity)[()]
         return Requests(np.floor(booked + _NUDGE), first, np.maximum(stop, first + 1), value, quantity)
 
+    @property
+    def has_whole_days(self) -> bool:
+        return self.period % _SECONDS["day"] == 0
+
+    def length_between(self, start: Any, end: Any) -> Any:
+        """A stay that counts days leaves its last one to the next guest. Others hold all they touch."""
+        if not self.counts_periods:
+            return np.round((end - start) * self.unit, 3) / self.unit
+        if self.period == _SECONDS["day"]:
+            return np.floor(end + _NUDGE) - np.floor(start + _NUDGE)
+        origin = self.origin / self.period
+        return np.maximum(np.ceil(end - origin - _NUDGE) - np.floor(start - origin + _NUDGE), 0)
+
     def in_words(self, periods: int) -> str:
         name = max((x for x in _SECONDS if self.period % _SECONDS[x] == 0), key=_SECONDS.__getitem__)
         count = periods * self.period // _SECONDS[name]
@@ -66,14 +79,16 @@ class Calendar:
         if not self.dated:
             return str(period)
         moment = _EPOCH + timedelta(seconds=period * self.period + self.origin)
-        return moment.isoformat() if self.period % _SECONDS["day"] else moment.date().isoformat()
+        return moment.date().isoformat() if self.has_whole_days else moment.isoformat()
 
     def period_of(self, label: Any) -> int:
         """Raises a ValueError for what is no label."""
         if not self.dated:
             return int(label)
-        moment = datetime.fromisoformat(str(label)).replace(tzinfo=None)
-        return int(((moment - _EPOCH).total_seconds() - self.origin) // self.period)
+        moment = datetime.fromisoformat(str(label))
+        if moment.tzinfo and not self.has_whole_days:  # the calendar keeps one clock, which the state names
+            raise ValueError(label)
+        return int(((moment.replace(tzinfo=None) - _EPOCH).total_seconds() - self.origin) // self.period)
 
 
 def _seconds(key: str, text: Any) -> int:

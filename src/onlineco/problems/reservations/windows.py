@@ -45,7 +45,8 @@ class Windows:
         random, length, starts = np.random.default_rng(0), self.span * self.stride, np.unique(requests.first)
         origins = random.choice(starts, EPISODES) - random.integers(0, length, EPISODES)
         self.origins = origins.clip(starts[0], max(starts[-1] - length + 1, starts[0]))
-        self.members = [self._members(origin) for origin in self.origins]
+        members = {origin: self._members(origin) for origin in set(self.origins)}
+        self.members = [members[origin] for origin in self.origins]
         self.busiest = max(2, *map(len, self.members))
 
     def tape(self, n: int, share: float) -> np.ndarray:

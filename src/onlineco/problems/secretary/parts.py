@@ -21,6 +21,20 @@ class Inputs(kit.Inputs):
         return max(best, score), (np.bool_(score > best), np.False_)
 
 
+class Holdings(kit.Holdings):
+    def terms(self) -> dict[str, Any]:
+        return {}
+
+    def checked(self, state: Any, memory: Any) -> Any:
+        if memory is not None:
+            kit.check_number("memory", memory, -math.inf, math.inf)
+        return state
+
+    def without(self, state: Any, memory: Any, taken: Any) -> tuple[Any, Any]:
+        """The post is open again, and later candidates are still measured against all who were seen."""
+        return state, memory
+
+
 class Table(kit.Table):
     def with_rows(self, rows: np.ndarray, trained: bool = False) -> Any:
         return replace(self.problem, rows=rows, record_probs=None, instance_seed=None)

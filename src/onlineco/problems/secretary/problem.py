@@ -41,6 +41,7 @@ class Secretary(kit.TableProblem):
     instance_seed: int | None = None
 
     Inputs = parts.Inputs
+    Holdings = parts.Holdings
     Table = parts.Table
     Versions = parts.Versions
     Answers = parts.Answers

@@ -1,0 +1,72 @@
+"""Arrow's many types as the four that a table needs: text, numbers, times and durations."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+_TEXTS = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
+
+
+def plain(column: Any) -> Any:
+    """One array. Text is trimmed and has no nulls, and times count microseconds."""
+    if types.is_dictionary(column.type):
+        chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+        column = pa.chunked_array(
+            [plain(x.dictionary).take(x.indices) for x in chunks] or [pa.array([], "string")]
+        )
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    kind = column.type
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return column.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False)
+    if types.is_duration(kind):
+        return column.cast(pa.duration("us"), safe=False)
+    if types.is_integer(kind) or types.is_float64(kind):
+        return column
+    if types.is_floating(kind) or types.is_decimal(kind):  # by their digits, so that 0.1 stays 0.1
+        return column.cast(pa.string()).cast(pa.float64())
+    if not (kind in _TEXTS or types.is_boolean(kind) or types.is_time(kind)):
+        column = pa.array([None if x is None else str(x) for x in column.to_pylist()], pa.string())
+    return pc.utf8_trim_whitespace(as_text(column))
+
+
+def as_text(column: Any) -> Any:
+    text = column.cast(pa.string())
+    return text.fill_null("") if text.null_count else text
+
+
+def may_hold_dates(kind: Any) -> bool:
+    kind = kind.value_type if types.is_dictionary(kind) else kind
+    return kind in _TEXTS or types.is_timestamp(kind) or types.is_date(kind) or types.is_integer(kind)
+
+
+def size(column: Any) -> int:
+    """In bytes, once any text that repeats is spelt out."""
+    if not (types.is_dictionary(column.type) and column.type.value_type in (pa.string(), pa.binary())):
+        return int(column.nbytes)
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    return sum(pc.sum(pc.binary_length(x.dictionary).take(x.indices)).as_py() or 0 for x in chunks)
+
+
+def view(array: Any, kind: type) -> np.ndarray:
+    """Arrow's own `to_numpy` imports pandas, which takes longer than reading a million rows."""
+    if not len(array):
+        return np.empty(0, kind)
+    return np.frombuffer(array.buffers()[1], kind, array.offset + len(array))[array.offset :]
+
+
+def flags(array: Any) -> np.ndarray:
+    return view(array.cast(pa.int8()), np.bool_)
+
+
+def is_empty(column: Any) -> np.ndarray:
+    if types.is_string(column.type):
+        return view(pc.binary_length(column), np.int32) == 0
+    return flags(column.is_null(nan_is_null=True))
+
+
+def content(text: Any) -> bytes:
+    """All its cells, end to end."""
+    return text.buffers()[2][: pc.sum(pc.binary_length(text)).as_py() or 0].to_pybytes()

@@ -1,0 +1,174 @@
+"""Answers, cancels and keeps the state, for both Python and the command. What it refuses changes nothing."""
+
+import copy
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onlineco.adapter.ledgers import OwnLedger
+from onlineco.contract.task import Task
+from onlineco.core.errors import UserError, check_integer
+from onlineco.core.rng import MAX_SEED
+from onlineco.data.clock import LOCAL
+from onlineco.serving.episode import EpisodeLedger
+from onlineco.serving.inputs import InputChecker
+from onlineco.serving.ranges import Watch
+from onlineco.serving.requests import Requests
+from onlineco.serving.saved import SavedPolicy
+
+OPTIONAL_KEYS = ("belongs_to", "by_id", "episodes_ended", "utc_offset", "awaited")  # of a stored state
+_LONGEST_OFFSET = 86_399  # seconds
+
+
+class Answer(NamedTuple):
+    decision: bool | int | None
+    price: float | None = None
+    is_repeat: bool = False
+
+
+class Change(NamedTuple):
+    """Of the state: keys with new values, and keys whose dictionaries have some new entries."""
+
+    replaced: dict[str, Any]
+    updated: dict[str, dict[str, Any]]
+
+
+class Desk:
+    """`data` holds the `data.*` settings."""
+
+    def __init__(self, saved: SavedPolicy, task: Task, seed: int | None, data: Mapping[str, Any]) -> None:
+        self.task, self.seed, self.name = task, seed, type(saved.problem).__name__
+        self.inputs, self.watch = InputChecker(task, saved.reading, data), Watch(task.inputs, saved.ranges)
+        self.ledger: OwnLedger | EpisodeLedger
+        if endless := task.endless:
+            self.ledger = OwnLedger(lambda: endless.ledger(saved.view(task)))
+        else:
+            basis, theta = saved.on(task)
+            self.ledger = EpisodeLedger(task, basis.policy(theta), seed, bool(data.get("group")))
+        self.requests, self.decided, self.episodes_ended = Requests(), 0, 0
+        self.last_key: str | None = None
+        self._rewind()
+
+    def reset(self) -> None:
+        self.ledger.reset()
+        self.episodes_ended += 1
+
+    def decide(
+        self,
+        values: tuple[Any, ...],
+        named: dict[str, Any],
+        key: str | None = None,
+        with_price: bool = False,
+        begins: bool = False,
+    ) -> Answer:
+        """With `begins`, it is the first request of an episode."""
+        step = named.pop(self.task.inputs.step_input or "", None)
+        settled, ledger = self.inputs.settled, self.ledger
+        before = ledger.state if begins else None
+        try:
+            checked = self.inputs.checked(values, named)
+            if key is not None:
+                request = [
+                    *(None if math.isnan(x) else x for x in checked),
+                    *([] if step is None else [step]),
+                ]
+                if earlier := self.requests.earlier(key, request):
+                    return Answer(earlier["answer"], earlier["price"] and float(earlier["price"]), True)
+            if begins:
+                ledger.reset()
+            ends_one = begins or ledger.is_over
+            price = ledger.price(checked) if with_price else None
+            decision = ledger.decide(checked, None if self.seed is None else self.random.random(), step)
+        except UserError:
+            self.inputs.settled = settled
+            self._rewind()
+            if before:
+                ledger.assign(before)
+            raise
+        self.decided, self.episodes_ended, self.last_key = (
+            self.decided + 1,
+            self.episodes_ended + ends_one,
+            key,
+        )
+        if key is not None:
+            self.requests.by_id[key] = {
+                "request": [x if x is None else float(x) for x in request],
+                "answer": decision,
+                "price": None if price is None else repr(price),
+                "holds": ledger.receipt(decision),
+                "episode": self.episodes_ended,
+            }
+        self.watch.look_at(checked)
+        return Answer(decision, price)
+
+    def price(self, values: tuple[Any, ...], named: dict[str, Any]) -> float:
+        settled = self.inputs.settled
+        try:
+            return self.ledger.price(self.inputs.checked(values, named))
+        finally:
+            self.inputs.settled = settled
+
+    def cancel(self, key: str) -> bool:
+        record = self.requests.known(key)
+        if record["holds"] is None or record["episode"] != self.episodes_ended:
+            return False
+        self.ledger.give_back(record["holds"])
+        record["holds"], self.last_key = None, key
+        return True
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return self.ledger.state | self._counters | {"belongs_to": self._terms, "by_id": self.requests.copy()}
+
+    def assign(self, changes: Any) -> None:
+        if not isinstance(changes, Mapping):
+            raise UserError(f"a policy's state must be a dictionary, not {changes!r:.60}")
+        known = [*self.ledger.state, *self._counters, "belongs_to", "by_id"]
+        if unknown := changes.keys() - set(known):
+            raise UserError(f"a policy's state has {', '.join(known)}, but no {min(map(str, unknown))}")
+        new = copy.deepcopy(dict(changes))
+        self._check_terms(new.pop("belongs_to", None))
+        counters = {key: new.pop(key, value) for key, value in self._counters.items()}
+        for key in ("decided", "episodes_ended"):
+            check_integer(key, counters[key], 0, MAX_SEED)
+        if (offset := counters.get("utc_offset")) not in (None, LOCAL):
+            check_integer("utc_offset, in seconds,", offset, -_LONGEST_OFFSET, _LONGEST_OFFSET)
+        requests = Requests(new.pop("by_id")) if "by_id" in new else self.requests
+        self.ledger.assign(new)
+        self.decided, self.episodes_ended = int(counters["decided"]), int(counters["episodes_ended"])
+        self.requests, self.inputs.clock.setting = requests, offset
+        self._rewind()
+
+    def last_change(self) -> Change:
+        """What the last decision, cancellation or report did. Its size does not grow with a calendar."""
+        replaced, updated = self.ledger.last_change()
+        if self.last_key is not None:
+            updated = updated | {"by_id": {self.last_key: self.requests.by_id[self.last_key]}}
+        return Change(replaced | self._counters, updated)
+
+    @property
+    def _counters(self) -> dict[str, Any]:
+        found: dict[str, Any] = {"decided": self.decided, "episodes_ended": self.episodes_ended}
+        if self.task.inputs.time_inputs and not self.inputs.clock.by_date:
+            found["utc_offset"] = self.inputs.clock.setting
+        return found
+
+    @property
+    def _terms(self) -> dict[str, Any]:
+        return {"problem": self.name} | copy.deepcopy(self.ledger.terms)
+
+    def _check_terms(self, given: Any) -> None:
+        if not isinstance(given, dict | None):
+            raise UserError(f"belongs_to must be a dictionary, not {given!r:.60}")
+        for key, own in self._terms.items():
+            if given and given.get(key, own) != own:
+                raise UserError(
+                    f"this state is for {key} = {given[key]!s:.80}, but the policy has {own!s:.80}; "
+                    "to go on, make its numbers fit and remove its belongs_to"
+                )
+
+    def _rewind(self) -> None:
+        """To one random number for each decision so far."""
+        self.random = np.random.Generator(np.random.PCG64(self.seed or 0).advance(self.decided))

@@ -1,0 +1,93 @@
+"""Where `step` draws, a decision's outcome is only a guess until the caller reports it."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from onlineco.compiler.scalar import OnPython, unflattened
+from onlineco.compiler.trace import Node, walk
+from onlineco.contract.draws import Draw
+from onlineco.contract.dynamics import Dynamics
+from onlineco.core.errors import UserError
+from onlineco.core.rules import Values
+from onlineco.core.validation import Checked
+from onlineco.ops import Lanes
+
+
+class Awaited(Checked):
+    """The last step, as it can be played again. Its state and its arrival are flattened."""
+
+    step: int
+    state: list[Any]
+    arrival: list[Any]
+    option: int
+    random: list[int]
+    reported: dict[str, Any]
+
+
+class Outcomes:
+    def __init__(self, dynamics: Dynamics) -> None:
+        self.dynamics, self.kinds = dynamics, dynamics.outcomes
+        self.traced: dict[Any, OnPython] = {}
+
+    def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for name, value in given.items():
+            if name not in self.kinds:
+                known = f"its outcomes are {', '.join(self.kinds)}" if self.kinds else "see `draw.outcome`"
+                raise UserError(f"the problem's step has no outcome named {name}; {known}")
+            if not (isinstance(value, Real | np.bool_) and math.isfinite(value)):
+                raise UserError(f"{name} must be a finite number, not {value!r}")
+            kind, number = self.kinds[name], float(value)
+            if kind == "bool" and number not in (0, 1):
+                raise UserError(f"{name} must be true or false, not {value!r}")
+            if kind.startswith("int") and (number % 1 or abs(number) >= 2**53):
+                raise UserError(f"{name} must be a whole number, not {value!r}")
+            found[name] = (
+                bool(number) if kind == "bool" else int(number) if kind.startswith("int") else number
+            )
+        return found
+
+    def played(self, last: Awaited) -> list[Any]:
+        """Whether the episode ends, and then the state."""
+        return self._step(last)(_arguments(last))
+
+    def leads_to(self, last: Awaited, state: list[Any]) -> bool:
+        try:
+            return self.played(last)[1:] == state
+        except (LookupError, TypeError, ValueError):
+            raise UserError("awaited is not a step of this problem; set it to null") from None
+
+    def is_guessed(self, last: Awaited) -> bool:
+        """Whether that still depends on the random numbers."""
+        read = (x for x in walk(self._step(last).trace.statements) if isinstance(x, Node))
+        return any(x.operation == "argument" and x.detail[0] in range(len(last.random)) for x in read)
+
+    def _step(self, last: Awaited) -> OnPython:
+        names, dynamics = tuple(last.reported), self.dynamics
+        key = names, *[type(x[0] if type(x) is list else x) for x in _arguments(last)]
+
+        def step(
+            words: Values, t: Lanes, option: Lanes, state: Values, arrival: Values, told: Values
+        ) -> Values:
+            draw = Draw(words)
+            draw.reported = dict(zip(names, told))
+            after, _, done = dynamics.act(
+                t, dynamics.as_state(state), dynamics.as_arrival(arrival), option, draw
+            )
+            return done, after
+
+        if key not in self.traced:
+            state, arrival = (unflattened(tuple(x), x) for x in (last.state, last.arrival))
+            told = tuple(last.reported.values())
+            self.traced[key] = OnPython(
+                step, tuple(last.random), last.step, last.option, state, arrival, told
+            )
+        return self.traced[key]
+
+
+def _arguments(last: Awaited) -> list[Any]:
+    return [*last.random, last.step, last.option, *last.state, *last.arrival, *last.reported.values()]

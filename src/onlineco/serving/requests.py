@@ -1,0 +1,56 @@
+"""The requests that came with an id, so that each gets one answer and can be cancelled."""
+
+import copy
+from numbers import Real
+from typing import Any
+from uuid import UUID
+
+from onlineco.core.errors import UserError
+from onlineco.core.validation import Checked, validated
+
+
+class IdInUse(UserError):
+    """By a request with other inputs."""
+
+
+class _Record(Checked):
+    request: list[Any]
+    answer: Any
+    price: str | None = None
+    holds: Any  # the ledger's receipt, or None
+    episode: int
+
+
+class Requests:
+    """`by_id` is plain JSON, with a `_Record` for each."""
+
+    def __init__(self, by_id: Any = None) -> None:
+        if not isinstance(by_id, dict | None):
+            raise UserError(f"by_id must be a dictionary, not {by_id!r:.60}")
+        self.by_id: dict[str, dict[str, Any]] = {
+            key_of(key): validated(_Record, record, "by_id", str(key)).nested()
+            for key, record in (by_id or {}).items()
+        }
+
+    def earlier(self, key: str, request: list[Any]) -> dict[str, Any] | None:
+        record = self.by_id.get(key)
+        if record and record["request"] != request:
+            raise IdInUse(f"the id {key} belongs to an earlier request with other inputs")
+        return record
+
+    def known(self, key: str) -> dict[str, Any]:
+        if key not in self.by_id:
+            raise UserError(f"no request had the id {key}")
+        return self.by_id[key]
+
+    def copy(self) -> dict[str, Any]:
+        return copy.deepcopy(self.by_id)
+
+
+def key_of(given: Any) -> str:
+    """17 and "17" are one id, since a stream cannot tell them apart."""
+    if isinstance(given, str | UUID) and (text := str(given).strip()):
+        return text
+    if isinstance(given, Real) and not isinstance(given, bool) and given % 1 == 0:
+        return str(int(given))  # type: ignore[call-overload]
+    raise UserError(f"id must be a whole number or a text, not {given!r:.60}")
