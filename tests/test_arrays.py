@@ -73,6 +73,13 @@ def test_every_operation_on_arrays(name, fast_math):
     assert found[:, 0].T.tolist() == [in_python(i) for i in range(-1, 7)]
 
 
+def test_triton_takes_turns_where_scratch_memory_would_grow_too_large(monkeypatch):
+    engine, trace = make_engine("triton"), record(program, fast_math=False)
+    monkeypatch.setattr("onlineco.compiler.triton_engine._MOST_SCRATCH", 1)
+    found = engine.compile(trace, 3, 8)(0, torch.zeros(1, device=engine.device))
+    assert found.permute(1, 2, 0).tolist() == [[in_python(i) for i in range(-1, 7)]] * 3
+
+
 @pytest.mark.parametrize(
     "make",
     [
