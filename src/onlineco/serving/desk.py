@@ -1,7 +1,6 @@
 """Answers, cancels and keeps the state, for both Python and the command. What it refuses changes nothing."""
 
 import copy
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from onlineco.data.clock import LOCAL
 from onlineco.serving.episode import EpisodeLedger
 from onlineco.serving.inputs import InputChecker
 from onlineco.serving.ranges import Watch
-from onlineco.serving.requests import Requests
+from onlineco.serving.requests import Requests, as_request
 from onlineco.serving.saved import SavedPolicy
 
 OPTIONAL_KEYS = ("belongs_to", "by_id", "episodes_ended", "utc_offset", "awaited")  # of a stored state
@@ -69,13 +68,8 @@ class Desk:
         before = ledger.state if begins else None
         try:
             checked = self.inputs.checked(values, named)
-            if key is not None:
-                request = [
-                    *(None if math.isnan(x) else x for x in checked),
-                    *([] if step is None else [step]),
-                ]
-                if earlier := self.requests.earlier(key, request):
-                    return Answer(earlier["answer"], earlier["price"] and float(earlier["price"]), True)
+            if key is not None and (earlier := self.requests.earlier(key, checked, step)):
+                return Answer(earlier["answer"], earlier["price"] and float(earlier["price"]), is_repeat=True)
             if begins:
                 ledger.reset()
             ends_one = begins or ledger.is_over
@@ -87,14 +81,12 @@ class Desk:
             if before:
                 ledger.assign(before)
             raise
-        self.decided, self.episodes_ended, self.last_key = (
-            self.decided + 1,
-            self.episodes_ended + ends_one,
-            key,
-        )
+        self.decided += 1
+        self.episodes_ended += ends_one
+        self.last_key = key
         if key is not None:
             self.requests.by_id[key] = {
-                "request": [x if x is None else float(x) for x in request],
+                "request": as_request(checked, step),
                 "answer": decision,
                 "price": None if price is None else repr(price),
                 "holds": ledger.receipt(decision),

@@ -1,12 +1,15 @@
 """The requests that came with an id, so that each gets one answer and can be cancelled."""
 
 import copy
+import math
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 from uuid import UUID
 
 from onlineco.core.errors import UserError
 from onlineco.core.validation import Checked, validated
+from onlineco.serving.descriptions import plain
 
 
 class IdInUse(UserError):
@@ -32,9 +35,9 @@ class Requests:
             for key, record in (by_id or {}).items()
         }
 
-    def earlier(self, key: str, request: list[Any]) -> dict[str, Any] | None:
+    def earlier(self, key: str, values: Sequence[float], step: Any) -> dict[str, Any] | None:
         record = self.by_id.get(key)
-        if record and record["request"] != request:
+        if record and record["request"] != as_request(values, step):
             raise IdInUse(f"the id {key} belongs to an earlier request with other inputs")
         return record
 
@@ -45,6 +48,12 @@ class Requests:
 
     def copy(self) -> dict[str, Any]:
         return copy.deepcopy(self.by_id)
+
+
+def as_request(values: Sequence[float], step: Any) -> list[Any]:
+    """An arrival's inputs and then any step, as plain JSON."""
+    found = [None if math.isnan(x) else x for x in values]
+    return found if step is None else [*found, plain(step)]
 
 
 def key_of(given: Any) -> str:
