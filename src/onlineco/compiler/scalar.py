@@ -1,6 +1,5 @@
 """Turns a trace into plain Python, for one episode. There, NumPy's overhead would be all of the time."""
 
-import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -36,10 +35,11 @@ class OnPython:
         self._run: Any = scope["run"]
 
     def __call__(self, values: Sequence[Any]) -> list[Any]:
-        with contextlib.suppress(ArithmeticError, ValueError):
+        try:
             return self._run(values)
-        # Python raises where IEEE 754 gives an infinity or NaN, as in the unused side of a `where`.
-        return [x.tolist() for x in Interpreter(self.trace)((), *(np.asarray(x)[()] for x in values))]
+        except (ArithmeticError, ValueError):
+            # Python raises where IEEE 754 gives an infinity or NaN, as in the unused side of a `where`.
+            return [x.tolist() for x in Interpreter(self.trace)((), *(np.asarray(x)[()] for x in values))]
 
 
 def _argument(recorder: Recorder, index: int, example: Any) -> Any:

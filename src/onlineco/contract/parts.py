@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ class Inputs(Part):
         """What the user should be told about this instance."""
         return []
 
-    @property
+    @cached_property
     def are_the_arrival(self) -> bool:
         return not is_changed(self, Inputs, "perceive")
 

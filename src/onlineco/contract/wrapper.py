@@ -48,7 +48,7 @@ class InnerInputs(Inputs):
     watched = _inner("inputs", "watched")
     caveats = _inner("inputs", "caveats")
 
-    @property
+    @cached_property
     def are_the_arrival(self) -> bool:
         return self.problem.inner_task.inputs.are_the_arrival and not is_changed(
             self, InnerInputs, "perceive"

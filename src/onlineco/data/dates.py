@@ -11,6 +11,7 @@ from onlineco.data.numbers import BadCell
 
 DAY = 86_400.0
 LOOKS_LIKE = re.compile(r"\d{1,4}([-/.]) ?\d{1,2}\1 ?\d{1,4}|\d{4}-\d\d$|.*[A-Za-z]{3}.*\d\d")
+ISO = re.compile(r"\d{4}-\d\d-")
 COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$")
 Order = Literal["day_first", "month_first", "year_first"]
 YEAR_LAST: tuple[Order, ...] = ("day_first", "month_first")
@@ -47,8 +48,12 @@ class DateReader:
         self.orders = tuple(spans) or self.orders
 
     def moment(self, cell: str) -> datetime:
-        with contextlib.suppress(ValueError):
+        try:
             return datetime.fromisoformat(cell)
+        except ValueError:
+            return self._spelt_otherwise(cell)
+
+    def _spelt_otherwise(self, cell: str) -> datetime:
         day, clock, zone = cell, timedelta(), None
         if (found := _OFFSET.fullmatch(day)) and int(found[3] or 0) < 23:
             offset = timedelta(hours=int(found[3] or 0), minutes=int(found[4] or 0))

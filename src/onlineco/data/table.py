@@ -40,6 +40,7 @@ class Table:
         date_reader: dates.DateReader,
     ) -> None:
         self.header, self.source, self.numbers, self.dates = header, source, numbers, date_reader
+        self.has_times = any(column.is_time for column in columns)
         self.found: dict[str, Found] = {}
         for column in columns:
             place, sign = place_of(header, source, column.heading)
@@ -63,11 +64,12 @@ class Table:
         """Of one row, for a stream. With `compact`, 20240131 is a date."""
         if len(self.numbers.marks) > 1:
             self.numbers.learn_mark([cells[x.place] for x in chosen if not x.column.is_time])
+        if self.has_times:
+            self.dates.learn_order([cells[x.place].strip() for x in chosen if x.column.is_time])
         found = {}
         for column, place, sign in chosen:
-            cell, is_date = cells[place].strip(), False
-            if column.is_time and (is_date := self.holds_dates([cell], compact)):
-                self.dates.learn_order(cells[x.place].strip() for x in chosen if x.column.is_time)
+            cell = cells[place].strip()
+            is_date = column.is_time and self.holds_dates([cell], compact)
             value: Any = self.value(row, column, cell, is_date)
             found[column.name] = -value if sign < 0 else value
         return found
@@ -90,7 +92,9 @@ class Table:
 
     def holds_dates(self, cells: list[str], compact: bool) -> bool:
         """Going by its first cells."""
-        return (compact and all(map(dates.COMPACT.match, cells))) or not self.numbers.is_number(cells[0])
+        if dates.ISO.match(cells[0]) or (compact and all(map(dates.COMPACT.match, cells))):
+            return True
+        return not self.numbers.is_number(cells[0])
 
     def fault(self, row: int, message: object) -> UserError:
         return lines.fault(self.source, row, message)

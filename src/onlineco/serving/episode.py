@@ -33,7 +33,8 @@ class EpisodeLedger:
 
     def __init__(self, task: Task, learned: Rule, seed: int | None, is_group: bool) -> None:
         self.task, self.inputs, dynamics = task, task.inputs, task.dynamics
-        self.restarts, self.is_direct = not (is_group or task.long_run), self.inputs.are_the_arrival
+        self.last_step = None if is_group or task.long_run else task.n
+        self.is_direct = self.inputs.are_the_arrival
         self.rule, self.likeliest = dynamics.deployed(learned, seed is not None), dynamics.deployed(learned)
         self.are_whole = [kind.startswith("int") for kind in dynamics.arrival_kinds]
         self.traced: dict[Any, OnPython] = {}
@@ -53,7 +54,7 @@ class EpisodeLedger:
     @property
     def is_over(self) -> bool:
         """Whether the next arrival starts an episode."""
-        return self.step == self.task.n and self.restarts
+        return self.step == self.last_step
 
     def decide(self, values: tuple[float, ...], uniform: float | None, step: Any = None) -> Any:
         n, inputs, is_over = self.task.n, self.inputs, self.is_over
@@ -210,7 +211,7 @@ class EpisodeLedger:
 
     def _typed(self, arrival: Values) -> Values:
         """A whole number stays one, so that it can be shifted or serve as an index."""
-        if not self.is_direct:
+        if not self.is_direct or not any(self.are_whole):
             return arrival
         return tuple(
             int(x) if is_whole and x % 1 == 0 and abs(x) < 2**53 else x

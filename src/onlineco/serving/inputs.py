@@ -24,6 +24,7 @@ class InputChecker:
         self.flags, self.non_negative = task.flag_inputs, set(task.inputs.non_negative)
         self.reading = reading or Reading()
         self.times, self.length = self.inputs.time_inputs, self.inputs.length_input
+        self.plain = set(self.names) - {*self.flags, *self.times}
         self.optional = set(self.inputs.optional_inputs) - set(self.reading.inputs)
         self.dates = dates.DateReader([data["dates"]] if data.get("dates") else self.reading.dates)
         self.clock = self.reading.clock(self.inputs, data.get("zone"))
@@ -82,6 +83,8 @@ class InputChecker:
         return tuple(given[name] for name in names)
 
     def _number(self, name: str, value: Any) -> float:
+        if type(value) is float and 0 <= value < math.inf and name in self.plain:  # most are
+            return value
         if value is None and name in self.inputs.optional_inputs:
             if name not in self.optional:
                 raise UserError(f"an arrival needs {name}, as in training")

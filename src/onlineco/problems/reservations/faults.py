@@ -12,8 +12,7 @@ _TWO_CENTURIES, _LEAST_UNIX_TIME = 6.3e9, 1e8
 
 def faults(problem: Any, logged: Logged, request: Requests) -> list[tuple[Any, str]]:
     """Each possible fault: whether the request has it, or each of a column of them, and what to say."""
-    period, latest = problem.calendar.period, np.fmax(logged.booked, logged.start)
-    seconds = request.stop * period
+    seconds = request.stop * problem.calendar.period
     return [
         (np.isnan(request.first), "a request needs a start; name its column with data.columns.start"),
         (
@@ -27,7 +26,8 @@ def faults(problem: Any, logged: Logged, request: Requests) -> list[tuple[Any, s
         ),
         (problem.dated and (seconds < _YEAR_1) | (seconds > _YEAR_9999), "start is not a date"),
         (
-            not problem.dated and (request.first * period > _TWO_CENTURIES) & (latest > _LEAST_UNIX_TIME),
+            not problem.dated
+            and (seconds > _TWO_CENTURIES) & (np.fmax(logged.booked, logged.start) > _LEAST_UNIX_TIME),
             "start looks like a Unix time, or a date without separators; write it as 2024-01-05 14:30",
         ),
     ]
