@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("other", type=Path)
     parser.add_argument("problems", nargs="*")
     parser.add_argument("--repeats", type=int, default=3, help="of the warm run")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     problems = {name.split(":")[-2]: building(name) for name in options.problems} or {"Knapsack": KNAPSACK}
     print(f"`{LOAD}` alone takes {min(run(LOAD, HERE)[0] for _ in range(3)):.1f} s.")
     print_heading("Problem", "Cold, s", "The other", "Warm, s", "The other", "Value", "The other")

@@ -225,6 +225,19 @@ def test_what_cannot_be_solved_is_refused_with_the_reason():
         solve(Task(Counter(n=10)), Limits(numbers=100))
 
 
+def test_long_loops_count_against_the_limit():
+    @dataclass(frozen=True, kw_only=True)
+    class Looping(Sound):
+        turns: int
+
+        def arrive(self, t, state, draw):
+            return (ops.fold(lambda i, x: (3 * x + i) % 5, draw.integer(0, 1), self.turns),)
+
+    assert solve(Task(Looping(n=2, turns=2)), Limits(outcomes=10**4)).value > 0
+    with pytest.raises(TooLarge, match="outcomes"):
+        solve(Task(Looping(n=2, turns=2000)), Limits(outcomes=10**4))
+
+
 def test_the_command_prints_the_optimum_and_saves_a_policy_that_decides(tmp_path):
     path = tmp_path / "best.json"
     solved = command("solve", "onlineco.problems.Secretary", "env.n=3", "--save", path)

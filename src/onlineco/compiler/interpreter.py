@@ -29,10 +29,11 @@ class Interpreter:
         self.arguments: Sequence[Any] = ()
         self.shape: tuple[int, ...] = ()  # of the lanes at work; an array is [size, *shape]
         self.notes: Any = None
+        self.operations = 0  # of the last call
         self.run = self._block(trace.statements, trace.outputs)
 
     def __call__(self, shape: tuple[int, ...], *arguments: Any) -> list[Any]:
-        self.shape, self.arguments = shape, arguments
+        self.shape, self.arguments, self.operations = shape, arguments, 0
         with np.errstate(all="ignore"):  # an ended episode plays on, and may divide by 0
             return self.run({})
 
@@ -46,6 +47,7 @@ class Interpreter:
         steps.reverse()
 
         def run(known: Known) -> list[Any]:
+            self.operations += len(steps)
             for statement, action, last_read in steps:
                 if isinstance(statement, Node):
                     known[statement] = action(*[known[x] for x in statement.operands])

@@ -6,6 +6,8 @@ from onlineco.core.errors import UserError
 
 _CALL = 500  # a round of NumPy calls takes as long as this many outcomes
 _SWEEP = 20_000  # and as this many entries of a sweep
+_USUAL_OPERATIONS = 300  # of one outcome
+_OPERATION = 10  # NumPy's overhead for one of them, in outcomes
 
 
 class Unsolvable(UserError):
@@ -36,6 +38,11 @@ class Limits:
     def play(self, outcomes: int) -> None:
         self.expect(outcomes + _CALL)
         self.played += outcomes + _CALL
+
+    def add_for_length(self, outcomes: int, operations: int) -> None:
+        """Outcomes that have been played count again where their code has long loops."""
+        if times := operations // _USUAL_OPERATIONS:
+            self.play(times * outcomes + _OPERATION * operations)
 
     def hold(self, count: int, width: int) -> None:
         if count * width > self.numbers:

@@ -95,7 +95,9 @@ class Outcomes:
             arguments[int(discrete.node.detail[0])] = discrete.values[index]
         for continuous, share in zip(self.draw.continuous, shares):
             arguments[int(continuous.node.detail[0])] = continuous.quantile(share)
-        return self.run((len(combination),), *arguments)
+        results = self.run((len(combination),), *arguments)
+        self.limits.add_for_length(len(combination), self.run.operations)
+        return results
 
 
 def _stacked(outputs: list[Any], nodes: list[Node], count: int) -> np.ndarray:
