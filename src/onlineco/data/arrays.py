@@ -37,6 +37,12 @@ def as_text(column: Any) -> Any:
     return text.fill_null("") if text.null_count else text
 
 
+def labels(column: Any) -> tuple[np.ndarray, list[str]]:
+    """Each row's index among the column's distinct cells, and those in the order of their first rows."""
+    encoded = as_text(column).dictionary_encode()
+    return view(encoded.indices, np.int32), encoded.dictionary.to_pylist()
+
+
 def may_hold_dates(kind: Any) -> bool:
     kind = kind.value_type if types.is_dictionary(kind) else kind
     return kind in _TEXTS or types.is_timestamp(kind) or types.is_date(kind) or types.is_integer(kind)

@@ -75,9 +75,7 @@ class Cells:
         return name if name and "/" in name and not name.startswith("Etc/") else None
 
     def labels(self, place: int) -> tuple[np.ndarray, list[str]]:
-        """Each row's index among the column's distinct cells, and those in the order of their first rows."""
-        encoded = arrays.as_text(self.columns[place]).dictionary_encode()
-        return arrays.view(encoded.indices, np.int32), encoded.dictionary.to_pylist()
+        return arrays.labels(self.columns[place])
 
     def learn(self, place: int, holds_dates: bool) -> None:
         """Any cell may settle how the whole table spells its numbers or its dates."""
@@ -87,22 +85,24 @@ class Cells:
         if holds_dates:
             if self._local_seconds(place) is None:
                 table.dates.learn_order(self.labels(place)[1])
-        elif len(table.numbers.marks) > 1 and any(mark in arrays.content(column) for mark in (b".", b",")):
-            table.numbers.learn_mark(cell.as_py() for cell in column)
+        elif not table.numbers.decimal:
+            content = arrays.content(column)
+            if b"." in content or b"," in content:
+                table.numbers.learn_mark(cell.as_py() for cell in column)
 
     def numbers(self, place: int, column: Column) -> np.ndarray:
         if not self.is_text(place):
             return self._typed_numbers(place, column)
         if (plain := self._plain_numbers(place, column)) is not None:
             return plain
-        return self._each(place, column._replace(is_length=False), False, float)
+        return self._each(self.columns[place], column._replace(is_length=False), False, float)
 
     def seconds(self, place: int, column: Column, clock: Clock) -> np.ndarray:
         """Of dates, since 1970."""
         if clock.takes_local_times_as_they_read and (found := self._local_seconds(place)) is not None:
-            self._each(place, column, True, clock.seconds, first_only=True)  # the clock may want offsets
+            self._each(self.columns[place][:1], column, True, clock.seconds)  # the clock may want offsets
             return found
-        return self._each(place, column, True, clock.seconds)
+        return self._each(self.columns[place], column, True, clock.seconds)
 
     def durations(self, place: int, column: Column) -> np.ndarray:
         """In seconds."""
@@ -113,7 +113,7 @@ class Cells:
             return value.total_seconds()
 
         if self.is_text(place):
-            return self._each(place, column, False, in_seconds)
+            return self._each(self.columns[place], column, False, in_seconds)
         return self._checked(self.columns[place].cast(pa.int64()), column, per_unit=1e6)
 
     def may_be_totals(self) -> dict[int, bool]:
@@ -129,12 +129,12 @@ class Cells:
                 found |= dict.fromkeys(np.flatnonzero(says_so[codes]).tolist(), True)
         return found
 
-    def _each(self, place: int, column: Column, is_date: bool, convert: Any, first_only: bool = False) -> Any:
+    def _each(self, cells: Any, column: Column, is_date: bool, convert: Any) -> Any:
         """Parses each distinct cell once, and converts the result to a number."""
-        encoded = arrays.as_text(self.columns[place][: 1 if first_only else None]).dictionary_encode()
-        codes, found = arrays.view(encoded.indices, np.int32), []
+        codes, distinct = arrays.labels(cells)
+        found = []
         rows = self.rows[np.unique(codes, return_index=True)[1]].tolist()
-        for row, cell in zip(rows, encoded.dictionary.to_pylist()):
+        for row, cell in zip(rows, distinct):
             value = self.table.value(row, column, cell, is_date)
             try:
                 found.append(convert(value))

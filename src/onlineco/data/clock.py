@@ -27,12 +27,12 @@ class Clock:
             return _as_it_reads(moment.astimezone(self.zone) if self.zone and moment.tzinfo else moment)
         offset = moment.utcoffset()
         if offset is None and (not self.zone or self.setting == LOCAL):
-            if self.needs_offsets or self.setting not in (None, LOCAL):
+            if self.needs_offsets or self.has_offsets:
                 raise BadCell(f"is {moment}, with no offset, but earlier times had one; set data.zone")
             self.setting = LOCAL
             return _as_it_reads(moment)
         if self.setting == LOCAL:
-            advice = "set the state's clock to their offset" if self.zone else "set data.zone"
+            advice = "set the state's utc_offset to their offset" if self.zone else "set data.zone"
             raise BadCell(f"is {moment}, but earlier times had no offset; {advice}")
         if offset is None:
             offset = self._offset_in_zone(moment)

@@ -40,12 +40,12 @@ class Desk:
     def __init__(self, saved: SavedPolicy, task: Task, seed: int | None, data: Mapping[str, Any]) -> None:
         self.task, self.seed, self.name = task, seed, type(saved.problem).__name__
         self.inputs, self.watch = InputChecker(task, saved.reading, data), Watch(task.inputs, saved.ranges)
+        self.basis, self.theta = saved.on(task)
         self.ledger: OwnLedger | EpisodeLedger
         if endless := task.endless:
             self.ledger = OwnLedger(lambda: endless.ledger(saved.view(task)))
         else:
-            basis, theta = saved.on(task)
-            self.ledger = EpisodeLedger(task, basis.policy(theta), seed, bool(data.get("group")))
+            self.ledger = EpisodeLedger(task, self.basis.policy(self.theta), seed, bool(data.get("group")))
         self.requests, self.decided, self.episodes_ended = Requests(), 0, 0
         self.last_key: str | None = None
         self._rewind()

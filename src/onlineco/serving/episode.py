@@ -79,7 +79,7 @@ class EpisodeLedger:
             self.words, self.values = found[:_WORDS], found[_WORDS:]
             if option != DECLINE:
                 self.taken = arrival, option, state
-        if self.awaited and not is_over:
+        if not is_over:
             self._go_on_unreported()
         self.awaited = None
         if self.task.dynamics.step_draws and (is_over or not self.ended):
@@ -132,8 +132,7 @@ class EpisodeLedger:
         taken = Taken(**receipt)
         state, memory = self.task.holdings.without(self._shaped(self.values), plain(self.memory), taken)
         values = self._checked(state, memory)
-        if self.awaited:
-            self._go_on_unreported()
+        self._go_on_unreported()
         self.values, self.memory, self.ended, self.awaited = values, memory, False, None
 
     def checked_outcomes(self, outcomes: Mapping[str, Any]) -> dict[str, Any]:
@@ -165,8 +164,7 @@ class EpisodeLedger:
 
     def assign(self, changes: Mapping[str, Any]) -> None:
         """A state that the caller has changed takes the place of any guess."""
-        now = self.state
-        new = now | dict(changes)
+        new = self.state | dict(changes)
         check_integer("step", new["step"], 0, self.task.n)
         if new["ended"] not in (True, False):
             raise UserError(f"ended must be true or false, not {new['ended']!r:.60}")

@@ -27,10 +27,10 @@ class Decider:
     def __init__(self, saved: SavedPolicy, seed: int | None = None, task: Task | None = None) -> None:
         self._saved, self._task = saved, (task or saved.task).unfed()
         self.problem, self._dynamics = unaimed(self._task, saved.target), self._task.dynamics
-        self._basis, self.theta = saved.on(self._task)
+        self._desk = Desk(saved, self._task, seed, saved.data or {})
+        self._basis, self.theta = self._desk.basis, self._desk.theta
         learned = self._dynamics.deployed(self._basis.policy(self.theta), sampled=True)
         self._stepper, self._seed = Stepper(self._task, learned), seed
-        self._desk = Desk(saved, self._task, seed, saved.data or {})
         self._lock = threading.RLock()  # threads may share a policy
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -27,12 +27,11 @@ _SMALL = 4096  # bytes of a file that is as quick to rewrite as to add to
 
 
 class StateFile:
-    """`group` is the label of the group that is under way, if episodes are groups."""
+    """`group` is the label of the group that was under way when the file was opened."""
 
     def __init__(self, path: Path, desk: Desk) -> None:
         self.path, self.desk, self.journal = path, desk, path.with_name(f"{path.name}.journal")
         self.group: Any = None
-        self.last: str | None = None
         self.changes = 0  # that have ever been stored
         self.room = 0  # bytes that the journal may still take
         self.is_behind = False  # whether the file needs its journal
@@ -40,9 +39,10 @@ class StateFile:
             self._restore(records.read_json(records.STATE, path))
 
     def write(self, answer: str, group: Any) -> None:
-        self.last, self.group, self.changes = answer, group, self.changes + 1
+        self.changes += 1
         if self.room <= 0:
-            self._rewrite(may_lag=True)
+            content = {"problem": self.desk.name, "last": answer, "group": group, "changes": self.changes}
+            self._store(content | {"state": self.desk.state}, may_lag=True)
             return
         entry = {"change": self.changes, "last": answer, "group": group, **self.desk.last_change()._asdict()}
         try:
@@ -70,9 +70,9 @@ class StateFile:
             desk.assign(content["state"])
         except UserError as error:
             raise UserError(f"{self.path}: {error}") from None
-        self.group, self.last, self.changes = content.get("group"), content.get("last"), content["changes"]
+        self.group, self.changes = content.get("group"), content["changes"]
         # A kill can fall between storing an answer and printing it.
-        log.warning(f"Continuing after {desk.decided:,} decisions; the last was {self.last}.")
+        log.warning(f"Continuing after {desk.decided:,} decisions; the last was {content.get('last')}.")
 
     def _caught_up(self, content: dict[str, Any]) -> dict[str, Any]:
         """With the journal's later changes. A last line that was cut short was never answered."""
@@ -102,10 +102,6 @@ class StateFile:
             raise UserError(f"its latest decisions are in {name}, which is damaged or not its own") from None
         return content
 
-    def _rewrite(self, may_lag: bool) -> None:
-        content = {"problem": self.desk.name, "last": self.last, "group": self.group, "changes": self.changes}
-        self._store(content | {"state": self.desk.state}, may_lag)
-
     def _store(self, content: dict[str, Any], may_lag: bool) -> None:
         """A kill between any two of these steps leaves a file and a journal that add up."""
         size = len(json.dumps(content["state"]))
@@ -116,7 +112,7 @@ class StateFile:
             "format": records.FORMATS[records.STATE],
             "journal": _digest(content["state"]) if lags else None,
         }
-        write_atomically(self.path, json.dumps(marks | content | marks).encode())
+        write_atomically(self.path, json.dumps(content | marks).encode())
         if lags:
             self._empty_journal()
         else:

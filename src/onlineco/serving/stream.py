@@ -32,12 +32,8 @@ class Stream:
     """`group` is the label of the group that is under way."""
 
     def __init__(self, text: Iterable[str], desk: Desk, source: DataSource, with_price: bool) -> None:
-        self.desk, self.source, self.with_price, self.lines = (
-            desk,
-            source,
-            with_price,
-            lines.decoded(text, _SOURCE),
-        )
+        self.desk, self.source, self.with_price = desk, source, with_price
+        self.lines = lines.decoded(text, _SOURCE)
         inputs, outcomes, trained = desk.task.inputs, desk.ledger.outcomes, source.trained
         others = [name for name in (inputs.step_input, ID, CANCEL, *outcomes) if name]
         columns = [

@@ -73,10 +73,8 @@ class Ledger:
 
     def give_back(self, receipt: Any) -> None:
         """The request still counts as demand."""
-        units, self.touched = (
-            float(self.units.of(receipt["quantity"])),
-            range(receipt["first"], receipt["stop"]),
-        )
+        units = float(self.units.of(receipt["quantity"]))
+        self.touched = range(receipt["first"], receipt["stop"])
         for period in (x for x in self.touched if x in self.books):
             self.books[period] = self.books[period]._replace(used=max(self.books[period].used - units, 0.0))
 

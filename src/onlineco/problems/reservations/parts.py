@@ -35,8 +35,7 @@ class Inputs(kit.Inputs):
         return self.problem.calendar.has_whole_days
 
     def start_of(self, values: Sequence[Any]) -> Any:
-        logged = Logged(*values)
-        return np.where(np.isnan(logged.start), logged.booked, logged.start)
+        return Logged(*values).begins
 
     def length_between(self, start: Any, end: Any) -> Any:
         return self.problem.calendar.length_between(start, end)
@@ -95,7 +94,7 @@ class Endless(kit.Endless):
 
     def moments(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         log = Logged(*rows.T)
-        return np.fmin(log.booked, log.start), np.where(np.isnan(log.start), log.booked, log.start)
+        return np.fmin(log.booked, log.start), log.begins
 
     def shortest_block(self, rows: np.ndarray) -> float:
         calendar = self.problem.calendar

@@ -24,6 +24,11 @@ class Logged(NamedTuple):
     value: Any
     quantity: Any
 
+    @property
+    def begins(self) -> Any:
+        """Without a start, a request starts on arrival."""
+        return np.where(np.isnan(self.start), self.booked, self.start)
+
 
 class Requests(NamedTuple):
     """Numbers, or a column for each. Times are whole periods."""
@@ -49,8 +54,8 @@ class Calendar:
 
     def requests(self, values: Any) -> Requests:
         """From the five inputs. One that is logged after its start was booked at its start."""
-        booked, start, length, value, quantity = values
-        start, ratio = np.where(np.isnan(start), booked, start), self.unit / self.period
+        booked, _, length, value, quantity = values
+        start, ratio = Logged(*values).begins, self.unit / self.period
         booked, start = (x * ratio - self.origin / self.period for x in (np.fmin(booked, start), start))
         first = np.floor(start + _NUDGE)
         stop = np.ceil((first if self.counts_periods else start) + length * ratio - _NUDGE)
