@@ -2,7 +2,6 @@
 
 python benchmarks/records.py networks FOLDER BOUNDS.csv   # rm_*.txt(.gz); columns instance and bound_lr
 python benchmarks/records.py packing FOLDER               # binpack1.txt to binpack4.txt, weibull5k.txt
-python benchmarks/records.py hotel FILE                   # the resort's stays
 python benchmarks/records.py large                        # a generated network
 """
 
@@ -20,7 +19,7 @@ from typing import Any
 import numpy as np
 
 import onlineco
-from onlineco.problems import BinPacking, Network, Reservations
+from onlineco.problems import BinPacking, Network
 
 QUIET = {"device": "cpu", "log.every": 10**6, "log.episodes": 1, "log.final_episodes": 1}
 
@@ -97,16 +96,6 @@ def packing(options: argparse.Namespace) -> None:
                 print(f"{file}, {label}, {seconds:.0f} s: {note}", flush=True)
 
 
-def hotel(options: argparse.Namespace) -> None:
-    table = {"data": options.folder, "data.holdout": "2016-09-01"}
-    runs = {f"seed {seed}": fit(Reservations(capacity=120), seed, **table) for seed in range(3)}
-    runs["direct"] = without_curriculum(runs["seed 2"][0], **table)
-    for label, (policy, seconds) in runs.items():
-        scores = policy.summary["held_out"]["scores"]
-        cells = (f"{x['rule']} {x['mean']:,.2f} ({x['mean'] / scores[-1]['mean']:.2%})" for x in scores)
-        print(f"{label}, {seconds:.1f} s: {'; '.join(cells)}", flush=True)
-
-
 def large(options: argparse.Namespace) -> None:
     start = time.perf_counter()
     policy, _ = fit(Network(n=2000, legs=100, products=2000))
@@ -118,7 +107,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("benchmark", choices=("networks", "packing", "hotel", "large"))
+    parser.add_argument("benchmark", choices=("networks", "packing", "large"))
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("bounds", type=Path, nargs="?")
     parser.add_argument("--pattern", default="rm_*", help="of the networks' files")
@@ -126,7 +115,7 @@ def main() -> None:
         "--direct-every", type=int, default=8, help="also train every such network without a curriculum"
     )
     options = parser.parse_args()
-    {"networks": networks, "packing": packing, "hotel": hotel, "large": large}[options.benchmark](options)
+    {"networks": networks, "packing": packing, "large": large}[options.benchmark](options)
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
 
 

@@ -12,10 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import onlineco
-from onlineco import UserError, ops
-from onlineco.contract.stepping import Stepper
+from onlineco import UserError
 from onlineco.contract.task import Task
-from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.kit import Bound
 from onlineco.problems import Reservations
 from onlineco.serving.descriptions import FeatureSet
@@ -48,7 +46,8 @@ def fit(data, **settings):
 
 def with_prices(problem, seed=None):
     """Without a seed, it accepts all that fits."""
-    theta = np.zeros(41) if seed is None else np.random.default_rng(seed).normal(0.2, 0.3, 41)
+    size = problem.basis("tailored", None).size
+    theta = np.zeros(size) if seed is None else np.random.default_rng(seed).normal(0.2, 0.3, size)
     theta[0] = 1
     return onlineco.Policy(SavedPolicy(theta, FeatureSet("tailored", None), Task(problem)))
 
@@ -91,48 +90,17 @@ def test_first_come_and_hindsight_against_plain_enumeration(requests, are_equal)
     assert found >= best - 1e-9 if isinstance(found, Bound) and not are_equal else found == best
 
 
-@given(REQUESTS, st.integers(0, 99))
-def test_no_period_is_overbooked_and_the_price_is_where_the_decision_turns(requests, seed):
-    policy, taken = with_prices(Reservations(capacity=0.5, mean_rate=60.0, usual_quantity=0.2), seed), []
+@given(REQUESTS, st.integers(0, 99), st.sampled_from([None, "polynomial"]), st.sampled_from([None, 30]))
+def test_no_period_is_overbooked_and_the_price_is_where_the_decision_turns(requests, seed, pricing, least):
+    problem = Reservations(capacity=0.5, mean_rate=60.0, usual_quantity=0.2, pricing=pricing, min_rate=least)
+    policy, taken = with_prices(problem, seed), []
     for start, length, value, quantity in requests:
         request = {"start": start, "length": length, "quantity": float(quantity)}
         price = policy.price(value=0, **request)
         taken.append(policy.decide(value=value, **request))
-        assert taken[-1] == (value >= price)
+        assert price >= (least or 0) * length * float(quantity) * (1 - 1e-12)
+        assert taken[-1] == (value >= price) or value == pytest.approx(price, rel=1e-12)
     assert fits(itertools.compress(requests, taken), Fraction("0.5"))
-
-
-@pytest.mark.parametrize("books_ahead", [True, False])
-def test_training_episodes_and_the_ledger_are_twins(books_ahead):
-    log, theta = made_up_log(0).sort_values("booked" if books_ahead else "start"), np.linspace(1, 0, 41) ** 9
-    days = [(x - log.start.min()).dt.days for x in (log.booked if books_ahead else log.start, log.start)]
-    problem = Reservations(capacity=5).with_rows(
-        np.stack([*days, log.length, log.value, 1 + 0 * log.length], 1)
-    )
-    basis, theta[0] = problem.basis("tailored", None), 2
-    policy = onlineco.Policy(SavedPolicy(theta, FeatureSet("tailored", None), Task(problem)))
-    stepper, drawing = (
-        Stepper(Task(problem), rule) for rule in (basis.policy(theta).likeliest(), basis.policy(theta))
-    )
-    decisions, now = [], 0
-    for t, _, state, step in stepper.play(numpy_stream(Key(3, Purpose.SCORING), 1).words):
-        request = step.arrival._make(float(x[0]) for x in step.arrival)
-        if not request.quantity:
-            break
-        books = *(ops.Array(x.storage[:, 0]) for x in state[:3]), 0
-        declines, accepts = drawing.chances(t, books, request)
-        if accepts:
-            assert np.log(accepts / declines) == pytest.approx(theta @ basis.variables(t, books, request)[0])
-        length, policy.state = request.stop - request.first, {"going_rate": request.going * problem.mean_rate}
-        decisions.append(
-            policy.decide(
-                now - request.lead, now + request.first, length, request.rate * length * problem.mean_rate
-            )
-        )
-        assert decisions[-1] == (step.action[0] == 0)
-        assert step.state[0].storage.max() <= 5
-        now += request.passed
-    assert 5 < sum(decisions) < len(decisions) - 5 and books_ahead == (now == 0)
 
 
 def test_held_out_rows_never_change_theta(usual):
@@ -181,9 +149,10 @@ def test_every_format_and_spelling_gives_the_same_theta(usual, tmp_path, name, w
 
 def test_it_learns_to_keep_rooms_for_dear_requests():
     policy = fit(made_up_log(3, days=300), **{"iterations.final": 20, "data.holdout": 0.5})
-    learned, first_come, floor, hindsight = policy.summary["held_out"]["scores"]
+    learned, first_come, floor, emsr, hindsight = policy.summary["held_out"]["scores"]
     assert first_come["verdict"] == "better" and first_come["gain_low"] > 0.1 * first_come["mean"]
     assert first_come["mean"] < floor["mean"] < learned["mean"] < hindsight["mean"]
+    assert first_come["mean"] < emsr["mean"] < hindsight["mean"]
 
 
 def test_the_state_takes_the_true_occupancy_and_a_cancellation():

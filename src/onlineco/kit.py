@@ -12,7 +12,7 @@ from onlineco.contract.features import Features
 from onlineco.contract.holdings import Holdings
 from onlineco.contract.parts import Answers, Inputs, Picture, Versions
 from onlineco.contract.problem import EndlessProblem, Problem, TableProblem
-from onlineco.contract.results import Bound, Curves, ExactModel, Heatmap, Optimum, Panel, PolicyView
+from onlineco.contract.results import Account, Bound, Curves, ExactModel, Heatmap, Optimum, Panel, PolicyView
 from onlineco.contract.tables import Endless, Table
 from onlineco.contract.wrapper import Wrapper
 from onlineco.core.cache import remember
@@ -30,6 +30,7 @@ from onlineco.ops import amount_scale, in_units
 
 __all__ = [
     "MAX_SEED",
+    "Account",
     "Answers",
     "Basis",
     "Bound",

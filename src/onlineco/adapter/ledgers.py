@@ -13,6 +13,7 @@ class OwnLedger:
         self.empty, self.ledger = empty, empty()
         self.outcomes: dict[str, str] = {}
         self.terms: dict[str, Any] = getattr(self.ledger, "terms", {})
+        self.optional_keys: tuple[str, ...] = getattr(self.ledger, "optional_keys", ())
 
     def reset(self) -> None:
         self.ledger = self.empty()
@@ -32,6 +33,11 @@ class OwnLedger:
         if not hasattr(self.ledger, "give_back"):
             raise UserError("to cancel, this problem's ledger needs `receipt` and `give_back`")
         self.ledger.give_back(receipt)
+
+    def price_list(self, today: float | None) -> list[dict[str, Any]]:
+        if not hasattr(self.ledger, "price_list"):
+            raise UserError("to list the coming prices, this problem's ledger needs `price_list`")
+        return self.ledger.price_list(today)
 
     def checked_outcomes(self, outcomes: Mapping[str, Any]) -> dict[str, Any]:
         raise UserError("this problem has no outcomes to report")

@@ -51,6 +51,12 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         help="to draw the policies of a problem that is not built in",
     )
+    report.add_argument(
+        "--state", metavar="FILE", type=Path, help="add the coming prices, from `decide`'s state"
+    )
+    report.add_argument(
+        "--today", metavar="TIME", help="for those prices (default: that of the last request)"
+    )
 
     evaluate = commands.add_parser("evaluate", help="score a saved policy beside the textbook rules")
     decide = commands.add_parser("decide", help="answer CSV rows on standard input, one by one")

@@ -25,6 +25,8 @@ class Inputs(Part):
     optional_inputs: tuple[str, ...] = ()  # those that may be absent, and are then NaN
     step_input: str | None = None  # a further, optional input that gives the step, to pass over empty ones
     length_input: str | None = None  # one that may also be a duration, or be given by a time named end
+    label_inputs: tuple[str, ...] = ()  # those that are text, which `label_number` turns into numbers
+    may_be_cancelled = False  # whether a table may have `cancelled` and `fee`, which then follow the inputs
     has_prices = True  # false if the only input is no offer, but a label such as a product's number
     distribution_keys: tuple[str, ...] = ()  # the problem's fields that a table takes the place of
     fitted_keys: tuple[str, ...] = ()  # those that say what a trained policy's features mean
@@ -50,6 +52,10 @@ class Inputs(Part):
 
     def length_between(self, start: Any, end: Any) -> Any:
         return end - start
+
+    def label_number(self, name: str, label: str) -> float:
+        """A missing label is empty. It raises a UserError for one that cannot be used."""
+        raise NotImplementedError
 
     def perceive(self, memory: Any, values: tuple[float, ...]) -> tuple[Any, Values]:
         """Real numbers, in the order of `inputs` → what to remember (at first None) and the arrival."""

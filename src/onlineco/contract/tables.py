@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from onlineco.adapter.hooks import Part, defines, part_of
-from onlineco.contract.results import PolicyView
+from onlineco.contract.results import Account, PolicyView
 from onlineco.core.rules import Values
 
 
@@ -106,12 +106,23 @@ class Endless(Part):
         raise NotImplementedError
 
     def simple_decisions(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """Whether each textbook rule accepts each row."""
+        """Each textbook rule's answer to each row, as a ledger would give it."""
         raise NotImplementedError
 
     def worth(self, rows: np.ndarray) -> np.ndarray:
         """What accepting each row earns."""
         raise NotImplementedError
+
+    def freed_before(self, rows: np.ndarray) -> np.ndarray:
+        """For each row, the later one before which it is cancelled, or else the number of rows."""
+        return np.full(len(rows), len(rows))
+
+    def account(self, rows: np.ndarray, answers: np.ndarray) -> Account:
+        return Account(answers * self.worth(rows))
+
+    def assumptions(self, rows: np.ndarray) -> list[str]:
+        """What a replay of these rows takes for granted, in whole sentences."""
+        return []
 
 
 def _stacked(runs: Sequence[np.ndarray], n: int) -> np.ndarray:

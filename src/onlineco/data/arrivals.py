@@ -6,7 +6,7 @@ import numpy as np
 
 from onlineco.contract.parts import Inputs
 from onlineco.core.errors import UserError, counted
-from onlineco.data import suspects
+from onlineco.data import cancellations, suspects
 from onlineco.data.cells import Cells
 from onlineco.data.clock import Clock
 from onlineco.data.columns import read_inputs
@@ -34,13 +34,18 @@ def read_arrivals(table: Table, grid: Grid, inputs: Inputs, how: Arrangement, tr
     source, notes = table.source, list[str]()
     order, group = (x and place_of(table.header, source, x, is_needed=True) for x in (how.order, how.group))
     keys = [key[0] for key in (order, group) if key and key[0] is not None]
-    used = [*(x.place for x in table.found.values()), *keys]
-    cells = Cells(table, grid.block(table.header, used))
-    skipped = cells.skip_missing(used) if how.skip_missing else 0
+    telltales = cancellations.telltales(table) if inputs.may_be_cancelled else []
+    cells = Cells(
+        table, grid.block(table.header, [*(x.place for x in table.found.values()), *keys, *telltales])
+    )
+    needed = [*(x.place for x in table.found.values() if not x.column.may_be_empty), *keys]
+    skipped = cells.skip_missing(needed) if how.skip_missing else 0
     if not len(cells.rows):
         raise UserError(f"{source} has no {'complete rows' if skipped else 'rows'} under its header")
     if skipped:
         notes.append(f"{source}: skipped {counted(skipped, 'row')} with a missing cell.")
+    if inputs.may_be_cancelled:
+        notes += cancellations.settle(cells, telltales)
 
     values, reading = read_inputs(cells, inputs, trained, how.zone)
     for name in (name for name, is_so in reading.percent.items() if is_so):
@@ -75,7 +80,7 @@ def read_arrivals(table: Table, grid: Grid, inputs: Inputs, how: Arrangement, tr
 
 def _date_columns(cells: Cells, keys: list[int]) -> list[int]:
     """Where the arrivals have times of their own, a column that is not in use has no say."""
-    found = cells.table.found.values()
+    found = [x for x in cells.table.found.values() if not x.column.may_be_empty]
     times, amounts = ([x.place for x in found if x.column.is_time is wanted] for wanted in (True, False))
     places = sorted({*times, *keys}) if times else cells.columns
     return [place for place in places if place not in amounts and cells.looks_dated(place)]

@@ -1,6 +1,7 @@
 """All the cells of a table at once. Typed columns are taken as they are, and text is parsed."""
 
 import contextlib
+import copy
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -39,13 +40,22 @@ class Cells:
         """How many rows that removed."""
         missing = np.zeros(len(self.rows), dtype=bool)
         for place in places:
-            column = self.columns[place]
-            if self.is_text(place):
-                missing |= arrays.flags(pc.is_in(pc.utf8_lower(column), pa.array(sorted(MISSING))))
-            else:
-                missing |= arrays.is_empty(column)
+            missing |= self.is_missing(place)
         self.keep(~missing)
         return int(missing.sum())
+
+    def is_missing(self, place: int) -> np.ndarray:
+        column = self.columns[place]
+        if self.is_text(place):
+            return arrays.flags(pc.is_in(pc.utf8_lower(column), pa.array(sorted(MISSING))))
+        return arrays.is_empty(column)
+
+    def filled(self, place: int) -> "Cells":
+        """That column alone, without its missing cells."""
+        found = copy.copy(self)
+        found.columns = {place: self.columns[place]}
+        found.keep(~self.is_missing(place))
+        return found
 
     def is_text(self, place: int) -> bool:
         return bool(types.is_string(self.columns[place].type))

@@ -6,31 +6,54 @@ from onlineco.contract.parts import Inputs
 from onlineco.core.errors import UserError
 from onlineco.data import suspects
 from onlineco.data.cells import Cells
+from onlineco.data.labels import as_label
 from onlineco.data.numbers import BadCell
-from onlineco.data.reading import END, Reading
+from onlineco.data.reading import CANCELLED, END, FEE, LATER, Reading
+from onlineco.data.table import Found, Table
 
 
 def read_inputs(
     cells: Cells, inputs: Inputs, trained: Reading, zone: str | None
 ) -> tuple[np.ndarray, Reading]:
-    """[rows, inputs], with NaN for an optional one that is absent, and how they were read."""
-    table, found = cells.table, cells.table.found
-    times = [x for x in found.values() if x.column.is_time]
-    are_dates = _are_dates(cells, trained)
-    _learn_spelling(cells, are_dates, trained)
-    zone = zone or trained.zone or next(filter(None, (cells.zone(x.place) for x in times)), None)
-    clock, columns, durations = trained.clock(inputs, zone), {}, None
-    for name, (column, place, sign) in found.items():
-        if column.is_time and are_dates:
-            columns[name] = cells.seconds(place, column, clock) / inputs.time_unit
-        elif column.is_length and cells.holds_durations(place):
-            durations = cells.durations(place, column) / inputs.time_unit
-        else:
-            columns[name] = sign * cells.numbers(place, column)
-    amounts = {name: x for name, x in columns.items() if not found[name].column.is_time}
-    _refuse_totals(cells, amounts)
+    """[rows, inputs], with NaN for an optional one that is absent, and how they were read.
 
-    values = [columns.get(name, np.full(len(cells.rows), np.nan)) for name in inputs.input_names]
+    In a table with cancellations, the `LATER` columns follow, with NaN for their empty cells.
+    """
+    table, found = cells.table, cells.table.found
+    filled = {
+        name: cells.filled(x.place) if x.column.may_be_empty else cells
+        for name, x in found.items()
+        if not x.column.is_label
+    }
+    parsed = [(own, found[name]) for name, own in filled.items() if len(own.rows)]
+    times = [(own, x) for own, x in parsed if x.column.is_time]
+    are_dates = _are_dates(times, trained)
+    _learn_spelling(table, parsed, are_dates, trained)
+    zone = zone or trained.zone or next(filter(None, (own.zone(x.place) for own, x in times)), None)
+    clock, durations = trained.clock(inputs, zone), None
+    columns = {name: _labels(cells, found[name], inputs) for name in inputs.label_inputs}
+    for own, (column, place, sign) in parsed:
+        if column.is_length and own.holds_durations(place):
+            durations = own.durations(place, column) / inputs.time_unit
+            continue
+        is_date = column.is_time and are_dates
+        numbers = (
+            own.seconds(place, column, clock) / inputs.time_unit
+            if is_date
+            else sign * own.numbers(place, column)
+        )
+        if own is not cells:
+            columns[column.name] = np.full(len(cells.rows), np.nan)
+            columns[column.name][~cells.is_missing(place)] = numbers
+        else:
+            columns[column.name] = numbers
+    amounts = {name: x for name, x in columns.items() if found[name].column.is_amount and name not in LATER}
+    _refuse_totals(cells, amounts)
+    if FEE in columns and inputs.may_be_cancelled and table.numbers.units.get(FEE) == "%":
+        raise UserError(f"{table.source}: {found[FEE].column.heading} is in percent, but must be an amount")
+
+    names = [*inputs.input_names, *(LATER if inputs.may_be_cancelled and CANCELLED in found else ())]
+    values = [columns.get(name, np.full(len(cells.rows), np.nan)) for name in names]
     if inputs.length_input and inputs.length_input not in columns:
         start = inputs.start_of(values)
         end = columns[END] if durations is None else start + durations
@@ -48,26 +71,41 @@ def read_inputs(
     return np.stack(values).T, reading
 
 
-def _are_dates(cells: Cells, trained: Reading) -> bool:
+def _labels(cells: Cells, found: Found, inputs: Inputs) -> np.ndarray:
+    codes, labels = cells.labels(found.place)
+    numbers = []
+    for code, label in enumerate(labels):
+        try:
+            numbers.append(inputs.label_number(found.column.name, as_label(label)))
+        except UserError as error:
+            raise cells.table.fault(cells.rows[np.argmax(codes == code)], error) from None
+    return np.array(numbers)[codes]
+
+
+def _are_dates(times: list[tuple[Cells, Found]], trained: Reading) -> bool:
     """Rather than numbers, in the columns of times."""
-    table = cells.table
-    times = [x for x in table.found.values() if x.column.is_time]
-    kinds = {cells.holds_dates(x.place, compact=trained.times != "numbers") for x in times}
+    if not times:
+        return False
+    cells, first = times[0]
+    kinds = {own.holds_dates(x.place, compact=trained.times != "numbers") for own, x in times}
     if len(kinds) > 1:
-        headings = " and ".join(x.column.heading for x in times)
-        raise UserError(f"{table.source}: {headings} must both be dates, or both numbers")
+        headings, both = (
+            " and ".join(x.column.heading for _, x in times),
+            "both" if len(times) == 2 else "all",
+        )
+        raise UserError(f"{cells.table.source}: {headings} must {both} be dates, or {both} numbers")
     try:
-        for kind in kinds:
-            trained.check_times(kind)
+        trained.check_times(any(kinds))
     except BadCell as fault:
-        raise table.fault(cells.rows[0], f"{times[0].column.heading} {fault}") from None
+        raise cells.table.fault(cells.rows[0], f"{first.column.heading} {fault}") from None
     return any(kinds)
 
 
-def _learn_spelling(cells: Cells, are_dates: bool, trained: Reading) -> None:
+def _learn_spelling(
+    table: Table, parsed: list[tuple[Cells, Found]], are_dates: bool, trained: Reading
+) -> None:
     """A whole table may spell in its own way. What it leaves open goes as in training."""
-    table = cells.table
-    for column, place, _ in table.found.values():
+    for cells, (column, place, _) in parsed:
         cells.learn(place, column.is_time and are_dates)
     table.dates.orders = tuple(x for x in table.dates.orders if x in trained.dates) or table.dates.orders
     if table.header.delimiter and not table.numbers.decimal:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 MAX_MAGNITUDE = 1e15
-MISSING = frozenset(("", ".", "..", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none"))
+MISSING = frozenset(("", ".", "..", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "none"))
 
 _MARKS = {".": "point", ",": "comma"}
 _NUMBER = {
@@ -19,6 +19,7 @@ _NUMBER = {
 _UNIT = r"[A-Z]{0,2}[$¢£¥\u20a0-\u20c0]|[A-Z]{3}|%|kr\.?|zł|Kč|Fr\.|Rs\.?"
 _DRESSED = re.compile(rf"([+-]?)\s*({_UNIT})?\s*(.*?)\s*({_UNIT})?")
 _PLAIN = re.compile(r"-?[0-9]{1,15}(\.[0-9]*)?")  # most cells, which a stream must read quickly
+YES, NO = ("1", "true", "yes", "y"), ("0", "false", "no", "n")  # of a column that can hold nothing else
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 

@@ -9,6 +9,7 @@ from onlineco.data.dates import ORDERS, Order
 from onlineco.data.numbers import BadCell
 
 END = "end"  # the input that may take the place of a length
+CANCELLED, FEE = LATER = "cancelled", "fee"  # what a log knows only afterwards, and a policy never sees
 
 
 class Reading(Checked):

@@ -20,7 +20,7 @@ from onlineco.data.clock import Clock
 from onlineco.data.dates import ORDERS, YEAR_LAST, DateReader, Order
 from onlineco.data.headings import Header, no_such_column
 from onlineco.data.numbers import BadCell, NumberReader
-from onlineco.data.reading import END, Reading
+from onlineco.data.reading import CANCELLED, END, FEE, LATER, Reading
 from onlineco.data.rows import Rows
 from onlineco.data.table import Column, Table
 
@@ -29,6 +29,10 @@ IN_MEMORY = "<data frame>"  # in place of a file's name
 TEXT_KEYS = ("file", "size", "value", "score", "order", "group", "sheet")
 ID, CANCEL = _FOR_STREAMS = "id", "cancel"  # columns that only `decide` reads
 _MOST_HELD_OUT = 0.9
+_LATER = (
+    Column(CANCELLED, CANCELLED, is_time=True, is_optional=True, may_be_empty=True),
+    Column(FEE, FEE, non_negative=True, is_optional=True, may_be_empty=True),
+)
 
 
 class DataSource(Checked):
@@ -130,11 +134,15 @@ class DataSource(Checked):
                 is_time=x in inputs.time_inputs,
                 is_length=x == length,
                 is_optional=x in optional,
+                is_label=x in inputs.label_inputs,
+                may_be_empty=x in inputs.label_inputs,
             )
             for x in inputs.input_names
         ]
         columns += [*([Column(END, END, is_time=True, is_optional=True)] if length else []), *others]
-        chosen = self._headings(task, [column.name for column in columns])
+        chosen = self._headings(
+            task, [*(x.name for x in columns), *(LATER if inputs.may_be_cancelled else ())]
+        )
         columns = [
             x._replace(heading=chosen[x.name], is_optional=False) if x.name in chosen else x for x in columns
         ]
@@ -168,9 +176,10 @@ class DataSource(Checked):
             needs_times=needs_times,
             zone=self.zone,
         )
-        return read_arrivals(
-            self.table(grid.header, str(self.file), task), grid, task.inputs, how, self.trained
+        table = self.table(
+            grid.header, str(self.file), task, *(_LATER if task.inputs.may_be_cancelled else ())
         )
+        return read_arrivals(table, grid, task.inputs, how, self.trained)
 
     @property
     def holds_out_by_date(self) -> bool:

@@ -9,7 +9,7 @@ from onlineco.data import dates, lines
 from onlineco.data.headings import Header, place_of
 from onlineco.data.numbers import MISSING, BadCell, NumberReader
 
-Value = float | datetime | timedelta
+Value = float | str | datetime | timedelta
 
 
 class Column(NamedTuple):
@@ -20,6 +20,12 @@ class Column(NamedTuple):
     is_time: bool = False  # it may hold dates
     is_length: bool = False  # it may hold durations
     is_optional: bool = False
+    is_label: bool = False
+    may_be_empty: bool = False
+
+    @property
+    def is_amount(self) -> bool:
+        return not (self.is_time or self.is_label)
 
 
 class Found(NamedTuple):
@@ -44,7 +50,7 @@ class Table:
         self.found: dict[str, Found] = {}
         for column in columns:
             place, sign = place_of(header, source, column.heading)
-            if sign < 0 and (column.non_negative or column.is_time):
+            if sign < 0 and (column.non_negative or not column.is_amount):
                 raise UserError(
                     f"{source}: {column.heading} asks for a column's negative, but it must not be negative"
                 )
@@ -63,7 +69,7 @@ class Table:
     def values(self, row: int, cells: list[str], chosen: Sequence[Found], compact: bool) -> dict[str, Value]:
         """Of one row, for a stream. With `compact`, 20240131 is a date."""
         if len(self.numbers.marks) > 1:
-            self.numbers.learn_mark([cells[x.place] for x in chosen if not x.column.is_time])
+            self.numbers.learn_mark([cells[x.place] for x in chosen if x.column.is_amount])
         if self.has_times:
             self.dates.learn_order([cells[x.place].strip() for x in chosen if x.column.is_time])
         found = {}
@@ -75,6 +81,8 @@ class Table:
         return found
 
     def value(self, row: int, column: Column, cell: str, is_date: bool) -> Value:
+        if column.is_label:
+            return cell
         try:
             if is_date:
                 return self.dates.moment(cell)

@@ -32,7 +32,12 @@ def on_table(lineup: Lineup, fitted: Task, source: Source) -> Scores:
         )
     if lineup.learned:
         result.notes.extend(Watch(fitted.inputs, lineup.learned.ranges).warnings(source.rows.values))
-    return dataclasses.replace(result, timeline=_binned(replayed.timeline))
+    return dataclasses.replace(
+        result,
+        timeline=_binned(replayed.timeline),
+        figures=replayed.figures,
+        assumptions=replayed.assumptions,
+    )
 
 
 def _hindsight(replayed: Replayed) -> Score:
@@ -55,6 +60,7 @@ def _binned(timeline: Timeline) -> dict[str, Any]:
         "edges": (distinct[0] + width * np.arange(bins.max() + 2)).tolist(),
         "offered": np.bincount(bins, timeline.offered).astype(int).tolist(),
         "accepted": np.bincount(bins, timeline.accepted).astype(int).tolist(),
+        "full": None if timeline.full is None else np.bincount(bins, timeline.full).astype(int).tolist(),
         "earned": {
             name: np.bincount(bins, x).tolist() for name, x in timeline.earned.items() if name != DRAWING
         },

@@ -28,6 +28,8 @@ class Scores:
     scores: list[Score]
     notes: list[str]
     timeline: dict[str, Any] | None = None  # of a replay: see `replays`
+    figures: dict[str, dict[str, float]] | None = None  # by rule: see `Account`
+    assumptions: list[str] | None = None
 
     def __getitem__(self, rule: str) -> Score:
         return {score.rule: score for score in self.scores}[rule]

@@ -46,7 +46,7 @@ def score(lineup: Lineup, task: Task, settings: DataSource, how: Simulation, fra
         raise UserError(f"{settings.file} has {count:,} rows, fewer than the env.n={task.n} of one run")
     task = source.fed(trained=saved is not None)
     scores = simulated(lineup, task, how) if how.resample else on_table(lineup, task, source)
-    notes = [*scores.notes, *source.rows.notes]
+    notes = list(dict.fromkeys([*scores.notes, *source.rows.notes]))
     if task.table.is_fitted:
         notes.append(f"Rules with a parameter were fitted on all of {settings.file}.")
     if saved and saved.data and saved.data.get("file") == str(Path(settings.file).resolve()):

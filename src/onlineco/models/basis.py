@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 MAX_FEATURES = 4096
 MAX_TABLE_ENTRIES = 30_000_000
 _CHUNK_ENTRIES = 2**22
+_RIDGE = 0.03  # of F's mean eigenvalue, which makes F a metric even where a batch says nothing
 
 
 class Batch(NamedTuple):
@@ -53,6 +54,7 @@ class Advice(NamedTuple):
     reuse_endings: bool = False  # npg.reuse_endings
     has_diagnostics: bool = True  # whether κ and err can be afforded, and it has `project` for them
     cost_grows_with: str | None = None  # "state" or "options", for a step; batches are then smaller
+    batch_steps: int | None = None  # N × n at most, where long episodes matter more than many of them
     check_deployed: bool = False  # whether a run scores the policy as `decide` plays it, or as training does
 
 
@@ -76,9 +78,21 @@ class Linearised:
         return solve(fisher, gradient)
 
 
+class NeverNegative(Linearised):
+    def direction(self, solve: Solve, fisher: Any, gradient: Tensor, step: float) -> Tensor:
+        """To the nearest θ ≥ 0, in F's metric. Clipping would keep the rises that a fall was to offset."""
+        from scipy import optimize
+
+        wanted = (self.theta + step * solve(fisher, gradient)).cpu().numpy()
+        metric = fisher.cpu().numpy() / (float(fisher.diagonal().mean()) or 1.0)
+        root = np.linalg.cholesky(metric + _RIDGE * np.eye(len(wanted))).T
+        return (self.theta.new_tensor(optimize.nnls(root, root @ wanted)[0]) - self.theta) / step
+
+
 class Basis:
     is_sparse = False  # whether `statistics` may give the Fisher matrix in SciPy's form
     allows_fast_math = True
+    is_never_negative = False  # whether training keeps every entry of θ at 0 or above
 
     @property
     def advice(self) -> Advice:
@@ -132,7 +146,7 @@ class Basis:
         return [f"feature {k}" for k in range(self.size)]
 
     def linearised(self, theta: Tensor, batch: Batch, iteration: int) -> Linearised:
-        return Linearised(self, theta)
+        return (NeverNegative if self.is_never_negative else Linearised)(self, theta)
 
     def statistics(self, batch: Batch, engine: Engine) -> tuple[Any, Tensor]:
         """`fisher_and_gradient`, which a basis may compute in a quicker way."""

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from onlineco.contract.problem import Problem
 from onlineco.core.errors import UserError
@@ -12,15 +13,24 @@ from onlineco.evaluation.ceiling import ceiling_of
 from onlineco.report import owner, page, statistics, style
 from onlineco.report.curves import three_panels
 from onlineco.report.pictures import policy_figure
+from onlineco.report.price_list import Rows, price_figure, price_list
 from onlineco.report.runs import Experiment, Run, find_runs, group
 from onlineco.serving.saved import SavedPolicy
 
 log = logging.getLogger(__name__)
 
 
-def build_report(root: Path, classes: Sequence[type[Problem]] = ()) -> Path:
-    """`classes` are the user's own problems, without which their policies cannot be drawn."""
+def build_report(
+    root: Path, classes: Sequence[type[Problem]] = (), state: Path | None = None, today: str | None = None
+) -> Path:
+    """`classes` are the user's own problems, without which their policies cannot be drawn.
+
+    With the `state` of a single run's policy, the report has its prices as of `today`.
+    """
     runs, left_out = find_runs(root)
+    if state and len(runs) != 1:
+        raise UserError(f"--state needs the folder of one finished run, but {root} has {len(runs)}")
+    prices = price_list(SavedPolicy.read(runs[0].folder, classes), state, today) if state else None
     notes = [f"{folder.relative_to(root)}: {reason}" for folder, reason in left_out]
     for note in notes:
         log.warning(f"Left out {note}")
@@ -40,21 +50,39 @@ def build_report(root: Path, classes: Sequence[type[Problem]] = ()) -> Path:
         write_atomically(
             out / "table.csv", page.table_csv([row for each in sections for row in each.rows]).encode()
         )
-    if len(runs) == 1 and not notes and (runs[0].summary["held_out"] or {}).get("timeline"):
-        html = _owners_page(runs[0], out, sections[0].pictures)
+    if prices or (len(runs) == 1 and not notes and _held_out(runs[0])):
+        html = _owners_page(runs[0], out, sections[0].pictures, prices)
     else:
         html = page.index_html(f"onlineco: {root.resolve().name}", sections, notes)
     write_atomically(out / "index.html", html.encode())
     return out / "index.html"
 
 
-def _owners_page(run: Run, out: Path, pictures: list[page.Picture]) -> str:
-    held_out, file = run.summary["held_out"], Path(run.summary["settings"]["data.file"])
+def _held_out(run: Run) -> dict[str, Any] | None:
+    """Unless it is of release 1, which kept too little for the owner's page."""
+    return run.summary["held_out"] if (run.summary["held_out"] or {}).get("timeline") else None
+
+
+def _owners_page(run: Run, out: Path, pictures: list[page.Picture], prices: Rows | None) -> str:
+    held_out, file = _held_out(run), Path(run.summary["settings"]["data.file"] or "a table")
+    timeline = listed = None
     with style.styled():
-        path = style.save(owner.timeline_figure(held_out["timeline"]), out / "timeline")
-    timeline = page.Picture(path, "Held-out arrivals over time, and how the gain built up.")
+        if held_out:
+            path = style.save(owner.timeline_figure(held_out["timeline"]), out / "timeline")
+            timeline = page.Picture(path, "Held-out arrivals over time, and how the gain built up.")
+        if prices:
+            write_atomically(out / "prices.csv", page.table_csv(prices).encode())
+            listed = page.Picture(
+                style.save(price_figure(prices), out / "prices"),
+                f"The least that one room must pay for each period, as of {prices[0]['start']}. "
+                "A longer stay must pay about the sum. A gap means that the period is full.",
+            )
     return page.owner_html(
-        f"A rule for {file.name}", owner.outcome(held_out), held_out["timeline"]["unit"], timeline, pictures
+        f"A rule for {file.name}",
+        owner.outcome(held_out) if held_out else None,
+        timeline=timeline,
+        prices=listed,
+        policy=next((x for x in pictures if x.path.stem.endswith(".policy")), None),
     )
 
 

@@ -20,7 +20,11 @@ class Outcome(NamedTuple):
     hindsight: dict[str, Any] | None
     offered: int
     accepted: int
+    full: int | None  # refused for want of room
     notes: list[str]
+    per: str  # as in " per run"
+    figures: dict[str, dict[str, float]]  # by rule, in the order of the scores above
+    assumptions: list[str]
 
 
 def outcome(held_out: Mapping[str, Any]) -> Outcome:
@@ -28,14 +32,20 @@ def outcome(held_out: Mapping[str, Any]) -> Outcome:
         {key: float(x) if x in ("inf", "-inf") else x for key, x in score.items()}
         for score in held_out["scores"]
     ]
+    simple = sorted((score for score in scores if score["verdict"]), key=lambda score: -score["mean"])
+    timeline, figures = held_out["timeline"], held_out.get("figures") or {}
     return Outcome(
-        held_out["episodes"],
-        scores[0],
-        sorted((score for score in scores if score["verdict"]), key=lambda score: -score["mean"]),
-        next((score for score in scores if score["rule"].startswith("hindsight")), None),
-        sum(held_out["timeline"]["offered"]),
-        sum(held_out["timeline"]["accepted"]),
-        held_out["notes"],
+        episodes=held_out["episodes"],
+        learned=scores[0],
+        simple=simple,
+        hindsight=next((score for score in scores if score["rule"].startswith("hindsight")), None),
+        offered=sum(timeline["offered"]),
+        accepted=sum(timeline["accepted"]),
+        full=sum(timeline["full"]) if timeline.get("full") else None,
+        notes=held_out["notes"],
+        per=f" per {timeline['unit']}" if timeline["unit"] in ("run", "group") else "",
+        figures={x["rule"]: figures[x["rule"]] for x in (scores[0], *simple) if x["rule"] in figures},
+        assumptions=held_out.get("assumptions") or [],
     )
 
 
@@ -49,12 +59,17 @@ def timeline_figure(timeline: Mapping[str, Any]) -> Figure:
     else:
         gains.xaxis.set_major_locator(MaxNLocator(integer=True))
     bars = {"x": edges[:-1], "width": np.diff(edges) * 0.9, "align": "edge"}
-    refused = np.subtract(timeline["offered"], timeline["accepted"])
-    counts.bar(**bars, height=timeline["accepted"], color=style.BLUE, label="accepted")
-    counts.bar(**bars, height=refused, bottom=timeline["accepted"], color=style.ORANGE, label="turned away")
+    below = np.array(timeline["accepted"])
+    counts.bar(**bars, height=below, color=style.BLUE, label="accepted")
+    if full := timeline.get("full"):
+        counts.bar(**bars, height=full, bottom=below, color=style.GREY, label="refused as full")
+        below = below + full
+    rest = "refused as too cheap" if full else "turned away"
+    counts.bar(**bars, height=timeline["offered"] - below, bottom=below, color=style.ORANGE, label=rest)
     counts.set(ylabel="arrivals", axisbelow=True)
 
     (_, learned), *others = timeline["earned"].items()
+    others.sort(key=lambda pair: -sum(pair[1]))  # the best simple rule gets the solid line
     for (name, own), colour, dashes in zip(others, (style.GREEN, style.PURPLE, style.GREY), ("-", "--", ":")):
         gains.plot(
             edges,

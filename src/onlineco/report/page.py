@@ -45,19 +45,13 @@ def index_html(title: str, sections: list[Section], left_out: list[str]) -> str:
     return _render("index.html", title=title, sections=sections, left_out=left_out)
 
 
-def owner_html(title: str, outcome: Outcome, unit: str, timeline: Picture, pictures: list[Picture]) -> str:
-    """`pictures` are those of the training, and then perhaps the policy's."""
-    per = f" per {unit}" if unit in ("run", "group") else ""
-    policy = pictures[1] if len(pictures) > 1 else None
-    return _render(
-        "owner.html",
-        title=title,
-        outcome=outcome,
-        per=per,
-        timeline=timeline,
-        policy=policy,
-        training=pictures[:1],
-    )
+def owner_html(title: str, outcome: Outcome | None, **pictures: Picture | None) -> str:
+    """The `pictures` are the timeline, the prices and the policy."""
+    return _render("owner.html", title=title, outcome=outcome, **pictures)
+
+
+def _figure(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.{max(4 - len(str(int(value))), 0)}f}"
 
 
 def _render(name: str, **content: Any) -> str:
@@ -67,6 +61,6 @@ def _render(name: str, **content: Any) -> str:
         trim_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.filters |= {"number": number, "count": "{:,.0f}".format}
+    templates.filters |= {"number": number, "count": "{:,.0f}".format, "figure": _figure}
     templates.tests["warning"] = lambda note: note.startswith("Warning")
     return templates.get_template(name).render(infinity=math.inf, **content)

@@ -89,5 +89,10 @@ def show_scores(title: str, scores: Mapping[str, Any]) -> None:
     show_table(
         f"{title}: {scores['episodes']}", ["rule", "mean", "95% interval", f"{rows[0][0]} is", "by"], rows
     )
+    simple = [x for x in scores["scores"] if x["verdict"] and not x["rule"].startswith("rival ")]
+    if scores.get("timeline") and len(simple) > 1:
+        best = max(simple, key=lambda score: score["mean"])
+        share = f" ({best['gain'] / best['mean']:+.1%})" if best["mean"] > 0 else ""
+        print(f"The gain over the best simple rule, {best['rule']}, is {_gain(best)}{share}.")
     for note in scores["notes"]:
         print(note)

@@ -17,12 +17,12 @@ from onlineco.serving.ranges import Watch
 from onlineco.serving.requests import Requests, as_request
 from onlineco.serving.saved import SavedPolicy
 
-OPTIONAL_KEYS = ("belongs_to", "by_id", "episodes_ended", "utc_offset", "awaited")  # of a stored state
+_OPTIONAL_KEYS = ("belongs_to", "by_id", "episodes_ended", "utc_offset")
 _LONGEST_OFFSET = 86_399  # seconds
 
 
 class Answer(NamedTuple):
-    decision: bool | int | None
+    decision: bool | int | str | None
     price: float | None = None
     is_repeat: bool = False
 
@@ -113,6 +113,11 @@ class Desk:
     @property
     def state(self) -> dict[str, Any]:
         return self.ledger.state | self._counters | {"belongs_to": self._terms, "by_id": self.requests.copy()}
+
+    @property
+    def needed_keys(self) -> list[str]:
+        """Of a stored state."""
+        return [key for key in self.state if key not in (*_OPTIONAL_KEYS, *self.ledger.optional_keys)]
 
     def assign(self, changes: Any) -> None:
         if not isinstance(changes, Mapping):

@@ -31,6 +31,8 @@ _STRIDES = [2.0 ** (k / 4) for k in range(-40, 80)]  # in the search for a price
 class EpisodeLedger:
     """A group, or the long run, ends only at `reset`: past n arrivals, its clock stands still."""
 
+    optional_keys = ("awaited",)  # of a stored state
+
     def __init__(self, task: Task, learned: Rule, seed: int | None, is_group: bool) -> None:
         self.task, self.inputs, dynamics = task, task.inputs, task.dynamics
         self.last_step = None if is_group or task.long_run else task.n

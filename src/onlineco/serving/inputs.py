@@ -12,8 +12,9 @@ import numpy as np
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
 from onlineco.data import dates
+from onlineco.data.labels import as_label
 from onlineco.data.numbers import BadCell
-from onlineco.data.reading import END, Reading
+from onlineco.data.reading import END, LATER, Reading
 
 
 class InputChecker:
@@ -24,7 +25,8 @@ class InputChecker:
         self.flags, self.non_negative = task.flag_inputs, set(task.inputs.non_negative)
         self.reading = reading or Reading()
         self.times, self.length = self.inputs.time_inputs, self.inputs.length_input
-        self.plain = set(self.names) - {*self.flags, *self.times}
+        self.labels, self.unseen = self.inputs.label_inputs, LATER if self.inputs.may_be_cancelled else ()
+        self.plain = set(self.names) - {*self.flags, *self.times, *self.labels}
         self.optional = set(self.inputs.optional_inputs) - set(self.reading.inputs)
         self.dates = dates.DateReader([data["dates"]] if data.get("dates") else self.reading.dates)
         self.clock = self.reading.clock(self.inputs, data.get("zone"))
@@ -40,6 +42,8 @@ class InputChecker:
 
     def checked(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[float, ...]:
         """In the order of `inputs`, with NaN for an optional one that is absent."""
+        for name in self.unseen:  # so that a log's row can be given whole
+            named.pop(name, None)
         end = named.pop(END, None) if self.length else None
         if end is not None:
             if named.get(str(self.length)) is not None:
@@ -61,7 +65,7 @@ class InputChecker:
         numbers = list(map(self._number, self.names, values))
         if end is not None or seconds is not None:
             start = self.inputs.start_of(numbers)
-            stop = self._time(END, end) if seconds is None else start + seconds / self.inputs.time_unit
+            stop = self.time(END, end) if seconds is None else start + seconds / self.inputs.time_unit
             if stop < start:
                 raise UserError(f"{END} lies before the start")
             numbers[place] = float(self.inputs.length_between(start, stop))
@@ -85,11 +89,13 @@ class InputChecker:
     def _number(self, name: str, value: Any) -> float:
         if type(value) is float and 0 <= value < math.inf and name in self.plain:  # most are
             return value
+        if name in self.labels:
+            return self.inputs.label_number(name, as_label(value))
         if value is None and name in self.inputs.optional_inputs:
             if name not in self.optional:
                 raise UserError(f"an arrival needs {name}, as in training")
             return math.nan
-        return self._time(name, value) if name in self.times else self._amount(name, value)
+        return self.time(name, value) if name in self.times else self._amount(name, value)
 
     def _amount(self, name: str, value: Any) -> float:
         is_number = type(value) is float or isinstance(value, Real | Decimal | np.bool_)
@@ -101,7 +107,7 @@ class InputChecker:
             raise UserError(f"{name} must be true or false, not {value!r}")
         return float(value)
 
-    def _time(self, name: str, value: Any) -> float:
+    def time(self, name: str, value: Any) -> float:
         try:
             if not isinstance(value, str | date | np.datetime64):
                 number = self._amount(name, value)

@@ -43,7 +43,7 @@ class Decider:
         with self._lock:
             self._desk.reset()
 
-    def decide(self, *values: Any, **named: Any) -> bool | int | None:
+    def decide(self, *values: Any, **named: Any) -> bool | int | str | None:
         """Whether to accept or, with several options, the index of the one to take (None for nobody).
 
         Give the arrival by position or by name: `decide(size=12, value=5200)`. Once the episode has

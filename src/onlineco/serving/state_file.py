@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from onlineco.core.errors import UserError
 from onlineco.core.files import remove_partial_copies, write_atomically
-from onlineco.serving.desk import OPTIONAL_KEYS, Desk
+from onlineco.serving.desk import Desk
 from onlineco.storage import records
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,7 @@ class StateFile:
     def __init__(self, path: Path, desk: Desk) -> None:
         self.path, self.desk, self.journal = path, desk, path.with_name(f"{path.name}.journal")
         self.group: Any = None
+        self.last: str | None = None  # and the last answer before that
         self.changes = 0  # that have ever been stored
         self.room = 0  # bytes that the journal may still take
         self.is_behind = False  # whether the file needs its journal
@@ -63,7 +64,7 @@ class StateFile:
         try:
             if content["problem"] != desk.name:
                 raise UserError(f"it is the state of a {content['problem']}, not of a {desk.name}")
-            needed = [key for key in desk.state if key not in OPTIONAL_KEYS]
+            needed = desk.needed_keys
             if not isinstance(content["state"], dict) or set(needed) - content["state"].keys():
                 raise UserError(f"state must hold {', '.join(needed)}")
             self.is_behind, content = bool(content.get("journal")), self._caught_up(content)
@@ -71,8 +72,7 @@ class StateFile:
         except UserError as error:
             raise UserError(f"{self.path}: {error}") from None
         self.group, self.changes = content.get("group"), content["changes"]
-        # A kill can fall between storing an answer and printing it.
-        log.warning(f"Continuing after {desk.decided:,} decisions; the last was {content.get('last')}.")
+        self.last = content.get("last")
 
     def _caught_up(self, content: dict[str, Any]) -> dict[str, Any]:
         """With the journal's later changes. A last line that was cut short was never answered."""
@@ -142,6 +142,8 @@ def kept_in(path: Path, desk: Desk) -> Iterator[StateFile]:
         except Timeout:
             raise UserError(f"another process is deciding with {path}") from None
         kept = StateFile(path, desk)
+        if path.exists():  # a kill can fall between storing an answer and printing it
+            log.warning(f"Continuing after {desk.decided:,} decisions; the last was {kept.last}.")
         for each in (path, kept.journal):
             remove_partial_copies(each)
         stack.callback(kept.close)

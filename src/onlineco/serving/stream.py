@@ -8,7 +8,8 @@ from onlineco.core.errors import UserError
 from onlineco.data import dates, lines
 from onlineco.data.clock import Clock
 from onlineco.data.headings import Header, find_header, place_of
-from onlineco.data.numbers import MISSING
+from onlineco.data.labels import as_label
+from onlineco.data.numbers import MISSING, NO, YES
 from onlineco.data.rows import calendar_group
 from onlineco.data.source import CANCEL, ID, DataSource
 from onlineco.data.table import Column, Table
@@ -18,8 +19,6 @@ from onlineco.serving.requests import IdInUse
 log = logging.getLogger(__name__)
 
 _SOURCE = "standard input"
-_NO = ("", "0", "0.0", "false", "no")
-_YES = ("1", "1.0", "true", "yes")
 
 
 class Reply(NamedTuple):
@@ -83,7 +82,7 @@ class Stream:
             self.desk.ledger.report(outcomes)
             return Reply("noted", has_changed=True)
         if self.source.skip_missing and any(
-            cells[x.place].strip().casefold() in MISSING for x in self.arrival
+            cells[x.place].strip().casefold() in MISSING for x in self.arrival if not x.column.may_be_empty
         ):
             return Reply("skipped")
         decision, price, is_repeat = self._decide(row, cells, key)
@@ -115,9 +114,9 @@ class Stream:
 
     def _cancels(self, cells: list[str]) -> bool:
         cell = cells[self.cancel.place].strip() if self.cancel else ""
-        if cell.casefold() not in (*_YES, *_NO):
+        if (word := as_label(cell).casefold()) not in (*YES, *NO) and cell:
             raise UserError(f"{CANCEL} must be true, false or empty, not {cell!r}")
-        return cell.casefold() in _YES
+        return word in YES
 
     def _outcomes(self, row: int, cells: list[str]) -> dict[str, Any]:
         filled = [x for x in self.outcomes if cells[x.place].strip()]
@@ -137,7 +136,9 @@ class Stream:
         return header
 
 
-def _in_words(answer: bool | int | None, counts_from_1: bool) -> str:
+def _in_words(answer: bool | int | str | None, counts_from_1: bool) -> str:
+    if isinstance(answer, str):
+        return answer
     if isinstance(answer, bool):
         return "accept" if answer else "reject"
     if answer is None:

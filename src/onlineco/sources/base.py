@@ -22,6 +22,7 @@ class Timeline(NamedTuple):
     offered: np.ndarray
     accepted: np.ndarray
     earned: Mapping[str, np.ndarray]  # by rule
+    full: np.ndarray | None = None  # refused for want of room, where that is told apart
 
 
 class Replayed(NamedTuple):
@@ -33,6 +34,8 @@ class Replayed(NamedTuple):
     hindsight: list[float]  # of each run that has one
     notes: list[str]
     timeline: Timeline
+    figures: dict[str, dict[str, float]] | None = None  # by rule
+    assumptions: list[str] | None = None
 
 
 @dataclass(frozen=True)

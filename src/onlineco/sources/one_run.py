@@ -1,5 +1,6 @@
 """A table for a problem without episodes. It is one long run, which is scored in blocks of time."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any, Self
 
@@ -37,7 +38,8 @@ class OneRun(Source):
         endless, values = fitted.endless, self.rows.values
         decisions = {name: self._decisions(x, fitted) for name, x in lineup.entrants.items()}
         decisions |= endless.simple_decisions(values)
-        earned = {name: is_taken * endless.worth(values) for name, is_taken in decisions.items()}
+        accounts = {name: endless.account(values, answers) for name, answers in decisions.items()}
+        earned, first = {name: x.earned for name, x in accounts.items()}, next(iter(decisions))
 
         _, dues = endless.moments(values)
         count = int(np.clip(np.ptp(dues) // endless.shortest_block(values), 1, _MOST_BLOCKS))
@@ -49,8 +51,17 @@ class OneRun(Source):
             totals={name: np.bincount(blocks, own, count) for name, own in earned.items()},
             are_blocks=True,
             hindsight=[] if best is None else [best],
-            notes=[],
-            timeline=Timeline(unit, times, np.ones(len(dues)), next(iter(decisions.values())), earned),
+            notes=[note for note in self.rows.notes if note.startswith("Warning")],
+            timeline=Timeline(
+                unit,
+                times,
+                np.ones(len(dues)),
+                decisions[first].astype(bool),
+                earned,
+                accounts[first].was_full,
+            ),
+            figures={name: x.figures for name, x in accounts.items() if x.figures} or None,
+            assumptions=endless.assumptions(values) or None,
         )
 
     def _decisions(self, saved: Entrant, fitted: Task) -> np.ndarray:
@@ -58,15 +69,23 @@ class OneRun(Source):
             raise UserError(
                 f"a log of {fitted.name} is replayed by trained policies, not by hand-written rules"
             )
-        fitted = own_task(saved, fitted)
+        # Without the rows, as when it is at work. It then has no training episodes to prepare.
+        fitted = Task(replace(own_task(saved, fitted).problem, rows=None))  # type: ignore[call-arg]
         assert fitted.endless
-        ledger, found = fitted.endless.ledger(saved.view(fitted)), []
-        for number, values in zip(self.rows.numbers, self.rows.values.tolist()):
+        ledger: Any = fitted.endless.ledger(saved.view(fitted))
+        freed_before = fitted.endless.freed_before(self.rows.values).tolist()
+        known = self.rows.values[:, : len(fitted.inputs.input_names)]  # a policy sees no more of a row
+        found, receipts = [], defaultdict[int, list[Any]](list)
+        for row, values in enumerate(known.tolist()):
+            for receipt in receipts.pop(row, ()):
+                ledger.give_back(receipt)
             try:
                 found.append(ledger.decide(tuple(values), None))
             except UserError as error:
-                raise UserError(f"row {number}: {error}") from None
-        return np.array(found)
+                raise UserError(f"row {self.rows.numbers[row]}: {error}") from None
+            if found[-1] and freed_before[row] < len(known):
+                receipts[freed_before[row]].append(ledger.receipt)
+        return np.array(found, dtype=object if str in map(type, found) else None)
 
     def _held_out(self) -> np.ndarray:
         settings, times = self.settings, self.rows.times

@@ -12,6 +12,8 @@ Content = dict[str, Any]
 
 RELEASE = 3  # stored among a run's settings
 
+_OF_RESERVATIONS = {"books_ahead", "mean_rate", "usual_quantity"}  # fields, which a subclass has too
+
 # By release, and by the override that brings them into play.
 FORMER_DEFAULTS: dict[int, dict[str, Content]] = {
     1: {
@@ -37,7 +39,10 @@ FORMER_DEFAULTS: dict[int, dict[str, Content]] = {
             "log.final_episodes": 262144,
         },
     },
-    2: {"recipe=fast": {"features.kind": "tailored", "iterations.warmup_check_every": None}},
+    2: {
+        "recipe=fast": {"features.kind": "tailored", "iterations.warmup_check_every": None},
+        "env.pricing": {"env.pricing": "polynomial"},
+    },
 }
 
 
@@ -90,7 +95,10 @@ def _checkpoint_from_1(old: Content) -> Content:
 
 
 def _checkpoint_from_2(old: Content) -> Content:
-    return old | {"settings": old["settings"] | {"iterations.warmup_check_every": None, "data.zone": None}}
+    new: Content = {"iterations.warmup_check_every": None, "data.zone": None}
+    if {f"env.{key}" for key in _OF_RESERVATIONS} <= old["settings"].keys():
+        new["env.pricing"] = "polynomial"
+    return old | {"settings": old["settings"] | new}
 
 
 def _summary_from_2(old: Content) -> Content:
@@ -123,7 +131,9 @@ def _policy_from_2(old: Content) -> Content:
             "times": {True: "dates", False: "numbers"}.get(problem.get("dated")),
             "dates": ["day_first", "month_first"],
         }
-    return old | {"target": None, "reading": reading}
+    if problem.keys() >= _OF_RESERVATIONS:
+        problem = problem | {"pricing": "polynomial"}
+    return old | {"problem": problem, "target": None, "reading": reading}
 
 
 def _state_from_1(old: Content) -> Content:

@@ -129,14 +129,15 @@ class RunFolder(Record):
             old: Any = records.strict(stored.get(key))
             new = self.identity.get(key)
             is_free = key in FREE_KEYS and not (key == "iterations.final" and new < old)
-            is_unknown = (
-                key not in stored
-                and key not in self.given
-                and key.startswith("env")
-                and stored["release"] == 1
-            )
+            is_unknown = key not in stored and _was_not_stored(key, self.given, stored["release"])
             if old != new and not (is_free or is_unknown):
                 difference = f"with {key}={old!s:.60}, not {new!s:.60}"
                 if key.endswith((" code", " contents")):
                     difference = f"that began before the {' of '.join(key.split()[::-1])} changed"
                 raise UserError(f"{self.path} holds a run {difference}; choose another folder")
+
+
+def _was_not_stored(key: str, given: Collection[str], release: int) -> bool:
+    if key == "data.columns.cancelled contents":  # earlier releases did not read that column
+        return release <= 2
+    return key not in given and key.startswith("env") and release == 1

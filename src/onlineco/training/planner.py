@@ -37,6 +37,7 @@ from onlineco.training.settings import MAX_LANES, Settings
 
 _MAX_BATCH_NUMBERS = 2 * 10**8
 _BATCH_PER_OPTION, _MOST_FOR_OPTIONS = 4, 96
+_SMALLEST_BATCH = 4
 _WITH_SECONDS = {"iterations.final": 100, "iterations.patience": 4}  # factors
 _FAR_TOO_LARGE = 8  # times `curriculum.work`
 _ENTRIES_PER_STEP = 12  # of a state, for each option, whose prices cost about as much as a plain step
@@ -46,13 +47,16 @@ class _Data(NamedTuple):
     task: Task  # on the training rows
     held_out: Source | None = None
     digest: str | None = None
+    later_digest: str | None = None  # of the columns that follow the inputs
 
 
 def make_plan(settings: Settings, job: Job, at_random: Callable[[Task, Basis], curricula.AtRandom]) -> Plan:
     """`at_random` is for the automatic warm-up."""
     with section("env"):
         problem = job.problem or descriptions.build(settings.env)
-    task, held_out, data_digest = _with_data(aimed(problem, settings.target), settings, job.frame)
+    task, held_out, data_digest, later_digest = _with_data(
+        aimed(problem, settings.target), settings, job.frame
+    )
     if settings.features.kind == "auto":
         job = job._replace(config=assign(job.config, {"features.kind": _suitable_kind(settings, task)}))
         settings = validated(Settings, job.config)
@@ -78,6 +82,7 @@ def make_plan(settings: Settings, job: Job, at_random: Callable[[Task, Basis], c
     digests = {
         "env code": descriptions.code_of(problem),
         "data.file contents": data_digest,
+        "data.columns.cancelled contents": later_digest,
         "curriculum.path contents": saved and _digest(saved.theta),
     }
     known = components.identity | {key: digest for key, digest in digests.items() if digest}
@@ -101,7 +106,9 @@ def _with_data(task: Task, settings: Settings, frame: Any) -> _Data:
     source = read_source(task, data, frame, to_split=True)
     labels = [column for column in (source.rows.groups, source.rows.times) if column is not None]
     training, held_out = source.split()
-    return _Data(training.fed(), held_out, _digest(np.column_stack([source.rows.values, *labels])))
+    known, later = np.hsplit(source.rows.values, [len(task.inputs.input_names)])
+    digests = _digest(np.column_stack([known, *labels])), _digest(later) if later.size else None
+    return _Data(training.fed(), held_out, *digests)
 
 
 def _suitable_kind(settings: Settings, task: Task) -> str:
@@ -171,6 +178,8 @@ def _stage(
     usual = estimator.batch_size(n * _step_cost(task, basis), basis.size)
     if task.long_run:  # branches are short there, so each option can afford more comparisons
         usual = max(usual, min(_BATCH_PER_OPTION * task.options, _MOST_FOR_OPTIONS))
+    if basis.advice.batch_steps:
+        usual = min(usual, max(basis.advice.batch_steps // n, _SMALLEST_BATCH))
     batch_size = settings.npg.batch_size or usual
     options = task.options if task.options <= Estimator.max_options else 2
     numbers_per_state = max((options + 3) ** 2, options * basis.variable_count)

@@ -38,7 +38,7 @@ def run(job: Job, path: Path, in_sweep: bool = False) -> tuple[dict[str, Any], S
     started, settings = time.perf_counter(), validated(Settings, job.config)
     with logging_to_console(f"[{path.name}] " if in_sweep else "", settings.quiet):
         if stored := _stored_settings(path):
-            job = job._replace(config=assign(job.config, upgrades.former_defaults(stored, job.typed)))
+            job = _with_former_defaults(job, upgrades.former_defaults(stored, job.typed))
             settings = validated(Settings, job.config)
 
         plan = make_plan(settings, job, functools.partial(_at_random, settings))
@@ -63,6 +63,13 @@ def run(job: Job, path: Path, in_sweep: bool = False) -> tuple[dict[str, Any], S
         else:
             terminal.show_summary(summary, path if job.is_kept else None)
     return summary, policy
+
+
+def _with_former_defaults(job: Job, former: dict[str, Any]) -> Job:
+    fields = {key.removeprefix("env."): value for key, value in former.items() if key.startswith("env.")}
+    known = {key: value for key, value in fields.items() if hasattr(job.problem, key)}
+    problem = dataclasses.replace(job.problem, **known) if job.problem and known else job.problem
+    return job._replace(config=assign(job.config, former), problem=problem)
 
 
 def _stored_settings(path: Path) -> dict[str, Any] | None:

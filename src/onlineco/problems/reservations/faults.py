@@ -21,6 +21,11 @@ def faults(problem: Any, logged: Logged, request: Requests) -> list[tuple[Any, s
         ),
         (request.quantity == 0, "quantity must be above 0"),
         (
+            # Not by less than a period, since one of the two may be a date without its time of day.
+            logged.cancelled is not np.nan and problem.calendar.period_at(logged.cancelled) < request.booked,
+            "cancelled lies before the booking; leave it empty for a request that was not cancelled",
+        ),
+        (
             request.stop - request.first > MAX_LENGTH,
             f"length is over the limit of {MAX_LENGTH:,} periods; see env.unit",
         ),

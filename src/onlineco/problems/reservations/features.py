@@ -1,15 +1,17 @@
 """Reservations' features, which are prices for a period, and their picture."""
 
-import math
-
 import numpy as np
 
 from onlineco import kit
 
-from .prices import PeriodPrices, price
+from .forecast import Tally
+from .ledger import Ledger
+from .periods import Requests
+from .prices import PeriodPrices
+from .refusals import Refusals
 
-_SHARE_TERMS = 5
 _DEMANDS = {"all accepted so far": 1, "two in three accepted": 1.5, "half accepted": 2}
+_POINTS = 51
 
 
 class Features(kit.Features):
@@ -18,13 +20,10 @@ class Features(kit.Features):
             raise kit.UserError(
                 "features.kind must be tailored for Reservations, whose periods share their prices"
             )
-        problem = self.problem
+        play = self.problem.play
+        terms = max(degree or play.pricing.usual_terms, 2)
         return PeriodPrices(
-            choices=kit.choices_of(problem),
-            market=problem.market._replace(capacity=problem.room),
-            usual=problem.usual_quantity,
-            reach=problem.reach / (1 if problem.rows is None else problem.windows.stride),
-            share_terms=max(degree or _SHARE_TERMS, 2),
+            choices=kit.choices_of(self.problem), play=play, pricing=play.pricing, terms=terms
         )
 
     def learned(self, hidden: int | None) -> kit.Basis:
@@ -39,18 +38,30 @@ class Picture(kit.Picture):
     )
 
     def policy_picture(self, learned: kit.PolicyView, optimal: kit.PolicyView | None) -> list[kit.Panel]:
-        """A period's price when rates are as in training, for less demand and for more."""
-        problem, shares = self.problem, np.linspace(0, 1, 101)
-        beta, table = learned.basis.unfolded(learned.theta)
-        label = f"price of one unit for {problem.calendar.in_words(1)}"
+        """The price of the first kind, while all kinds fill alike."""
+        problem, kinds = self.problem, self.problem.kinds
+        ledger = Ledger(problem, *learned.basis.unfolded(learned.theta))
+        shares = np.linspace(0, max(1 - problem.usual_quantity / kinds.capacities[0], 0.5), _POINTS)
+        label = f"price of one {' '.join([*kinds.names[:1], 'unit'])} for {problem.calendar.in_words(1)}"
         panels: list[kit.Panel] = []
         for lead in sorted({round(x * problem.reach) for x in (0.02, 0.15, 0.5)}, reverse=True):
-            lines = {}
-            for name, times in _DEMANDS.items():
-                asked = shares * times * problem.capacity
-                seen = problem.market.signals(asked, asked, 1.0)
-                in_logits = price(table, math.sqrt(lead / problem.reach), shares, seen)
-                lines[name] = np.maximum(in_logits * problem.mean_rate / (beta or np.nan), 0)
+            lines = {
+                name: np.array([_price(ledger, lead, share, times) for share in shares.tolist()])
+                for name, times in _DEMANDS.items()
+            }
             title = f"{problem.calendar.in_words(lead)} ahead"
-            panels.append(kit.Curves(title, "already booked", label, shares * problem.capacity, lines))
+            panels.append(kit.Curves(title, "already booked", label, shares * kinds.total, lines))
         return panels
+
+
+def _price(ledger: Ledger, lead: int, share: float, times: float) -> float:
+    """Of one unit, with that share booked, and that many times as much asked for at the usual rate."""
+    problem, doubt, entry = ledger.problem, ledger.risk.usual, ledger.books.open(lead)
+    entry.used = [share * room for room in ledger.units.rooms]
+    entry.doubtful = [doubt.chance * x for x in entry.used]
+    entry.asked = entry.offered = share * times * ledger.kinds.total
+    entry.tallies = [Tally().after(share * times * size, 1.0, ledger.forecast.prior) for size in ledger.sizes]
+    entry.refusals = [Refusals.of_share(share * (times - 1))] * ledger.kinds.count
+    quantity = min(problem.usual_quantity, ledger.kinds.capacities[0] / 2) * (1 - 1e-9)
+    found = ledger.least_value(Requests(0, lead, lead + 1, 0.0, quantity, 0), doubt) / quantity
+    return found if found < np.inf else np.nan

@@ -1,120 +1,201 @@
-"""A policy at work: a calendar without end, and the prices that training learned on its windows."""
+"""A policy at work: the prices that training learned on its windows, on a calendar without end."""
 
+import functools
 import logging
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from onlineco.kit import UserError, check_number
+from onlineco.kit import UserError
 
+from . import polynomial
+from .books import Books, Entry
 from .capacity import Units, fits
 from .faults import faults
+from .forecast import Tally, expected, remoteness, signals
 from .periods import Logged, Requests
-from .prices import logit, price
-from .windows import HIGHEST_RATE, followed
+from .prices import Ask, at_lead, logit, price
+from .risk import Doubt, facts_of
+from .windows import HIGHEST_RATE
 
 log = logging.getLogger(__name__)
 
-_PAST_KEPT = 2000  # periods, for requests that are logged late
+_MOST_LEADS = 4096  # whose tables are remembered
+_MOST_LISTED = 730  # periods of a price list
 
 
-class Entry(NamedTuple):
-    """One period's books."""
-
-    used: float = 0.0  # in `Units`
-    asked: float = 0.0
-    offered: float = 0.0
-
-
-_EMPTY = Entry()
+class Quote(NamedTuple):
+    given: int  # the kind, or −1 if the request does not fit
+    units: float
+    cost: float  # the sum of its periods' prices
 
 
 class Ledger:
-    def __init__(self, problem: Any, beta: float, table: list[Any]) -> None:
-        self.problem, self.calendar, self.units = problem, problem.calendar, Units(problem.capacity)
-        self.beta, self.table = beta, table
-        self.books: dict[int, Entry] = {}
-        self.going, self.closed_before, self.tidy_at = 1.0, -math.inf, 2 * _PAST_KEPT
-        self.terms = {"period": self.calendar.in_words(1), "times": "dates" if problem.dated else "numbers"}
-        self.touched, self.quantity = range(0), 0.0  # by the last request
-        self.has_warned = False
+    optional_keys = Books.optional_keys
 
-    def decide(self, values: tuple[float, ...], uniform: float | None) -> bool:
-        request, units, periods = self._request(values)
-        rate, cost = (
-            request.value / request.volume / self.problem.mean_rate,
-            self._cost(request, units, periods),
+    def __init__(self, problem: Any, beta: float, table: list[Any]) -> None:
+        self.problem, self.calendar, self.kinds = problem, problem.calendar, problem.kinds
+        self.units, self.forecast, self.risk = (
+            Units(self.kinds.capacities),
+            problem.forecasting,
+            problem.cancelling,
         )
-        odds = logit(self.beta, rate, len(periods), cost, request.quantity, self.problem.usual_quantity)
-        accepts = odds > (0 if uniform is None else math.log(uniform / (1 - uniform) + 1e-17))
-        rate = min(rate, HIGHEST_RATE)
-        for period in periods:
-            used, asked, offered = self.books.get(period, _EMPTY)
-            self.books[period] = Entry(
-                used + units if accepts else used, asked + request.quantity, offered + request.quantity * rate
-            )
-        self.going, self.touched, self.quantity = followed(self.going, rate), periods, request.quantity
-        self._notice_if_late(Logged(*values), len(periods))
-        if len(self.books) > self.tidy_at:
-            self._forget(request.booked)
-        return accepts
+        self.beta, self.pricing = beta, problem.pricing_for(self.units)
+        self.books, self.empty = Books(problem, self.units), Entry(self.kinds.count)
+        self.terms = {"period": self.calendar.in_words(1), "times": "dates" if problem.dated else "numbers"}
+        self.terms["kinds"] = self.kinds.names
+        self.receipt: dict[str, Any] = {}  # what the last request holds, if it was accepted
+        self.touched, self.has_warned = range(0), False
+        self.sizes = self.kinds.pooled(self.kinds.capacities)
+        by_lead = functools.lru_cache(_MOST_LEADS)
+        self.table_at = by_lead(lambda remote: at_lead(table, remote))
+        self.usual_at = by_lead(lambda remote: self.forecast.usual(remote).tolist())
+        self.weights_at = by_lead(lambda remote: self.forecast.interpolated(remote).tolist())
+
+    def decide(self, values: tuple[float, ...], uniform: float | None) -> bool | str:
+        problem, (logged, request, doubt) = self.problem, self._request(values)
+        given, units, cost = self.quote(request, doubt)
+        rate, is_wanted = request.rate / problem.mean_rate, request.pay(problem.min_rate or 0.0)
+        odds = logit(
+            self.beta, rate * doubt.paid, request.length, cost, request.quantity / problem.usual_quantity
+        )
+        if not (is_wanted and odds > (0 if uniform is None else math.log(uniform / (1 - uniform) + 1e-17))):
+            given = -1
+        self.receipt = {"first": int(request.first), "stop": int(request.stop), "quantity": request.quantity}
+        if given > 0 or doubt.chance:
+            self.receipt |= {"kind": given, "chance": doubt.chance}
+        self._note(request, min(rate, HIGHEST_RATE), doubt, is_wanted, is_booked=given >= 0)
+        if given >= 0:
+            self._hold(given, units, doubt.chance)
+        self._notice_if_late(logged, request.length)
+        self.books.forget(request.booked)
+        return self.kinds.answer(given)
 
     def price(self, values: tuple[float, ...]) -> float:
-        request, units, periods = self._request(values)
-        cost = self._cost(request, units, periods) * request.quantity
-        if cost < 0 or self.beta <= 0:
-            return 0.0 if cost < 0 else math.inf
-        return (cost / self.beta * self.problem.mean_rate) * (1 + 1e-12) + 1e-300  # a tie is declined
+        return self.least_value(*self._request(values)[1:])
 
-    @property
-    def receipt(self) -> Any:
-        """What the last request holds, if it was accepted."""
-        return {"first": self.touched.start, "stop": self.touched.stop, "quantity": self.quantity}
+    def least_value(self, request: Requests, doubt: Doubt) -> float:
+        cost = self.quote(request, doubt).cost * request.quantity
+        floor, worth = (self.problem.min_rate or 0.0) * request.volume, self.beta * doubt.paid
+        if cost < 0 or worth <= 0:
+            return floor if cost < 0 else math.inf
+        return max(cost / worth * self.problem.mean_rate * (1 + 1e-12) + 1e-300, floor)  # a tie is declined
+
+    def quote(self, request: Requests, doubt: Doubt) -> Quote:
+        units, periods = float(self.units.of(request.quantity)), range(int(request.first), int(request.stop))
+        entries = [self.books.entries.get(period, self.empty) for period in periods]
+        pending, asked = float(self.risk.still_to_come(request.first - request.booked)), int(request.kind)
+        if not (way := self._way(asked, entries, units, doubt.chance, pending)):
+            return Quote(-1, units, math.inf)
+        given, rank, overbooks = way
+        ask, cost = Ask(units, doubt.chance, pending, self.kinds.priced_in[asked][rank], overbooks), 0.0
+        for entry, outlook in zip(entries, self._outlooks(request.booked, periods, entries)):
+            cost += price(self.table_at(outlook[0]), self.pricing.blocks(outlook, entry, ask, max))
+        return Quote(given, units, cost)
 
     def give_back(self, receipt: Any) -> None:
-        """The request still counts as demand."""
-        units = float(self.units.of(receipt["quantity"]))
+        """The request still counts as demand, as far as it was expected to come."""
         self.touched = range(receipt["first"], receipt["stop"])
-        for period in (x for x in self.touched if x in self.books):
-            self.books[period] = self.books[period]._replace(used=max(self.books[period].used - units, 0.0))
+        self._hold(
+            receipt.get("kind", 0), -float(self.units.of(receipt["quantity"])), receipt.get("chance", 0.0)
+        )
+
+    def price_list(self, today: float | None) -> list[dict[str, Any]]:
+        """For one unit of each kind in each coming period, and a request with the usual risk."""
+        now = self.books.latest if today is None else int(self.calendar.period_at(today))
+        if now is None:
+            raise UserError("the state does not say when its last request came; give the time with --today")
+        last = max(now + self.problem.reach, *self.books.entries, now)
+        found = []
+        for period in range(now, int(min(last + 1, now + _MOST_LISTED))):
+            used = self.books.entries.get(period, self.empty).used
+            for kind, capacity in enumerate(self.kinds.capacities):
+                quantity = min(capacity, 1.0)
+                value = self.least_value(
+                    Requests(now, period, period + 1, 0.0, quantity, kind), self.risk.usual
+                )
+                row = {"start": self.calendar.label(period)}
+                if self.kinds.names:
+                    row["kind"] = self.kinds.names[kind]
+                booked = used[kind] / self.units.scale
+                found.append(row | {"booked": booked, "capacity": capacity, "price": value / quantity})
+        return found
 
     def last_change(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The state's keys that have new values, and those that have some new entries."""
-        return self._trend, self._amounts(period for period in self.touched if period in self.books)
+        stretches = [] if self.books.latest is None else [self.forecast.stretch_of(self.books.latest)]
+        return self.books.trend, self.books.written(self.touched, stretches)
 
     @property
     def state(self) -> dict[str, Any]:
-        amounts = self._amounts(sorted(self.books))
-        return {name: {key: x for key, x in own.items() if x} for name, own in amounts.items()} | self._trend
+        written = self.books.written(sorted(self.books.entries), sorted(self.books.stretches))
+        return {
+            name: {key: x for key, x in own.items() if x} for name, own in written.items()
+        } | self.books.trend
 
     @state.setter
     def state(self, new: dict[str, Any]) -> None:
-        used, asked, offered = (self._by_period(name, new[name]) for name in Entry._fields)
-        rate = self.problem.mean_rate
-        check_number("going_rate", new["going_rate"], 0, math.inf)
-        closed = new["closed_before"]
-        self.closed_before = (
-            -math.inf if closed is None else min(self._by_period("closed_before", {closed: 0}))
-        )
-        self.going, self.books = new["going_rate"] / rate, {}
-        for period in {*used, *asked, *offered}:
-            held, demand = used.get(period, 0.0), asked.get(period, 0.0)
-            unseen = max(held - demand, 0.0)  # booked elsewhere, and so asked for too
-            worth = offered.get(period, 0.0) / rate + unseen * self.going
-            self.books[period] = Entry(float(self.units.of(held)), demand + unseen, worth)
+        books = Books(self.problem, self.units)
+        books.read(new)
+        self.books = books
 
-    def _amounts(self, periods: Iterable[int]) -> dict[str, dict[str, float]]:
-        books, rate = {self.calendar.label(x): self.books[x] for x in periods}, self.problem.mean_rate
-        return {
-            "used": {key: entry.used / self.units.scale for key, entry in books.items()},
-            "asked": {key: entry.asked for key, entry in books.items()},
-            "offered": {key: entry.offered * rate for key, entry in books.items()},
-        }
+    def _way(
+        self, asked: int, entries: list[Entry], units: float, chance: float, pending: float
+    ) -> tuple[int, int, bool] | None:
+        """To serve a request: the kind, the rank of the choice that prices it, and whether it overbooks."""
+        choices, rooms = self.kinds.choices[asked], self.units.rooms
+        for rank, kind in enumerate(choices):
+            if fits(max(x.used[kind] for x in entries), units, rooms[kind]):
+                return kind, rank, False
+        for kind in choices if self.problem.may_overbook else ():
+            coming = max(x.used[kind] - pending * x.doubtful[kind] for x in entries)
+            if units <= rooms[kind] and fits(coming, units * (1 - chance), rooms[kind]):
+                return kind, self.kinds.count - 1, True
+        return None
 
-    @property
-    def _trend(self) -> dict[str, Any]:
-        closed = self.calendar.label(int(self.closed_before)) if math.isfinite(self.closed_before) else None
-        return {"going_rate": self.going * self.problem.mean_rate, "closed_before": closed}
+    def _outlooks(self, now: float, periods: range, entries: list[Entry]) -> Iterator[list[float]]:
+        problem, forecast, books = self.problem, self.forecast, self.books
+        recent = [] if problem.pricing else forecast.recent(books.stretches, now)
+        for period, entry in zip(periods, entries):
+            outlook = [remoteness(period - now, problem.reach)]
+            if problem.pricing:
+                outlook += polynomial.amounts(
+                    problem, self.kinds.total, entry.asked, entry.offered, books.going
+                )
+            else:
+                usual = self.usual_at(outlook[0])[forecast.phase(period)]
+                for weights, tally, own, size in zip(
+                    self.weights_at(outlook[0]), entry.tallies, recent, self.sizes
+                ):
+                    demand, rate = expected(weights, signals(usual, tally, own))
+                    outlook += demand / size, rate, tally.level
+            yield outlook
+
+    def _note(self, request: Requests, rate: float, doubt: Doubt, is_wanted: bool, is_booked: bool) -> None:
+        """As demand, whatever the answer."""
+        books, forecast = self.books, self.forecast
+        books.going, books.latest = polynomial.followed(books.going, rate), int(request.booked)
+        self.touched = range(int(request.first), int(request.stop))
+        entries = list(map(books.open, self.touched))
+        for entry in entries:
+            entry.asked += request.quantity
+            entry.offered += request.quantity * rate
+        if self.problem.pricing or not is_wanted:
+            return
+        demand, rate = forecast.counted(request.quantity, rate, doubt.chance)
+        recent = books.stretches.setdefault(forecast.stretch_of(request.booked), [Tally()] * self.kinds.count)
+        for pool, size in enumerate(self.sizes):
+            own = demand if pool in self.kinds.confined_to[int(request.kind)] else 0.0
+            recent[pool] = recent[pool].after(own, rate, forecast.stretch_prior)
+            for entry in entries:
+                entry.tallies[pool] = entry.tallies[pool].after(own, rate, forecast.prior)
+                entry.refusals[pool] = entry.refusals[pool].after(own / size, is_booked)
+
+    def _hold(self, kind: int, units: float, chance: float) -> None:
+        """In the `touched` periods. Negative units give back."""
+        for entry in filter(None, map(self.books.entries.get, self.touched)):
+            used = entry.used[kind] = max(entry.used[kind] + units, 0.0)
+            entry.doubtful[kind] = min(max(entry.doubtful[kind] + units * chance, 0.0), used)
 
     def _notice_if_late(self, logged: Logged, length: int) -> None:
         if (
@@ -124,50 +205,12 @@ class Ledger:
             self.has_warned = True
             log.warning("Warning: a request was booked after it had ended; are its times right?")
 
-    def _request(self, values: tuple[float, ...]) -> tuple[Requests, float, range]:
-        request = Requests(*map(float, self.calendar.requests(values)))
-        for is_so, message in faults(self.problem, Logged(*values), request):
+    def _request(self, values: tuple[float, ...]) -> tuple[Logged, Requests, Doubt]:
+        logged, closed = self.problem.logged(values), self.books.closed_before
+        request = Requests(*map(float, self.calendar.requests(logged)))
+        for is_so, message in faults(self.problem, logged, request):
             if is_so:
                 raise UserError(message)
-        if request.first < self.closed_before:
-            raise UserError(
-                f"start lies before {self.calendar.label(int(self.closed_before))}, where the books end"
-            )
-        units = float(self.units.of(request.quantity))
-        return request, units, range(int(request.first), int(request.stop))
-
-    def _cost(self, request: Requests, units: float, periods: range) -> float:
-        """The sum of its periods' prices, or infinity if the request does not fit."""
-        problem, cost = self.problem, 0.0
-        for period in periods:
-            used, asked, offered = self.books.get(period, _EMPTY)
-            if not fits(used, units, self.units.room):
-                return math.inf
-            lead = math.sqrt(min((period - request.booked) / problem.reach, 1.0))
-            seen = problem.market.signals(asked, offered, self.going)
-            cost += price(self.table, lead, (used + units / 2) / self.units.room, seen)
-        return cost
-
-    def _forget(self, now: float) -> None:
-        past = sorted(period for period in self.books if period < now)
-        if len(past) > _PAST_KEPT:
-            self.closed_before = past[-_PAST_KEPT]
-            self.books = {period: x for period, x in self.books.items() if period >= self.closed_before}
-        self.tidy_at = len(self.books) + _PAST_KEPT
-
-    def _by_period(self, name: str, given: Any) -> dict[int, float]:
-        if not isinstance(given, Mapping):
-            raise UserError(f"{name} must map periods to amounts, as in {{{self.calendar.label(0)!r}: 3}}")
-        found: dict[int, float] = {}
-        for label, amount in given.items():
-            check_number(f"{name}[{label}]", amount, 0, math.inf)
-            try:
-                period = self.calendar.period_of(label)
-            except (ValueError, TypeError):
-                raise UserError(
-                    f"{name} has {label!r}, which is not a period like {self.calendar.label(0)!r}"
-                ) from None
-            if period in found:
-                raise UserError(f"{name} has the period {self.calendar.label(period)} twice")
-            found[period] = float(amount)
-        return found
+        if closed is not None and request.first < closed:
+            raise UserError(f"start lies before {self.calendar.label(closed)}, where the books end")
+        return logged, request, self.risk.of(facts_of(request, self.problem.traits or (), logged.traits))

@@ -1,6 +1,5 @@
-"""What reservations make of a log. `planning` is imported late, since Numba is slow to import."""
+"""What reservations make of a log. Fitting and replays are imported late, since `decide` needs neither."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,139 +7,130 @@ import numpy as np
 
 from onlineco import kit
 
+from .assumptions import assumptions
 from .faults import faults
 from .ledger import Ledger
-from .periods import Logged
+from .risk import facts_of
 from .windows import HIGHEST_RATE, by_volume
 
-_MOST_WORK = 4500  # requests × periods in an episode; a busier log trains on a share of its demand
+# Events × places in an episode, by pricing. A busier log trains on a share of its demand.
+_MOST_WORK = {None: 18_000, "polynomial": 4500}
 _FEWEST_UNITS = 15  # of the usual quantity, in that share of the capacity
-_MOST_REQUESTS = 4000
-
-
-class Inputs(kit.Inputs):
-    inputs = Logged._fields
-    non_negative = ("length", "value", "quantity")
-    time_inputs = ("booked", "start")
-    optional_inputs = ("booked", "start", "quantity")
-    length_input = "length"
-    fitted_keys = ("dated", "mean_rate", "usual_quantity", "reach", "floor", "books_ahead")
-
-    @property
-    def time_unit(self) -> float:
-        return self.problem.calendar.unit
-
-    @property
-    def goes_by_date(self) -> bool:
-        return self.problem.calendar.has_whole_days
-
-    def start_of(self, values: Sequence[Any]) -> Any:
-        return Logged(*values).begins
-
-    def length_between(self, start: Any, end: Any) -> Any:
-        return self.problem.calendar.length_between(start, end)
-
-    def watched(self, values: Sequence[Any]) -> dict[str, Any]:
-        request = self.problem.calendar.requests(values)
-        return {
-            "the time from booked to start": request.first - request.booked,
-            "length": Logged(*values).length,
-            "the value for a unit and a period": request.value / request.volume,
-            "quantity": request.quantity,
-        }
-
-    def caveats(self) -> list[str]:
-        if self.problem.rows is None:
-            return []
-        log, calendar = Logged(*self.problem.rows.T), self.problem.calendar
-        absent = [name for name in self.time_inputs if np.isnan(getattr(log, name)[0])]
-        notes = [f"There is no column {name}, so each request starts on arrival." for name in absent]
-        if late := np.count_nonzero(log.booked - log.start >= calendar.period / calendar.unit):
-            notes.append(f"{late:,} requests were booked after their start, and count as booked at it.")
-        return notes
+_MOST_EVENTS = 4000
 
 
 class Table(kit.Table):
     def with_rows(self, rows: np.ndarray, trained: bool = False) -> Any:
-        from . import planning
+        from .replays import Replay
 
-        requests = self.problem.calendar.requests(rows.T)
-        scales = {} if trained else self._scales(requests)
-        fitted = replace(
-            self.problem, rows=rows, floor=planning.best_floor(requests, self.problem.capacity), **scales
-        )
-        wanted = max(_MOST_WORK // fitted.width, _fewest_requests(fitted))
-        return fitted.resized(min(fitted.windows.busiest, wanted, _MOST_REQUESTS))
+        floor = Replay(self.problem, rows).best_floor()
+        fitted = replace(self.problem, rows=rows, floor=floor, **({} if trained else self._scales(rows)))
+        if not trained and not fitted.pricing:
+            from .forecast_fitting import fitted_forecast
 
-    def _scales(self, requests: Any) -> dict[str, Any]:
-        rates, fitting = requests.value / requests.volume, requests.quantity <= self.problem.capacity
+            fitted = _with_same_scenes(fitted, forecast=fitted_forecast(fitted.scenes))
+        wanted = max(_MOST_WORK[fitted.pricing] // fitted.windows.width, _fewest_events(fitted))
+        return fitted.resized(min(fitted.scenes.busiest, wanted, _MOST_EVENTS))
+
+    def _scales(self, rows: np.ndarray) -> dict[str, Any]:
+        from .risk_fitting import fitted_risk
+
+        problem, requests = self.problem, self.problem.requests(rows.T)
+        rates, fitting = requests.rate, requests.quantity <= max(problem.kinds.capacities)
         if not rates.any() or not fitting.any():
             raise kit.UserError("no request in the table both fits into env.capacity and has a value above 0")
+        if not requests.pay(problem.min_rate or 0.0).any():
+            raise kit.UserError(
+                f"no request in the table pays env.min_rate; the highest rate is {rates.max():g}"
+            )
         highest = HIGHEST_RATE * np.median(rates[rates > 0])
+        facts = facts_of(requests, problem.traits or (), problem.logged(rows.T).traits)
         return {
             "mean_rate": float(np.average(rates.clip(max=highest), weights=requests.volume)),
             "usual_quantity": float(requests.quantity[fitting].mean()),
             "reach": max(by_volume(requests, requests.stop - requests.booked, 0.9), 1.0),
             "books_ahead": bool(by_volume(requests, requests.first - requests.booked, 0.75) > 0),
+            "risk": None if problem.pricing else fitted_risk(requests, facts, problem.outcomes(rows)),
         }
 
 
 class Endless(kit.Endless):
     def first_fault(self, rows: np.ndarray) -> tuple[int, str] | None:
-        found = faults(self.problem, Logged(*rows.T), self.problem.calendar.requests(rows.T))
+        found = faults(self.problem, self.problem.logged(rows.T), self.problem.requests(rows.T))
         return min(
             ((int(np.argmax(is_so)), message) for is_so, message in found if np.any(is_so)), default=None
         )
 
     def moments(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        log = Logged(*rows.T)
-        return np.fmin(log.booked, log.start), log.begins
+        log = self.problem.logged(rows.T)
+        return log.arrives, log.begins
 
     def shortest_block(self, rows: np.ndarray) -> float:
         calendar = self.problem.calendar
-        requests = calendar.requests(rows.T)
-        return 2 * np.quantile(requests.stop - requests.first, 0.95) * calendar.period / calendar.unit
+        return 2 * np.quantile(self.problem.requests(rows.T).length, 0.95) * calendar.period / calendar.unit
 
     def ledger(self, learned: kit.PolicyView) -> Ledger:
         return Ledger(self.problem, *learned.basis.unfolded(learned.theta))
 
-    def simple_decisions(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        from . import planning
+    def freed_before(self, rows: np.ndarray) -> np.ndarray:
+        return self.problem.outcomes(rows).freed_before
 
-        problem = self.problem
-        requests = problem.calendar.requests(rows.T)
-        return {
-            name: planning.above_floor(requests, problem.capacity, x) for name, x in problem.floors.items()
-        }
+    def simple_decisions(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        from .emsr import EMSR, by_emsr
+        from .replays import Replay
+
+        problem, replay = self.problem, Replay(self.problem, rows)
+        found = {name: replay.above_floor(x) for name, x in problem.floors.items()} | {EMSR: by_emsr(replay)}
+        answers = np.array(
+            [*map(problem.kinds.answer, problem.kinds.all), False],
+            dtype=object if problem.kinds.names else bool,
+        )
+        return {name: answers[given] for name, given in found.items()}
 
     def worth(self, rows: np.ndarray) -> np.ndarray:
-        return Logged(*rows.T).value
+        return self.problem.outcomes(rows).pays
+
+    def account(self, rows: np.ndarray, answers: np.ndarray) -> kit.Account:
+        from .accounts import account
+        from .replays import Replay
+
+        given = np.array([self.problem.kinds.given(x) for x in answers.tolist()])
+        return account(Replay(self.problem, rows), given, self.worth(rows))
+
+    def assumptions(self, rows: np.ndarray) -> list[str]:
+        return assumptions(self.problem, rows)
 
 
 class Versions(kit.Versions):
     @property
     def shortest_warmup(self) -> int:
-        return max(1, min(_fewest_requests(self.problem), self.problem.n // 2))
+        return max(1, min(_fewest_events(self.problem), self.problem.n // 2))
 
     def resized(self, n: int, **changes: Any) -> Any:
         """With that share of the demand and of the capacity."""
-        found = replace(self.problem, n=n, **changes)
-        if self.problem.rows is not None and not changes:
-            vars(found)["windows"] = self.problem.windows  # they take a while to find
-        return found
+        if self.problem.rows is None or changes:
+            return replace(self.problem, n=n, **changes)
+        return _with_same_scenes(self.problem, n=n)
 
 
 class Answers(kit.Answers):
     why_no_optimum = "a calendar has too many states. Held-out rows have their hindsight"
 
     def hindsight(self, window: np.ndarray, effort: float = 1.0) -> float:
-        from . import planning
+        from .hindsight import hindsight
 
-        return planning.hindsight(self.problem.calendar.requests(window.T), self.problem.capacity)
+        return hindsight(self.problem, window)
 
 
-def _fewest_requests(problem: Any) -> int:
+def _with_same_scenes(problem: Any, **changes: Any) -> Any:
+    """They take a while to find."""
+    found = replace(problem, **changes)
+    vars(found).update(windows=problem.windows, scenes=problem.scenes)
+    return found
+
+
+def _fewest_events(problem: Any) -> int:
     """In a training episode. With only a few units, prices behave quite differently."""
     large_request = np.quantile(problem.windows.requests.quantity, 0.99)
     least = max(_FEWEST_UNITS * problem.usual_quantity, 2 * large_request)
-    return max(10, int(problem.windows.busiest * least / problem.capacity))
+    return max(10, int(problem.scenes.busiest * least / problem.kinds.total))

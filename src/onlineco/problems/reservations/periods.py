@@ -16,13 +16,24 @@ _EPOCH, _MONDAY = datetime(1970, 1, 1), 4 * 86_400
 
 
 class Logged(NamedTuple):
-    """A request's inputs, or a column for each. An absent one is NaN."""
+    """A request's inputs, or a column for each. An absent one is NaN.
+
+    Only a table's rows have the last two, and a policy never sees them.
+    """
 
     booked: Any
     start: Any
     length: Any
     value: Any
     quantity: Any
+    kind: Any = 0.0
+    traits: Any = ()
+    cancelled: Any = np.nan
+    fee: Any = np.nan
+
+    @property
+    def arrives(self) -> Any:
+        return np.fmin(self.booked, self.start)
 
     @property
     def begins(self) -> Any:
@@ -38,10 +49,27 @@ class Requests(NamedTuple):
     stop: Any  # the first period that it no longer holds
     value: Any
     quantity: Any
+    kind: Any  # that it asks for
+
+    @property
+    def length(self) -> Any:
+        return self.stop - self.first
 
     @property
     def volume(self) -> Any:
-        return (self.stop - self.first) * self.quantity
+        return self.length * self.quantity
+
+    @property
+    def rate(self) -> Any:
+        """Its value for one unit in one period."""
+        return self.value / self.volume
+
+    def pay(self, rate: float) -> Any:
+        """Whether the rate is at least that, but for rounding."""
+        return self.rate >= rate * (1 - 1e-14)
+
+    def taking(self, chosen: Any) -> "Requests":
+        return Requests(*(column[chosen] for column in self))
 
 
 class Calendar:
@@ -52,15 +80,31 @@ class Calendar:
         self.unit = self.period if unit is None else _seconds("unit", unit)
         self.origin = _MONDAY if dated and self.period % _SECONDS["week"] == 0 else 0
 
-    def requests(self, values: Any) -> Requests:
-        """From the five inputs. One that is logged after its start was booked at its start."""
-        booked, _, length, value, quantity = values
-        start, ratio = Logged(*values).begins, self.unit / self.period
-        booked, start = (x * ratio - self.origin / self.period for x in (np.fmin(booked, start), start))
+    def requests(self, logged: Logged) -> Requests:
+        """One that is logged after its start was booked at its start."""
+        start, ratio = self.in_periods(logged.begins), self.unit / self.period
         first = np.floor(start + _NUDGE)
-        stop = np.ceil((first if self.counts_periods else start) + length * ratio - _NUDGE)
-        quantity = np.where(np.isnan(quantity), 1.0, quantity)[()]
-        return Requests(np.floor(booked + _NUDGE), first, np.maximum(stop, first + 1), value, quantity)
+        stop = np.ceil((first if self.counts_periods else start) + logged.length * ratio - _NUDGE)
+        quantity = np.where(np.isnan(logged.quantity), 1.0, logged.quantity)[()]
+        booked, kind = self.period_at(logged.arrives), logged.kind + 0 * quantity
+        return Requests(booked, first, np.maximum(stop, first + 1), logged.value, quantity, kind)
+
+    def in_periods(self, time: Any) -> Any:
+        return time * (self.unit / self.period) - self.origin / self.period
+
+    def period_at(self, time: Any) -> Any:
+        return np.floor(self.in_periods(time) + _NUDGE)
+
+    @property
+    def cycle(self) -> int:
+        """The periods after which demand repeats itself: a day's if they are shorter, or else a week's."""
+        seconds = _SECONDS["day" if self.period < _SECONDS["day"] else "week"]
+        return seconds // self.period if seconds % self.period == 0 else 1
+
+    @property
+    def year(self) -> int:
+        """The periods in 52 weeks."""
+        return max(round(52 * _SECONDS["week"] / self.period), 1)
 
     @property
     def has_whole_days(self) -> bool:

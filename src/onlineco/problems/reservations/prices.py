@@ -1,8 +1,7 @@
-"""logit = β · value − quantity · Σ price(period), where all periods share one θ.
+"""logit = β · the expected value − quantity · Σ price(period), where all periods share one θ.
 
-A period's price is a sum over two signals, each times a polynomial in the share of the capacity in use
-and in the square root of the time still to go. The signals come from the requests for that period so
-far, so prices follow the season and the market by themselves.
+A period's price is a sum over a few blocks. Each is an amount, times a polynomial in how remote the period
+is and in a degree of scarcity. A *pricing* says what the blocks are, and which polynomials θ multiplies.
 """
 
 import itertools
@@ -10,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,81 +17,91 @@ from onlineco import ops
 from onlineco.kit import LogitBasis, PriceBasis, Values
 from onlineco.ops import Lanes
 
-SIGNALS = ("the period's mean rate", "that times its demand")
-_MOST_DEMAND = 4.0  # times the capacity
-_LEAD_TERMS = 4
-_FADING = 0.7  # of each further term, so that the damping holds the wiggles back most
+from .refusals import Refusals
+
+LEAD_TERMS = 4
+
+Blocks = list[tuple[Any, Any]]  # each an amount, and a scarcity from 0 to 1
 
 
-class Books(NamedTuple):
-    """For each period. `asked` and `offered` count the requests that were turned away too."""
+class Ask(NamedTuple):
+    """What a price depends on, of the request itself."""
 
-    used: Any
-    asked: Any
-    offered: Any  # Σ quantity · rate
-    episode: Any
+    units: Any
+    chance: Any  # that it is cancelled
+    pending: Any  # see `Risk.still_to_come`
+    pools: Sequence[Any]  # 1 for each that it is priced in, and 0 for the others
+    overbooks: Any
 
 
-class Request(NamedTuple):
-    """Its times count from the first period in the books, which is at the index `origin` of a ring."""
-
-    lead: Lanes  # from its booking to that period
-    first: Lanes
-    stop: Lanes
-    quantity: Lanes
-    rate: Lanes  # its value for one unit in one period
-    going: Lanes  # the mean rate of the latest requests
-    origin: Lanes
-    passed: Lanes  # periods that leave the books before the next request
+class Standing(Protocol):
+    """One period's books."""
 
     @property
-    def length(self) -> Lanes:
-        return self.stop - self.first
+    def used(self) -> Sequence[Any]:
+        """By kind, in `Units`."""
 
-    def place(self, index: Lanes, width: int) -> Lanes:
-        return ops.where(index < self.origin, index + width, index) - self.origin
+    @property
+    def doubtful(self) -> Sequence[Any]:
+        """By kind: Σ units · the chance to be cancelled."""
 
-    def holds(self, place: Lanes) -> Lanes:
-        return (self.first <= place) & (place < self.stop)
-
-
-class Market(NamedTuple):
-    """`prior` is as if asked for at the going rate. It steadies a period that has seen few requests."""
-
-    capacity: float
-    prior: float
-
-    def signals(self, asked: Any, offered: Any, going: Any) -> tuple[Any, Any]:
-        mean, demand = (offered + self.prior * going) / (asked + self.prior), asked * (1 / self.capacity)
-        return mean, mean * (demand + (demand > _MOST_DEMAND) * (_MOST_DEMAND - demand))
+    @property
+    def refusals(self) -> Sequence[Refusals]:
+        """By pool."""
 
 
-def logit(beta: Any, rate: Any, length: Any, cost: Any, quantity: Any, usual: float) -> Any:
-    """Of accepting. `cost` is the sum of the periods' prices, and `usual` the mean quantity."""
-    return (beta * rate * length - cost) * (quantity * (1 / usual))
+class Pricing(Protocol):
+    names: list[str]  # of the blocks
+    usual_terms: int  # of scarcity
+    batch_steps: int | None  # see `Advice`
+    heeds_refusals: bool
+    is_rising: bool  # whether θ is kept from being negative
+
+    def blocks(self, outlook: Sequence[Any], standing: Standing, ask: Ask, most: Any) -> Blocks:
+        """Of one period. `most` gives the larger of two numbers."""
+
+    def lead_terms(self, remote: Any) -> list[Any]: ...
+
+    def scarcity_terms(self, scarcity: Any, count: int) -> list[Any]: ...
 
 
-def price(table: Sequence[Any], lead: Any, share: Any, seen: Sequence[Any]) -> Any:
-    """Of one period. `table` is [signals, powers of lead, powers of share], and both are from 0 to 1."""
-    lead, share = 2 * lead - 1, 2 * share - 1
-    return sum(x * _horner([_horner(row, share) for row in rows], lead) for x, rows in zip(seen, table))
+def logit(beta: Any, rate: Any, length: Any, cost: Any, usual_sizes: Any) -> Any:
+    """Of accepting. `cost` is the sum of the periods' prices, and the quantity is in `usual_sizes`."""
+    return (beta * rate * length - cost) * usual_sizes
+
+
+def at_lead(table: Sequence[Any], remote: Any) -> list[list[Any]]:
+    """[blocks, powers of scarcity], from a table that also has the powers of remoteness between those."""
+    centred = 2 * remote - 1
+    return [[_horner(column, centred) for column in zip(*rows)] for rows in table]
+
+
+def price(table: Sequence[Any], blocks: Blocks) -> Any:
+    """Of one period, with the table `at_lead`."""
+    return sum(amount * _horner(row, 2 * scarcity - 1) for (amount, scarcity), row in zip(blocks, table))
 
 
 @dataclass(frozen=True, eq=False)
 class PeriodPrices(LogitBasis):
-    """`market` and `reach`, the longest lead, are a training episode's. `usual` is the mean quantity."""
+    """`play` is the training episodes' `Play`."""
 
     choices: Any
-    market: Market
-    usual: float
-    reach: float
-    share_terms: int
+    play: Any
+    pricing: Pricing
+    terms: int  # of scarcity
 
-    advice = PriceBasis.advice  # most prices meet few samples here too
+    @property
+    def advice(self) -> Any:
+        """Most prices meet few samples here too."""
+        return PriceBasis.advice._replace(batch_steps=self.pricing.batch_steps)
+
+    @property
+    def is_never_negative(self) -> bool:  # type: ignore[override]
+        return self.pricing.is_rising
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return len(SIGNALS), _LEAD_TERMS, self.share_terms
+        return len(self.pricing.names), LEAD_TERMS, self.terms
 
     @property
     def size(self) -> int:
@@ -104,86 +113,67 @@ class PeriodPrices(LogitBasis):
 
     @property
     def names(self) -> list[str]:
+        blocks = self.pricing.names
         return [
             "value",
-            *(f"{SIGNALS[k]}, lead term {i}, share term {j}" for k, i, j in np.ndindex(self.shape)),
+            *(f"{blocks[k]}, lead term {i}, share term {j}" for k, i, j in np.ndindex(self.shape)),
         ]
 
+    def adopt(self, theta: np.ndarray) -> np.ndarray:
+        """A policy that may no longer overbook does without its last block."""
+        return theta[: self.size] if len(theta) == self.size + LEAD_TERMS * self.terms else theta
+
     def fold(self, theta: Any) -> Any:
-        return ops.like(self._to_powers, theta) @ theta
+        return ops.like(self._to_powers, theta) @ (theta.clip(min=0) if self.is_never_negative else theta)
 
     def unfolded(self, theta: np.ndarray) -> tuple[float, list[Any]]:
-        """β and `price`'s table, as plain numbers."""
+        """β and `at_lead`'s table, as plain numbers."""
         beta, *entries = self.fold(theta)[0].tolist()
         return beta, np.reshape(entries, self.shape).tolist()
 
     def logits(self, table: Any, t: Lanes, state: Values, arrival: Values) -> Callable[[Lanes], Lanes]:
         beta, *entries = (ops.lookup(table, 0 * t, k) for k in range(self.size))
         powers = np.array(entries, dtype=object).reshape(self.shape).tolist()
-        books, request = Books(*state), Request(*arrival)
-
-        def add(period: Lanes, cost: Lanes) -> Lanes:
-            is_held, lead, share, seen = self._period(period, books, request)
-            return cost + ops.where(is_held, price(powers, lead, share, seen), 0.0)
-
-        cost = ops.fold(add, 0.0, len(books.used))
-        found = logit(beta, request.rate, request.length, cost, request.quantity, self.usual)
+        (cost,) = self.play.summed(
+            lambda remote, blocks: [price(at_lead(powers, remote), blocks)], 1, state, arrival
+        )
+        rate, length = self.play.worth(arrival)
+        found = logit(beta, rate, length, cost, self.play.usual_sizes(arrival))
         return lambda option: found
 
     def variables(self, t: Lanes, state: Values, arrival: Values) -> tuple[Values, ...]:
         """φ itself."""
-        books, request = Books(*state), Request(*arrival)
-        units = request.quantity / self.usual
+        sizes, (rate, length) = self.play.usual_sizes(arrival), self.play.worth(arrival)
 
-        def add(period: Lanes, sums: Values) -> Values:
-            is_held, lead, share, seen = self._period(period, books, request)
-            factors = (
-                [-units * is_held * x for x in seen],
-                _legendre(lead, _LEAD_TERMS),
-                _legendre(share, self.share_terms),
-            )
-            return tuple(total + x * y * z for total, (x, y, z) in zip(sums, itertools.product(*factors)))
+        def terms(remote: Lanes, blocks: Blocks) -> list[Lanes]:
+            leads, found = self.pricing.lead_terms(remote), []
+            for amount, scarcity in blocks:
+                factors = [amount * x for x in leads], self.pricing.scarcity_terms(scarcity, self.terms)
+                found += [x * y for x, y in itertools.product(*factors)]
+            return found
 
-        costs = ops.fold(add, (0.0,) * (self.size - 1), len(books.used))
-        return ((units * request.rate * request.length, *costs),)
+        costs = self.play.summed(terms, self.size - 1, state, arrival)
+        return ((sizes * rate * length, *(-sizes * cost for cost in costs)),)
 
     def features(self, t: Any, variables: Any) -> Any:
         return (
             np.moveaxis(variables, 0, -1) if isinstance(variables, np.ndarray) else variables.movedim(0, -1)
         )
 
-    def _period(self, period: Lanes, books: Books, request: Request) -> tuple[Lanes, Lanes, Lanes, Values]:
-        """Whether the request holds it, and the rest of `price`'s arguments."""
-        used, asked, offered = (x.inside(period) for x in (books.used, books.asked, books.offered))
-        place = request.place(period, len(books.used))
-        return (
-            request.holds(place),
-            ops.sqrt(ops.minimum(ops.maximum(request.lead + place, 0.0) * (1 / self.reach), 1.0)),
-            ops.minimum((used + request.quantity * 0.5) * (1 / self.market.capacity), 1.0),
-            self.market.signals(asked, offered, request.going),
-        )
-
     @cached_property
     def _to_powers(self) -> np.ndarray:
         """[1, size, size]: the one row lets a kernel read each entry at a fixed place."""
-        points = (np.linspace(0, 1, count) for count in self.shape[1:])
+        leads, shares = (np.linspace(0, 1, count) for count in self.shape[1:])
         across, along = (
-            np.linalg.solve(
-                np.vander(2 * x - 1, increasing=True), np.stack(np.broadcast_arrays(*_legendre(x, len(x))), 1)
+            np.linalg.solve(np.vander(2 * x - 1, increasing=True), np.stack(np.broadcast_arrays(*terms), 1))
+            for x, terms in (
+                (leads, self.pricing.lead_terms(leads)),
+                (shares, self.pricing.scarcity_terms(shares, self.terms)),
             )
-            for x in points
         )
         matrix = np.eye(self.size)
-        matrix[1:, 1:] = np.kron(np.eye(len(SIGNALS)), np.kron(across, along))
+        matrix[1:, 1:] = np.kron(np.eye(self.shape[0]), np.kron(across, along))
         return matrix[None]
-
-
-def _legendre(x: Any, count: int) -> list[Any]:
-    """On [0, 1]."""
-    terms = [1.0, 2 * x - 1]
-    for k in range(1, count - 1):
-        terms.append(((2 * k + 1) * terms[1] * terms[k] - k * terms[k - 1]) * (1 / (k + 1)))
-    return [term * (math.sqrt(2 * k + 1) * _FADING**k) for k, term in enumerate(terms)]
 
 
 def _horner(coefficients: Sequence[Any], x: Any) -> Any:

@@ -1,6 +1,7 @@
 """A request holds some of the capacity in each of its periods, and then gives it back."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,34 +9,51 @@ from typing import Any
 import numpy as np
 
 from onlineco import kit, ops
-from onlineco.kit import Draw, Values
+from onlineco.kit import Draw, SettingError, Values
 from onlineco.ops import Lanes
 
-from . import features, parts
-from .capacity import Units, fits
-from .periods import Calendar
-from .prices import Books, Market, Request
-from .windows import EPISODES, WIDTHS, Windows
+from . import features, inputs, parts
+from .cancellations import Outcomes, outcomes_of
+from .capacity import Units
+from .forecast import Forecast
+from .kinds import Kinds
+from .periods import Calendar, Logged, Requests
+from .play import Arrival, Books, Play
+from .polynomial import Polynomial, Resamples, RoundedWindows
+from .prices import Pricing
+from .rising import Rising
+from .risk import Risk
+from .scenes import Scenes
+from .tape import Event, Tape, recorded
+from .windows import WIDTHS, Windows
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reservations(kit.EndlessProblem):
-    """These methods play training episodes (see `windows`), and a `Ledger` plays the real thing.
+    """Its methods play training episodes (see `play`), and a `Ledger` plays the real thing.
 
-    `n` and the fields after `unit` are fitted on the training rows.
+    `n` and the fields after `pricing` are fitted on the training rows.
     """
 
-    capacity: float
+    capacity: float | Mapping[str, float]  # perhaps by kind
     period: str = "day"
     unit: str | None = None  # of lengths and of times that are numbers, if that is not the period
-    n: int = 2  # requests in a training episode, at most
+    upgrades: Sequence[str] | Mapping[str, Sequence[str]] | None = None
+    traits: Sequence[str] | None = None  # columns that may tell who will cancel
+    min_rate: float | None = None
+    turn_away_cost: float | None = None  # for one unit in one period
+    turn_away_rates: float | None = None  # the same, in multiples of that period's mean rate
+    pricing: str | None = None  # "polynomial" for release 2's
+    n: int = 2  # events in a training episode, at most
     mean_rate: float = 1.0  # value for one unit in one period
     usual_quantity: float = 1.0
     reach: float = 1.0  # periods from a booking to what it holds; beyond, prices no longer change
     floor: float | None = None  # the best flat one
     books_ahead: bool = False
+    risk: Mapping[str, Any] | None = None
+    forecast: Mapping[str, Any] | None = None
 
-    Inputs = parts.Inputs
+    Inputs = inputs.Inputs
     Table = parts.Table
     Endless = parts.Endless
     Versions = parts.Versions
@@ -44,45 +62,35 @@ class Reservations(kit.EndlessProblem):
     Picture = features.Picture
 
     def start(self, draw: Draw) -> Values:
-        empty = ops.array([0.0] * self.width)
-        return Books(used=empty, asked=empty, offered=empty, episode=ops.floor(draw() * EPISODES))
+        return self.play.start(draw())
 
     def arrive(self, t: Lanes, state: Values, draw: Draw) -> Values:
-        row = t * EPISODES + Books(*state).episode
-        return Request(*(ops.lookup(self._episodes, row, k) for k in range(len(Request._fields))))
+        return self.play.arrive(t, Books(*state))
 
     def observe(self, t: Lanes, state: Values, arrival: Values) -> Any:
-        books, request = Books(*state), Request(*arrival)
+        play, event = self.play, Event(*Arrival(*arrival).event)
+        fullest, _ = play.fullest(Books(*state), event, event.kind)
         return {
-            "rate": request.rate / 2,
-            "length": request.length / self.width,
-            "fullest": self._fullest(books, request) / self.room,
+            "rate": event.rate / 2,
+            "length": event.length / play.span,
+            "fullest": fullest / ops.lookup(np.array(play.units.rooms), event.kind),
         }
 
     def eligible(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
-        books, request, units = Books(*state), Request(*arrival), self._units
-        has_room = fits(units.of(self._fullest(books, request)), units.of(request.quantity), units.room)
-        return (request.quantity > 0) & has_room
+        return Arrival(*arrival).given >= 0
 
     def step(self, state: Values, arrival: Values, accept: Lanes) -> tuple[Values, Lanes, Lanes]:
-        books, request = Books(*state), Request(*arrival)
-        is_taken = accept & self.eligible(0, state, arrival)
-
-        def enter(period: Lanes, arrays: Values) -> Values:
-            used, asked, offered = (array.inside(period) for array in arrays)
-            place = request.place(period, self.width)
-            held, is_kept = request.holds(place) * request.quantity, place >= request.passed
-            used = ops.add_amount(used, is_taken * held, self.room)
-            entries = used, asked + held, offered + held * request.rate
-            return tuple(array.set_inside(period, is_kept * entry) for array, entry in zip(arrays, entries))
-
-        used, asked, offered = ops.fold(enter, (books.used, books.asked, books.offered), self.width)
-        value = request.quantity * request.length * request.rate * self.mean_rate
-        return Books(used, asked, offered, books.episode), is_taken * value, request.quantity == 0
+        return self.play.step(Books(*state), Arrival(*arrival), accept)
 
     def baselines(self) -> dict[str, kit.Observer]:
+        """Neither overbooks."""
+
         def above(floor: float) -> kit.Observer:
-            return lambda t, state, arrival: Request(*arrival).rate >= floor / self.mean_rate
+            def accepts(t: Lanes, state: Values, arrival: Values) -> Lanes:
+                event, _, rank = arrival
+                return (event.rate >= floor / self.mean_rate) & (rank < self.kinds.count)
+
+            return accepts
 
         return {name: above(floor) for name, floor in self.floors.items()}
 
@@ -93,17 +101,29 @@ class Reservations(kit.EndlessProblem):
     @cached_property
     def fast_math(self) -> bool:
         """float32 adds whole numbers exactly."""
-        quantities = Request(*self._episodes.T).quantity
-        return self.capacity < 2**23 and self.capacity % 1 == 0 and not (quantities % 1).any()
+        quantities = [] if self.rows is None else self.windows.requests.quantity
+        return self.kinds.total < 2**22 and not (np.append(quantities, self.kinds.capacities) % 1).any()
 
-    @cached_property
-    def calendar(self) -> Calendar:
-        return Calendar(self.period, self.unit, bool(self.dated))
+    def logged(self, values: Any) -> Logged:
+        """From a request's inputs, or from a table's columns."""
+        count = len(inputs.COMMON)
+        kind, rest = (values[count], values[count + 1 :]) if self.kinds.names else (0.0, values[count:])
+        traits = len(self.traits or ())
+        return Logged(*(*values[:count], kind, rest[:traits], *rest[traits:]))
 
-    @cached_property
-    def market(self) -> Market:
-        """Without bookings ahead, the requests for a period say little about its season."""
-        return Market(self.capacity, self.usual_quantity * (8 if self.books_ahead else 100))
+    def requests(self, values: Any) -> Requests:
+        return self.calendar.requests(self.logged(values))
+
+    def outcomes(self, rows: np.ndarray) -> Outcomes:
+        return outcomes_of(self.logged(rows.T), self.calendar)
+
+    def cost_of_turning_away(self, mean_rate: Any) -> Any:
+        """One unit, in a period whose guests pay that rate on average."""
+        return (self.turn_away_cost or 0.0) + (self.turn_away_rates or 0.0) * mean_rate
+
+    @property
+    def may_overbook(self) -> bool:
+        return self.turn_away_cost is not None or self.turn_away_rates is not None
 
     @property
     def floors(self) -> dict[str, float]:
@@ -111,43 +131,64 @@ class Reservations(kit.EndlessProblem):
         return {"first come, first served": 0.0, f"flat floor of {self.floor or 0:g}": self.floor or 0.0}
 
     @cached_property
+    def calendar(self) -> Calendar:
+        return Calendar(self.period, self.unit, bool(self.dated))
+
+    @cached_property
+    def kinds(self) -> Kinds:
+        return Kinds(self.capacity, self.upgrades)
+
+    @cached_property
+    def cancelling(self) -> Risk:
+        return Risk(self.risk)
+
+    @cached_property
+    def forecasting(self) -> Forecast:
+        return Forecast(self.forecast, self.kinds.count, self.calendar.cycle)
+
+    def pricing_for(self, units: Units) -> Pricing:
+        if self.pricing:
+            return Polynomial(units.rooms[0])
+        return Rising(self.kinds, units.rooms, self.books_ahead, self.may_overbook)
+
+    @cached_property
     def windows(self) -> Windows:
         assert self.rows is not None
-        return Windows(self.calendar.requests(self.rows.T), self.mean_rate, self.books_ahead)
-
-    @property
-    def width(self) -> int:
-        """The periods in a training episode's books."""
-        return WIDTHS[0] if self.rows is None else self.windows.width
+        kind = RoundedWindows if self.pricing and not self.books_ahead else Windows
+        return kind(self.requests(self.rows.T), self.mean_rate, self.books_ahead)
 
     @cached_property
-    def room(self) -> float:
-        """The capacity of a training episode."""
-        if self.rows is None or self.n >= self.windows.busiest:
-            return self.capacity
-        room = self.capacity * self.n / self.windows.busiest
-        return max(round(room), 1) if self.capacity % 1 == 0 else room
+    def scenes(self) -> Scenes | Resamples:
+        return Resamples(self) if self.pricing else Scenes(self)
 
     @cached_property
-    def _units(self) -> Units:
-        return Units(self.room, are_whole=self.fast_math)
-
-    @cached_property
-    def _episodes(self) -> np.ndarray:
+    def play(self) -> Play:
+        """A short episode has a share of the demand, and of each kind's capacity."""
+        rooms = self.kinds.capacities
         if self.rows is None:
-            return np.zeros((1, len(Request._fields)))
-        return self.windows.tape(self.n, self.room / self.capacity)
-
-    def _fullest(self, books: Books, request: Request) -> Lanes:
-        def look(period: Lanes, most: Lanes) -> Lanes:
-            is_held = request.holds(request.place(period, self.width))
-            return ops.maximum(most, is_held * books.used.inside(period))
-
-        return ops.fold(look, 0.0, self.width)
+            units = Units(rooms, self.fast_math)
+            tape = Tape(np.zeros((1, len(Event._fields))), np.zeros((1, 1 + 3 * len(rooms))), 0)
+            return Play(self, tape, units, self.pricing_for(units), WIDTHS[0])
+        if (share := self.n / self.scenes.busiest) < 1:
+            rooms = [max(round(x * share), 1) if x % 1 == 0 else x * share for x in rooms]
+        units = Units(rooms, self.fast_math)
+        episodes = self.scenes.episodes(self.forecasting, self.n, math.fsum(rooms) / self.kinds.total)
+        tape = recorded(episodes, self.n, units)
+        return Play(self, tape, units, self.pricing_for(units), self.windows.span)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for key in ("capacity", "mean_rate", "usual_quantity", "reach"):
+        for key in ("mean_rate", "usual_quantity", "reach"):
             kit.check_number(key, getattr(self, key), 1e-12, 1e15)
-        kit.check_number("floor", self.floor or 0, 0, math.inf)
-        _ = self.calendar  # which checks the period and the unit
+        for key in ("floor", "min_rate", "turn_away_cost", "turn_away_rates"):
+            kit.check_number(key, 0 if getattr(self, key) is None else getattr(self, key), 0, math.inf)
+        _ = self.calendar, self.kinds, self.cancelling  # which check their own fields
+        inputs.check_traits(self.traits)
+        if self.pricing not in (None, "polynomial"):
+            raise SettingError(f"pricing must be null or polynomial, not {self.pricing!r}")
+        if self.pricing and (self.kinds.names or self.traits or self.may_overbook):
+            raise SettingError(
+                "pricing is polynomial, which knows no kinds, traits or overbooking; train anew"
+            )
+        if self.forecasting.weights.shape[0] != self.kinds.count:
+            raise SettingError("capacity must have the kinds that the policy was trained with")

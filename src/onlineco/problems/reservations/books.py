@@ -1,0 +1,177 @@
+"""A calendar without end: what is booked and what was asked for in each period, to and from plain JSON."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from onlineco.kit import UserError, check_number
+
+from .capacity import Units
+from .forecast import Tally
+from .refusals import Refusals
+
+_PAST_KEPT = 2000  # periods, for requests that are logged late
+
+
+class Entry:
+    """One period's books. Rates are over the mean rate."""
+
+    __slots__ = ("asked", "doubtful", "offered", "refusals", "tallies", "used")
+
+    def __init__(self, kinds: int) -> None:
+        self.used = [0.0] * kinds  # in `Units`
+        self.doubtful = [0.0] * kinds  # Σ units · the chance to be cancelled
+        self.asked, self.offered = 0.0, 0.0  # quantity, and Σ quantity · rate, refused requests included
+        self.tallies = [Tally()] * kinds  # by pool
+        self.refusals = [Refusals()] * kinds
+
+
+class Books:
+    """`stretches` has each pool's tally of the requests that were booked in each stretch of time."""
+
+    optional_keys = ("doubtful", "demand", "refused", "recent", "latest")
+
+    def __init__(self, problem: Any, units: Units) -> None:
+        self.problem, self.calendar, self.kinds, self.units = problem, problem.calendar, problem.kinds, units
+        self.entries: dict[int, Entry] = {}
+        self.stretches: dict[int, list[Tally]] = {}
+        self.going = 1.0  # the mean rate of the latest requests
+        self.latest: int | None = None  # the period in which the last request was booked
+        self.closed_before: int | None = None
+        self._tidy_at = 2 * _PAST_KEPT
+
+    def open(self, period: int) -> Entry:
+        if period not in self.entries:
+            self.entries[period] = Entry(self.kinds.count)
+        return self.entries[period]
+
+    def forget(self, now: float) -> None:
+        """Now and then, all but the last few thousand of the past periods."""
+        if len(self.entries) <= self._tidy_at:
+            return
+        past = sorted(period for period in self.entries if period < now)
+        if len(past) > _PAST_KEPT:
+            first = self.closed_before = past[-_PAST_KEPT]
+            self.entries = {period: x for period, x in self.entries.items() if period >= first}
+            self.stretches = dict(sorted(self.stretches.items())[-_PAST_KEPT:])
+        self._tidy_at = len(self.entries) + _PAST_KEPT
+
+    def written(self, periods: Iterable[int], stretches: Iterable[int]) -> dict[str, dict[str, Any]]:
+        """The keys of the state that have something for each period."""
+        label, rate, scale = self.calendar.label, self.problem.mean_rate, self.units.scale
+        entries = {label(x): self.entries[x] for x in periods if x in self.entries}
+        found = {
+            "used": {key: self._by_kind(x.used, scale) for key, x in entries.items()},
+            "asked": {key: x.asked for key, x in entries.items()},
+            "offered": {key: x.offered * rate for key, x in entries.items()},
+        }
+        if self.problem.pricing:
+            return found
+        return found | {
+            "doubtful": {key: self._by_kind(x.doubtful, scale) for key, x in entries.items()},
+            "demand": {key: _in_money(x.tallies, rate) for key, x in entries.items()},
+            "refused": {key: [y for own in x.refusals for y in own] for key, x in entries.items()},
+            "recent": {
+                label(x): _in_money(self.stretches[x], rate) for x in stretches if x in self.stretches
+            },
+        }
+
+    @property
+    def trend(self) -> dict[str, Any]:
+        """The state's other keys."""
+        times = {"closed_before": self.closed_before, "latest": self.latest}
+        labels = {key: None if x is None else self.calendar.label(x) for key, x in times.items()}
+        return {"going_rate": self.going * self.problem.mean_rate} | labels
+
+    def read(self, state: Mapping[str, Any]) -> None:
+        """Into empty books. Rooms that were booked elsewhere were asked for too, at the going rate."""
+        rate, count = self.problem.mean_rate, self.kinds.count
+        used, doubtful = (self._by_period(state, name, self._for_kinds) for name in ("used", "doubtful"))
+        asked, offered = (self._by_period(state, name, _amount) for name in ("asked", "offered"))
+        demand, self.stretches = (
+            self._by_period(state, name, self._tallies) for name in ("demand", "recent")
+        )
+        refused = self._by_period(state, "refused", self._refusals)
+        self.going = _amount("going_rate", state["going_rate"]) / rate
+        self.closed_before, self.latest = (
+            None if state[key] is None else self._period(key, state[key])
+            for key in ("closed_before", "latest")
+        )
+        for period in {*used, *asked, *offered, *demand}:
+            entry, held = self.open(period), used.get(period, [0.0] * count)
+            entry.used = [float(self.units.of(x)) for x in held]
+            entry.doubtful = [
+                min(x, y) * self.units.scale for x, y in zip(doubtful.get(period, [0.0] * count), held)
+            ]
+            entry.asked, entry.offered = asked.get(period, 0.0), offered.get(period, 0.0) / rate
+            entry.tallies = demand.get(period) or self._with_more(entry.tallies, entry.asked, entry.offered)
+            entry.refusals = refused.get(period, entry.refusals)
+            if (unseen := math.fsum(held) - entry.asked) > 1e-9 * entry.asked:
+                entry.asked, entry.offered = entry.asked + unseen, entry.offered + unseen * self.going
+                entry.tallies = self._with_more(entry.tallies, unseen, unseen * self.going)
+
+    def _with_more(self, tallies: list[Tally], quantity: float, worth: float) -> list[Tally]:
+        """Of unknown kinds, so each pool gets its share."""
+        if not quantity:
+            return tallies
+        shares = (size / self.kinds.total for size in self.kinds.pooled(self.kinds.capacities))
+        prior = self.problem.forecasting.prior
+        return [
+            tally.after(share * quantity, worth / quantity, prior) for tally, share in zip(tallies, shares)
+        ]
+
+    def _by_kind(self, amounts: list[float], scale: float) -> Any:
+        if not self.kinds.names:
+            return amounts[0] / scale
+        return {name: x / scale for name, x in zip(self.kinds.names, amounts) if x}
+
+    def _for_kinds(self, key: str, given: Any) -> list[float]:
+        names = self.kinds.names
+        if not names:
+            return [_amount(key, given)]
+        if not isinstance(given, Mapping) or given.keys() - set(names):
+            raise UserError(f"{key} must map kinds among {', '.join(names)} to amounts, not {given!r:.60}")
+        return [_amount(f"{key}[{name}]", given.get(name, 0)) for name in names]
+
+    def _tallies(self, key: str, given: Any) -> list[Tally]:
+        rate, triples = self.problem.mean_rate, self._for_pools(key, given, len(Tally._fields))
+        return [Tally(demand, worth / rate, level / rate) for demand, worth, level in triples]
+
+    def _refusals(self, key: str, given: Any) -> list[Refusals]:
+        return [Refusals(*pair) for pair in self._for_pools(key, given, len(Refusals._fields))]
+
+    def _for_pools(self, key: str, given: Any, size: int) -> list[list[float]]:
+        if not isinstance(given, list) or len(given) != size * self.kinds.count:
+            raise UserError(f"{key} must list {size} numbers for each kind")
+        return [[_amount(key, x) for x in given[k : k + size]] for k in range(0, len(given), size)]
+
+    def _by_period(
+        self, state: Mapping[str, Any], name: str, read: Callable[[str, Any], Any]
+    ) -> dict[int, Any]:
+        given, found = state.get(name, {}), dict[int, Any]()
+        if not isinstance(given, Mapping):
+            raise UserError(f"{name} must map periods to amounts, as in {{{self.calendar.label(0)!r}: 3}}")
+        for label, amount in given.items():
+            value, period = read(f"{name}[{label}]", amount), self._period(name, label)
+            if period in found:
+                raise UserError(f"{name} has the period {self.calendar.label(period)} twice")
+            found[period] = value
+        return found
+
+    def _period(self, name: str, label: Any) -> int:
+        try:
+            return self.calendar.period_of(label)
+        except (ValueError, TypeError):
+            raise UserError(
+                f"{name} has {label!r}, which is not a period like {self.calendar.label(0)!r}"
+            ) from None
+
+
+def _amount(key: str, given: Any) -> float:
+    check_number(key, given, 0, math.inf)
+    return float(given)
+
+
+def _in_money(tallies: list[Tally], rate: float) -> list[float]:
+    """So that a policy with another mean rate can take the state over."""
+    return [x for demand, worth, level in tallies for x in (demand, worth * rate, level * rate)]

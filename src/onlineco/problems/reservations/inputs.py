@@ -1,0 +1,109 @@
+"""How a real request looks."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from onlineco import kit
+
+from .periods import Logged
+from .risk import LEAD
+
+COMMON = Logged._fields[:5]
+_TAKEN = (*Logged._fields, LEAD, "end", "id", "cancel")
+_SCALES = ("dated", "mean_rate", "usual_quantity", "reach")
+_MOST_TRAITS = 20
+
+
+class Inputs(kit.Inputs):
+    inputs = COMMON
+    non_negative = ("length", "value", "quantity")
+    time_inputs = ("booked", "start")
+    optional_inputs = ("booked", "start", "quantity")
+    length_input = "length"
+    may_be_cancelled = True
+    fitted_keys = (*_SCALES, "floor", "books_ahead", "pricing", "risk", "forecast")
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return *self.inputs, *self.label_inputs
+
+    @property
+    def label_inputs(self) -> tuple[str, ...]:  # type: ignore[override]
+        traits = tuple(self.problem.traits or ())
+        return ("kind", *traits) if self.problem.kinds.names else traits
+
+    def label_number(self, name: str, label: str) -> float:
+        """A trait's is a digest, and so is the same in every table."""
+        if name == "kind":
+            return float(self.problem.kinds.number_of(label))
+        return float(int.from_bytes(hashlib.sha256(label.casefold().encode()).digest()[:6]))
+
+    @property
+    def time_unit(self) -> float:
+        return self.problem.calendar.unit
+
+    @property
+    def goes_by_date(self) -> bool:
+        return self.problem.calendar.has_whole_days
+
+    def start_of(self, values: Sequence[Any]) -> Any:
+        return self.problem.logged(values).begins
+
+    def length_between(self, start: Any, end: Any) -> Any:
+        return self.problem.calendar.length_between(start, end)
+
+    def watched(self, values: Sequence[Any]) -> dict[str, Any]:
+        request = self.problem.requests(values)
+        return {
+            "the time from booked to start": request.first - request.booked,
+            "length": self.problem.logged(values).length,
+            "the value for a unit and a period": request.rate,
+            "quantity": request.quantity,
+        }
+
+    def caveats(self) -> list[str]:
+        problem = self.problem
+        if problem.rows is None:
+            return []
+        log, calendar = problem.logged(problem.rows.T), problem.calendar
+        absent = [name for name in self.time_inputs if np.isnan(getattr(log, name)[0])]
+        notes = [f"There is no column {name}, so each request starts on arrival." for name in absent]
+        if late := np.count_nonzero(log.booked - log.start >= calendar.period / calendar.unit):
+            notes.append(f"{late:,} requests were booked after their start, and count as booked at it.")
+        return notes + _on_cancellations(problem, log)
+
+
+def _on_cancellations(problem: Any, log: Logged) -> list[str]:
+    is_cancelled, notes = problem.outcomes(problem.rows).is_cancelled, []
+    if not problem.risk:
+        if problem.may_overbook or problem.traits:
+            idle = "it never overbooks" if problem.may_overbook else "env.traits has no effect"
+            notes.append(f"Warning: no training row was cancelled, so {idle}.")
+        return notes
+    for name, column in zip(problem.traits or (), log.traits):
+        labels = np.unique(column, return_inverse=True)[1]
+        counts, cancelled = np.bincount(labels), np.bincount(labels, is_cancelled)
+        if len(counts) > len(labels) / 5:
+            notes.append(f"Warning: {name} has {len(counts):,} labels, too many to learn from; group them.")
+        elif np.minimum(cancelled, counts - cancelled).sum() < 0.02 * is_cancelled.sum():
+            notes.append(f"Warning: {name} all but tells who cancelled. Is it really known at the booking?")
+    return notes
+
+
+def check_traits(traits: Any) -> None:
+    if traits is None:
+        return
+    if not (isinstance(traits, list | tuple) and all(isinstance(name, str) and name for name in traits)):
+        raise kit.SettingError(
+            f"traits must list the names of columns, as in [segment,deposit], not {traits!r}"
+        )
+    if len(traits) > _MOST_TRAITS:
+        raise kit.SettingError(f"traits has {len(traits)} columns; the limit is {_MOST_TRAITS}")
+    names = [re.sub(r"[\s_-]+", "", name).casefold() for name in traits]
+    for place, name in enumerate(names):
+        if name in (*_TAKEN, *names[:place]):
+            raise kit.SettingError(f"traits cannot have {traits[place]!r}, since that name is in use already")

@@ -1,0 +1,70 @@
+"""The prices for the coming periods, from a policy and the state that it keeps."""
+
+import math
+from decimal import ROUND_CEILING, Context
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from onlineco.adapter.ledgers import OwnLedger
+from onlineco.core.errors import UserError
+from onlineco.report import style
+from onlineco.serving.desk import Desk
+from onlineco.serving.saved import SavedPolicy
+from onlineco.serving.state_file import StateFile
+
+Rows = list[dict[str, Any]]  # with a start, perhaps a kind, and booked, capacity and price
+
+_COLOURS = (style.BLUE, style.VERMILION, style.GREEN, style.PURPLE, style.ORANGE, style.SKY)
+
+
+def price_list(saved: SavedPolicy, state: Path, today: str | None) -> Rows:
+    """It only reads the state, so `decide` may go on meanwhile. A price is None if no value would do."""
+    desk = Desk(saved, saved.task, None, saved.data or {})
+    if not isinstance(desk.ledger, OwnLedger):
+        raise UserError(f"--state lists the prices of a calendar, which {desk.name} does not keep")
+    if not state.is_file():
+        raise UserError(f"--state: there is no file {state}")
+    StateFile(state.resolve(), desk)
+    rows = desk.ledger.price_list(None if today is None else _time(desk, today))
+    return [row | {"price": _rounded_up(row["price"])} for row in rows]
+
+
+def price_figure(rows: Rows) -> Figure:
+    figure = Figure((10, 5.5))
+    prices, shares = figure.subplots(2, sharex=True, height_ratios=(3, 2))
+    is_dated = "-" in rows[0]["start"][1:]
+    for index, kind in enumerate(dict.fromkeys(row.get("kind") for row in rows)):
+        own = [row for row in rows if row.get("kind") == kind]
+        starts = np.array([row["start"] for row in own], dtype="datetime64[s]" if is_dated else np.int64)
+        found = np.array([row["price"] for row in own], dtype=float)
+        look = {"color": _COLOURS[index % len(_COLOURS)], "ls": "-" if index < len(_COLOURS) else "--"}
+        prices.plot(starts, found, drawstyle="steps-mid", marker=".", ms=2, label=kind, **look)
+        shares.plot(starts, [row["booked"] / row["capacity"] for row in own], drawstyle="steps-mid", **look)
+    prices.set(ylabel="least price for one period", ylim=(0, None))
+    shares.set(ylabel="booked", ylim=(0, max(shares.get_ylim()[1], 1.02)))
+    shares.yaxis.set_major_formatter(PercentFormatter(1))
+    if is_dated:
+        shares.xaxis.set_major_formatter(dates.ConciseDateFormatter(shares.xaxis.get_major_locator()))
+    if "kind" in rows[0]:
+        prices.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=6)
+    return figure
+
+
+def _time(desk: Desk, text: str) -> float:
+    try:
+        value: Any = text if desk.inputs.reading.times == "dates" else float(text)
+    except ValueError:
+        value = text
+    return desk.inputs.time("--today", value)
+
+
+def _rounded_up(price: float) -> float | None:
+    """So that offering it is enough."""
+    if price == math.inf:
+        return None
+    return float(Context(5, ROUND_CEILING).create_decimal(repr(price))) if price > 1e-100 else 0.0
