@@ -70,8 +70,9 @@ def generated(options: argparse.Namespace) -> None:
         best, top = max(scores[1:-1], key=lambda x: x["mean"]), scores[-1]["mean"]
         gains.append(100 * best["gain"] / top)
         print(
-            f"{seed}: {len(log):,} rows, capacity {fields['capacity']}, {scores[0]['mean'] / top:.1%} of hindsight, "
-            f"{gains[-1]:+.1f} points beside {best['rule']}: {best['verdict']}",
+            f"{seed}: {len(log):,} rows, capacity {fields['capacity']}, "
+            f"{scores[0]['mean'] / top:.1%} of hindsight, {gains[-1]:+.1f} points "
+            f"beside {best['rule']}: {best['verdict']}",
             flush=True,
         )
     print(f"Points: median {np.median(gains):+.1f}, from {min(gains):+.1f} to {max(gains):+.1f}")

@@ -39,7 +39,7 @@ npg:
 features:
   kind: polynomial    # polynomial (the paper's), one_hot, tailored, learned, auto, or your own
   degree: null        # d0, or the hidden units of learned features; null is the default
-  tuning: null        # dense, sparse or learned: which of a recipe's values apply; null is as the features suggest
+  tuning: null        # dense, sparse, learned or rising: which of a recipe's values apply; null is as the features suggest
 
 data:                 # to train on a table
   file: null          # CSV, also zipped or gzipped, Parquet or xlsx
@@ -71,7 +71,8 @@ checkpoint:
   seconds: 20
 
 if_sparse: {}         # a recipe's other values, for features.tuning=sparse
-if_learned: {}        # and for features.tuning=learned
+if_learned: {}        # for features.tuning=learned
+if_rising: {}         # and for features.tuning=rising
 
 hydra:
   run:

@@ -1,4 +1,4 @@
-"""A made-up log with kinds and cancellations, and a plain replay of it that shares no code with the product."""
+"""A made-up log with kinds and cancellations, and a plain replay that shares no code with the product."""
 
 import collections
 import functools
@@ -55,7 +55,7 @@ def fitted(case):
 def with_any_prices(case, seed):
     """Fitted on a log, but with a θ drawn at random. Some of its entries are negative."""
     saved, random = fitted(case), np.random.default_rng(seed)
-    theta = random.normal(0.06, 0.1, len(saved.theta)) * random.integers(2, size=len(saved.theta))
+    theta = random.normal(0.1, 0.12, len(saved.theta)) * random.integers(2, size=len(saved.theta))
     theta[0] = 1
     return onlineco.Policy(
         SavedPolicy(theta, saved.features, saved.task, saved.data, {}, None, saved.reading)

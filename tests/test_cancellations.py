@@ -164,16 +164,8 @@ def test_the_risk_is_learned_from_the_traits():
 
 def test_a_stream_names_the_kind_and_its_state_takes_the_true_occupancy(stream, tmp_path):
     policy = untrained(Reservations(capacity={"Twin": 1, "2": 1}, upgrades={"twin": [2]}, traits=["channel"]))
-    rows = ["id,start,length,value,kind,channel,cancel"] + list(
-        f"{id},5,1,9,{kind},,{cancel}"
-        for id, kind, cancel in [
-            (1, " TWIN", ""),
-            (2, "twin", ""),
-            (3, "2.0", ""),
-            (2, "", "yes"),
-            (4, 2, ""),
-        ]
-    )
+    rows = ["id,start,length,value,kind,channel,cancel", "1,5,1,9, TWIN,,", "2,5,1,9,twin,,", "3,5,1,9,2.0,,"]
+    rows += ["2,,,,,,yes", "4,5,1,9,2,web,"]
     answers = stream(policy, rows, "--state", tmp_path / "state.json")
     assert answers == ["Twin", "2", "reject", "cancelled", "2"]
     policy.state = json.loads((tmp_path / "state.json").read_text())["state"]
@@ -181,10 +173,17 @@ def test_a_stream_names_the_kind_and_its_state_takes_the_true_occupancy(stream, 
     policy.state = {"used": {"5": {"Twin": 1}}}
     request = {"start": 5, "length": 1, "value": 9, "channel": None, "cancelled": 5}
     assert [policy.decide(kind="twin", **request) for _ in range(2)] == ["2", False]
-    with pytest.raises(UserError, match="kind is 'suite', but env.capacity has Twin, 2; a kind named other"):
+    with pytest.raises(UserError, match=r"kind is 'suite', but env\.capacity has Twin, 2; a kind named"):
         policy.decide(kind="suite", **request)
     with pytest.raises(UserError, match="must map kinds among Twin, 2"):
         policy.state = {"used": {"5": 1}}
+
+
+def test_a_trained_policy_can_be_told_to_stop_overbooking():
+    policy, log = with_any_prices("overbooking", 1), hotel_log(1, days=20, per_day=7)
+    problems = policy.problem, Reservations(capacity=6, traits=["channel"])
+    figures = [onlineco.evaluate(policy, x, log).figures["learned"] for x in problems]
+    assert figures[0]["rooms short"] > 0 and figures[0]["accepted"] > figures[1]["accepted"] > 0
 
 
 def test_a_state_goes_on_exactly_in_another_policy():

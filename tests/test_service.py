@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import COMMAND, ROOT, two_legs
 
@@ -131,6 +132,12 @@ def test_the_walk_from_a_booking_log_to_decisions_and_the_page(tmp_path):
     )
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "program.py").write_text(program)
+    (tmp_path / "export.csv").write_text(
+        "arrival,departure,lead_time,nightly_rate,status,status_date,deposit,refundable,room_type\n"
+        "2024-03-01,2024-03-03,10,80,Check-Out,2024-03-03,0,yes,single\n"
+        "2024-03-02,2024-03-03,1,90,No-Show,2024-03-02,30,no,double\n"
+        "2024-03-02,2024-03-02,0,0,Check-Out,2024-03-02,0,yes,double\n"
+    )
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(
         ["bash", "-ec", f"{commands}python program.py"],
@@ -140,15 +147,34 @@ def test_the_walk_from_a_booking_log_to_decisions_and_the_page(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    answers = re.findall(r"\d+,(accept|reject),([\d.]+)\n", done.stdout)
-    assert len(answers) == 20 and all((word == "accept") == (float(price) <= 200) for word, price in answers)
-    used = json.loads((tmp_path / "calendar.json").read_text())["state"]["used"]
-    assert 0 < used["2025-07-05"] == sum(word == "accept" for word, _ in answers) < 20
+    answers = re.findall(r"\d+,(single|double|reject),([\d.]*)\n", done.stdout)
+    words, prices = [word for word, _ in answers], [float(price or "inf") for _, price in answers]
+    assert words == sorted(words, key=["single", "double", "reject"].index) and len(words) == 20
+    assert [word == "reject" for word in words] == [price > 200 for price in prices]
+    used = json.loads((tmp_path / "calendar.json").read_text())["state"]["used"]["2025-07-05"]
+    assert (
+        used["single"] == words.count("single") > 0 and sum(used.values()) == 20 - words.count("reject") < 20
+    )
 
     run = tmp_path / "outputs" / "stays"
-    floor = json.loads((run / "summary.json").read_text())["held_out"]["scores"][2]
-    page = (run / "report" / "index.html").read_text()
-    assert floor["gain_low"] > 0 and f"{floor['gain']:,.0f} more" in page and page.count("<img") == 3
+    held_out = json.loads((run / "summary.json").read_text())["held_out"]
+    best, page = (
+        max(held_out["scores"][1:4], key=lambda x: x["mean"]),
+        (run / "report" / "index.html").read_text(),
+    )
+    assert "EMSR" in best["rule"] and f"{abs(best['gain']):,.0f} " in page and page.count("<img") == 3
+    assert held_out["scores"][1]["gain_low"] > 0 and "κ" not in page and "What was assumed" in page
+    assert f"refused {held_out['figures']['learned']['refused as full']:,} as full" in page
+    listed = pd.read_csv(run / "report" / "prices.csv", index_col=["start", "kind"])
+    assert listed.index[0] == ("2025-06-01", "single") and listed.price.min() >= 30
+    assert listed.booked["2025-07-05", "single"] == used["single"]
+    assert not listed.price["2025-07-05", "single"] <= listed.price["2025-07-12", "single"]
+
+    log = pd.read_csv(tmp_path / "log.csv", keep_default_na=False)
+    assert log[["booked", "value", "cancelled", "fee"]].values.tolist() == [
+        ["2024-02-20", 160, "", ""],
+        ["2024-03-01", 90, "2024-03-02", "30.0"],
+    ]
 
 
 def test_a_repeated_last_period_starts_no_new_season():

@@ -57,3 +57,15 @@ if_learned:           # the features move with θ, so the steps are shorter
     reach: auto
   log:
     episodes: null
+
+if_rising:            # reservations' prices: as if_sparse, but their rising terms are too alike for much damping
+  iterations:
+    warmup: 30
+    warmup_check_every: null
+    final: 60
+    check_every: 12
+  npg:
+    lr: 1.2
+    half_life: 15
+    radius: 1000
+    damping: 0.01

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 MAX_FEATURES = 4096
 MAX_TABLE_ENTRIES = 30_000_000
 _CHUNK_ENTRIES = 2**22
-_RIDGE = 0.03  # of F's mean eigenvalue, which makes F a metric even where a batch says nothing
+_RIDGE = 0.01  # of F's mean eigenvalue, which makes F a metric even where a batch says nothing
 
 
 class Batch(NamedTuple):

@@ -95,7 +95,7 @@ class Learner(Checked):
 class FeatureChoice(Checked):
     kind: Annotated[Any, AfterValidator(_name_or_own("auto", *FEATURE_KINDS))]
     degree: Annotated[int, Field(ge=1, le=MAX_FEATURES)] | None
-    tuning: Literal["dense", "sparse", "learned"] | None = None
+    tuning: Literal["dense", "sparse", "learned", "rising"] | None = None
 
 
 class Log(Checked):
@@ -133,6 +133,7 @@ class Settings(Checked):
     checkpoint: Checkpointing
     if_sparse: dict[str, Any]
     if_learned: dict[str, Any]
+    if_rising: dict[str, Any]
 
     @property
     def affordable_work(self) -> int | None:
@@ -145,7 +146,7 @@ class Settings(Checked):
 
     @property
     def tunings(self) -> dict[str, dict[str, Any]]:
-        return {"sparse": self.if_sparse, "learned": self.if_learned}
+        return {"sparse": self.if_sparse, "learned": self.if_learned, "rising": self.if_rising}
 
     @property
     def mode(self) -> str:

@@ -27,7 +27,7 @@ class Entry:
 
 
 class Books:
-    """`stretches` has each pool's tally of the requests that were booked in each stretch of time."""
+    """`stretches` has each pool's tally of the requests that start in each stretch of time."""
 
     optional_keys = ("doubtful", "demand", "refused", "recent", "latest")
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 KNOTS = 6  # evenly spaced in `remoteness`; the weights are linear between them
-RECENT = 2  # stretches of booking time
+RECENT = 2  # stretches of time
 _SERIOUS = 0.25  # of the mean rate; a lower offer counts as only a part of a request
 _NEUTRAL = [[[0.0, 1.0, 0.0, 1.0, 0.0, 0.0]] * KNOTS]
 
 
 class Tally(NamedTuple):
-    """Of the requests for a period, or of those booked in a stretch of time. Rates are over the mean rate."""
+    """Of the requests for a period, or of those that start in a stretch. Rates are over the mean rate."""
 
     demand: Any = 0.0
     worth: Any = 0.0  # Σ demand · rate
@@ -51,6 +51,8 @@ class Forecast:
         self.stretch: int = fitted.get("stretch", cycle)  # periods
         self.stretch_prior: float = fitted.get("stretch_prior", 1.0)
         self.quiet: list[list[float]] = fitted.get("quiet", [[0.0, 0.0]] * pools)  # recent demand and level
+        # The last stretches of the training log, for a policy that takes over from it with empty books.
+        self.trained_on = {start: [Tally(*x) for x in own] for start, own in fitted.get("trained_on", [])}
         self.profile = np.array(fitted.get("profile", [[1.0]] * KNOTS), dtype=np.float64)  # [knot, phase]
         self.weights = np.array(fitted.get("weights", _NEUTRAL * pools), dtype=np.float64)  # [pool, knot, 6]
 
@@ -64,11 +66,12 @@ class Forecast:
     def recent(self, stretches: Mapping[int, list[Tally]], now: float) -> list[tuple[float, float]]:
         """By pool, the demand and the level of the last whole stretches. Empty books count as `quiet`."""
         starts = (self.stretch_of(now) - back * self.stretch for back in range(1, RECENT + 1))
-        last = [stretches[start] for start in starts if start in stretches]
+        known = ([x[start] for x in (stretches, self.trained_on) if start in x] for start in starts)
+        last = [own for own in known if own]
         return [
             (
-                max(sum(each[pool].demand for each in last) / RECENT, demand),
-                max(sum(each[pool].level for each in last) / RECENT, level),
+                max(sum(max(x[pool].demand for x in own) for own in last) / RECENT, demand),
+                max(sum(max(x[pool].level for x in own) for own in last) / RECENT, level),
             )
             for pool, (demand, level) in enumerate(self.quiet)
         ]

@@ -6,16 +6,21 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from .forecast import KNOTS, Forecast, hats
+from .forecast import KNOTS, RECENT, Forecast, hats
 from .scenes import Scenes
 
 _SCENES, _MOST_SAMPLES = 256, 400  # and places of each
 _PHASES = 24  # of a profile, at most
 _SAMPLED = 8  # periods of each request
 _PROFILE_PRIOR = 3  # requests in each phase, as if they were average
+_PRIOR = 0.4  # usual requests, of a period's level
 _PER_STRETCH = 50  # requests, at least
 _QUIET = 0.25  # the quantile of recent demand that empty books count as
 _DEARER = 1.5  # than 99% of the training rates: the most that one request counts for
+_KEPT_REACHES, _MOST_KEPT = (
+    2,
+    100,
+)  # of the last stretches, which early bookings for later periods look back on
 _SMOOTHING = 1e-3  # between neighbouring knots, so that one without samples follows the others
 
 
@@ -29,17 +34,19 @@ def fitted_forecast(scenes: Scenes) -> dict[str, Any]:
     of_rows = recent[np.searchsorted(times, scenes.requests.booked)]
     found |= {"quiet": np.quantile(of_rows, _QUIET, axis=0).tolist(), "profile": _profile(scenes)}
     forecast = Forecast(found, problem.kinds.count, problem.calendar.cycle)
-    return found | {"weights": _weights(scenes, forecast).tolist()}
+    since = max(stretches) - _KEPT_REACHES * problem.reach - RECENT * forecast.stretch
+    last = [[start, list(map(list, own))] for start, own in sorted(stretches.items()) if start >= since]
+    return found | {"weights": _weights(scenes, forecast).tolist(), "trained_on": last[-_MOST_KEPT:]}
 
 
 def _scales(scenes: Scenes) -> dict[str, Any]:
     problem, requests, cycle = scenes.problem, scenes.requests, scenes.problem.calendar.cycle
-    # The middle half, since a few requests are booked years ahead.
-    pace = len(requests.booked) / 2 / (np.ptp(np.quantile(requests.booked, (0.25, 0.75))) + 1)
+    # The middle half, so that a few stray dates do not count.
+    pace = len(requests.first) / 2 / (np.ptp(np.quantile(requests.first, (0.25, 0.75))) + 1)
     return {
         "largest": float(np.quantile(requests.quantity, 0.99)),
         "dearest": _DEARER * max(float(np.quantile(scenes.windows.rates, 0.99)), 1.0),
-        "prior": problem.usual_quantity,
+        "prior": _PRIOR * problem.usual_quantity,
         "stretch": cycle * math.ceil(_PER_STRETCH / pace / cycle),
         "stretch_prior": _PER_STRETCH / 5 * problem.usual_quantity,
     }

@@ -123,8 +123,9 @@ class Ledger:
 
     def last_change(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The state's keys that have new values, and those that have some new entries."""
-        stretches = [] if self.books.latest is None else [self.forecast.stretch_of(self.books.latest)]
-        return self.books.trend, self.books.written(self.touched, stretches)
+        return self.books.trend, self.books.written(
+            self.touched, [self.forecast.stretch_of(self.touched.start)]
+        )
 
     @property
     def state(self) -> dict[str, Any]:
@@ -183,7 +184,7 @@ class Ledger:
         if self.problem.pricing or not is_wanted:
             return
         demand, rate = forecast.counted(request.quantity, rate, doubt.chance)
-        recent = books.stretches.setdefault(forecast.stretch_of(request.booked), [Tally()] * self.kinds.count)
+        recent = books.stretches.setdefault(forecast.stretch_of(request.first), [Tally()] * self.kinds.count)
         for pool, size in enumerate(self.sizes):
             own = demand if pool in self.kinds.confined_to[int(request.kind)] else 0.0
             recent[pool] = recent[pool].after(own, rate, forecast.stretch_prior)

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from onlineco.kit import PriceBasis
+
 from .forecast import remoteness
 from .prices import LEAD_TERMS, Ask, Blocks, Standing
 from .tape import Episode, Event
@@ -25,7 +27,7 @@ class Polynomial:
     """An outlook has the remoteness and the two amounts."""
 
     usual_terms, heeds_refusals, is_rising = 5, False, False
-    batch_steps: int | None = None
+    advice = PriceBasis.advice
 
     def __init__(self, room: float) -> None:
         self.room, self.names = room, ["the period's mean rate", "that times its demand"]

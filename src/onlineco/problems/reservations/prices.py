@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from onlineco import ops
-from onlineco.kit import LogitBasis, PriceBasis, Values
+from onlineco.kit import LogitBasis, Values
 from onlineco.ops import Lanes
 
 from .refusals import Refusals
@@ -53,7 +53,7 @@ class Standing(Protocol):
 class Pricing(Protocol):
     names: list[str]  # of the blocks
     usual_terms: int  # of scarcity
-    batch_steps: int | None  # see `Advice`
+    advice: Any
     heeds_refusals: bool
     is_rising: bool  # whether θ is kept from being negative
 
@@ -92,8 +92,7 @@ class PeriodPrices(LogitBasis):
 
     @property
     def advice(self) -> Any:
-        """Most prices meet few samples here too."""
-        return PriceBasis.advice._replace(batch_steps=self.pricing.batch_steps)
+        return self.pricing.advice
 
     @property
     def is_never_negative(self) -> bool:  # type: ignore[override]

@@ -9,6 +9,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from onlineco.kit import PriceBasis
+
 from .kinds import Kinds
 from .prices import LEAD_TERMS, Ask, Blocks, Standing
 
@@ -21,8 +23,7 @@ class Pool(NamedTuple):
     worth: Any  # their product
     booked: Any  # shares of the pool, up to the middle of the request
     coming: Any
-    level: Any  # see `Tally`
-    eased_level: Any
+    level: Any  # see `Tally`, and `Refusals` for how it is eased
 
 
 class Rising:
@@ -31,7 +32,8 @@ class Rising:
     """
 
     usual_terms, is_rising = 6, True
-    batch_steps: int | None = 7000
+    # An episode at nearly the real capacity teaches more than several small ones.
+    advice = PriceBasis.advice._replace(tuning="rising", batch_steps=9000)
 
     def __init__(self, kinds: Kinds, rooms: Sequence[float], books_ahead: bool, may_overbook: bool) -> None:
         self.pools = list(zip(kinds.choices, kinds.pooled(rooms)))
@@ -39,7 +41,7 @@ class Rising:
         # Without bookings ahead, a period's own few requests say little of its rates.
         self.heeds_refusals, self.may_overbook = books_ahead, may_overbook
         if books_ahead:
-            self.names += ["the period's rates so far", "their excess over the mean rate"]
+            self.names.append("the period's rates so far")
         if may_overbook:
             self.names.append("overbooking")
 
@@ -54,10 +56,7 @@ class Rising:
         stays = 1 - ask.chance  # one who cancels takes no room on the night, but blocks it until then
         found = [(stays * pool.worth, pool.pressure), (pool.rate, pool.booked)]
         if self.heeds_refusals:
-            found += [
-                (stays * pool.eased_level, pool.coming),
-                (stays * most(pool.level - 1, 0.0), pool.coming),
-            ]
+            found.append((stays * pool.level, pool.coming))
         if self.may_overbook:  # only the last tenth or so of the rooms matters
             squared = pool.coming * pool.coming
             found.append((stays * pool.rate * ask.overbooks, squared * squared))
@@ -76,9 +75,7 @@ class Rising:
         left = most(free + ask.pending * sum(standing.doubtful[kind] for kind in kinds) * (1 / size), 0.0)
         pressure = demand * demand / (demand * demand + left * left + 1e-12)
         eased_level = level / (1 + standing.refusals[index].eased)
-        return Pool(
-            rate, pressure, rate * pressure, 1 - most(free, 0.0), most(1 - left, 0.0), level, eased_level
-        )
+        return Pool(rate, pressure, rate * pressure, 1 - most(free, 0.0), most(1 - left, 0.0), eased_level)
 
 
 def _bernstein(x: Any, count: int) -> list[Any]:

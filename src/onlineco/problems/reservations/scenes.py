@@ -59,13 +59,13 @@ class Scenes:
         return [x.taking(random.random(len(x.freed_before)) < share / self.kept) for x in self._episodes]
 
     def stretches(self, forecast: Forecast) -> dict[int, list[Tally]]:
-        """Each pool's tally of the requests that were booked in each stretch of time."""
+        """Each pool's tally of the requests that start in each stretch of time."""
         requests, kinds, found = self.requests, self.problem.kinds, dict[int, list[Tally]]()
         demands, rates = self._counted(forecast, slice(None), 1.0)
-        for booked, kind, demand, rate in zip(
-            *(x.tolist() for x in (requests.booked, requests.kind, demands, rates))
+        for first, kind, demand, rate in zip(
+            *(x.tolist() for x in (requests.first, requests.kind, demands, rates))
         ):
-            tallies = found.setdefault(forecast.stretch_of(booked), [Tally()] * kinds.count)
+            tallies = found.setdefault(forecast.stretch_of(first), [Tally()] * kinds.count)
             for pool in kinds.confined_to[int(kind)]:
                 tallies[pool] = tallies[pool].after(demand, rate, forecast.stretch_prior)
         return found
