@@ -81,6 +81,12 @@ def test_huge_enquiries_and_offers_of_1_leave_a_price_alone():
     assert policy.price(value=0, **night) == pytest.approx(before, rel=0.02) and before > 20
 
 
+def first_lane(entry):
+    if isinstance(entry, tuple):
+        return tuple(map(first_lane, entry))
+    return ops.Array(entry.storage[:, 0]) if isinstance(entry, ops.Array) else 0
+
+
 def played(problem, theta):
     """The first training episode under the likeliest actions, with each decision's log odds and θ·φ."""
     basis = problem.basis("tailored", None)
@@ -91,7 +97,7 @@ def played(problem, theta):
         event = step.arrival.event._make(float(x[0]) for x in step.arrival.event)
         if not event.units:
             return
-        books = tuple(ops.Array(x.storage[:, 0]) if isinstance(x, ops.Array) else 0 for x in state)
+        books = first_lane(state)
         arrival = event, *(float(x[0]) for x in step.arrival[1:])
         declines, accepts = drawing.chances(t, books, arrival)
         if accepts:
@@ -114,7 +120,7 @@ def test_a_training_episode_is_decided_and_paid_as_a_plain_replay_of_its_log(cas
 
     problem = replace(saved.problem, n=200)
     scenes = vars(problem)["scenes"] = copy.copy(saved.problem.scenes)
-    scenes.all, scenes._episodes = [Scene(np.arange(len(log)), np.zeros(len(log)), 1.0, 1.0)] * 512, []
+    scenes.all, scenes._episodes = [Scene(np.arange(len(log)), np.zeros(len(log)), 1.0, 1.0, 1.0)] * 512, []
     given, rewards = zip(*played(problem, theta))
     assert list(map(problem.kinds.answer, given)) == answers and 10 < given.count(-1) < len(log) - 10
     assert sum(rewards) == pytest.approx(revenue)

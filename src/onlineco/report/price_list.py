@@ -20,6 +20,7 @@ from onlineco.serving.state_file import StateFile
 Rows = list[dict[str, Any]]  # with a start, perhaps a kind, and booked, capacity and price
 
 _COLOURS = (style.BLUE, style.VERMILION, style.GREEN, style.PURPLE, style.ORANGE, style.SKY)
+_DASHES = ("-", "--", ":", "-.", (0, (6, 2)))  # kinds often share a price, and one line would hide another
 
 
 def price_list(saved: SavedPolicy, state: Path, today: str | None) -> Rows:
@@ -42,7 +43,7 @@ def price_figure(rows: Rows) -> Figure:
         own = [row for row in rows if row.get("kind") == kind]
         starts = np.array([row["start"] for row in own], dtype="datetime64[s]" if is_dated else np.int64)
         found = np.array([row["price"] for row in own], dtype=float)
-        look = {"color": _COLOURS[index % len(_COLOURS)], "ls": "-" if index < len(_COLOURS) else "--"}
+        look = {"color": _COLOURS[index % len(_COLOURS)], "ls": _DASHES[index % len(_DASHES)]}
         prices.plot(starts, found, drawstyle="steps-mid", marker=".", ms=2, label=kind, **look)
         shares.plot(starts, [row["booked"] / row["capacity"] for row in own], drawstyle="steps-mid", **look)
     prices.set(ylabel="least price for one period", ylim=(0, None))

@@ -8,7 +8,7 @@ from onlineco.kit import UserError, check_number
 
 from .capacity import Units
 from .forecast import Tally
-from .refusals import Refusals
+from .guide_rate import GuideRate
 
 _PAST_KEPT = 2000  # periods, for requests that are logged late
 
@@ -16,20 +16,20 @@ _PAST_KEPT = 2000  # periods, for requests that are logged late
 class Entry:
     """One period's books. Rates are over the mean rate."""
 
-    __slots__ = ("asked", "doubtful", "offered", "refusals", "tallies", "used")
+    __slots__ = ("asked", "doubtful", "guides", "offered", "tallies", "used")
 
     def __init__(self, kinds: int) -> None:
         self.used = [0.0] * kinds  # in `Units`
         self.doubtful = [0.0] * kinds  # Σ units · the chance to be cancelled
         self.asked, self.offered = 0.0, 0.0  # quantity, and Σ quantity · rate, refused requests included
         self.tallies = [Tally()] * kinds  # by pool
-        self.refusals = [Refusals()] * kinds
+        self.guides = [GuideRate()] * kinds
 
 
 class Books:
     """`stretches` has each pool's tally of the requests that start in each stretch of time."""
 
-    optional_keys = ("doubtful", "demand", "refused", "recent", "latest")
+    optional_keys = ("doubtful", "demand", "guide", "recent", "latest")
 
     def __init__(self, problem: Any, units: Units) -> None:
         self.problem, self.calendar, self.kinds, self.units = problem, problem.calendar, problem.kinds, units
@@ -70,7 +70,7 @@ class Books:
         return found | {
             "doubtful": {key: self._by_kind(x.doubtful, scale) for key, x in entries.items()},
             "demand": {key: _in_money(x.tallies, rate) for key, x in entries.items()},
-            "refused": {key: [y for own in x.refusals for y in own] for key, x in entries.items()},
+            "guide": {key: _in_money(x.guides, rate) for key, x in entries.items()},
             "recent": {
                 label(x): _in_money(self.stretches[x], rate) for x in stretches if x in self.stretches
             },
@@ -91,7 +91,7 @@ class Books:
         demand, self.stretches = (
             self._by_period(state, name, self._tallies) for name in ("demand", "recent")
         )
-        refused = self._by_period(state, "refused", self._refusals)
+        guides = self._by_period(state, "guide", self._guides)
         self.going = _amount("going_rate", state["going_rate"]) / rate
         self.closed_before, self.latest = (
             None if state[key] is None else self._period(key, state[key])
@@ -104,21 +104,20 @@ class Books:
                 min(x, y) * self.units.scale for x, y in zip(doubtful.get(period, [0.0] * count), held)
             ]
             entry.asked, entry.offered = asked.get(period, 0.0), offered.get(period, 0.0) / rate
-            entry.tallies = demand.get(period) or self._with_more(entry.tallies, entry.asked, entry.offered)
-            entry.refusals = refused.get(period, entry.refusals)
+            entry.tallies, entry.guides = demand.get(period, entry.tallies), guides.get(period, entry.guides)
+            if period not in demand:
+                self._count(entry, entry.asked, entry.offered)
             if (unseen := math.fsum(held) - entry.asked) > 1e-9 * entry.asked:
                 entry.asked, entry.offered = entry.asked + unseen, entry.offered + unseen * self.going
-                entry.tallies = self._with_more(entry.tallies, unseen, unseen * self.going)
+                self._count(entry, unseen, unseen * self.going)
 
-    def _with_more(self, tallies: list[Tally], quantity: float, worth: float) -> list[Tally]:
-        """Of unknown kinds, so each pool gets its share."""
-        if not quantity:
-            return tallies
-        shares = (size / self.kinds.total for size in self.kinds.pooled(self.kinds.capacities))
+    def _count(self, entry: Entry, quantity: float, worth: float) -> None:
+        """As demand of unknown kinds, so each pool gets its share."""
         prior = self.problem.forecasting.prior
-        return [
-            tally.after(share * quantity, worth / quantity, prior) for tally, share in zip(tallies, shares)
-        ]
+        for pool, size in enumerate(self.kinds.pooled(self.kinds.capacities) if quantity else ()):
+            tally = entry.tallies[pool].after(quantity * size / self.kinds.total, worth / quantity, prior)
+            entry.tallies[pool] = tally
+            entry.guides[pool] = entry.guides[pool].after(tally.mean(prior), 0.0, is_booked=True)
 
     def _by_kind(self, amounts: list[float], scale: float) -> Any:
         if not self.kinds.names:
@@ -134,16 +133,17 @@ class Books:
         return [_amount(f"{key}[{name}]", given.get(name, 0)) for name in names]
 
     def _tallies(self, key: str, given: Any) -> list[Tally]:
-        rate, triples = self.problem.mean_rate, self._for_pools(key, given, len(Tally._fields))
-        return [Tally(demand, worth / rate, level / rate) for demand, worth, level in triples]
+        return list(map(Tally._make, self._for_pools(key, given)))
 
-    def _refusals(self, key: str, given: Any) -> list[Refusals]:
-        return [Refusals(*pair) for pair in self._for_pools(key, given, len(Refusals._fields))]
+    def _guides(self, key: str, given: Any) -> list[GuideRate]:
+        return list(map(GuideRate._make, self._for_pools(key, given)))
 
-    def _for_pools(self, key: str, given: Any, size: int) -> list[list[float]]:
-        if not isinstance(given, list) or len(given) != size * self.kinds.count:
-            raise UserError(f"{key} must list {size} numbers for each kind")
-        return [[_amount(key, x) for x in given[k : k + size]] for k in range(0, len(given), size)]
+    def _for_pools(self, key: str, given: Any) -> list[tuple[float, float, float]]:
+        """The inverse of `_in_money`."""
+        if not isinstance(given, list) or len(given) != 3 * self.kinds.count:
+            raise UserError(f"{key} must list 3 numbers for each kind")
+        numbers, rate = [_amount(key, x) for x in given], self.problem.mean_rate
+        return [(x, y / rate, z / rate) for x, y, z in zip(numbers[::3], numbers[1::3], numbers[2::3])]
 
     def _by_period(
         self, state: Mapping[str, Any], name: str, read: Callable[[str, Any], Any]
@@ -172,6 +172,6 @@ def _amount(key: str, given: Any) -> float:
     return float(given)
 
 
-def _in_money(tallies: list[Tally], rate: float) -> list[float]:
-    """So that a policy with another mean rate can take the state over."""
-    return [x for demand, worth, level in tallies for x in (demand, worth * rate, level * rate)]
+def _in_money(pools: Iterable[tuple[float, float, float]], rate: float) -> list[float]:
+    """Each has a demand and then two numbers in rates. A policy with another mean rate can read these."""
+    return [x for demand, one, other in pools for x in (demand, one * rate, other * rate)]

@@ -5,10 +5,10 @@ import numpy as np
 from onlineco import kit
 
 from .forecast import Tally
+from .guide_rate import GuideRate
 from .ledger import Ledger
 from .periods import Requests
 from .prices import PeriodPrices
-from .refusals import Refusals
 
 _DEMANDS = {"all accepted so far": 1, "two in three accepted": 1.5, "half accepted": 2}
 _POINTS = 51
@@ -42,7 +42,7 @@ class Picture(kit.Picture):
         problem, kinds = self.problem, self.problem.kinds
         ledger = Ledger(problem, *learned.basis.unfolded(learned.theta))
         shares = np.linspace(0, max(1 - problem.usual_quantity / kinds.capacities[0], 0.5), _POINTS)
-        label = f"price of one {' '.join([*kinds.names[:1], 'unit'])} for {problem.calendar.in_words(1)}"
+        label = f"price of one {kinds.names[0] if kinds.names else 'unit'} for {problem.calendar.in_words(1)}"
         panels: list[kit.Panel] = []
         for lead in sorted({round(x * problem.reach) for x in (0.02, 0.15, 0.5)}, reverse=True):
             lines = {
@@ -61,7 +61,7 @@ def _price(ledger: Ledger, lead: int, share: float, times: float) -> float:
     entry.doubtful = [doubt.chance * x for x in entry.used]
     entry.asked = entry.offered = share * times * ledger.kinds.total
     entry.tallies = [Tally().after(share * times * size, 1.0, ledger.forecast.prior) for size in ledger.sizes]
-    entry.refusals = [Refusals.of_share(share * (times - 1))] * ledger.kinds.count
+    entry.guides = [GuideRate().after(x.level, share * (times - 1), False) for x in entry.tallies]
     quantity = min(problem.usual_quantity, ledger.kinds.capacities[0] / 2) * (1 - 1e-9)
     found = ledger.least_value(Requests(0, lead, lead + 1, 0.0, quantity, 0), doubt) / quantity
     return found if found < np.inf else np.nan

@@ -27,6 +27,9 @@ class Tally(NamedTuple):
         demand, worth = self.demand + demand, self.worth + demand * rate
         return Tally(demand, worth, max(self.level, worth / (demand + prior)))
 
+    def mean(self, prior: float) -> Any:
+        return self.worth / (self.demand + prior)
+
 
 def running(demands: np.ndarray, rates: np.ndarray, prior: float) -> Tally:
     """`Tally.after` down the first axis: the tally that each request meets, and then the last one."""

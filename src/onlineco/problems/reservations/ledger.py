@@ -169,7 +169,7 @@ class Ledger:
                     self.weights_at(outlook[0]), entry.tallies, recent, self.sizes
                 ):
                     demand, rate = expected(weights, signals(usual, tally, own))
-                    outlook += demand / size, rate, tally.level
+                    outlook += demand / size, rate
             yield outlook
 
     def _note(self, request: Requests, rate: float, doubt: Doubt, is_wanted: bool, is_booked: bool) -> None:
@@ -189,8 +189,10 @@ class Ledger:
             own = demand if pool in self.kinds.confined_to[int(request.kind)] else 0.0
             recent[pool] = recent[pool].after(own, rate, forecast.stretch_prior)
             for entry in entries:
-                entry.tallies[pool] = entry.tallies[pool].after(own, rate, forecast.prior)
-                entry.refusals[pool] = entry.refusals[pool].after(own / size, is_booked)
+                tally = entry.tallies[pool] = entry.tallies[pool].after(own, rate, forecast.prior)
+                entry.guides[pool] = entry.guides[pool].after(
+                    tally.mean(forecast.prior), own / size, is_booked
+                )
 
     def _hold(self, kind: int, units: float, chance: float) -> None:
         """In the `touched` periods. Negative units give back."""

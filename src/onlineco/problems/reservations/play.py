@@ -10,8 +10,8 @@ from onlineco.kit import Values
 from onlineco.ops import Lanes
 
 from .capacity import Units, fits
+from .guide_rate import GuideRate
 from .prices import Ask, Blocks, Pricing
-from .refusals import Refusals
 from .tape import Event, Tape
 from .windows import EPISODES
 
@@ -21,8 +21,7 @@ class Books(NamedTuple):
 
     used: Any
     doubtful: Any  # Σ units · the chance to be cancelled
-    eased: Any  # by pool: see `Refusals`
-    settled: Any
+    guides: Any  # a `GuideRate` of arrays, by pool
     episode: Any
     # The policy sees none of these.
     slots: Any  # the kind that was given, or −1
@@ -39,7 +38,7 @@ class Arrival(NamedTuple):
 class _Standing(NamedTuple):
     used: list[Lanes]
     doubtful: list[Lanes]
-    refusals: list[Refusals]
+    guides: list[GuideRate]
 
 
 class Play:
@@ -65,8 +64,7 @@ class Play:
         return Books(
             used=empty(True),
             doubtful=empty(self.has_doubts),
-            eased=empty(self.pricing.heeds_refusals),
-            settled=empty(self.pricing.heeds_refusals),
+            guides=GuideRate(*(empty(self.pricing.has_guide_rates) for _ in GuideRate._fields)),
             episode=ops.floor(uniform * EPISODES),
             slots=ops.array([-1.0] * max(self.tape.slots, 1)),
             guests=empty(self.may_overbook),
@@ -109,8 +107,8 @@ class Play:
         start = ops.maximum(kind, 0.0) * self.span + event.first
         places = slice(start, start + ops.where(kind >= 0, event.length, 0.0))
         books = books._replace(used=books.used.add(places, units))
-        if self.pricing.heeds_refusals:
-            books = self._with_refusals(books, event, is_taken)
+        if self.pricing.has_guide_rates:
+            books = self._with_guide_rates(books, event, is_taken)
         earned = ops.where(is_taken, event.units * event.length * event.pays, 0.0)
         if self.has_doubts:
             books = books._replace(
@@ -141,11 +139,16 @@ class Play:
                 self.tape.outlooks,
                 [kind * self.span + event.first + offset for kind in kinds.all],
             )
-            outlook = [ops.lookup(table, event.outlook + offset, k) for k in range(table.shape[1])]
+            outlook = [ops.lookup(table, event.outlook + offset, k) for k in range(1 + 2 * kinds.count)]
             standing = _Standing(
                 [books.used[place] for place in places],
                 [books.doubtful[place] if self.has_doubts else 0.0 for place in places],
-                [Refusals(books.eased[place] if self.pricing.heeds_refusals else 0.0) for place in places],
+                [
+                    GuideRate(
+                        rate=GuideRate(*books.guides).rate[place] if self.pricing.has_guide_rates else 0.0
+                    )
+                    for place in places
+                ],
             )
             found = terms(outlook[0], self.pricing.blocks(outlook, standing, ask, ops.maximum))
             return tuple(total + term for total, term in zip(sums, found))
@@ -160,28 +163,25 @@ class Play:
     def usual_sizes(self, arrival: Any) -> Lanes:
         return Event(*Arrival(*arrival).event).units * (1 / (self.units.scale * self.problem.usual_quantity))
 
-    def _with_refusals(self, books: Books, event: Event, is_taken: Lanes) -> Books:
-        kinds, demand = self.kinds, event.is_wanted * event.counted * self.units.scale
+    def _with_guide_rates(self, books: Books, event: Event, is_taken: Lanes) -> Books:
+        kinds, demand = self.kinds, event.counted * self.units.scale
         shares = [
             demand * (1 / size) * (ops.lookup(1.0 * flags, event.kind) if kinds.count > 1 else 1.0)
             for size, flags in zip(kinds.pooled(self.units.rooms), kinds.is_confined)
         ]
 
         def note(place: Lanes, arrays: Values) -> Values:
-            eased, settled = arrays
-            is_held = (event.first <= place) & (place < event.first + event.length)
+            is_held = (event.first <= place) & (place < event.first + event.length) & (event.is_wanted > 0)
+            row, is_booked = event.outlook + place - event.first, ops.where(is_taken, 1.0, 0.0)
             for pool, share in enumerate(shares):
-                index, is_booked = pool * self.span + place, ops.where(is_held & is_taken, 1.0, 0.0)
-                before = Refusals(eased.inside(index), settled.inside(index))
-                after = before.after(is_held * share, is_booked, ops.minimum)
-                eased, settled = (
-                    eased.set_inside(index, after.eased),
-                    settled.set_inside(index, after.settled),
-                )
-            return eased, settled
+                index = pool * self.span + place
+                before = GuideRate(*(array.inside(index) for array in arrays))
+                mean = ops.lookup(self.tape.outlooks, row, 1 + 2 * kinds.count + pool)
+                changes = zip(arrays, before.after(mean, share, is_booked, ops.maximum), before)
+                arrays = tuple(x.set_inside(index, ops.where(is_held, new, old)) for x, new, old in changes)
+            return arrays
 
-        eased, settled = ops.fold(note, (books.eased, books.settled), self.span)
-        return books._replace(eased=eased, settled=settled)
+        return books._replace(guides=GuideRate(*ops.fold(note, tuple(books.guides), self.span)))
 
     def _turned_away(self, books: Books, places: slice, kind: Lanes, comes: Lanes, rate: Lanes) -> Lanes:
         """How much more it costs with these guests."""

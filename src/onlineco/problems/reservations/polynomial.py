@@ -26,7 +26,7 @@ _FADING = 0.7  # of each further term, so that the damping holds the wiggles bac
 class Polynomial:
     """An outlook has the remoteness and the two amounts."""
 
-    usual_terms, heeds_refusals, is_rising = 5, False, False
+    usual_terms, has_guide_rates, is_rising = 5, False, False
     advice = PriceBasis.advice
 
     def __init__(self, room: float) -> None:

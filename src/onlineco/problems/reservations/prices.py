@@ -17,7 +17,7 @@ from onlineco import ops
 from onlineco.kit import LogitBasis, Values
 from onlineco.ops import Lanes
 
-from .refusals import Refusals
+from .guide_rate import GuideRate
 
 LEAD_TERMS = 4
 
@@ -46,7 +46,7 @@ class Standing(Protocol):
         """By kind: Σ units · the chance to be cancelled."""
 
     @property
-    def refusals(self) -> Sequence[Refusals]:
+    def guides(self) -> Sequence[GuideRate]:
         """By pool."""
 
 
@@ -54,7 +54,7 @@ class Pricing(Protocol):
     names: list[str]  # of the blocks
     usual_terms: int  # of scarcity
     advice: Any
-    heeds_refusals: bool
+    has_guide_rates: bool
     is_rising: bool  # whether θ is kept from being negative
 
     def blocks(self, outlook: Sequence[Any], standing: Standing, ask: Ask, most: Any) -> Blocks:

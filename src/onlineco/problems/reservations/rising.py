@@ -23,13 +23,11 @@ class Pool(NamedTuple):
     worth: Any  # their product
     booked: Any  # shares of the pool, up to the middle of the request
     coming: Any
-    level: Any  # see `Tally`, and `Refusals` for how it is eased
+    guide: Any  # see `GuideRate`
 
 
 class Rising:
-    """An outlook has the remoteness, and then for each pool: the demand to come over its size, that
-    demand's rate, and the level.
-    """
+    """An outlook has the remoteness, and for each pool the demand to come over its size, and its rate."""
 
     usual_terms, is_rising = 6, True
     # An episode at nearly the real capacity teaches more than several small ones.
@@ -39,9 +37,9 @@ class Rising:
         self.pools = list(zip(kinds.choices, kinds.pooled(rooms)))
         self.names = ["the demand to come", "the share that is booked"]
         # Without bookings ahead, a period's own few requests say little of its rates.
-        self.heeds_refusals, self.may_overbook = books_ahead, may_overbook
+        self.has_guide_rates, self.may_overbook = books_ahead, may_overbook
         if books_ahead:
-            self.names.append("the period's rates so far")
+            self.names.append("the guide rate")
         if may_overbook:
             self.names.append("overbooking")
 
@@ -55,8 +53,8 @@ class Rising:
                 pool = Pool(*(most(x, y * ask.pools[index]) for x, y in zip(pool, other)))
         stays = 1 - ask.chance  # one who cancels takes no room on the night, but blocks it until then
         found = [(stays * pool.worth, pool.pressure), (pool.rate, pool.booked)]
-        if self.heeds_refusals:
-            found.append((stays * pool.level, pool.coming))
+        if self.has_guide_rates:
+            found.append((stays * pool.guide, pool.coming))
         if self.may_overbook:  # only the last tenth or so of the rooms matters
             squared = pool.coming * pool.coming
             found.append((stays * pool.rate * ask.overbooks, squared * squared))
@@ -70,12 +68,12 @@ class Rising:
         return list(itertools.accumulate(_bernstein(scarcity, count)[::-1]))[::-1]
 
     def _pool(self, index: int, outlook: Sequence[Any], standing: Standing, ask: Ask, most: Any) -> Pool:
-        (kinds, size), (demand, rate, level) = self.pools[index], outlook[1 + 3 * index : 4 + 3 * index]
+        (kinds, size), (demand, rate) = self.pools[index], outlook[1 + 2 * index : 3 + 2 * index]
         free = 1 - (sum(standing.used[kind] for kind in kinds) + 0.5 * ask.units) * (1 / size)
         left = most(free + ask.pending * sum(standing.doubtful[kind] for kind in kinds) * (1 / size), 0.0)
         pressure = demand * demand / (demand * demand + left * left + 1e-12)
-        eased_level = level / (1 + standing.refusals[index].eased)
-        return Pool(rate, pressure, rate * pressure, 1 - most(free, 0.0), most(1 - left, 0.0), eased_level)
+        guide = standing.guides[index].rate
+        return Pool(rate, pressure, rate * pressure, 1 - most(free, 0.0), most(1 - left, 0.0), guide)
 
 
 def _bernstein(x: Any, count: int) -> list[Any]:

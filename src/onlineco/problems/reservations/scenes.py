@@ -1,6 +1,7 @@
 """The log's windows as they might have been: with less or more demand, and with lower or higher rates.
 
-More demand is borrowed from a window some cycles away. So training meets growth before the policy does.
+More demand is borrowed from a window some cycles away. So training meets growth, inflation and
+changes in the price of booking early before the policy does.
 """
 
 import math
@@ -14,6 +15,7 @@ from .risk import facts_of
 from .tape import Episode, Event
 
 _DEMAND, _RATES = 0.45, 0.1  # the logarithm of a factor: at most that for demand, and about that for rates
+_TILT = 0.35  # and about that for the rates of the earliest bookings over those of the latest
 _ENOUGH = 350  # requests in the busiest window; a log with more needs less variety, and keeps its own shape
 _BUSIER = 1.2  # a scene has at most that many times the requests of the busiest window, or of `_ENOUGH`
 _MOST_KEPT = 4000  # requests of a scene; in a busier log, each stands for several
@@ -24,6 +26,7 @@ class Scene(NamedTuple):
     origins: np.ndarray  # of each row's own window
     demand: float  # factors
     rates: float
+    tilts: np.ndarray  # a further factor for each row's rate
 
 
 class Sight(NamedTuple):
@@ -31,7 +34,7 @@ class Sight(NamedTuple):
 
     remote: np.ndarray
     seen: list[tuple[Any, ...]]  # `signals`
-    levels: list[np.ndarray]
+    means: list[np.ndarray]  # of the rates, with the request itself
     later: list[Tally]  # of the requests that are yet to come
 
 
@@ -91,9 +94,12 @@ class Scenes:
             origins.append(np.full(len(rows[-1]), own))
         chosen, starts = np.concatenate(rows), np.concatenate(origins)
         order = np.argsort(self.moments[chosen] - starts, kind="stable")
-        return Scene(chosen[order], starts[order], demand, math.exp(random.normal(0, _RATES)))
+        leads = (self.requests.first - self.requests.booked)[chosen[order]]
+        remote = remoteness(leads, self.problem.reach, np.minimum)
+        tilts = np.exp(random.normal(0, _TILT) * (remote - remote.sum() / max(len(remote), 1)))
+        return Scene(chosen[order], starts[order], demand, math.exp(random.normal(0, _RATES)), tilts)
 
-    def _counted(self, forecast: Forecast, rows: Any, factor: float) -> tuple[np.ndarray, np.ndarray]:
+    def _counted(self, forecast: Forecast, rows: Any, factor: Any) -> tuple[np.ndarray, np.ndarray]:
         demands, rates = forecast.counted(
             self.requests.quantity[rows],
             self.windows.rates[rows] * factor,
@@ -110,22 +116,22 @@ class Scenes:
         leads = np.maximum(periods - self.requests.booked[rows[request]], 0)
         remote = remoteness(leads, self.problem.reach, np.minimum)
         usual = (hats(remote) * forecast.profile[:, forecast.phase(periods).astype(int)]).sum(axis=0)
-        demands, rates = self._counted(forecast, rows, scene.rates)
-        seen, levels, later = [], [], []
+        demands, rates = self._counted(forecast, rows, scene.rates * scene.tilts)
+        seen, means, later = [], [], []
         for pool, is_confined in enumerate(
             self.problem.kinds.is_confined[:, self.requests.kind[rows].astype(int)]
         ):
             tallies = running(holds * (demands * is_confined / self.kept)[:, None], rates, forecast.prior)
             before = Tally(*(x[request, place] for x in tallies))
             seen.append(signals(usual, before, tuple(recent[request, pool].T)))
-            levels.append(before.level)
+            means.append(Tally(*(x[request + 1, place] for x in tallies)).mean(forecast.prior))
             later.append(Tally(*(x[-1, place] - x[request + 1, place] for x in tallies[:2])))
-        return Sight(remote, seen, levels, later)
+        return Sight(remote, seen, means, later)
 
     def _episode(self, scene: Scene, sight: Sight, forecast: Forecast) -> Episode:
         rows, requests, outcomes = scene.rows, self.requests.taking(scene.rows), self.outcomes
         first, stop = self.windows.places(rows, scene.origins)
-        rates = self.windows.rates[rows] * scene.rates
+        rates = self.windows.rates[rows] * scene.rates * scene.tilts
         found = Event(
             first=first,
             length=stop - first,
@@ -135,7 +141,7 @@ class Scenes:
             is_wanted=self.is_wanted[rows],
             outlook=0,
             expected=rates * self.doubt.paid[rows],
-            counted=self._counted(forecast, rows, scene.rates)[0],
+            counted=self._counted(forecast, rows, scene.rates * scene.tilts)[0],
             chance=self.doubt.chance[rows],
             pending=self.problem.cancelling.still_to_come(requests.first - requests.booked),
             pays=rates * np.minimum(outcomes.pays[rows] / np.maximum(requests.value, 1e-300), 1.0),
@@ -145,13 +151,12 @@ class Scenes:
         freed = np.append(self.moments, np.inf)[outcomes.freed_before[rows]]
         freed_before = np.searchsorted(self.moments[rows] - scene.origins, freed - scene.origins)
         kinds = self.problem.kinds
-        pools = zip(
-            forecast.interpolated(sight.remote), sight.seen, sight.levels, kinds.pooled(kinds.capacities)
-        )
+        pools = zip(forecast.interpolated(sight.remote), sight.seen, kinds.pooled(kinds.capacities))
         outlooks = [sight.remote]
-        for weights, seen, level, size in pools:
+        for weights, seen, size in pools:
             demand, rate = expected(weights, seen)
-            outlooks += [demand / size, rate, level]
+            outlooks += [demand / size, rate]
+        outlooks += sight.means  # for the guide rates
         return Episode(
             found,
             np.where(outcomes.is_cancelled[rows], freed_before, -1),
