@@ -8,6 +8,7 @@ between two bookings.
 from typing import Any, NamedTuple
 
 _EASING = 2.5  # for refused demand as large as the pool
+_FASTEST_FALL = 12.0  # likewise, so that a request that hardly counts can hardly lower it
 _LEAST_KEPT = 0.91
 
 
@@ -21,5 +22,6 @@ class GuideRate(NamedTuple):
     def after(self, mean: Any, share: Any, is_booked: Any, most: Any = max) -> "GuideRate":
         """A request for that share of the pool, booked (1) or refused (0), which makes that the mean."""
         refused, is_refused = self.refused + (1 - is_booked) * share, 1 - is_booked
-        rate = most(mean / (1 + _EASING * refused), is_booked * self.rate + is_refused * self.least)
+        lowest = most(self.least, self.rate * (1 - _FASTEST_FALL * is_refused * share))
+        rate = most(mean / (1 + _EASING * refused), lowest)
         return GuideRate(refused, rate, most(is_refused * self.least, _LEAST_KEPT * rate))
