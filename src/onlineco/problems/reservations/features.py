@@ -60,7 +60,9 @@ def _price(ledger: Ledger, lead: int, share: float, times: float) -> float:
     entry.used = [share * room for room in ledger.units.rooms]
     entry.doubtful = [doubt.chance * x for x in entry.used]
     entry.asked = entry.offered = share * times * ledger.kinds.total
-    entry.tallies = [Tally().after(share * times * size, 1.0, ledger.forecast.prior) for size in ledger.sizes]
+    entry.tallies = [
+        Tally().after(share * times * size, 1.0, ledger.market.forecast.prior) for size in ledger.market.sizes
+    ]
     entry.guides = [GuideRate().after(x.level, share * (times - 1), False) for x in entry.tallies]
     quantity = min(problem.usual_quantity, ledger.kinds.capacities[0] / 2) * (1 - 1e-9)
     found = ledger.least_value(Requests(0, lead, lead + 1, 0.0, quantity, 0), doubt) / quantity

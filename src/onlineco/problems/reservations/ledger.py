@@ -3,24 +3,20 @@
 import functools
 import logging
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from onlineco.kit import UserError
 
-from . import polynomial
 from .books import Books, Entry
 from .capacity import Units, fits
 from .faults import faults
-from .forecast import Tally, expected, remoteness, signals
+from .market import MOST_LEADS, Market
 from .periods import Logged, Requests
 from .prices import Ask, at_lead, logit, price
 from .risk import Doubt, facts_of
-from .windows import HIGHEST_RATE
 
 log = logging.getLogger(__name__)
 
-_MOST_LEADS = 4096  # whose tables are remembered
 _MOST_LISTED = 730  # periods of a price list
 
 
@@ -35,22 +31,14 @@ class Ledger:
 
     def __init__(self, problem: Any, beta: float, table: list[Any]) -> None:
         self.problem, self.calendar, self.kinds = problem, problem.calendar, problem.kinds
-        self.units, self.forecast, self.risk = (
-            Units(self.kinds.capacities),
-            problem.forecasting,
-            problem.cancelling,
-        )
+        self.units, self.market, self.risk = Units(self.kinds.capacities), Market(problem), problem.cancelling
         self.beta, self.pricing = beta, problem.pricing_for(self.units)
         self.books, self.empty = Books(problem, self.units), Entry(self.kinds.count)
         self.terms = {"period": self.calendar.in_words(1), "times": "dates" if problem.dated else "numbers"}
         self.terms["kinds"] = self.kinds.names
         self.receipt: dict[str, Any] = {}  # what the last request holds, if it was accepted
         self.touched, self.has_warned = range(0), False
-        self.sizes = self.kinds.pooled(self.kinds.capacities)
-        by_lead = functools.lru_cache(_MOST_LEADS)
-        self.table_at = by_lead(lambda remote: at_lead(table, remote))
-        self.usual_at = by_lead(lambda remote: self.forecast.usual(remote).tolist())
-        self.weights_at = by_lead(lambda remote: self.forecast.interpolated(remote).tolist())
+        self.table_at = functools.lru_cache(MOST_LEADS)(lambda remote: at_lead(table, remote))
 
     def decide(self, values: tuple[float, ...], uniform: float | None) -> bool | str:
         problem, (logged, request, doubt) = self.problem, self._request(values)
@@ -64,7 +52,8 @@ class Ledger:
         self.receipt = {"first": int(request.first), "stop": int(request.stop), "quantity": request.quantity}
         if given > 0 or doubt.chance:
             self.receipt |= {"kind": given, "chance": doubt.chance}
-        self._note(request, min(rate, HIGHEST_RATE), doubt, is_wanted, is_booked=given >= 0)
+        self.market.note(self.books, request, doubt.chance, is_booked=given >= 0)
+        self.touched = range(int(request.first), int(request.stop))
         if given >= 0:
             self._hold(given, units, doubt.chance)
         self._notice_if_late(logged, request.length)
@@ -89,16 +78,15 @@ class Ledger:
             return Quote(-1, units, math.inf)
         given, rank, overbooks = way
         ask, cost = Ask(units, doubt.chance, pending, self.kinds.priced_in[asked][rank], overbooks), 0.0
-        for entry, outlook in zip(entries, self._outlooks(request.booked, periods, entries)):
+        for entry, outlook in zip(entries, self.market.outlooks(self.books, request, entries)):
             cost += price(self.table_at(outlook[0]), self.pricing.blocks(outlook, entry, ask, max))
         return Quote(given, units, cost)
 
     def give_back(self, receipt: Any) -> None:
         """The request still counts as demand, as far as it was expected to come."""
         self.touched = range(receipt["first"], receipt["stop"])
-        self._hold(
-            receipt.get("kind", 0), -float(self.units.of(receipt["quantity"])), receipt.get("chance", 0.0)
-        )
+        units = float(self.units.of(receipt["quantity"]))
+        self._hold(receipt.get("kind", 0), -units, receipt.get("chance", 0.0))
 
     def price_list(self, today: float | None) -> list[dict[str, Any]]:
         """For one unit of each kind in each coming period, and a request with the usual risk."""
@@ -123,16 +111,14 @@ class Ledger:
 
     def last_change(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The state's keys that have new values, and those that have some new entries."""
-        return self.books.trend, self.books.written(
-            self.touched, [self.forecast.stretch_of(self.touched.start)]
-        )
+        stretch = self.problem.forecasting.stretch_of(self.touched.start)
+        return self.books.trend, self.books.written(self.touched, [stretch])
 
     @property
     def state(self) -> dict[str, Any]:
         written = self.books.written(sorted(self.books.entries), sorted(self.books.stretches))
-        return {
-            name: {key: x for key, x in own.items() if x} for name, own in written.items()
-        } | self.books.trend
+        filled = {name: {key: x for key, x in own.items() if x} for name, own in written.items()}
+        return filled | self.books.trend
 
     @state.setter
     def state(self, new: dict[str, Any]) -> None:
@@ -153,46 +139,6 @@ class Ledger:
             if units <= rooms[kind] and fits(coming, units * (1 - chance), rooms[kind]):
                 return kind, self.kinds.count - 1, True
         return None
-
-    def _outlooks(self, now: float, periods: range, entries: list[Entry]) -> Iterator[list[float]]:
-        problem, forecast, books = self.problem, self.forecast, self.books
-        recent = [] if problem.pricing else forecast.recent(books.stretches, now)
-        for period, entry in zip(periods, entries):
-            outlook = [remoteness(period - now, problem.reach)]
-            if problem.pricing:
-                outlook += polynomial.amounts(
-                    problem, self.kinds.total, entry.asked, entry.offered, books.going
-                )
-            else:
-                usual = self.usual_at(outlook[0])[forecast.phase(period)]
-                for weights, tally, own, size in zip(
-                    self.weights_at(outlook[0]), entry.tallies, recent, self.sizes
-                ):
-                    demand, rate = expected(weights, signals(usual, tally, own))
-                    outlook += demand / size, rate
-            yield outlook
-
-    def _note(self, request: Requests, rate: float, doubt: Doubt, is_wanted: bool, is_booked: bool) -> None:
-        """As demand, whatever the answer."""
-        books, forecast = self.books, self.forecast
-        books.going, books.latest = polynomial.followed(books.going, rate), int(request.booked)
-        self.touched = range(int(request.first), int(request.stop))
-        entries = list(map(books.open, self.touched))
-        for entry in entries:
-            entry.asked += request.quantity
-            entry.offered += request.quantity * rate
-        if self.problem.pricing or not is_wanted:
-            return
-        demand, rate = forecast.counted(request.quantity, rate, doubt.chance)
-        recent = books.stretches.setdefault(forecast.stretch_of(request.first), [Tally()] * self.kinds.count)
-        for pool, size in enumerate(self.sizes):
-            own = demand if pool in self.kinds.confined_to[int(request.kind)] else 0.0
-            recent[pool] = recent[pool].after(own, rate, forecast.stretch_prior)
-            for entry in entries:
-                tally = entry.tallies[pool] = entry.tallies[pool].after(own, rate, forecast.prior)
-                entry.guides[pool] = entry.guides[pool].after(
-                    tally.mean(forecast.prior), own / size, is_booked
-                )
 
     def _hold(self, kind: int, units: float, chance: float) -> None:
         """In the `touched` periods. Negative units give back."""

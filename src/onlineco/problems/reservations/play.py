@@ -135,21 +135,9 @@ class Play:
         ask = Ask(event.units, event.chance, event.pending, pools, ops.where(rank >= kinds.count, 1.0, 0.0))
 
         def add(offset: Lanes, sums: Values) -> Values:
-            table, places = (
-                self.tape.outlooks,
-                [kind * self.span + event.first + offset for kind in kinds.all],
-            )
-            outlook = [ops.lookup(table, event.outlook + offset, k) for k in range(1 + 2 * kinds.count)]
-            standing = _Standing(
-                [books.used[place] for place in places],
-                [books.doubtful[place] if self.has_doubts else 0.0 for place in places],
-                [
-                    GuideRate(
-                        rate=GuideRate(*books.guides).rate[place] if self.pricing.has_guide_rates else 0.0
-                    )
-                    for place in places
-                ],
-            )
+            row, columns = event.outlook + offset, range(1 + 2 * kinds.count)
+            outlook = [ops.lookup(self.tape.outlooks, row, column) for column in columns]
+            standing = self._standing(books, event.first + offset)
             found = terms(outlook[0], self.pricing.blocks(outlook, standing, ask, ops.maximum))
             return tuple(total + term for total, term in zip(sums, found))
 
@@ -162,6 +150,14 @@ class Play:
 
     def usual_sizes(self, arrival: Any) -> Lanes:
         return Event(*Arrival(*arrival).event).units * (1 / (self.units.scale * self.problem.usual_quantity))
+
+    def _standing(self, books: Books, place: Lanes) -> _Standing:
+        def each(array: Any, is_kept: bool) -> list[Any]:
+            return [array[kind * self.span + place] if is_kept else 0.0 for kind in self.kinds.all]
+
+        rates = each(GuideRate(*books.guides).rate, self.pricing.has_guide_rates)
+        doubtful = each(books.doubtful, self.has_doubts)
+        return _Standing(each(books.used, True), doubtful, [GuideRate(rate=rate) for rate in rates])
 
     def _with_guide_rates(self, books: Books, event: Event, is_taken: Lanes) -> Books:
         kinds, demand = self.kinds, event.counted * self.units.scale
