@@ -27,7 +27,6 @@ HOTELS: dict[str, tuple[str, dict[str, Any]]] = {
     "cancellations": (REQUESTS, TRAITS),
     "overbooking": (REQUESTS, TRAITS | {"turn_away_rates": 2}),
     "kinds": (REQUESTS, TRAITS | KINDS),
-    "kinds, stays": (STAYS, KINDS),
 }
 UNSEEN = range(1000, 1020)  # the design was tuned on seeds below 100
 _TIMED = """
