@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from onlineco.learning import solvers
 from onlineco.learning.update import StepRule, update
+from onlineco.models import projection
 from onlineco.models.basis import Basis, Batch
 
 
@@ -86,3 +87,16 @@ def test_returns_that_cancel_make_no_step_of_their_rounding(gradient, length):
         torch.zeros(2).double(), batch, 0, basis, StepRule(solvers.SOLVERS["kl"], 1, 50, 0.002), None
     )
     assert g.norm().item() == pytest.approx(length)
+
+
+@pytest.mark.parametrize("project", [projection.exactly, projection.in_rounds])
+def test_a_projection_meets_the_conditions_of_the_nearest_point_without_negative_entries(project):
+    """The slope of the distance is 0 at each positive entry, and not negative at the others."""
+    random = np.random.default_rng(0)
+    features = random.normal(size=(200, 40)).cumsum(axis=1)  # much alike, as rising terms are
+    fisher, point = features.T @ features, torch.tensor(random.normal(0.5, 1, 40))
+    metric = torch.tensor(fisher / fisher.diagonal().mean() + 0.01 * np.eye(40))
+    found = project(point, metric)
+    slope = metric @ (found - point)
+    assert found.min() == 0 and (found > 0).sum() > 3 and slope.min() > -1e-6
+    assert slope[found > 0].abs().max() < 1e-6

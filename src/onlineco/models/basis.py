@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 MAX_FEATURES = 4096
 MAX_TABLE_ENTRIES = 30_000_000
 _CHUNK_ENTRIES = 2**22
-_RIDGE = 0.01  # of F's mean eigenvalue, which makes F a metric even where a batch says nothing
 
 
 class Batch(NamedTuple):
@@ -81,12 +80,10 @@ class Linearised:
 class NeverNegative(Linearised):
     def direction(self, solve: Solve, fisher: Any, gradient: Tensor, step: float) -> Tensor:
         """To the nearest θ ≥ 0, in F's metric. Clipping would keep the rises that a fall was to offset."""
-        from scipy import optimize
+        from onlineco.models.projection import nearest_never_negative  # here, since it needs PyTorch
 
-        wanted = (self.theta + step * solve(fisher, gradient)).cpu().numpy()
-        metric = fisher.cpu().numpy() / (float(fisher.diagonal().mean()) or 1.0)
-        root = np.linalg.cholesky(metric + _RIDGE * np.eye(len(wanted))).T
-        return (self.theta.new_tensor(optimize.nnls(root, root @ wanted)[0]) - self.theta) / step
+        wanted = self.theta + step * solve(fisher, gradient)
+        return (nearest_never_negative(wanted, fisher) - self.theta) / step
 
 
 class Basis:
