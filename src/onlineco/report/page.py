@@ -50,6 +50,10 @@ def owner_html(title: str, outcome: Outcome | None, **pictures: Picture | None) 
     return _render("owner.html", title=title, outcome=outcome, **pictures)
 
 
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else number(value)
+
+
 def _figure(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:,.{max(4 - len(str(int(value))), 0)}f}"
 
@@ -61,6 +65,6 @@ def _render(name: str, **content: Any) -> str:
         trim_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.filters |= {"number": number, "count": "{:,.0f}".format, "figure": _figure}
+    templates.filters |= {"number": number, "count": "{:,.0f}".format, "amount": _amount, "figure": _figure}
     templates.tests["warning"] = lambda note: note.startswith("Warning")
     return templates.get_template(name).render(infinity=math.inf, **content)
