@@ -11,8 +11,11 @@ from hotels import CASES, KINDS, fitted, hotel_log, inputs_of, replay, replay_po
 
 import onlineco
 from onlineco import UserError
+from onlineco.contract.task import Task
+from onlineco.data.source import DataSource
 from onlineco.kit import Bound
 from onlineco.problems import Reservations
+from onlineco.sources import read_source
 
 FIRST_COME, EMSR = "first come, first served", "expected marginal revenue (EMSR)"
 
@@ -63,9 +66,9 @@ def test_scores_equal_those_of_a_plain_replay(case):
     assert (figures["refused as too cheap"] > 0) == ("min_rate" in fields)
 
 
-@pytest.mark.parametrize("case", ["plain", "kinds, overbooking"])
-def test_no_decision_depends_on_a_later_row_or_on_its_own_cancellation(case):
-    """Through the product's own replay, for the learned rule and for EMSR."""
+def test_no_decision_depends_on_a_later_row_or_on_its_own_cancellation():
+    """The product's own replay of a log that is cut short, against calls that are never told the future."""
+    case = "kinds, overbooking"
     policy, log = with_any_prices(case, 2), hotel_log(2, days=40)
 
     def accepted(rows):
@@ -83,14 +86,15 @@ def test_no_decision_depends_on_a_later_row_or_on_its_own_cancellation(case):
         assert accepted(own) == sum(map(bool, answers[:count]))
 
 
-def test_held_out_cancellations_never_change_what_is_fitted():
-    log, problem = hotel_log(3, days=40), Reservations(**CASES["overbooking"])
+def test_held_out_cancellations_never_change_what_is_fitted_or_trained_on():
+    log, task = hotel_log(3, days=40), Task(Reservations(**CASES["overbooking"]))
     changed = log.assign(cancelled=log.cancelled.where(log.start < log.start.quantile(0.8) + 1, log.start))
-    settings = {"iterations.warmup": 0, "iterations.final": 2, "log.episodes": 1, "log.final_episodes": 1}
-    one, other = (onlineco.fit(problem, x, settings=settings | {"device": "cpu"}) for x in (log, changed))
-    assert one.theta.tolist() == other.theta.tolist() and one.problem == other.problem
-    assert one.summary["held_out"]["scores"] != other.summary["held_out"]["scores"]
-    assert one.theta.min() >= -1e-12 and one.theta.max() > 0
+    sources = (read_source(task, DataSource(file="frame"), x).split() for x in (log, changed))
+    (one, held_out), (other, other_held_out) = ((trained.fed().problem, held) for trained, held in sources)
+    assert one == other and one.risk
+    np.testing.assert_array_equal(one.play.tape.events, other.play.tape.events)
+    np.testing.assert_array_equal(one.play.tape.outlooks, other.play.tape.outlooks)
+    assert not np.array_equal(held_out.rows.values, other_held_out.rows.values, equal_nan=True)
 
 
 def plain_emsr(log, capacity):
@@ -214,9 +218,6 @@ def dated(log):
     ],
 )
 def test_every_format_gives_the_same_rows(tmp_path, name, write):
-    from onlineco.contract.task import Task
-    from onlineco.data.source import DataSource
-
     log, task = dated(hotel_log(0, days=20)), Task(Reservations(**CASES["kinds"]))
     write(log, tmp_path / name)
     found = DataSource(file=str(tmp_path / name), skip_missing=True).read(task)

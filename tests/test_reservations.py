@@ -152,6 +152,7 @@ def test_it_learns_to_keep_rooms_for_dear_requests():
     learned, first_come, floor, emsr, hindsight = policy.summary["held_out"]["scores"]
     assert first_come["verdict"] == "better" and first_come["gain_low"] > 0.1 * first_come["mean"]
     assert first_come["mean"] < floor["mean"] < learned["mean"] < hindsight["mean"]
+    assert policy.theta.min() > -1e-12
     assert first_come["mean"] < emsr["mean"] < hindsight["mean"]
 
 
