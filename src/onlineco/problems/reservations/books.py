@@ -114,7 +114,7 @@ class Books:
     def _count(self, entry: Entry, quantity: float, worth: float) -> None:
         """As demand of unknown kinds, so each pool gets its share."""
         prior = self.problem.forecasting.prior
-        for pool, size in enumerate(self.kinds.pooled(self.kinds.capacities) if quantity else ()):
+        for pool, size in enumerate(self.kinds.pool_sizes if quantity else ()):
             tally = entry.tallies[pool].after(quantity * size / self.kinds.total, worth / quantity, prior)
             entry.tallies[pool] = tally
             entry.guides[pool] = entry.guides[pool].after(tally.mean(prior), 0.0, is_booked=True)

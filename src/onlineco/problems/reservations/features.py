@@ -61,7 +61,8 @@ def _price(ledger: Ledger, lead: int, share: float, times: float) -> float:
     entry.doubtful = [doubt.chance * x for x in entry.used]
     entry.asked = entry.offered = share * times * ledger.kinds.total
     entry.tallies = [
-        Tally().after(share * times * size, 1.0, ledger.market.forecast.prior) for size in ledger.market.sizes
+        Tally().after(share * times * size, 1.0, problem.forecasting.prior)
+        for size in ledger.kinds.pool_sizes
     ]
     entry.guides = [GuideRate().after(x.level, share * (times - 1), False) for x in entry.tallies]
     quantity = min(problem.usual_quantity, ledger.kinds.capacities[0] / 2) * (1 - 1e-9)

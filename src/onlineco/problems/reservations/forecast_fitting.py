@@ -17,10 +17,8 @@ _PRIOR = 0.4  # usual requests, of a period's level
 _PER_STRETCH = 50  # requests, at least
 _QUIET = 0.25  # the quantile of recent demand that empty books count as
 _DEARER = 1.5  # than 99% of the training rates: the most that one request counts for
-_KEPT_REACHES, _MOST_KEPT = (
-    2,
-    100,
-)  # of the last stretches, which early bookings for later periods look back on
+_KEPT_REACHES = 2  # of the last stretches, which early bookings for later periods look back on
+_MOST_KEPT = 100  # stretches
 _SMOOTHING = 1e-3  # between neighbouring knots, so that one without samples follows the others
 
 

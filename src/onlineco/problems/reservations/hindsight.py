@@ -26,9 +26,7 @@ def hindsight(problem: Any, rows: np.ndarray) -> float:
     """
     requests, outcomes, kinds = problem.requests(rows.T), problem.outcomes(rows), problem.kinds
     largest = np.array([max(kinds.capacities[kind] for kind in own) for own in kinds.choices])
-    may_come = (requests.quantity <= largest[requests.kind.astype(int)]) & requests.pay(
-        problem.min_rate or 0.0
-    )
+    may_come = (requests.quantity <= largest[requests.kind.astype(int)]) & problem.wants(requests)
     fees = math.fsum(outcomes.pays[may_come & outcomes.is_cancelled])
     stays = requests.taking(may_come & ~outcomes.is_cancelled)
     cuts = [*np.unique(np.sort(stays.first)[::_LP_REQUESTS]), math.inf]

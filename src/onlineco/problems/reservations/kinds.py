@@ -30,6 +30,7 @@ class Kinds:
         self._check()
         self.count, self.total = len(self.capacities), math.fsum(self.capacities)
         self.choices = self._choices(upgrades)  # for each kind, those that may serve it, in the order tried
+        self.pool_sizes = self.pooled(self.capacities)
         # The pools in which each kind's requests count as demand, and the same as flags [pool, kind].
         self.confined_to = [
             [pool for pool, rooms in enumerate(self.choices) if set(own) <= set(rooms)]

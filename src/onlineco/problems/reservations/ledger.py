@@ -43,7 +43,7 @@ class Ledger:
     def decide(self, values: tuple[float, ...], uniform: float | None) -> bool | str:
         problem, (logged, request, doubt) = self.problem, self._request(values)
         given, units, cost = self.quote(request, doubt)
-        rate, is_wanted = request.rate / problem.mean_rate, request.pay(problem.min_rate or 0.0)
+        rate, is_wanted = request.rate / problem.mean_rate, problem.wants(request)
         odds = logit(
             self.beta, rate * doubt.paid, request.length, cost, request.quantity / problem.usual_quantity
         )

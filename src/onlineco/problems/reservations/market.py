@@ -16,7 +16,6 @@ MOST_LEADS = 4096  # whose tables are remembered
 class Market:
     def __init__(self, problem: Any) -> None:
         self.problem, self.kinds, self.forecast = problem, problem.kinds, problem.forecasting
-        self.sizes = self.kinds.pooled(self.kinds.capacities)
         by_lead = functools.lru_cache(MOST_LEADS)
         self.usual_at = by_lead(lambda remote: self.forecast.usual(remote).tolist())
         self.weights_at = by_lead(lambda remote: self.forecast.interpolated(remote).tolist())
@@ -34,7 +33,7 @@ class Market:
             outlook, usual = [remote], self.usual_at(remote)[forecast.phase(period)]
             for pool, weights in enumerate(self.weights_at(remote)):
                 demand, rate = expected(weights, signals(usual, entry.tallies[pool], recent[pool]))
-                outlook += demand / self.sizes[pool], rate
+                outlook += demand / self.kinds.pool_sizes[pool], rate
             yield outlook
 
     def note(self, books: Books, request: Requests, chance: float, is_booked: bool) -> None:
@@ -46,11 +45,11 @@ class Market:
         for entry in entries:
             entry.asked += request.quantity
             entry.offered += request.quantity * rate
-        if problem.pricing or not request.pay(problem.min_rate or 0.0):
+        if problem.pricing or not problem.wants(request):
             return
         demand, rate = forecast.counted(request.quantity, rate, chance)
         recent = books.stretches.setdefault(forecast.stretch_of(request.first), [Tally()] * self.kinds.count)
-        for pool, size in enumerate(self.sizes):
+        for pool, size in enumerate(self.kinds.pool_sizes):
             own = demand if pool in self.kinds.confined_to[int(request.kind)] else 0.0
             recent[pool] = recent[pool].after(own, rate, forecast.stretch_prior)
             for entry in entries:

@@ -39,7 +39,7 @@ class Table(kit.Table):
         rates, fitting = requests.rate, requests.quantity <= max(problem.kinds.capacities)
         if not rates.any() or not fitting.any():
             raise kit.UserError("no request in the table both fits into env.capacity and has a value above 0")
-        if not requests.pay(problem.min_rate or 0.0).any():
+        if not problem.wants(requests).any():
             raise kit.UserError(
                 f"no request in the table pays env.min_rate; the highest rate is {rates.max():g}"
             )

@@ -64,10 +64,6 @@ class Requests(NamedTuple):
         """Its value for one unit in one period."""
         return self.value / self.volume
 
-    def pay(self, rate: float) -> Any:
-        """Whether the rate is at least that, but for rounding."""
-        return self.rate >= rate * (1 - 1e-14)
-
     def taking(self, chosen: Any) -> "Requests":
         return Requests(*(column[chosen] for column in self))
 

@@ -104,7 +104,7 @@ class Resamples:
             units=requests.quantity,
             kind=0,
             rate=rates,
-            is_wanted=requests.pay(self.problem.min_rate or 0.0),
+            is_wanted=self.problem.wants(requests),
             outlook=0,
             expected=rates,
             counted=0.0,

@@ -117,6 +117,10 @@ class Reservations(kit.EndlessProblem):
     def outcomes(self, rows: np.ndarray) -> Outcomes:
         return outcomes_of(self.logged(rows.T), self.calendar)
 
+    def wants(self, requests: Requests) -> Any:
+        """Whether each pays at least `min_rate`, but for rounding."""
+        return requests.rate >= (self.min_rate or 0.0) * (1 - 1e-14)
+
     def cost_of_turning_away(self, mean_rate: Any) -> Any:
         """One unit, in a period whose guests pay that rate on average."""
         return (self.turn_away_cost or 0.0) + (self.turn_away_rates or 0.0) * mean_rate

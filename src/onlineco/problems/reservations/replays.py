@@ -42,7 +42,7 @@ class Replay:
             np.array([own + [-1] * (kinds.count - len(own)) for own in kinds.choices]),
             np.array(self.units.rooms),
         )
-        self.is_wanted = self.requests.pay(problem.min_rate or 0.0)
+        self.is_wanted = problem.wants(self.requests)
 
     def above_floor(self, floor: float) -> np.ndarray:
         """First come, first served, among those that pay at least `floor` for a unit in a period."""

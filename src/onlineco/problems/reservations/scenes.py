@@ -44,7 +44,7 @@ class Scenes:
         self.requests, logged = self.windows.requests, problem.logged(problem.rows.T)
         self.outcomes = problem.outcomes(problem.rows)
         self.doubt = problem.cancelling.of_each(facts_of(self.requests, problem.traits or (), logged.traits))
-        self.is_wanted = self.requests.pay(problem.min_rate or 0.0)
+        self.is_wanted = problem.wants(self.requests)
         self.moments = _moments(self.requests.booked)
         self.most = _BUSIER * max(self.windows.busiest, _ENOUGH)
         self.kept = min(_MOST_KEPT / self.most, 1.0)
@@ -150,8 +150,7 @@ class Scenes:
         )
         freed = np.append(self.moments, np.inf)[outcomes.freed_before[rows]]
         freed_before = np.searchsorted(self.moments[rows] - scene.origins, freed - scene.origins)
-        kinds = self.problem.kinds
-        pools = zip(forecast.interpolated(sight.remote), sight.seen, kinds.pooled(kinds.capacities))
+        pools = zip(forecast.interpolated(sight.remote), sight.seen, self.problem.kinds.pool_sizes)
         outlooks = [sight.remote]
         for weights, seen, size in pools:
             demand, rate = expected(weights, seen)
