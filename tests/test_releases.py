@@ -1,7 +1,8 @@
-"""What release 2 stored, and a program that was written against it.
+"""What releases 2 and 3 stored, and programs that were written against them.
 
-Release 2 wrote the folders in data/format-2, and only the table's path in policy.json was shortened.
-The program passes on release 2. Never regenerate the former or change the latter.
+Each wrote its own folders in data/format-2 or data/format-3, and only the table's path in policy.json was
+shortened. Release 3's state files were left by a kill, with their journals. Each program passes on its own
+release. Never regenerate the former or change the latter.
 """
 
 import io
@@ -17,16 +18,26 @@ import onlineco
 from onlineco import cli
 from onlineco.report.runs import find_runs
 
+STORED = sorted(DATA.glob("format-[23]/*"))
+OWN_CLASSES = {"shelf.py": "DearShelf", "own.py": "Own"}
 
-@pytest.fixture(params=sorted((DATA / "format-2").iterdir()), ids=lambda path: path.name)
+
+def among(folders):
+    return pytest.mark.parametrize(
+        "stored", folders, ids=lambda x: f"{x.parent.name}/{x.name}", indirect=True
+    )
+
+
+@pytest.fixture
 def stored(request, tmp_path, monkeypatch):
     shutil.copytree(request.param, tmp_path / "copy")
     monkeypatch.chdir(tmp_path / "copy")
     return tmp_path / "copy"
 
 
+@among(STORED)
 def test_a_stored_policy_decides_alike_from_a_stored_state(stored, monkeypatch, capsys, caplog):
-    own = ["--problem", "shelf.py:DearShelf"] if (stored / "shelf.py").exists() else []
+    own = [f"--problem={file}:{name}" for file, name in OWN_CLASSES.items() if (stored / file).exists()]
     for rows, state in (("earlier", "new.json"), ("later", "state.json"), ("later", "new.json")):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path(f"{rows}.csv").read_bytes())))
         cli.main(["decide", "finished", "--state", state, *own])
@@ -34,6 +45,7 @@ def test_a_stored_policy_decides_alike_from_a_stored_state(stored, monkeypatch, 
     assert "has changed" not in caplog.text
 
 
+@among([folder for folder in STORED if (folder / "unfinished").exists()])
 def test_a_stored_run_ends_as_it_would_have(stored, capsys, no_pictures):
     command, expected = (stored / "overrides.txt").read_text().split(), theta_of(stored / "finished")
     assert len(find_runs(stored / "finished")[0]) == 1
@@ -45,9 +57,8 @@ def test_a_stored_run_ends_as_it_would_have(stored, capsys, no_pictures):
     assert theta_of(stored / "unfinished") == pytest.approx(expected, abs=0.02 * max(map(abs, expected)))
 
 
-def test_release_2s_program_runs_unchanged(tmp_path):
-    shutil.copy(ROOT / "tests" / "release_2_program.py", tmp_path)
-    done = subprocess.run(
-        [sys.executable, "release_2_program.py"], cwd=tmp_path, capture_output=True, text=True
-    )
+@pytest.mark.parametrize("program", ["release_2_program.py", "release_3_program.py"])
+def test_a_releases_program_runs_unchanged(tmp_path, program):
+    shutil.copy(ROOT / "tests" / program, tmp_path)
+    done = subprocess.run([sys.executable, program], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
