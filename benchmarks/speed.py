@@ -21,7 +21,6 @@ from unittest import mock
 import torch
 
 import onlineco
-from onlineco.compiler.engines import make_engine
 from onlineco.kit import PolynomialBasis, TabulatedBasis
 from onlineco.learning import solvers
 from onlineco.learning.sampling import BatchSource
@@ -91,7 +90,7 @@ class Stopwatch:
 
         def marked(run: StageRun, *arguments: Any) -> None:
             hook(run, *arguments)
-            if run.learner.iteration in (1, 1 + self.iterations):
+            if run.progress.iteration in (1, 1 + self.iterations):
                 self.running = not self.running
                 self.seconds["whole"] += -self.now() if self.running else self.now()
 
@@ -122,7 +121,7 @@ def measure(case: Case, engine: str, device: str, threads: int, policies: Path) 
         watch = Stopwatch(iterations, torch.cuda.synchronize if device == "cuda" else lambda: None)
         with contextlib.ExitStack() as stack:
             stack.enter_context(watch.spanning())
-            for stage, owner, name in _stage_functions(engine, device) if by_stage else ():
+            for stage, owner, name in _stage_functions() if by_stage else ():
                 stack.enter_context(watch.timing(stage, owner, name))
             train(case, Path(stack.enter_context(tempfile.TemporaryDirectory())), *settings)
         return watch.seconds
@@ -139,9 +138,8 @@ def measure(case: Case, engine: str, device: str, threads: int, policies: Path) 
     return found | {"memory": torch.cuda.max_memory_allocated() if device == "cuda" else host}
 
 
-def _stage_functions(engine: str, device: str) -> Iterator[tuple[str, Any, str]]:
+def _stage_functions() -> Iterator[tuple[str, Any, str]]:
     yield "rollout", BatchSource, "__call__"
-    yield "rollout", type(make_engine(engine, device)), "wait"
     yield from (("statistics", kind, "statistics") for kind in (PolynomialBasis, TabulatedBasis))
     yield "solve", solvers.SOLVERS, "damped"
     yield "diagnostics", Measurer, "take"

@@ -21,13 +21,13 @@ from batch import print_heading, print_row
 HERE = Path(__file__).parents[1] / "src"
 KNAPSACK = "from onlineco.problems import Knapsack; problem = Knapsack(n=50, budget=5)"
 FIT = "import onlineco; print(onlineco.fit(problem, settings={'device': 'cpu'}).summary['value'])"
-LOAD = "import torch, numba"
 
 
 def run(code: str, source: Path) -> tuple[float, str]:
     """The seconds, and the last line printed."""
     caches = {name: str(source.parent / "cache") for name in ("ONLINECO_CACHE", "NUMBA_CACHE_DIR")}
     environment = os.environ | caches | {"PYTHONPATH": str(source), "OMP_NUM_THREADS": "1"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # a warm run has Python's own cache too
     start = time.perf_counter()
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     return time.perf_counter() - start, printed.rstrip().rpartition("\n")[2]
@@ -52,7 +52,6 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="of the warm run")
     options = parser.parse_intermixed_args()
     problems = {name.split(":")[-2]: building(name) for name in options.problems} or {"Knapsack": KNAPSACK}
-    print(f"`{LOAD}` alone takes {min(run(LOAD, HERE)[0] for _ in range(3)):.1f} s.")
     print_heading("Problem", "Cold, s", "The other", "Warm, s", "The other", "Value", "The other")
     for name, code in problems.items():
         with tempfile.TemporaryDirectory() as folder:

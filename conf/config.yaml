@@ -12,7 +12,7 @@ defaults:
 seed: 0               # training noise only; the problem has env.instance_seed
 device: auto          # auto, cpu, cuda
 engine: auto          # auto, torch, numba, triton
-threads: 1
+threads: 1            # null takes the free cores, as `fit` does
 target: null          # if set, maximise the chance that an episode's total reward reaches it
 seconds: null         # if set, training ends after about this long, with the best policy so far
 quiet: false          # print warnings alone

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from onlineco import Policy, Problem
 from onlineco.contract.target import aimed
+from onlineco.core.devices import to_host
 from onlineco.core.rng import Key, Purpose
 from onlineco.data.source import IN_MEMORY, DataSource
 from onlineco.learning.sampling import BatchSource
@@ -90,9 +90,18 @@ def two_legs(capacities=(2, 2)):
 
 def sampled_statistics(engine, program, theta, lanes, batches):
     """Per batch, F̂/N and ∇̂/N as one flat row."""
-    source, theta = BatchSource(engine, program, lanes), torch.tensor(theta, dtype=torch.float64)
+    source, theta = BatchSource(engine, program, lanes), np.array(theta, dtype=float)
     results = (program.basis.statistics(source(k, theta), engine) for k in range(batches))
     return program.task.n * np.array([np.append(fisher, gradient) for fisher, gradient in results])
+
+
+def assert_alike(found, expected, **tolerances):
+    """Two batches or other tuples of arrays, on whichever devices."""
+    for one, other in zip(found, expected, strict=True):
+        if hasattr(one, "shape"):
+            np.testing.assert_allclose(to_host(one), to_host(other), **tolerances)
+        else:
+            assert one == other
 
 
 def assert_mean_is(samples, expected, expected_stderr=0.0):

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from onlineco.compiler.engine import Engine
 from onlineco.compiler.numba_engine import NumbaEngine
 
 CUDA = torch.device("cuda")
@@ -82,10 +83,10 @@ class PretendDevice(TorchFunctionMode):
         return self.take(moved) if goes_there else moved
 
 
-class PretendEngine:
+class PretendEngine(Engine):
     """Takes Triton's place, whose kernels have tests of their own."""
 
-    name, device = "triton", CUDA
+    name, device = "triton", "cuda"
 
     def __init__(self, memory):
         self.memory = memory
@@ -93,12 +94,9 @@ class PretendEngine:
     def compile(self, trace, groups, lanes):
         compiled = NumbaEngine().compile(trace, groups, lanes)
 
-        def kernel(iteration, table, wait=True):
+        def kernel(iteration, table):
             assert table.is_cuda
             with torch._C.DisableTorchFunction():
-                return self.memory.take(compiled(iteration, table.numpy()).clone())
+                return self.memory.take(torch.from_numpy(compiled(iteration, table.numpy())))
 
         return kernel
-
-    def wait(self):
-        pass

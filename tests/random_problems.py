@@ -25,6 +25,7 @@ from onlineco.compiler.engine import record
 from onlineco.compiler.scalar import OnPython
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Task
+from onlineco.core.devices import on_device, to_host
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.learning.episodes import begin, play
 
@@ -258,16 +259,14 @@ def as_in_decide(seed):
 
 
 def disagreements(seed, engines):
-    import torch
-
     problem, right, trace = RandomProblem(n=STEPS, seed=seed), expected(seed), traced(seed)
     moments = list(Stepper(Task(problem), as_rule(problem.rule)).play(numpy_stream(KEY, LANES).words))
     total, last = sum(x.alive * x.step.reward for x in moments), moments[-1]
     found = {"numpy": np.array([total, *((last.alive & ~last.step.done) * x for x in last.step.state)])}
     found["decide"] = as_in_decide(seed)
     for engine in engines:
-        table = torch.zeros(1, device="cuda") if engine.device.type == "cuda" else np.zeros(1)
-        parts = engine.compile(trace, 1, LANES)(0, table).cpu().numpy().astype(float).reshape(-1, 3, LANES)
+        table = on_device(np.zeros(1, np.float32), engine.device)
+        parts = to_host(engine.compile(trace, 1, LANES)(0, table)).astype(float).reshape(-1, 3, LANES)
         found[f"{engine.name} on {engine.device}"] = parts[:, 0] + parts[:, 1] + parts[:, 2]
     return [name for name, values in found.items() if not np.allclose(values, right, rtol=0, atol=1e-35)]
 

@@ -6,7 +6,6 @@ It needs a process of its own, since Triton's interpreter replaces its compiler.
 import sys
 
 import numpy as np
-import torch
 import triton
 from helpers import DATA, KEY
 from random_problems import sm_90, triton_source
@@ -18,6 +17,7 @@ from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import Undecided
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import BatchSource, Simulator
+from onlineco.models.unit_features import UnitFeatures
 from onlineco.problems import BinPacking, Network, Reservations
 from onlineco.serving.descriptions import FeatureSet
 
@@ -25,7 +25,7 @@ from onlineco.serving.descriptions import FeatureSet
 class Building:
     """An engine that only compiles."""
 
-    device = torch.device("cpu")
+    device = "cpu"
 
     def __init__(self, name):
         self.name = name
@@ -64,6 +64,7 @@ KINDS = {
     "prices over options": lambda: fast_recipe(BinPacking(n=4, capacity=5)),
     "prices over periods": lambda: fast_recipe(stays()),
     "learned": lambda: fast_recipe(Shelves(n=4, noise=6), "learned"),
+    "φ of learned features": lambda: UnitFeatures(Building("φ"), 5, 16)._compiled(2, 512),
     "learned, in the long run": lambda: fast_recipe(Server(n=8), "learned"),
 }
 

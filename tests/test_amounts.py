@@ -10,7 +10,6 @@ from unittest import mock
 
 import numpy as np
 import pytest
-import torch
 from helpers import KEY, onlineco
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -19,6 +18,7 @@ from onlineco import Policy
 from onlineco.adapter.signatures import as_rule
 from onlineco.compiler.engines import make_engine
 from onlineco.contract.task import Task
+from onlineco.core.devices import on_device
 from onlineco.core.rng import numpy_stream
 from onlineco.data.rows import Rows
 from onlineco.data.source import DataSource
@@ -126,7 +126,7 @@ def test_the_engines_evaluate_decide_and_hindsight_agree_on_every_fit(table):
     program = Evaluation(Task(problem), problem.basis("polynomial", 1), KEY, as_rule(lambda *_: True))
     for name in ("numba", "torch", "triton"):
         engine = make_engine(name)
-        found = Compiled(engine, program, 1, 16)(0, torch.zeros(1, dtype=torch.float64, device=engine.device))
+        found = Compiled(engine, program, 1, 16)(0, on_device(np.zeros(1), engine.device))
         assert found["total"].flatten().tolist() == pytest.approx(rewards, rel=1e-7)
     policy = Policy(greedy(problem))
     assert [[policy.decide(*item) for item in episode] for episode in episodes] == list(taken)

@@ -71,7 +71,7 @@ def test_episodes_are_windows_groups_or_resampled_rows(engine, kind, edges, tota
     task = fed(Task(Rises(n=3)), PRICES, edges and np.array(edges), kind, trained=False)
     basis = task.features.basis("polynomial", 2)
     program = Evaluation(task, basis, KEY, basis.policy(np.array([50.0, 0, 0, 0])))
-    found = Simulator(engine, program, 20_000).totals().numpy()
+    found = Simulator(engine, program, 20_000).totals()
     assert set(found) == set(totals)
     assert_mean_is(np.abs(found)[:, None], np.abs(totals).mean())
 

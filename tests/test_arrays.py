@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-import torch
 from helpers import KEY, Sound
 
 from onlineco import UserError, check_problem, evaluate, ops
@@ -13,6 +12,7 @@ from onlineco.compiler.engines import make_engine
 from onlineco.compiler.scalar import OnPython
 from onlineco.compiler.trace import walk
 from onlineco.contract.task import Task
+from onlineco.core.devices import on_device, to_host
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import traced
 from onlineco.problems import AdWords, BinPacking, Network
@@ -68,7 +68,7 @@ def in_python(i):
 @pytest.mark.parametrize("name", ["numba", "torch", "triton"])
 def test_every_operation_on_arrays(name, fast_math):
     engine = make_engine(name)
-    table = torch.zeros(1, device="cuda") if engine.device.type == "cuda" else np.zeros(1)
+    table = on_device(np.zeros(1, np.float32), engine.device)
     found = engine.compile(record(program, fast_math=fast_math), 1, 8)(0, table)
     assert found[:, 0].T.tolist() == [in_python(i) for i in range(-1, 7)]
 
@@ -76,8 +76,8 @@ def test_every_operation_on_arrays(name, fast_math):
 def test_triton_takes_turns_where_scratch_memory_would_grow_too_large(monkeypatch):
     engine, trace = make_engine("triton"), record(program, fast_math=False)
     monkeypatch.setattr("onlineco.compiler.triton_engine._MOST_SCRATCH", 1)
-    found = engine.compile(trace, 3, 8)(0, torch.zeros(1, device=engine.device))
-    assert found.permute(1, 2, 0).tolist() == [[in_python(i) for i in range(-1, 7)]] * 3
+    found = engine.compile(trace, 3, 8)(0, on_device(np.zeros(1, np.float32), engine.device))
+    assert to_host(found).transpose(1, 2, 0).tolist() == [[in_python(i) for i in range(-1, 7)]] * 3
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from helpers import ROOT, SMALL_KNAPSACK, theta_of
 from lightning.pytorch.strategies import SingleDeviceStrategy
 from pretend_device import CUDA, PretendDevice, PretendEngine
 
-from onlineco.compiler import engines
 from onlineco.ops import lanes
+from onlineco.training import planner
 from onlineco.training.stage_run import StageRun
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -55,10 +55,10 @@ def test_a_whole_run_on_a_pretend_device(train, tmp_path, monkeypatch, settings,
 
     def noting(run, *arguments):
         hook(run, *arguments)
-        waits[run.stage.phase, run.learner.iteration - 1], memory.waits = memory.waits, []
+        waits[run.stage.phase, run.progress.iteration - 1], memory.waits = memory.waits, []
 
     monkeypatch.setattr(lanes, "_copies", {})  # those of another test's device
-    monkeypatch.setattr(engines, "make_engine", lambda *_: PretendEngine(memory))
+    monkeypatch.setattr(planner, "make_engine", lambda *_: PretendEngine(memory))
     monkeypatch.setattr(lightning, "Trainer", lambda **given: trainer(**given | {"accelerator": "cpu"}))
     monkeypatch.setattr(SingleDeviceStrategy, "model_to_device", lambda self: self.model.to(CUDA))
     monkeypatch.setattr(StageRun, "record", noting)

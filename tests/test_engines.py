@@ -8,12 +8,13 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import KEY, PARKING, ROOT
+from helpers import KEY, PARKING, ROOT, assert_alike
 
 from onlineco import ops
 from onlineco.compiler.engine import record
 from onlineco.compiler.engines import make_engine
 from onlineco.contract.task import Task
+from onlineco.core.devices import on_device, to_host
 from onlineco.learning import solvers
 from onlineco.learning.estimators import ESTIMATORS, Coin
 from onlineco.learning.programs import Sampling
@@ -53,12 +54,12 @@ def program_for(problem, sampler, estimator, kind="polynomial"):
 
 
 def assert_agrees_with_torch(engine, program, theta, lanes=37):
-    expected = BatchSource(make_engine("torch", "cpu"), program, lanes)(5, torch.tensor(theta))
-    batch = BatchSource(engine, program, lanes)(5, torch.tensor(theta, device=engine.device))
-    assert expected.slope.abs().sum() > 0
-    torch.testing.assert_close(batch, expected, atol=2e-5, rtol=1e-4, check_device=False)
-    plain = fisher_and_gradient(program.basis, batch)
-    torch.testing.assert_close(program.basis.statistics(batch, engine), plain, atol=1e-13, rtol=1e-11)
+    expected = BatchSource(make_engine("torch", "cpu"), program, lanes)(5, theta)
+    batch = BatchSource(engine, program, lanes)(5, on_device(theta, engine.device))
+    assert abs(expected.slope).sum() > 0
+    assert_alike(batch, expected, atol=2e-5, rtol=1e-4)
+    plain = fisher_and_gradient(program.basis.features, program.basis.size, batch, engine)
+    assert_alike(program.basis.statistics(batch, engine), plain, atol=1e-13, rtol=1e-11)
 
 
 @pytest.mark.parametrize(("name", "device"), COMPILED)
@@ -119,9 +120,7 @@ def test_every_operation(name, device, fast_math):
 
     engine = make_engine(name, device)
     kernel = engine.compile(record(lambda grid, _: outputs(ops.floor(grid.lane)), fast_math=fast_math), 1, 40)
-    found = kernel(0, torch.zeros(1, device="cuda") if engine.device.type == "cuda" else np.zeros(1))[
-        :, 0
-    ].cpu()
+    found = to_host(kernel(0, on_device(np.zeros(1, np.float32), engine.device)))[:, 0]
     np.testing.assert_allclose(found, outputs(np.arange(40)), rtol=2e-5, atol=1e-6)
 
 
@@ -135,6 +134,7 @@ def test_every_operation(name, device, fast_math):
         ("prices over options", 3),
         ("prices over periods", 3),
         ("learned", 3),
+        ("φ of learned features", 1),
         ("learned, in the long run", 3),
     ],
 )

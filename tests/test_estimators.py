@@ -105,11 +105,11 @@ def test_scores_match_autograd(engine, problem):
         set(),
     )
     for iteration in range(40):
-        batch = source(iteration, theta)
+        batch = source(iteration, theta.numpy())
         batch.curvature[:, :, :-1] = 0
         phi = torch.tensor(np.array([monomials([1.0, *x], 2) for x in batch.variables[:, :, -1, 0].tolist()]))
         scores = torch.func.jacrev(log_chances)(theta, phi, [True] * options)
-        fisher = problem.n * fisher_and_gradient(basis, batch)[0]
+        fisher = problem.n * torch.tensor(fisher_and_gradient(basis.features, basis.size, batch, engine)[0])
         (action,) = [
             a for a, score in enumerate(scores) if torch.allclose(fisher, score.outer(score), atol=1e-5)
         ]

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from helpers import EXPERIMENTS, KEY, experiment_settings
 from scipy import stats
 
@@ -100,7 +99,7 @@ def test_the_sampled_diagnostics_agree_with_the_exact_ones(engine):
     training = Sampling(Task(problem), basis, KEY, sampler, "uniform", reg=0.1)
     sampled = SampledMonitor(engine, training, 20_000, 512, problem.optimum().policy())
     exact = ExactMonitor(problem.exact_model(basis, 0.1), training)
-    thetas, directions = (list(x) for x in torch.tensor(np.random.default_rng(0).normal(size=(2, 3, 4))))
+    thetas, directions = (list(x) for x in np.random.default_rng(0).normal(size=(2, 3, 4)))
 
     ln_kappa, limited = sampled.ln_kappa(0, thetas[0])
     assert (ln_kappa, limited) == (pytest.approx(exact.ln_kappa(0, thetas[0])[0], abs=0.1), False)
@@ -113,4 +112,4 @@ def test_a_kappa_from_too_few_samples_is_labelled(engine):
     problem = DecisionKnapsack(n=10, budget=1, target=2)
     training = Sampling(Task(problem), problem.basis("polynomial", 3), KEY)
     monitor = SampledMonitor(engine, training, 10, 512, Task(problem).baselines()["bang-per-buck"].rule)
-    assert monitor.ln_kappa(0, torch.zeros(243, dtype=torch.float64)) == (math.inf, True)
+    assert monitor.ln_kappa(0, np.zeros(243)) == (math.inf, True)

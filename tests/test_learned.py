@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 import torch
-from helpers import KEY, ROOT, Sound, assert_mean_is, rows_of
+from helpers import KEY, ROOT, Sound, assert_alike, assert_mean_is, rows_of
 
 import onlineco
 from onlineco import ops
@@ -17,12 +17,13 @@ from onlineco.compiler.named import NamedProgram
 from onlineco.compiler.trace import walk
 from onlineco.contract.target import aimed
 from onlineco.contract.task import Task
+from onlineco.core.devices import on_device
 from onlineco.evaluation.portrait import panels_of
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import ESTIMATORS, Undecided
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import Simulator
-from onlineco.models.basis import Batch
+from onlineco.models.batch import Batch
 from onlineco.problems import Network
 from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.policy import Decider
@@ -108,22 +109,22 @@ def test_the_fisher_matrix_and_the_gradient_are_those_of_autograd(engine, signs)
 
     theta, roots = normal(basis.size), normal(2, 1, 40).abs() * torch.tensor([1, -1])[:, None, None]
     variables = 2 + normal(2, basis.variable_count, 1, 40) * torch.arange(1, 6)[:, None, None]
-    batch = Batch(variables, roots[:, None] * roots[None], normal(2, 1, 40), signs=signs)
-    local = basis.linearised(theta, batch, iteration=100)
+    curvature, slope = roots[:, None] * roots[None], roots * normal(1, 40) if signs else normal(2, 1, 40)
+    batch = Batch(*(x.float().numpy() for x in (variables, curvature, slope)), np.arange(1), signs=signs)
+    local = basis.linearised(theta.numpy(), batch, 100, engine)
+    centre, inverse_spread = torch.tensor(local.centre), torch.tensor(local.inverse_spread)
 
     def scores(change):
         """The update's coordinates are those of the standardised variables."""
         weights = change[:-3].view(-1, 4)
-        slopes = weights[:-1] * local.inverse_spread[:, None]
-        moved = theta + torch.cat([slopes.flatten(), weights[-1] - local.centre @ slopes, change[-3:]])
+        slopes = weights[:-1] * inverse_spread[:, None]
+        moved = theta + torch.cat([slopes.flatten(), weights[-1] - centre @ slopes, change[-3:]])
         return torch.stack([score(moved, own[:, 0], 3) for own in variables])
 
     phi = torch.autograd.functional.jacobian(scores, torch.zeros_like(theta))
-    fisher, gradient = local.statistics(batch, engine)
-    torch.testing.assert_close(
-        fisher, torch.einsum("jks,jsa,ksb->ab", batch.curvature[:, :, 0], phi, phi) / 40
-    )
-    torch.testing.assert_close(gradient, torch.einsum("ks,ksa->a", batch.slope[:, 0], phi) / 40)
+    fisher = torch.einsum("jks,jsa,ksb->ab", curvature[:, :, 0], phi, phi) / 40
+    gradient = torch.einsum("ks,ksa->a", slope[:, 0], phi) / 40
+    assert_alike(local.statistics(batch), (fisher, gradient), rtol=1e-4, atol=1e-5)  # φ is float32
 
 
 def test_a_stored_policy_plays_the_formula(tmp_path):
@@ -147,15 +148,14 @@ def test_the_engines_draw_the_same_batch(engine, name, problem):
     program = Sampling(
         task, basis, KEY, estimator=ESTIMATORS["paired"], run_length=4 if task.long_run else None
     )
-    theta = torch.linspace(-1, 1, basis.size, dtype=torch.float64).sin() / (1 if task.long_run else 300)
+    theta = np.sin(np.linspace(-1, 1, basis.size)) / (1 if task.long_run else 300)
     cut = {"reach": 2} if task.long_run else {}
     ours, theirs = (
-        program.estimator.source(each, program, 32)(0, theta.to(each.device), **cut)
+        program.estimator.source(each, program, 32)(0, on_device(theta, each.device), **cut)
         for each in (engine, make_engine(name))
     )
-    assert ours.slope.abs().max() > 0
-    for one, other in zip(ours.samples, theirs.samples):
-        torch.testing.assert_close(one, other.cpu(), rtol=1e-4, atol=1e-4)
+    assert abs(ours.slope).max() > 0
+    assert_alike(ours.samples, theirs.samples, rtol=1e-4, atol=1e-4)
 
 
 def test_the_compiled_code_grows_neither_with_the_variables_nor_with_the_options():
@@ -173,8 +173,8 @@ def test_cut_branches_give_the_gradient_of_the_long_run_value(engine):
     source = Undecided().source(engine, Sampling(task, basis, KEY, estimator=Undecided(), run_length=64), 100)
 
     def gradients(reach):
-        batches = (source(k, torch.tensor(theta), reach=reach) for k in range(30))
-        return np.array([basis.statistics(batch, engine)[1].numpy() for batch in batches])
+        batches = (source(k, theta, reach=reach) for k in range(30))
+        return np.array([basis.statistics(batch, engine)[1] for batch in batches])
 
     def value(at):
         return server_value(*1 / (1 + np.exp(-at[0] - at[1] * np.array([1, 3]))))
@@ -247,7 +247,7 @@ def test_a_target_counts_the_final_total_alone(engine):
     task = aimed(Wagers(n=3), 1)
     basis = task.features.learned(1)
     always = np.where(np.array(basis.names) == "1, into the score", 50.0, 0.0)
-    totals = Simulator(engine, Evaluation(task, basis, KEY), 40_000).totals(torch.tensor(always))
+    totals = Simulator(engine, Evaluation(task, basis, KEY), 40_000).totals(always)
     assert set(totals.tolist()) == {0, 1}
     assert totals.mean() == pytest.approx(0.4**3 + 3 * 0.4**2 * 0.6, abs=0.01)
 

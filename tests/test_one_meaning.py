@@ -42,7 +42,7 @@ def always(t, state, arrival):
 
 def totals(problem, rule, name="numba", episodes=1):
     program = Evaluation(Task(problem), problem.basis("polynomial", 1), KEY, as_rule(rule))
-    return Simulator(make_engine(name), program, episodes).totals().cpu().numpy()
+    return Simulator(make_engine(name), program, episodes).totals()
 
 
 def eager(problem):

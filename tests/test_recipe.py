@@ -2,19 +2,18 @@
 
 import os
 import signal
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 from helpers import BRIEF, ROOT, Sound, rows_of, theta_of
 
 import onlineco
-from onlineco.contract.task import Task
-from onlineco.training.learner import Learner, Step
-from onlineco.training.plan import Checks
+from onlineco.core.nested import assign
+from onlineco.training.planner import make_plan
 from onlineco.training.progress import Progress
-from onlineco.training.selection import Selector
+from onlineco.training.settings import Job, Settings, fast_config
+from onlineco.training.stage_run import StageRun, Step
+from onlineco.training.stopping import Stopping
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
@@ -26,15 +25,13 @@ def scripted(monkeypatch):
     """Replaces the update, so that θ goes through the given values, and then stays."""
 
     def script(thetas):
-        def step(learner, batch):
-            before = learner.theta.clone()
-            learner.theta.copy_(
-                torch.tensor(thetas[min(learner.iteration, len(thetas) - 1)], dtype=torch.float64)
-            )
-            learner.iteration += 1
+        def step(run, batch):
+            progress, before = run.progress, run.progress.theta.copy()
+            progress.theta[:] = thetas[min(progress.iteration, len(thetas) - 1)]
+            progress.iteration += 1
             return Step(before, 0 * before)
 
-        monkeypatch.setattr(Learner, "step", step)
+        monkeypatch.setattr(StageRun, "step", step)
 
     return script
 
@@ -63,13 +60,13 @@ def test_the_run_stops_early_and_keeps_its_best_policy(
 
 
 def test_on_sampled_episodes_a_later_policy_is_kept_unless_it_is_clearly_worse(engine):
-    task = Task(Sound(n=2))
-    stage = SimpleNamespace(
-        task=task, basis=task.features.basis("polynomial", 2), samples_per_iteration=10**6
-    )
-    selector, progress = Selector(stage, engine, 0, Checks(every=1, patience=1)), Progress()
+    checks = {"iterations.check_every": 1, "npg.average": False, "npg.batch_size": 4096, "features.degree": 2}
+    config = assign(fast_config(), checks | {"sampler.start": "zero"})
+    plan = make_plan(Job(config, checks, Sound(n=2)), Settings(**config))
+    stopping = Stopping(plan, progress := Progress(), engine)
     for threshold, kept, idle in ((0.9, 0.9, 0), (0.4, 0.4, 0), (0.4001, 0.4001, 1), (0.8, 0.4001, 2)):
-        selector.check(progress, 1e5 * torch.tensor([-threshold, 1, 0, 0], dtype=torch.float64))
+        progress.theta = 1e5 * np.array([-threshold, 1, 0, 0])
+        stopping.after_step()
         assert (-progress.best[0].item() / 1e5, progress.idle_checks) == (pytest.approx(kept), idle)
 
 
@@ -94,15 +91,15 @@ def test_a_run_that_is_stopped_again_and_again_ends_on_the_same_bits(tmp_path, m
     lengths = "iterations.warmup=5", "iterations.final=16", "iterations.check_every=4", "log.every=3"
     command = *BRIEF, "+recipe=fast", *problem.split(), *lengths
     whole = onlineco.train(*command, folder=tmp_path / "whole")
-    step, calls = Learner.step, []
+    step, calls = StageRun.step, []
 
-    def interrupted(learner, batch):
+    def interrupted(run, batch):
         calls.append(None)
         if len(calls) in (2, 5, 9, 11, 15):
             os.kill(os.getpid(), signal.SIGINT)
-        return step(learner, batch)
+        return step(run, batch)
 
-    monkeypatch.setattr(Learner, "step", interrupted)
+    monkeypatch.setattr(StageRun, "step", interrupted)
     for _ in range(5):
         with pytest.raises(SystemExit):
             onlineco.train(*command, folder=tmp_path / "cut")

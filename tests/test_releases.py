@@ -6,6 +6,7 @@ release. Never regenerate the former or change the latter.
 """
 
 import io
+import json
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from helpers import DATA, ROOT, theta_of
 import onlineco
 from onlineco import cli
 from onlineco.report.runs import find_runs
+from onlineco.training.stage_run import StageRun
 
 STORED = sorted(DATA.glob("format-[23]/*"))
 OWN_CLASSES = {"shelf.py": "DearShelf", "own.py": "Own"}
@@ -46,13 +48,25 @@ def test_a_stored_policy_decides_alike_from_a_stored_state(stored, monkeypatch, 
 
 
 @among([folder for folder in STORED if (folder / "unfinished").exists()])
-def test_a_stored_run_ends_as_it_would_have(stored, capsys, no_pictures):
+def test_a_stored_run_ends_as_it_would_have(stored, capsys, monkeypatch, no_pictures):
     command, expected = (stored / "overrides.txt").read_text().split(), theta_of(stored / "finished")
     assert len(find_runs(stored / "finished")[0]) == 1
-    onlineco.train(*command, folder="finished")
+    finished, thetas, record = onlineco.train(*command, folder="finished"), [], StageRun.record
+
+    def noting(run, *arguments):
+        thetas.append(run.progress.theta.tolist())
+        record(run, *arguments)
+
+    monkeypatch.setattr(StageRun, "record", noting)
     assert "already finished" in capsys.readouterr().out
-    onlineco.train(*command, folder="unfinished")
+    continued = onlineco.train(*command, folder="unfinished")
     assert "Continuing from final iteration 6" in capsys.readouterr().out
+    if (stored / "next-theta.json").exists():
+        # Learned features add up F in float32, and later iterations magnify any library's rounding.
+        expected = json.loads((stored / "next-theta.json").read_text())
+        assert thetas[0] == pytest.approx(expected, abs=0.001 * max(map(abs, expected)))
+        assert continued["value"] == pytest.approx(finished["value"], abs=2 * finished["value_stderr"])
+        return
     # Another processor rounds differently, and an episode may then take another turn.
     assert theta_of(stored / "unfinished") == pytest.approx(expected, abs=0.02 * max(map(abs, expected)))
 

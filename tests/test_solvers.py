@@ -3,11 +3,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.linalg import norm
 
 from onlineco.learning import solvers
 from onlineco.learning.update import StepRule, update
 from onlineco.models import projection
-from onlineco.models.basis import Basis, Batch
+from onlineco.models.basis import Basis
+from onlineco.models.batch import Batch
 
 
 @st.composite
@@ -17,44 +19,46 @@ def systems(draw, in_range=True):
     size, rank = draw(st.integers(1, 8)), draw(st.integers(0, 10))
     scores = random.normal(size=(rank, size)) * 10.0 ** draw(st.integers(-3, 2))
     gradient = scores.T @ random.normal(size=rank) if in_range else random.normal(size=size)
-    return torch.tensor(scores.T @ scores), torch.tensor(gradient), 10 ** draw(st.floats(-2, 3))
+    return scores.T @ scores, gradient, 10 ** draw(st.floats(-2, 3))
 
 
 @given(st.one_of(systems(), systems(in_range=False)))
 def test_the_exact_solver_meets_the_optimality_conditions(system):
     fisher, gradient, radius = system
     g = solvers.solve_exact(*system)
-    residual, tolerance = gradient - fisher @ g, 1e-8 * (gradient.norm() + fisher.norm() * g.norm())
-    assert g.norm() <= radius * (1 + 1e-12)
-    if g.norm() < radius * (1 - 1e-9):
-        assert residual.norm() <= tolerance
+    residual, tolerance = gradient - fisher @ g, 1e-8 * (norm(gradient) + norm(fisher) * norm(g))
+    assert norm(g) <= radius * (1 + 1e-12)
+    if norm(g) < radius * (1 - 1e-9):
+        assert norm(residual) <= tolerance
     else:  # ∇ − Fg = μg for some μ ≥ 0
-        assert (residual - residual.norm() * g / radius).norm() <= tolerance
+        assert norm(residual - norm(residual) * g / radius) <= tolerance
 
 
 @given(systems())
 def test_the_exact_solver_takes_the_least_norm(system):
     fisher, gradient, _ = system
-    expected = np.linalg.pinv(fisher.numpy(), rtol=1e-12, hermitian=True) @ gradient.numpy()
+    expected = np.linalg.pinv(fisher, rtol=1e-12, hermitian=True) @ gradient
     np.testing.assert_allclose(solvers.solve_exact(fisher, gradient, 1e9), expected, rtol=1e-5, atol=1e-7)
 
 
-@pytest.mark.parametrize("solve", [solvers.solve_damped, solvers._solve_damped_on_device])
+@pytest.mark.parametrize("kind", [np.asarray, torch.tensor])
 @given(system=systems())
-def test_the_damped_solver(solve, system):
+def test_the_damped_solver(kind, system):
     fisher, gradient, radius = system
-    g = np.linalg.solve(fisher.numpy() + 1e-3 * np.eye(len(gradient)), gradient.numpy())
+    g = np.linalg.solve(fisher + 1e-3 * np.eye(len(gradient)), gradient)
     g *= radius / max(radius, np.linalg.norm(g))
-    np.testing.assert_allclose(solve(*system, 1e-3), g, rtol=1e-5, atol=1e-6 * np.linalg.norm(g))
+    found = solvers.solve_damped(kind(fisher), kind(gradient), radius, 1e-3)
+    np.testing.assert_allclose(found, g, rtol=1e-5, atol=1e-6 * np.linalg.norm(g))
 
 
 @given(systems())
 def test_the_normalised_step_ignores_the_scale_of_rewards_and_of_certainty(system):
     fisher, gradient, radius = system
     g = solvers.solve_normalised(fisher, gradient, radius, 0.01)
-    assert g.norm() <= radius * (1 + 1e-12)
+    assert norm(g) <= radius * (1 + 1e-12)
     assert g @ gradient >= 0
-    torch.testing.assert_close(solvers.solve_normalised(fisher * 1e-7, gradient * 1e5, radius, 0.01), g)
+    scaled = solvers.solve_normalised(fisher * 1e-7, gradient * 1e5, radius, 0.01)
+    np.testing.assert_allclose(scaled, g, rtol=1e-7, atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -62,14 +66,12 @@ def test_the_normalised_step_ignores_the_scale_of_rewards_and_of_certainty(syste
 )
 def test_the_normalised_step_on_a_diagonal_system(radius, factor):
     """F over its mean is (1.5, 0.5), so with a damping of 0.5 the direction is (3/2, 1/1)."""
-    g = solvers.solve_normalised(
-        torch.diag(torch.tensor([6.0, 2.0]).double()), torch.tensor([3.0, 1.0]).double(), radius, 0.5
-    )
+    g = solvers.solve_normalised(np.diag([6.0, 2.0]), np.array([3.0, 1.0]), radius, 0.5)
     np.testing.assert_allclose(g, factor * np.array([1.5, 1]))
 
 
 def test_an_empty_batch_gives_a_zero_step():
-    nothing = torch.zeros(3, 3, dtype=torch.float64), torch.zeros(3, dtype=torch.float64), 10.0
+    nothing = np.zeros((3, 3)), np.zeros(3), 10.0
     for g in (
         solvers.solve_exact(*nothing),
         solvers.solve_damped(*nothing, 1e-6),
@@ -80,23 +82,23 @@ def test_an_empty_batch_gives_a_zero_step():
 
 @pytest.mark.parametrize(("gradient", "length"), [([1e-17, -1e-17], 0), ([1e-6, 1e-6], 0.5**0.5)])
 def test_returns_that_cancel_make_no_step_of_their_rounding(gradient, length):
-    statistics = torch.ones(2, 2).double(), torch.tensor(gradient).double()
+    statistics = np.ones((2, 2)), np.array(gradient)
     basis = type("Fixed", (Basis,), {"statistics": lambda *_: statistics})()
-    batch = Batch(torch.zeros(1, 1, 1, 2), torch.ones(1, 1, 1, 2), torch.tensor([[[1.0, -1.0]]]))
-    _, g = update(
-        torch.zeros(2).double(), batch, 0, basis, StepRule(solvers.SOLVERS["kl"], 1, 50, 0.002), None
-    )
-    assert g.norm().item() == pytest.approx(length)
+    batch = Batch(np.zeros((1, 1, 1, 2)), np.ones((1, 1, 1, 2)), np.array([[[1.0, -1.0]]]), np.arange(1))
+    _, g = update(np.zeros(2), batch, 0, basis, StepRule(solvers.SOLVERS["kl"], 1, 50, 0.002), None)
+    assert norm(g) == pytest.approx(length)
 
 
-@pytest.mark.parametrize("project", [projection.exactly, projection.in_rounds])
-def test_a_projection_meets_the_conditions_of_the_nearest_point_without_negative_entries(project):
+@pytest.mark.parametrize(
+    ("project", "kind"), [(projection.exactly, np.asarray), (projection.in_rounds, torch.tensor)]
+)
+def test_a_projection_meets_the_conditions_of_the_nearest_point_without_negative_entries(project, kind):
     """The slope of the distance is 0 at each positive entry, and not negative at the others."""
     random = np.random.default_rng(0)
     features = random.normal(size=(200, 40)).cumsum(axis=1)  # much alike, as rising terms are
-    fisher, point = features.T @ features, torch.tensor(random.normal(0.5, 1, 40))
-    metric = torch.tensor(fisher / fisher.diagonal().mean() + 0.01 * np.eye(40))
-    found = project(point, metric)
+    fisher, point = features.T @ features, random.normal(0.5, 1, 40)
+    metric = fisher / fisher.diagonal().mean() + 0.01 * np.eye(40)
+    found = np.asarray(project(kind(point), kind(metric)))
     slope = metric @ (found - point)
     assert found.min() == 0 and (found > 0).sum() > 3 and slope.min() > -1e-6
-    assert slope[found > 0].abs().max() < 1e-6
+    assert abs(slope[found > 0]).max() < 1e-6

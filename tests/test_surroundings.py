@@ -13,7 +13,7 @@ import torch
 from helpers import BRIEF, DATA, onlineco, theta_of
 
 from onlineco import UserError, cli
-from onlineco.compiler import engines, workers
+from onlineco.compiler import engines, gpu
 from onlineco.core import cache
 from onlineco.core.files import write_atomically
 from onlineco.learning import solvers
@@ -99,32 +99,18 @@ def test_tables_that_would_fill_the_memory_are_refused(train, problem):
         train(*problem.split(), "env.n=100000", "npg.batch_size=1")
 
 
-def test_helpers_rest_while_the_machine_is_busy(monkeypatch):
-    clock = {"wall": 0.0, "cpu": 0.0}
-    monkeypatch.setattr(
-        workers,
-        "time",
-        type("Time", (), {"perf_counter": lambda: clock["wall"], "process_time": lambda: clock["cpu"]}),
-    )
-    team = workers.Workers(1)
-    team.threads = 2
-
-    def share_with_helpers(cores):
-        free = []
-        for _ in range(20_000):
-            free.append(team._cores_are_free())
-            clock.update(wall=clock["wall"] + 0.002, cpu=clock["cpu"] + 0.002 * (cores if free[-1] else 1))
-        return sum(free) / len(free)
-
-    assert share_with_helpers(2) == 1
-    assert share_with_helpers(1.2) < 0.03
-    assert share_with_helpers(2) > 0.75
+@pytest.mark.parametrize(("share", "expected"), [("", 6), ("2", 2), ("64", 6), ("4,2", 6)])
+def test_a_job_keeps_to_its_share_of_the_cores(monkeypatch, share, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)), raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", share)
+    assert engines.make_engine("numba").threads.count == expected
 
 
 @pytest.mark.parametrize("fault", ["is not installed", "cannot start"])
 def test_a_gpu_without_a_working_triton_gets_numba(monkeypatch, caplog, fault):
+    monkeypatch.setattr(engines, "_has_driver", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(engines, "_why_no_gpu", engines._why_no_gpu.__wrapped__)  # without its cache
+    monkeypatch.setattr(gpu, "_why_no_gpu", gpu._why_no_gpu.__wrapped__)  # without its cache
     monkeypatch.setitem(sys.modules, "triton", None if "installed" in fault else object())
     assert engines.make_engine().name == "numba"
     assert fault in caplog.text
@@ -132,7 +118,7 @@ def test_a_gpu_without_a_working_triton_gets_numba(monkeypatch, caplog, fault):
 
 def test_a_failed_cholesky_on_the_device_is_not_taken_for_a_step():
     fisher, gradient = torch.tensor([[1.0, 2], [2, 1]]).double(), torch.ones(2).double()
-    assert solvers._solve_damped_on_device(fisher, gradient, 10, 1e-6).isnan().all()
+    assert solvers.solve_damped(fisher, gradient, 10, 1e-6).isnan().all()
 
 
 def test_a_bad_setting_is_refused_before_any_framework_loads(tmp_path):

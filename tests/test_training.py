@@ -1,5 +1,6 @@
 import json
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,7 +18,6 @@ from onlineco.problems import Secretary
 from onlineco.problems.secretary.analysis import SecretaryAnalysis
 from onlineco.storage import records
 from onlineco.storage.summary import MODES
-from onlineco.training.learner import Learner
 from onlineco.training.module import NaturalPolicyGradient
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -57,16 +57,16 @@ def test_a_run_is_algorithm_3(train, tmp_path, engine, mode):
     def algorithm_1(n, phase, iterations, theta, sampler):
         problem = Secretary(n=n)
         basis, errs = problem.basis("polynomial", 10), []
-        rule, actions = (None, "learner") if sampler is None else (basis.policy(sampler.numpy()), "uniform")
+        rule, actions = (None, "learner") if sampler is None else (basis.policy(sampler), "uniform")
         program = Sampling(Task(problem), basis, Key(3, Purpose.TRAINING, phase), rule, actions, Coin(), reg)
         analysis = SecretaryAnalysis(problem.record_series(), basis, reg)
         for t in range(iterations):
             g = solvers.solve_exact(*basis.statistics(BatchSource(engine, program, 16)(t, theta), engine), 10)
-            errs.append(analysis.err(theta.numpy(), g.numpy(), analysis.series.optimal_logits()))
-            theta = theta.add(g, alpha=0.2)
+            errs.append(analysis.err(theta, g, analysis.series.optimal_logits()))
+            theta = theta + 0.2 * g
         return theta, errs
 
-    zero = torch.zeros(20, dtype=torch.float64)
+    zero = np.zeros(20)
     warm = algorithm_1(4, 1, 3, zero, None)[0]
     start, sampler = {"c": (warm, None), "f": (zero, warm), "d": (zero, None), "n": (zero, zero)}[mode[0]]
     theta, errs = algorithm_1(7, 0, 5, start, sampler)
@@ -78,9 +78,10 @@ def test_a_run_is_algorithm_3(train, tmp_path, engine, mode):
     )
 
 
-def test_the_layer_gives_the_policys_logits(engine):
+def test_the_layer_gives_the_policys_logits():
     basis, theta = Secretary(n=5).basis("polynomial", 2), np.array([1.0, -2, 3, 4])
-    module = NaturalPolicyGradient(Learner(basis, engine, None, theta, 0))
+    run = SimpleNamespace(stage=SimpleNamespace(basis=basis), progress=SimpleNamespace(theta=theta))
+    module = NaturalPolicyGradient(run)
     assert module(torch.tensor(basis.cells))[1].tolist() == pytest.approx([1 - 2 * 0.4, 4 + 2 * 0.4])
 
 

@@ -4,13 +4,13 @@ import functools
 
 import numpy as np
 import pytest
-import torch
-from helpers import EXACT_CASES, KEY, assert_mean_is
+from helpers import EXACT_CASES, KEY, assert_alike, assert_mean_is
 from scipy import sparse
 from test_estimators import secretary_program
 
 from onlineco.compiler.engines import make_engine
 from onlineco.contract.task import Task
+from onlineco.core.devices import on_device
 from onlineco.learning import solvers
 from onlineco.learning.estimators import Undecided
 from onlineco.learning.programs import Sampling
@@ -27,7 +27,7 @@ PACKING = BinPacking(n=4, capacity=5, size_weights=[1, 2, 2])
 
 
 def estimates(engine, program, theta, batches=30, size=200):
-    source, theta = Undecided().source(engine, program, size), torch.tensor(theta, dtype=torch.float64)
+    source, theta = Undecided().source(engine, program, size), np.array(theta, dtype=float)
     results = (program.basis.statistics(source(k, theta), engine) for k in range(batches))
     return program.task.n * np.array([np.append(fisher, gradient) for fisher, gradient in results])
 
@@ -145,7 +145,7 @@ def test_with_a_fixed_sampler_it_plays_and_counts_both_endings(engine):
         Sampling(Task(PACKING), basis, KEY, basis.naive(), estimator=Undecided(), reuses_endings=True),
         1,
     )
-    batch = source(0, torch.zeros(basis.size, dtype=torch.float64, device=engine.device))
+    batch = source(0, np.zeros(basis.size))
     assert batch.played == 32 * PACKING.n + 32 * (2 * PACKING.n - batch.steps).sum()
 
 
@@ -157,11 +157,9 @@ def test_the_engines_the_sparse_statistics_and_the_sparse_solve_agree(monkeypatc
         np.random.default_rng(1).normal(size=basis.size),
     )
     engines = [make_engine(name) for name in ("numba", "torch", "triton")]
-    batch, *others = (
-        Undecided().source(x, program, 1)(3, torch.tensor(theta, device=x.device)) for x in engines
-    )
+    batch, *others = (Undecided().source(x, program, 1)(3, on_device(theta, x.device)) for x in engines)
     for other in others:
-        torch.testing.assert_close(other, batch, atol=1e-5, rtol=1e-4, check_device=False)
+        assert_alike(other, batch, atol=1e-5, rtol=1e-4)
     # 32 surveyed episodes, and 128 lanes that play one more each: the survey has the other ending.
     assert batch.played == (32 + 128) * problem.n
 
@@ -170,7 +168,7 @@ def test_the_engines_the_sparse_statistics_and_the_sparse_solve_agree(monkeypatc
     monkeypatch.setattr(solvers, "_RESIDUAL", 1e-10)
     large, same = basis.statistics(batch, engines[0])
     assert sparse.issparse(large)
-    torch.testing.assert_close((torch.tensor(large.toarray()), same), (fisher, gradient))
+    assert_alike((large.toarray(), same), (fisher, gradient), rtol=1e-7, atol=1e-7)
     g = solvers.solve_kl(fisher, gradient, 1e9, 0.1)
     assert g @ fisher @ g == pytest.approx(1)
-    torch.testing.assert_close(solvers.solve_kl(large, gradient, 1e9, 0.1), g)
+    np.testing.assert_allclose(solvers.solve_kl(large, gradient, 1e9, 0.1), g, rtol=1e-7, atol=1e-7)

@@ -6,13 +6,15 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 import torch
 
 import onlineco
-from onlineco.compiler import engines
+from onlineco.compiler import engines, gpu
+from onlineco.learning.update import update
 from onlineco.problems import Knapsack, Secretary
-from onlineco.training.learner import Learner
+from onlineco.training import forecast, stage_run
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
@@ -20,13 +22,14 @@ pytestmark = pytest.mark.usefixtures("no_pictures")
 @pytest.fixture
 def clock(monkeypatch):
     """An update takes a second, and a tenth more for each step of the horizon. Nothing else takes time."""
-    now, update = [0.0], Learner.update
+    now = [0.0]
 
-    def slow(learner, theta, batch):
-        now[0] += 1 + len(batch.steps if batch.steps is not None else batch.slope[0]) / 10
-        return update(learner, theta, batch)
+    def slow(theta, batch, *rest):
+        now[0] += 1 + len(batch.steps) / 10
+        return update(theta, batch, *rest)
 
-    monkeypatch.setattr(Learner, "update", slow)
+    for module in (stage_run, forecast):
+        monkeypatch.setattr(module, "update", slow)
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     return now
 
@@ -56,8 +59,10 @@ def test_a_stage_of_the_warm_up_stops_when_it_gains_no_more():
 def test_a_quiet_fit_prints_nothing_and_loads_only_what_it_uses():
     program = """
 import sys, onlineco
-onlineco.fit(onlineco.problems.Knapsack(n=20, budget=2), quiet=True)
-print(*sorted(sys.modules.keys() & {"lightning", "tensorboard", "matplotlib", "pyarrow", "scipy.stats"}))
+policy = onlineco.fit(onlineco.problems.Knapsack(n=20, budget=2), quiet=True, settings={"device": "cpu"})
+onlineco.evaluate(policy)
+onlineco.solve(onlineco.problems.BinPacking(n=3, capacity=5))
+print(*sorted(sys.modules.keys() & {"torch", "hydra", "tensorboard", "matplotlib", "pyarrow", "scipy.stats"}))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("\n", "")
@@ -68,15 +73,16 @@ def with_a_gpu(monkeypatch):
     """Makes `device=auto` find a GPU, whose trial is the CPU's after `spoil`."""
 
     def install(spoil):
-        trial, cpu = engines._trial, engines.TorchEngine(torch.device("cpu"))
+        trial, cpu = gpu._trial, gpu.TorchEngine("cpu")
+        monkeypatch.setattr(engines, "_has_driver", lambda: True)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-        monkeypatch.setattr(engines, "_why_no_triton", lambda _: None)
+        monkeypatch.setattr(gpu, "_why_no_triton", lambda _: None)
         monkeypatch.setattr("onlineco.compiler.triton_engine.TritonEngine", lambda _: "the GPU's")
-        monkeypatch.setattr(engines, "_trial", lambda x: spoil(trial(cpu)) if x == "the GPU's" else trial(x))
+        monkeypatch.setattr(gpu, "_trial", lambda x: spoil(trial(cpu)) if x == "the GPU's" else trial(x))
 
-    engines._why_no_gpu.cache_clear()
+    gpu._why_no_gpu.cache_clear()
     yield install
-    engines._why_no_gpu.cache_clear()
+    gpu._why_no_gpu.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -99,6 +105,6 @@ def test_a_sound_gpu_is_used_unless_the_run_is_too_short_for_it(with_a_gpu, trai
 def test_the_trial_passes_on_tritons_own_code():
     from onlineco.compiler.triton_engine import TritonEngine
 
-    place = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    on_cpu = engines._trial(engines.TorchEngine(torch.device("cpu")))
-    assert torch.allclose(engines._trial(TritonEngine(place)), on_cpu, rtol=1e-4)
+    place = "cuda" if torch.cuda.is_available() else "cpu"
+    on_cpu = gpu._trial(gpu.TorchEngine("cpu"))
+    assert np.allclose(gpu._trial(TritonEngine(place)), on_cpu, rtol=1e-4)

@@ -30,12 +30,12 @@ log:
   final_episodes: null
 
 if_sparse:            # each of hundreds of prices sees few samples, and an iteration costs more
-  iterations:
+  iterations: &sparse_iterations
     warmup: 30
     warmup_check_every: null   # its stages are too short to end early
     final: 60
     check_every: 12
-  npg:
+  npg: &sparse_steps
     lr: 1.2
     half_life: 15
     radius: 1000
@@ -58,14 +58,6 @@ if_learned:           # the features move with θ, so the steps are shorter
   log:
     episodes: null
 
-if_rising:            # reservations' prices: as if_sparse, but their rising terms are too alike for much damping
-  iterations:
-    warmup: 30
-    warmup_check_every: null
-    final: 60
-    check_every: 12
-  npg:
-    lr: 1.2
-    half_life: 15
-    radius: 1000
-    damping: 0.01
+if_rising:            # reservations' prices, whose rising terms are too alike for much damping
+  iterations: *sparse_iterations
+  npg: {<<: *sparse_steps, damping: 0.01}

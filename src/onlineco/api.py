@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +19,6 @@ from onlineco.serving import descriptions
 from onlineco.serving.lineup import LEARNED, Lineup
 from onlineco.serving.policy import Decider
 from onlineco.serving.saved import SavedPolicy
-from onlineco.storage import records
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -72,9 +69,8 @@ def fit(
     warnings alone. With a `folder`, the run is stored, and can be continued.
     `settings` changes any key or group, as in `{"iterations.final": 300, "mode": "direct"}`.
     """
-    from onlineco.training.config import compose
-    from onlineco.training.job import Job
-    from onlineco.training.run import run
+    from onlineco.training import trainer
+    from onlineco.training.settings import Job
 
     _expect_problem(problem)
     given = {"recipe": "fast", "seed": seed, "target": target, "seconds": seconds, "quiet": quiet}
@@ -83,26 +79,38 @@ def fit(
         raise UserError(f"{own[0]} is the problem's own; give it to the class")
     source, frame = _table(data)
     groups = {key: value for key, value in typed.items() if key in _GROUPS}
-    overrides = [
-        f"+{key}={value}" if key == "recipe" else f"{key}={value}"
-        for key, value in groups.items()
-        if value is not None
-    ]
-    config = compose(["env=custom", "env._target_=null", *overrides])
     changes: dict[str, Any] = {
         "name": type(problem).__name__,
         "env": descriptions.describe(problem),
+        "threads": None,
         **source,
     }
     if folder is None:  # κ and err are for TensorBoard and the report
         changes["log.diagnostics"] = any(key in typed for key in ("log.comparator", "log.bound"))
-    config = assign(config, changes | {key: value for key, value in typed.items() if key not in groups})
-    job = Job(config, typed, problem, frame, on_lightning=False, is_kept=folder is not None)
-    with tempfile.TemporaryDirectory() if folder is None else contextlib.nullcontext(folder) as path:
-        summary, saved = run(job, Path(path))
-        policy = Policy(saved)
-        policy.summary, policy.history = summary, records.read_metrics(Path(path) / records.METRICS)
+    changes |= {key: value for key, value in typed.items() if key not in groups}
+    job = Job(assign(_config(groups), changes), typed, problem, frame)
+    if folder is None:
+        result = trainer.run(job)
+    else:
+        from onlineco.training.folder import run_in
+
+        result = run_in(Path(folder), job, on_lightning=False)
+    policy = Policy(result.policy)
+    policy.summary, policy.history = result.summary, result.history
     return policy
+
+
+def _config(groups: Mapping[str, Any]) -> dict[str, Any]:
+    if groups == {"recipe": "fast"}:
+        from onlineco.training.settings import fast_config
+
+        return fast_config()
+    from onlineco.training.config import compose
+
+    overrides = (
+        f"{'+' * (key == 'recipe')}{key}={value}" for key, value in groups.items() if value is not None
+    )
+    return compose(["env=custom", "env._target_=null", *overrides])
 
 
 def solve(problem: Problem, *, target: float | None = None) -> Policy:
@@ -211,10 +219,10 @@ def load_policy(
 def train(*overrides: str, folder: str | os.PathLike[str]) -> dict[str, Any]:
     """Run `onlineco train OVERRIDES` in `folder`, or continue it there. Returns summary.json's content."""
     from onlineco.training.config import compose, typed_keys
-    from onlineco.training.job import Job
-    from onlineco.training.run import run
+    from onlineco.training.folder import run_in
+    from onlineco.training.settings import Job
 
-    return run(Job(compose(overrides), typed_keys(overrides)), Path(folder))[0]
+    return run_in(Path(folder), Job(compose(overrides), typed_keys(overrides))).summary
 
 
 def _expect_problem(problem: Any) -> None:

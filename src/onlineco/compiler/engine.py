@@ -1,16 +1,12 @@
 """What a program may ask of an engine, and what an engine gives back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from onlineco.compiler.recorder import ChangingTable, Recorder
 from onlineco.compiler.trace import Trace
+from onlineco.core.devices import Array, Device
 from onlineco.ops import Lanes
-
-if TYPE_CHECKING:
-    import torch
 
 GRID_ARGUMENTS = ("iteration", "group", "lane")
 
@@ -44,21 +40,18 @@ def record(program: Program, table_shape: tuple[int, ...] = (1,), fast_math: boo
         return recorder.finish([recorder.cast(output, "float32") for output in outputs])
 
 
-class Kernel(Protocol):
-    def __call__(self, iteration: int, table: Any, wait: bool = True) -> torch.Tensor:
-        """float32 [outputs + notes, groups, lanes]. Without `wait`, it is ready only after the engine's
-        `wait`.
-
-        `table` is a NumPy array on the CPU, and a tensor elsewhere.
-        """
+# Of the iteration and the changing table. It gives float32 [outputs + notes, groups, lanes].
+Kernel = Callable[[int, Array], Array]
 
 
-class Engine(Protocol):
+class Engine:
     name: str
-    device: torch.device
+    device: Device = "cpu"
 
     def compile(self, trace: Trace, groups: int, lanes: int) -> Kernel:
-        """The kernel's result may be overwritten by its next call."""
+        """Several threads may call the kernel at once."""
+        raise NotImplementedError
 
-    def wait(self) -> None:
-        """Make the last kernel's result ready for PyTorch. A GPU's own queue does that already."""
+    def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """An engine with threads shares the items among them."""
+        return [function(item) for item in items]

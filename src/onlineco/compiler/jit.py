@@ -1,11 +1,11 @@
-"""Numba's decorators, with a cache on disk that may be damaged or impossible to write."""
+"""Numba's decorator, with a cache on disk that may be damaged or impossible to write."""
 
 import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import caching, ccallback, sigutils
+from numba.core import caching
 
 
 class _ForgivingCache(caching.FunctionCache):
@@ -22,22 +22,11 @@ class _ForgivingCache(caching.FunctionCache):
             super().save_overload(signature, result)
 
 
-def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
-    with contextlib.suppress(RuntimeError):  # no folder can be written
-        compiled._cache = _ForgivingCache(function)
-    return compiled
-
-
 def njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    return lambda function: _cached(numba.njit(**options)(function), function)
-
-
-def cfunc(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
-        compiled = _cached(
-            ccallback.CFunc(function, sigutils.normalize_signature(signature), {}, {}), function
-        )
-        compiled.compile()
+        compiled = numba.njit(**options)(function)
+        with contextlib.suppress(RuntimeError):  # no folder can be written
+            compiled._cache = _ForgivingCache(function)
         return compiled
 
     return decorate

@@ -1,7 +1,9 @@
 """An array for each lane of a block. Entry i of all the lanes is one vector."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from llvmlite import ir
-from numba.core import cgutils
 
 from onlineco.compiler import vector_math
 from onlineco.compiler.vector_math import full
@@ -9,6 +11,22 @@ from onlineco.compiler.vector_math import full
 _INT, _LONG, _FLAG = ir.IntType(32), ir.IntType(64), ir.IntType(1)
 _BYTES = ir.IntType(8).as_pointer()
 _STACK_BYTES = 2**18  # for all of a kernel's arrays; a thread may have little more
+
+
+@contextmanager
+def counting(b: ir.IRBuilder, start: ir.Value, stop: ir.Value) -> Iterator[ir.Value]:
+    """What is emitted within runs for each number in that range."""
+    entry, (head, body, done) = b.block, (b.append_basic_block(name) for name in ("head", "body", "done"))
+    b.branch(head)
+    b.position_at_end(head)
+    counter = b.phi(_INT)
+    counter.add_incoming(start, entry)
+    b.cbranch(b.icmp_signed("<", counter, stop), body, done)
+    b.position_at_end(body)
+    yield counter
+    counter.add_incoming(b.add(counter, _INT(1)), b.block)
+    b.branch(head)
+    b.position_at_end(done)
 
 
 def gather(b: ir.IRBuilder, base: ir.Value, positions: ir.Value) -> ir.Value:
@@ -70,15 +88,17 @@ class LaneArrays:
             self._from_c("free", ir.VoidType(), memory)
 
     def _from_c(self, name: str, result: ir.Type, argument: ir.Value) -> ir.Value:
-        kind = ir.FunctionType(result, [argument.type])
-        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), [argument])
+        module, kind = self.builder.module, ir.FunctionType(result, [argument.type])
+        return self.builder.call(module.globals.get(name) or ir.Function(module, kind, name), [argument])
 
     def fill(self, memory: ir.Value, values: ir.Value, size: int) -> None:
-        with cgutils.for_range(self.builder, _INT(size)) as loop:
-            self.put(memory, loop.index, values)
+        with counting(self.builder, _INT(0), _INT(size)) as index:
+            self.put(memory, index, values)
 
     def copy(self, memory: ir.Value, source: ir.Value, size: int) -> None:
-        cgutils.memcpy(self.builder, memory, source, _INT(size))
+        b = self.builder
+        with counting(b, _INT(0), _INT(size)) as index:
+            b.store(b.load(b.gep(source, [index])), b.gep(memory, [index]))
 
     def get(self, memory: ir.Value, index: ir.Value, element: ir.Type) -> ir.Value:
         b = self.builder

@@ -10,6 +10,7 @@ import numpy as np
 from onlineco import ops
 from onlineco.compiler.engine import Engine, Grid, record
 from onlineco.compiler.recorder import ChangingTable
+from onlineco.core.devices import Array, cast, library_of, on_device
 from onlineco.ops import Lanes
 
 Results = Mapping[str, Sequence[Lanes]]
@@ -74,25 +75,11 @@ class NamedKernel:
     def __init__(self, engine: Engine, program: NamedProgram, groups: int, lanes: int) -> None:
         self._inputs, self._planes, self._device = program.inputs, program.planes, engine.device
         self._kernel = engine.compile(program.trace, groups, lanes)
-        self._stack: Any = None
-        self._results: dict[str, Any] = {}
 
-    def __call__(self, iteration: int, wait: bool = True, **arrays: Any) -> dict[str, Any]:
-        """The results may be overwritten by the next call."""
-        stack = self._kernel(iteration, self._packed([arrays[name] for name in self._inputs]), wait)
-        if stack is not self._stack:  # the views of a reused buffer stay good
-            self._stack = stack
-            self._results = {name: stack[planes] for name, planes in self._planes.items()}
-        return self._results
-
-    def _packed(self, arrays: list[Any]) -> Any:
-        if len(arrays) <= 1:
-            return arrays[0] if arrays else np.zeros(1)
-        if self._device.type == "cpu":
-            return np.concatenate([np.asarray(x).ravel() for x in arrays], dtype=np.float32)
-        import torch
-
-        return torch.cat([torch.as_tensor(x, device=self._device).flatten().float() for x in arrays])
+    def __call__(self, iteration: int, **arrays: Array) -> dict[str, Array]:
+        tables = [cast(on_device(arrays[name], self._device), "float32").ravel() for name in self._inputs]
+        stack = self._kernel(iteration, library_of(tables[0]).concat(tables) if tables else np.zeros(1))
+        return {name: stack[planes] for name, planes in self._planes.items()}
 
 
 def _end_to_end(lengths: Mapping[str, int]) -> dict[str, slice]:

@@ -1,119 +1,95 @@
-"""The CPU engine: each program becomes one vectorised function, cached on disk by Numba."""
+"""The CPU engine: each program becomes one vectorised function, which all threads run at once."""
 
+import ctypes
 import hashlib
-import types
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
-import torch
-from numba.extending import intrinsic
-from torch import Tensor
+from llvmlite import ir
 
-from onlineco.compiler import jit, lane_arrays, simd, vector_math
-from onlineco.compiler.engine import Kernel
-from onlineco.compiler.trace import POOLS, Trace
-from onlineco.compiler.workers import JOB, Workers
+from onlineco.compiler import lane_arrays, machine_code, simd, vector_math
+from onlineco.compiler.engine import Engine, Kernel
+from onlineco.compiler.lane_arrays import counting
+from onlineco.compiler.simd import INT
+from onlineco.compiler.threads import Threads
+from onlineco.compiler.trace import POOLS, Kind, Trace
 
-_SCALARS = ("lanes", "groups", "iteration")
-_POINTERS = {name: simd.TYPES[kind] for name, kind in (POOLS | {"out": "float32"}).items()}
-_LOWERING_VERSION = hashlib.sha256(
-    b"".join(Path(str(module.__file__)).read_bytes() for module in (simd, lane_arrays, vector_math))
-).hexdigest()[:8]
-
-_compiled: dict[str, Any] = {}
-# `_jit` gives each copy of `_play_group` its own of these.
-_play_block: Any = None
-_play_last_block: Any = None
-_width = _last_width = 0
-
-
-def _play_group(group: int, words: Any) -> None:
-    lanes = words[0]
-    for first_lane in range(0, lanes, _width):
-        # The first test is a constant, so equal widths leave one copy of the kernel.
-        if _last_width < _width and lanes - first_lane <= _last_width:
-            _play_last_block(words, group, first_lane)
-        else:
-            _play_block(words, group, first_lane)
+_NUMBERS = ("iteration", "groups", "lanes", "share")
+_ARRAYS: dict[str, Kind] = POOLS | {"out": "float32", "claimed": "int32"}
+_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_int32] * len(_NUMBERS), *[ctypes.c_void_p] * len(_ARRAYS))
+_SHARES = 64  # of the blocks of lanes: enough to even out the threads, few enough that they write far apart
+_KEPT_BYTES = 31 * 2**20
+_LOWERING = hashlib.sha256(
+    b"".join(
+        Path(str(file)).read_bytes()
+        for file in (__file__, *(x.__file__ for x in (simd, lane_arrays, vector_math, machine_code)))
+    )
+).hexdigest()
 
 
-def _jit(recorded: Trace, lanes: int) -> Any:
-    """A job for the workers, whose arguments are _SCALARS and then _POINTERS."""
-    width, last_width = simd.block_widths(recorded, lanes)
-    # Numba files its cache under a function's name, so the name must say what the code is.
-    name = f"play_{recorded.fingerprint()}_{width}_{last_width}_{_LOWERING_VERSION}"
-    if name not in _compiled:
-        scope = globals() | {
-            "_width": width,
-            "_last_width": last_width,
-            "_play_block": _block_player(recorded, width),
-            "_play_last_block": _block_player(recorded, last_width),
-        }
-        function = types.FunctionType(_play_group.__code__, scope, name)
-        function.__qualname__ = name
-        with simd.in_written_order():
-            _compiled[name] = jit.cfunc(JOB)(function)
-    return _compiled[name]
-
-
-def _block_player(recorded: Trace, width: int) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-        names = (*_SCALARS, *_POINTERS)
-        words = {name: builder.load(builder.gep(operands[0], [simd.INT(k)])) for k, name in enumerate(names)}
-        words |= {"group": operands[1], "first_lane": operands[2]}
-        arguments = {
-            name: builder.inttoptr(word, _POINTERS[name].as_pointer())
-            if name in _POINTERS
-            else builder.trunc(word, simd.INT)
-            for name, word in words.items()
-        }
-        simd.Lowering(builder, arguments, width).emit(recorded)
-        return context.get_dummy_value()
-
-    @intrinsic
-    def play_block(typing: Any, words: Any, group: Any, first_lane: Any) -> Any:
-        return numba.void(words, numba.int64, numba.int64), lower
-
-    return play_block
-
-
-class NumbaEngine:
-    """Each item of a job writes rows of its own, so the number of threads changes no bit."""
+class NumbaEngine(Engine):
+    """Each lane writes results of its own, so the number of threads changes no bit."""
 
     name = "numba"
-    device = torch.device("cpu")
 
     def __init__(self, threads: int = 1) -> None:
-        self.workers = Workers(threads)
+        self.threads = Threads(threads)
+        # Once glibc has seen so large a block freed, it keeps smaller ones, and the shards' arrays are
+        # not paged in afresh at each iteration.
+        np.empty(_KEPT_BYTES, np.uint8)
+
+    def map(self, function: Any, items: Any) -> list[Any]:
+        return self.threads.map(function, items)
 
     def compile(self, trace: Trace, groups: int, lanes: int) -> Kernel:
-        job, pools = _jit(trace, lanes), trace.pools.values()
-        out = np.empty((len(trace.outputs) + trace.notes, groups, lanes), dtype=np.float32)
-        result, addresses = torch.from_numpy(out), [x.ctypes.data for x in (*pools, out)]
+        widths = simd.block_widths(trace, lanes)
+        name = f"{trace.fingerprint()} {widths} {_LOWERING}"
+        play = _SIGNATURE(machine_code.address_of(name, lambda: _text(trace, *widths)))
+        blocks = groups * -(-lanes // widths[0])
+        numbers, turns = (groups, lanes, max(1, blocks // _SHARES)), range(min(self.threads.count, blocks))
+        pools = [pool.ctypes.data for pool in trace.pools.values()]
 
-        def kernel(iteration: int, table: Any, wait: bool = True) -> Tensor:
-            table = table.astype(np.float32, order="C")
-            if trace.notes:
-                self.wait()
-                out[len(trace.outputs) :] = 0
-            self.workers.start(
-                job,
-                groups,
-                lanes,
-                groups,
-                iteration,
-                *addresses[:-1],
-                table,
-                addresses[-1],
-                owner=(pools, out),
-            )
-            if wait:
-                self.wait()
-            return result
+        def kernel(iteration: int, table: Any) -> np.ndarray:
+            out = np.empty((len(trace.outputs) + trace.notes, groups, lanes), dtype=np.float32)
+            out[len(trace.outputs) :] = 0
+            arrays = np.ascontiguousarray(table, np.float32), out, np.zeros(1, np.int32)
+            addresses = [*pools, *(x.ctypes.data for x in arrays)]
+            self.map(lambda _: play(iteration, *numbers, *addresses), turns)
+            return out
 
         return kernel
 
-    def wait(self) -> None:
-        self.workers.finish()
+
+def _text(trace: Trace, width: int, last_width: int) -> str:
+    """A function that claims a share of the blocks of lanes and plays them, until none is left."""
+    kinds = [*[INT] * len(_NUMBERS), *(simd.TYPES[kind].as_pointer() for kind in _ARRAYS.values())]
+    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), kinds), machine_code.FUNCTION)
+    given = dict(zip((*_NUMBERS, *_ARRAYS), function.args))
+    for name in (*POOLS, "out"):
+        given[name].add_attribute("noalias")
+    entry, claim, share, done = (function.append_basic_block(x) for x in ("entry", "claim", "share", "done"))
+    b = ir.IRBuilder(entry)
+    b.branch(claim)
+    b.position_at_end(claim)
+    across = b.sdiv(b.add(given["lanes"], INT(width - 1)), INT(width))
+    blocks = b.mul(given["groups"], across)
+    first = b.atomic_rmw("add", given["claimed"], given["share"], "monotonic")
+    b.cbranch(b.icmp_signed("<", first, blocks), share, done)
+    b.position_at_end(share)
+    stop = b.add(first, given["share"])
+    with counting(b, first, b.select(b.icmp_signed("<", stop, blocks), stop, blocks)) as block:
+        group, first_lane = b.sdiv(block, across), b.mul(b.srem(block, across), INT(width))
+        arguments = given | {"group": group, "first_lane": first_lane}
+        if last_width == width:
+            simd.Lowering(b, arguments, width).emit(trace)
+        else:
+            is_last = b.icmp_signed("<=", b.sub(given["lanes"], first_lane), INT(last_width))
+            with b.if_else(is_last) as cases:
+                for case, own_width in zip(cases, (last_width, width)):
+                    with case:
+                        simd.Lowering(b, arguments, own_width).emit(trace)
+    b.branch(claim)
+    b.position_at_end(done)
+    b.ret_void()
+    return str(function.module)

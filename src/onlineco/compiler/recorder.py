@@ -134,15 +134,21 @@ class Recorder:
                 kind = self.common_kind(operands[1:])
                 choices = (self.cast(each, kind) for each in operands[1:])
                 return self._emit("where", (self.cast(ops.flag(x), "bool"), *choices), kind)
+            case "rough_sqrt":
+                return self._emit("sqrt", (x,), x.kind, "rough")
             case "exp" | "log" | "sqrt" | "floor":
                 x = x if is_float(x.kind) else self.cast(x, self.real)
                 return self._emit(operation, (x,), x.kind)
         return self._binary(operation, *operands)
 
     def common_kind(self, values: Iterable[Any]) -> Kind:
-        values = [stored(x) for x in values]
-        strong = widest(["bool", *(x.kind for x in values if isinstance(x, Symbol))])
-        weak = widest(["bool", *(self._plain_kind(x) for x in values if not isinstance(x, Symbol))])
+        strong: Kind = "bool"
+        weak: Kind = "bool"
+        for x in map(stored, values):
+            if isinstance(x, Symbol):
+                strong = _wider(strong, x.kind)
+            else:
+                weak = _wider(weak, self._plain_kind(x))
         return weak if strong == "bool" or (is_float(weak) and not is_float(strong)) else strong
 
     def cast(self, value: Any, kind: Kind | None = None) -> Any:
@@ -341,5 +347,5 @@ def stored(value: Any) -> Any:
     return value.storage if isinstance(value, Array) else value
 
 
-def widest(kinds: Iterable[Any]) -> Kind:
-    return max(kinds, key=KINDS.index)
+def _wider(a: Kind, b: Kind) -> Kind:
+    return a if KINDS.index(a) > KINDS.index(b) else b

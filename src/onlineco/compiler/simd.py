@@ -4,9 +4,6 @@ Left to find the vectors in a loop over arrays, LLVM would send every lane's sta
 every step, and give up on some loops without a word.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from llvmlite import binding, ir
 
 from onlineco.compiler import vector_math
@@ -42,16 +39,6 @@ def block_widths(trace: Trace, lanes: int) -> tuple[int, int]:
     if not trace.fast_math or lanes <= register or (register == 8 and max(reads, default=0) <= _FEW_READS):
         return register, register
     return 2 * register, register if 0 < lanes % (2 * register) <= register else 2 * register
-
-
-@contextmanager
-def in_written_order() -> Iterator[None]:
-    """LLVM's scheduler would finish one register's half of a step first, and spill all that it loaded."""
-    binding.set_option("onlineco", "-enable-misched=false")
-    try:
-        yield
-    finally:
-        binding.set_option("onlineco", "-enable-misched=true")
 
 
 class Lowering:
@@ -159,6 +146,8 @@ class Lowering:
                 return self.convert(x[0], node.operands[0].kind, node.kind)
             case "exp" | "log" if node.varying:
                 return getattr(vector_math, operation)(b, x[0])
+            case "sqrt" if node.detail and node.kind == "float32":
+                return vector_math.rough_sqrt(b, x[0])
             case "exp" | "log" | "sqrt" | "floor":
                 return vector_math.standard(b, operation, x[0])
             case "multiply_high":

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 import triton
-from torch import Tensor
 
 from onlineco.compiler.buffers import homes
-from onlineco.compiler.engine import GRID_ARGUMENTS, Kernel
+from onlineco.compiler.engine import GRID_ARGUMENTS, Engine, Kernel
 from onlineco.compiler.trace import COMPARISONS, Node, Statement, Trace, walk
 from onlineco.core import cache
+from onlineco.core.devices import Array, Device, on_device
 from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
 
@@ -169,11 +169,11 @@ def load(recorded: Trace) -> Any:
     return module.kernel
 
 
-class TritonEngine:
+class TritonEngine(Engine):
     name = "triton"
 
-    def __init__(self, device: torch.device) -> None:
-        if device.type != "cuda" and not triton.knobs.runtime.interpret:
+    def __init__(self, device: Device) -> None:
+        if device != "cuda" and not triton.knobs.runtime.interpret:
             raise UserError("engine=triton needs device=cuda, or TRITON_INTERPRET=1 to step through it")
         self.device = device
 
@@ -183,22 +183,18 @@ class TritonEngine:
         wave = max(1, min(blocks, _MOST_SCRATCH // max(words, 1)))  # blocks that are launched at once
         scratch = torch.empty(1 + wave * words, dtype=torch.int64, device=self.device)
         pools = [torch.from_numpy(pool).to(self.device) for pool in trace.pools.values()]
-        out = torch.empty(
-            len(trace.outputs) + trace.notes, groups, lanes, dtype=torch.float32, device=self.device
-        )
         # Triton fuses multiply-adds in a whole kernel or not at all, and float64 must not have them.
         options = {"BLOCK": BLOCK, "num_warps": 1, "enable_fp_fusion": trace.fast_math}
 
-        def kernel(iteration: int, table: Any, wait: bool = True) -> Tensor:
+        def kernel(iteration: int, table: Array) -> Array:
             table = torch.as_tensor(table, dtype=torch.float32).contiguous()
+            planes = len(trace.outputs) + trace.notes
+            out = torch.empty(planes, groups, lanes, dtype=torch.float32, device=self.device)
             if trace.notes:
                 out[len(trace.outputs) :] = 0
             for first in range(0, blocks, wave):
                 launch = compiled[(min(wave, blocks - first),)]
                 launch(*pools, table, out, scratch, iteration, groups, lanes, first, **options)
-            return out
+            return on_device(out, self.device)
 
         return kernel
-
-    def wait(self) -> None:
-        pass

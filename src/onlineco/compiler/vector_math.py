@@ -34,6 +34,13 @@ def standard(b: ir.IRBuilder, name: str, x: ir.Value) -> ir.Value:
     return call(b, f"{name}.{suffix}", x.type, x)
 
 
+def rough_sqrt(b: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    """As x · (1 / √x), for which LLVM refines the processor's estimate where that is quicker."""
+    root, liberties = standard(b, "sqrt", x), ("afn", "arcp", "ninf", "contract")
+    root.fastmath.update(liberties)
+    return b.fmul(x, b.fdiv(full(x.type, 1), root, flags=liberties), flags=FUSE)
+
+
 def exp(b: ir.IRBuilder, x: ir.Value) -> ir.Value:
     """2^k · e^r with |r| ≤ ln 2 / 2."""
     v = _Vectors(b, x.type)

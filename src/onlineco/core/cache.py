@@ -13,8 +13,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
 
@@ -42,6 +40,8 @@ def _stand_in(path: Path, reason: str) -> Path:
 
 def remember(name: str, inputs: bytes, compute: Callable[[], Any]) -> Any:
     """`compute()`'s result as JSON. Jobs that ask at the same time wait for the first."""
+    from filelock import FileLock  # here, since most runs remember nothing
+
     path = folder() / f"{name}-{hashlib.sha256(inputs).hexdigest()[:24]}.json"
     with FileLock(path.with_suffix(".lock")):
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):

@@ -81,7 +81,7 @@ _attempts: weakref.WeakKeyDictionary[Task, _Attempt] = weakref.WeakKeyDictionary
 
 
 def _attempt(task: Task) -> _Attempt:
-    from onlineco.exact.solver import solve  # here, since SciPy is slow to import
+    from onlineco.exact.solver import solve  # here, since most problems know their own optimum or bound
 
     if task not in _attempts:
         try:

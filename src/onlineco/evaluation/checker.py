@@ -22,6 +22,7 @@ from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.targets import is_ours
 from onlineco.learning.curricula import AtRandom, automatic
 from onlineco.learning.episodes import Evaluation
+from onlineco.learning.sampling import Simulator
 from onlineco.models.basis import Basis, Featureless
 from onlineco.serving import descriptions
 from onlineco.serving.descriptions import FeatureSet
@@ -148,15 +149,14 @@ def _play(player: Player) -> tuple[np.ndarray, float]:
 
 
 def _check_engines(player: Player, basis: Basis, what: str, expected: np.ndarray) -> None:
-    from onlineco.compiler.engines import make_engine
-    from onlineco.learning.sampling import Simulator
+    from onlineco.compiler.engines import make_engine  # here, since `decide` needs no compiler
 
     task, rule = player
     for name in ("numba", "torch"):
         program = Evaluation(task, basis, _KEY, rule, is_plain_total=True)
         totals = Simulator(make_engine(name, "cpu"), program, _LANES, lanes=_LANES).totals()
         # A rare episode turns on the last digit of an exponential, or on fast_math's rounding.
-        if np.isclose(totals.numpy(), expected, rtol=1e-3, atol=1e-3 * task.reward_scale).mean() < 0.9:
+        if np.isclose(totals, expected, rtol=1e-3, atol=1e-3 * task.reward_scale).mean() < 0.9:
             advice = "; set fast_math to False" if task.fast_math else ""
             raise UserError(f"{what}: the {name} engine and NumPy disagree{advice}")
 

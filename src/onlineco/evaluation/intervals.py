@@ -4,11 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 
 def half_width(values: np.ndarray) -> Any:
     """Of Student's interval for the mean over the first axis. Infinite for a single value."""
+    from scipy import special  # here, since SciPy is slow to import
+
     count = len(values)
     if count < 2:
         return np.full(values.shape[1:], math.inf)[()]
@@ -30,6 +31,8 @@ def interval(totals: np.ndarray) -> tuple[float, float, float]:
 
 def verdict(learned: np.ndarray, other: np.ndarray) -> str:
     """The exact sign test for wins and losses, Student's otherwise."""
+    from scipy import special
+
     difference = learned - other
     if _wins_or_losses(learned) and _wins_or_losses(other):
         wins, losses = int((difference > 0).sum()), int((difference < 0).sum())

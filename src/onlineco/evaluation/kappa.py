@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy import linalg
 
 _RESOLUTION = 1e-13  # of a float64 eigenvalue, as a share of the largest
 _NEEDED = 1e-9  # Σ* "sees" a direction that holds this share of its trace
@@ -11,6 +10,8 @@ _NEEDED = 1e-9  # Σ* "sees" a direction that holds this share of its trace
 
 def ln_kappa_of_matrices(star: np.ndarray, sampler: np.ndarray) -> tuple[float, np.ndarray | None]:
     """ln κ and the direction that attains it. Infinite if Σ* sees a direction that Σ does not."""
+    from scipy import linalg  # here, since it is slow to import
+
     if not star.any():
         return -math.inf, None
     diagonal = sampler.diagonal()

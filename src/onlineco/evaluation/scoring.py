@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlineco.compiler.engines import Workload, make_engine
 from onlineco.contract.task import Player, Task
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose
@@ -16,6 +17,7 @@ from onlineco.evaluation.checker import check_rule
 from onlineco.evaluation.replays import on_table
 from onlineco.evaluation.scores import Scores, compare
 from onlineco.learning.episodes import Evaluation
+from onlineco.learning.sampling import Simulator, traced
 from onlineco.serving.lineup import Lineup
 from onlineco.sources import read_to_score
 
@@ -56,9 +58,6 @@ def score(lineup: Lineup, task: Task, settings: DataSource, how: Simulation, fra
 
 def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
     """Every rule meets the same fresh episodes."""
-    from onlineco.compiler.engines import Workload, make_engine
-    from onlineco.learning.sampling import Simulator, traced
-
     key, basis = Key(how.seed, Purpose.SCORING), lineup.basis(task)
     players, ceiling = lineup.players(task), ceiling_of(task)
     if ceiling and (optimal := ceiling.rule(task)):
@@ -68,10 +67,10 @@ def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
     first = next(iter(programs))
     steps = len(programs) * episodes * task.n
     engine = make_engine(
-        "auto", how.device, 1, lambda: Workload(traced(programs[first]).trace, steps, task.options)
+        "auto", how.device, None, lambda: Workload(traced(programs[first]).trace, steps, task.options)
     )
     for name, program in programs.items():
-        totals[name] = Simulator(engine, program, episodes).totals().cpu().numpy()
+        totals[name] = Simulator(engine, program, episodes).totals()
     what = f"runs of {task.n} steps, per step" if task.long_run else f"episodes of {task.n} arrivals"
     result = compare(totals, f"{len(totals[first]):,} simulated {what}")
     result.notes.append(_on_ceiling(ceiling, totals) if ceiling else why_none(task))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from onlineco.exact.numbering import Numbering
 from onlineco.exact.outcomes import Chunk
@@ -32,11 +31,15 @@ class Growing:
 
 def matrix(chunk: Chunk, columns: np.ndarray, width: int) -> Any:
     """Outcomes that lead to the same place are added up."""
+    from scipy import sparse  # here, since most problems are refused before they need it
+
     rows = chunk.cases.astype(np.int32)
     return sparse.csr_array((chunk.chances, (rows, columns)), shape=(chunk.length, width))
 
 
 def stacked(blocks: Sequence[Any], width: int) -> Any:
+    from scipy import sparse
+
     for block in blocks:
         block.resize(block.shape[0], width)
     return sparse.vstack(blocks, format="csr")

@@ -8,6 +8,8 @@ from onlineco.compiler.engine import Engine
 from onlineco.core.rules import certainty, sample
 from onlineco.learning.decision import Decision, dot
 from onlineco.learning.programs import Sampling
+from onlineco.learning.sampling import BatchSource
+from onlineco.learning.undecided import UndecidedSource
 from onlineco.ops import Lanes
 
 _AUTOMATIC_STATES = 25_600  # per iteration; fewer leave the Fisher matrix too noisy for long steps
@@ -36,8 +38,6 @@ class Estimator:
 
     def source(self, engine: Engine, program: Sampling, batch_size: int) -> Any:
         """What draws the batches."""
-        from onlineco.learning.sampling import BatchSource  # here, since PyTorch is slow to import
-
         return BatchSource(engine, program, batch_size)
 
     def estimate(self, decision: Decision) -> tuple[Sequence[Lanes], Sequence[Lanes]]:
@@ -103,8 +103,6 @@ class Undecided(Paired):
         return self.surveyed(n, batch_size, options) + 2 * self.states(n, batch_size)
 
     def source(self, engine: Engine, program: Sampling, batch_size: int) -> Any:
-        from onlineco.learning.undecided import UndecidedSource
-
         n, options = program.steps, program.task.options
         return UndecidedSource(
             engine,

@@ -53,6 +53,10 @@ class Sampling:
         """A long run must first forget its start."""
         return self.steps // 4 if self.task.long_run else 0
 
+    def steps_for_basis(self, steps: Any) -> Any:
+        """In the long run they are all alike."""
+        return 0 * steps if self.task.long_run else steps
+
     @property
     def inputs(self) -> dict[str, tuple[int, ...]]:
         """A kernel reads the reach at each call, since that changes while a run trains."""

@@ -12,12 +12,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from onlineco.compiler.engine import Engine
+from onlineco.core.devices import Array, library_of
 from onlineco.learning.programs import USUAL_RUN_LENGTH, Sampling
-from onlineco.models.basis import Batch
+from onlineco.learning.solvers import dense
+from onlineco.models.batch import Batch
 
 _FIRST_LOOK, _SHORTEST = 48, 4  # steps
 _MARGIN = 1.5  # since a bias that one batch hides would still add up over many
@@ -41,11 +40,11 @@ class CutSource:
         self.reach = program.reach if isinstance(program.reach, int) else reach
         self._sources: dict[int | None, Any] = {}
 
-    def __call__(self, iteration: int, theta: Tensor, wait: bool = True) -> Batch:
+    def __call__(self, iteration: int, theta: Array) -> Batch:
         is_due = iteration >= 8 and iteration.bit_count() == 1
         if self.reach is None or (is_due and not self.is_fixed):
             self.reach = self._measured(iteration, theta)
-        return self._source()(iteration, theta, wait, reach=self.reach)
+        return self._source()(iteration, theta, reach=self.reach)
 
     def _source(self) -> Any:
         """A run that forgets slowly also needs long to forget its start."""
@@ -55,26 +54,24 @@ class CutSource:
             self._sources = {length: self.source_of(replace(self.program, run_length=length))}
         return self._sources[length]
 
-    def _measured(self, iteration: int, theta: Tensor) -> int:
+    def _measured(self, iteration: int, theta: Array) -> int:
         source, former = self._source(), self.reach or 0
         steps = last_signal = _SHORTEST
         batch = source(iteration, theta, reach=steps)
-        local, earlier = self.basis.linearised(theta, batch, iteration), batch.slope.clone()
+        local, earlier = self.basis.linearised(theta, batch, iteration, self.engine), batch.slope
         metric = _damped_inverse(self._dense(local, batch)[0])
-        differences = {
-            steps: float(earlier.square().mean()) / steps
-        }  # for each step of a stretch, by its end
+        differences = {steps: float((earlier**2).mean()) / steps}  # for each step of a stretch, by its end
         furthest = min(max(_MOST_GROWTH * former, 2 * _FIRST_LOOK), self.longest)
         while steps < min(max(2 * last_signal, former or _FIRST_LOOK), furthest):
             length = _next_length(steps) - steps
             steps += length
             batch = source(iteration, theta, reach=steps)
-            added, earlier = batch.slope - earlier, batch.slope.clone()
+            added, earlier = batch.slope - earlier, batch.slope
             # With this curvature, the "Fisher matrix" is the spread of what each state adds to the gradient.
             stretch = batch._replace(slope=added, curvature=added[:, None] * added[None])
-            if _stands_out(*self._dense(local, stretch), metric, added[0].numel()):
+            if _stands_out(*self._dense(local, stretch), metric, math.prod(added.shape[1:])):
                 last_signal = steps
-            differences[steps] = float(added.square().mean()) / length
+            differences[steps] = float((added**2).mean()) / length
         largest = max(differences.values())
         if not largest:  # nothing has been seen of the choice yet
             return min(max(2 * former, steps), self.longest)
@@ -82,9 +79,9 @@ class CutSource:
         faded = max(end for end, difference in differences.items() if difference >= _FADED * largest)
         return min(int(max(_MARGIN * last_signal, _ONSETS * onset, min(faded, former))), self.longest)
 
-    def _dense(self, local: Any, batch: Batch) -> tuple[Tensor, Tensor]:
-        fisher, gradient = local.statistics(batch, self.engine)
-        return fisher if isinstance(fisher, Tensor) else gradient.new_tensor(fisher.toarray()), gradient
+    def _dense(self, local: Any, batch: Batch) -> tuple[Array, Array]:
+        fisher, gradient = local.statistics(batch)
+        return dense(fisher, gradient, batch)
 
 
 def _next_length(steps: int) -> int:
@@ -92,13 +89,13 @@ def _next_length(steps: int) -> int:
     return steps * 3 // 2 if steps.bit_count() == 1 else steps * 4 // 3
 
 
-def _damped_inverse(fisher: Tensor) -> Tensor:
-    ridge = _RIDGE * fisher.diagonal().mean().clamp(min=1e-100)
-    return torch.linalg.inv(fisher + torch.diag(ridge.expand(len(fisher))))
+def _damped_inverse(fisher: Array) -> Array:
+    xp, ridge = library_of(fisher), _RIDGE * fisher.diagonal().mean().clip(min=1e-100)
+    return xp.linalg.inv(fisher + xp.diag(ridge * xp.ones_like(fisher[0])))
 
 
-def _stands_out(spread: Tensor, mean: Tensor, metric: Tensor, count: int) -> bool:
+def _stands_out(spread: Array, mean: Array, metric: Array, count: int) -> bool:
     """If the true mean is 0, its squared length has the mean tr(A) and the variance 2 tr(A²)."""
     noise = metric @ spread / count
     excess = mean @ metric @ mean - noise.trace()
-    return bool(excess > _STANDS_OUT * (2 * (noise * noise.T).sum()).sqrt())
+    return bool(excess > _STANDS_OUT * (2 * (noise * noise.T).sum()) ** 0.5)

@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from onlineco.compiler.engine import Engine
 from onlineco.compiler.named import NamedKernel, NamedProgram
+from onlineco.core.devices import Array, on_device, to_host
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.programs import Sampling
-from onlineco.models.basis import Basis, Batch
+from onlineco.models.batch import Batch
 
 _EPISODES_PER_GROUP, FEWEST_EPISODES = 512, 16
 _WORK_OF_A_GROUP = 2**25
@@ -23,18 +22,14 @@ class Estimate(NamedTuple):
     stderr: float
 
 
-def folded(basis: Basis, theta: Tensor) -> Any:
-    """The table that a kernel reads in place of θ."""
-    return basis.fold(theta.numpy() if theta.is_cpu else theta)
-
-
-def as_batch(results: Mapping[str, Tensor]) -> Batch:
+def as_batch(results: Mapping[str, Array], steps: Array) -> Batch:
     slope = results["slope"]
     options, groups, lanes = slope.shape
     return Batch(
-        results["variables"].view(options, -1, groups, lanes),
-        results["curvature"].view(options, options, groups, lanes),
+        results["variables"].reshape(options, -1, groups, lanes),
+        results["curvature"].reshape(options, options, groups, lanes),
         slope,
+        steps,
     )
 
 
@@ -49,10 +44,8 @@ class Compiled:
     def __init__(self, engine: Engine, program: Evaluation | Sampling, groups: int, lanes: int) -> None:
         self.basis, self.kernel = program.basis, NamedKernel(engine, traced(program), groups, lanes)
 
-    def __call__(
-        self, iteration: int, theta: Tensor, wait: bool = True, reach: int = 0
-    ) -> Mapping[str, Tensor]:
-        return self.kernel(iteration, wait, policy=folded(self.basis, theta), reach=[reach])
+    def __call__(self, iteration: int, theta: Array, reach: int = 0) -> Mapping[str, Array]:
+        return self.kernel(iteration, policy=self.basis.fold(theta), reach=np.array([reach]))
 
 
 class BatchSource:
@@ -60,19 +53,10 @@ class BatchSource:
 
     def __init__(self, engine: Engine, program: Sampling, lanes: int) -> None:
         self.compiled = Compiled(engine, program, program.steps, lanes)
-        # In the long run all steps are alike to a basis.
-        self.steps = (
-            torch.zeros(program.steps, dtype=torch.int64, device=engine.device)
-            if program.task.long_run
-            else None
-        )
-        self._results: Mapping[str, Tensor] | None = None
+        self.steps = on_device(program.steps_for_basis(np.arange(program.steps)), engine.device)
 
-    def __call__(self, iteration: int, theta: Tensor, wait: bool = True, reach: int = 0) -> Batch:
-        results = self.compiled(iteration, theta, wait, reach)
-        if results is not self._results:  # the views of a reused buffer stay good
-            self._results, self._batch = results, as_batch(results)._replace(steps=self.steps)
-        return self._batch
+    def __call__(self, iteration: int, theta: Array, reach: int = 0) -> Batch:
+        return as_batch(self.compiled(iteration, theta, reach), self.steps)
 
 
 class Simulator:
@@ -82,17 +66,21 @@ class Simulator:
         is_large = program.task.long_run or program.task.work * _EPISODES_PER_GROUP > _WORK_OF_A_GROUP
         lanes = lanes or (FEWEST_EPISODES if is_large else _EPISODES_PER_GROUP)
         self.compiled = Compiled(engine, program, math.ceil(episodes / lanes), lanes)
-        self.unused_theta = torch.zeros(program.basis.size, dtype=torch.float64, device=engine.device)
+        self.unused_theta, self.device = np.zeros(program.basis.size), engine.device
         self.reward_scale = program.task.reward_scale
 
-    def totals(self, theta: Tensor | None = None, iteration: int = 0) -> Tensor:
-        return self.results(theta, iteration)["total"].flatten().double()
+    def totals(self, theta: Array | None = None, iteration: int = 0) -> np.ndarray:
+        return self.results(theta, iteration)["total"]
 
-    def results(self, theta: Tensor | None = None, iteration: int = 0) -> Mapping[str, Tensor]:
-        return self.compiled(iteration, self.unused_theta if theta is None else theta)
+    def results(self, theta: Array | None = None, iteration: int = 0) -> dict[str, np.ndarray]:
+        """With a number for each episode, on the host."""
+        found = self.compiled(
+            iteration, on_device(self.unused_theta if theta is None else theta, self.device)
+        )
+        return {name: to_host(planes).ravel().astype(np.float64) for name, planes in found.items()}
 
-    def __call__(self, theta: Tensor | None = None, iteration: int = 0) -> Estimate:
-        return estimate_of(self.totals(theta, iteration).cpu().numpy(), self.reward_scale)
+    def __call__(self, theta: Array | None = None, iteration: int = 0) -> Estimate:
+        return estimate_of(self.totals(theta, iteration), self.reward_scale)
 
 
 def estimate_of(totals: np.ndarray, reward_scale: float) -> Estimate:

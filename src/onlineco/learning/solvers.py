@@ -4,112 +4,128 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import torch
-from scipy import sparse
-from scipy.linalg import lapack
-from torch import Tensor
+import numpy as np
 
+from onlineco.core.devices import Array, beside, cast, is_on_host, library_of, to_host, with_tensors
 from onlineco.core.errors import UserError
-from onlineco.models.basis import Batch
+from onlineco.models.batch import Batch
 
+_TINY = 1e-100
+_FEW_FEATURES = 400  # up to here, a whole run's solving takes less time than importing SciPy
 _ROUNDING = 1e-10
 _RESIDUAL, _MAX_PRODUCTS = 1e-3, 300  # of conjugate gradients; the gradient's own noise is far larger
 
 
-def solve_damped(fisher: Tensor, gradient: Tensor, radius: float, damping: float) -> Tensor:
+def solve_damped(fisher: Array, gradient: Array, radius: float, damping: float) -> Array:
     """Solve (F + damping·I) g = ∇, and shorten g to the radius."""
-    if fisher.is_cpu:  # at the secretary's d = 20, torch's overhead is ten times the arithmetic
-        matrix = fisher.numpy().copy()
-        matrix.ravel()[:: len(matrix) + 1] += damping
-        _, step, failed = lapack.dposv(matrix.T, gradient.numpy(), lower=True, overwrite_a=True)
-        if failed:
-            raise UserError(f"npg.damping={damping:g} is too small for features this large; raise it")
-        return torch.from_numpy(step * (radius / max(radius, math.sqrt(step.dot(step)))))
-    return _solve_damped_on_device(fisher, gradient, radius, damping)
+    g = _by_cholesky(fisher, gradient, damping)
+    return g * (radius / _length(g).clip(min=radius))
 
 
-def _solve_damped_on_device(fisher: Tensor, gradient: Tensor, radius: float, damping: float) -> Tensor:
-    """No step of this waits for a GPU, so a failure gives NaN, which the next look at θ finds."""
-    damped = fisher.clone()
-    damped.diagonal().add_(damping)
-    factor, failed = torch.linalg.cholesky_ex(damped.T)  # LAPACK's own layout saves a transposing copy
-    half = torch.linalg.solve_triangular(factor, gradient[:, None], upper=False)
-    g = torch.linalg.solve_triangular(factor.T, half, upper=True)[:, 0]
-    return (g * (radius / torch.linalg.vector_norm(g).clamp_(min=radius))).masked_fill_(failed > 0, torch.nan)
-
-
-def solve_normalised(fisher: Tensor, gradient: Tensor, radius: float, damping: float) -> Tensor:
+def solve_normalised(fisher: Array, gradient: Array, radius: float, damping: float) -> Array:
     """The damped direction, at the length that moves the undecided states' logits by about 1.
 
     Neither the rewards' size nor their rarity then matters, so one η suits every problem. The damping
     is relative to F's mean eigenvalue, which falls as the policy grows certain.
     """
-    tiny = 1e-100
-    relative = fisher / fisher.diagonal().mean().clamp(min=tiny)
-    g = solve_damped(relative, gradient / gradient.norm().clamp(min=tiny), 1 / tiny, damping)
-    return g / torch.maximum((g @ relative @ g).clamp(min=tiny).sqrt(), g.norm() / radius)
+    return solve_kl(fisher / fisher.diagonal().mean().clip(min=_TINY), gradient, radius, damping)
 
 
-def solve_kl(fisher: Any, gradient: Tensor, radius: float, damping: float) -> Tensor:
+def solve_kl(fisher: Any, gradient: Array, radius: float, damping: float) -> Array:
     """The damped direction, at the length where gᵀFg = 1. It takes SciPy's sparse matrices too.
 
     Its `Solver` gives it F as the mean over undecided states, so their logits move by about 1 in all, however
     many features there are. The damping is relative to F's mean eigenvalue.
     """
-    tiny, scale = 1e-100, fisher.diagonal().mean() + 1e-100
-    gradient = gradient / gradient.norm().clamp(min=tiny)
-    if isinstance(fisher, Tensor):
-        g = solve_damped(fisher / scale, gradient, 1 / tiny, damping)
-        length = g @ fisher @ g
+    relative = fisher / (fisher.diagonal().mean() + _TINY)
+    gradient = gradient / _length(gradient).clip(min=_TINY)
+    if _is_sparse(fisher):
+        found = _by_conjugate_gradients(relative, to_host(gradient), damping)
+        g, length = beside(found, gradient), beside(np.array(found @ (fisher @ found)), gradient)
     else:
-        damped = (fisher / scale + damping * sparse.eye_array(len(gradient))).tocsr()
-        scaling = sparse.diags_array(1 / damped.diagonal())
-        found, _ = sparse.linalg.cg(
-            damped, gradient.cpu().numpy(), rtol=_RESIDUAL, maxiter=_MAX_PRODUCTS, M=scaling
-        )
-        g, length = gradient.new_tensor(found), gradient.new_tensor(found @ (fisher @ found))
-    return g / torch.maximum(length.clamp(min=tiny).sqrt(), g.norm() / radius)
+        if is_on_host(fisher) and len(fisher) <= _FEW_FEATURES:
+            g = np.linalg.solve(relative + damping * np.eye(len(fisher)), gradient)
+        else:
+            g = _by_cholesky(relative, gradient, damping)
+        length = g @ fisher @ g
+    return g / library_of(g).maximum(length.clip(min=_TINY) ** 0.5, _length(g) / radius)
 
 
-def solve_exact(fisher: Tensor, gradient: Tensor, radius: float, damping: float = 0.0) -> Tensor:
+def _by_cholesky(fisher: Array, gradient: Array, damping: float) -> Array:
+    if is_on_host(fisher):
+        from scipy.linalg import lapack
+
+        matrix = fisher.copy()
+        matrix.ravel()[:: len(matrix) + 1] += damping
+        _, g, failed = lapack.dposv(matrix.T, gradient, lower=True, overwrite_a=True)
+        if failed:
+            raise UserError(f"npg.damping={damping:g} is too small for features this large; raise it")
+        return g
+    # No step of this waits for a GPU, so a failure gives NaN, which the next look at θ finds.
+    linalg, damped = library_of(fisher).linalg, fisher.clone()
+    damped.diagonal().add_(damping)
+    factor, failed = linalg.cholesky_ex(damped.T)  # LAPACK's own layout saves a transposing copy
+    half = linalg.solve_triangular(factor, gradient[:, None], upper=False)
+    return linalg.solve_triangular(factor.T, half, upper=True)[:, 0].masked_fill_(failed > 0, math.nan)
+
+
+def _by_conjugate_gradients(fisher: Any, gradient: np.ndarray, damping: float) -> np.ndarray:
+    from scipy import sparse
+
+    damped = (fisher + damping * sparse.eye_array(len(gradient))).tocsr()
+    scaling = sparse.diags_array(1 / damped.diagonal())
+    return sparse.linalg.cg(damped, gradient, rtol=_RESIDUAL, maxiter=_MAX_PRODUCTS, M=scaling)[0]
+
+
+def solve_exact(fisher: Array, gradient: Array, radius: float, damping: float = 0.0) -> Array:
     """Algorithm 1, line 14: the least-norm minimiser of gᵀFg − 2gᵀ∇ over ‖g‖ ≤ radius, undamped."""
-    values, vectors = torch.linalg.eigh(fisher)
+    xp = library_of(fisher)
+    values, vectors = xp.linalg.eigh(fisher)
     pull = vectors.T @ gradient
     # What rounding leaves in F's null space is not signal, in F or in ∇.
-    rounding = len(values) * torch.finfo(fisher.dtype).eps
+    rounding = len(values) * xp.finfo(fisher.dtype).eps
     null = values <= rounding * values[-1]
-    keep = (pull != 0) & ~(null & (pull.abs() <= rounding**0.5 * pull.norm()))
-    values, pull, vectors = torch.where(null, 0.0, values)[keep], pull[keep], vectors[:, keep]
+    keep = (pull != 0) & ~(null & (abs(pull) <= rounding**0.5 * _length(pull)))
+    values, pull, vectors = xp.where(null, 0.0, values)[keep], pull[keep], vectors[:, keep]
     if not len(values):
-        return torch.zeros_like(gradient)
+        return xp.zeros_like(gradient)
 
     # g(μ) = (F + μI)⁻¹∇. Newton's method on 1/‖g(μ)‖ climbs to the multiplier from any lower bound.
-    multiplier = (pull.abs() / radius - values).max().clamp(min=0)
+    multiplier = (abs(pull) / radius - values).max().clip(min=0)
     for _ in range(100):
         g = pull / (values + multiplier)
-        length = g.norm()
+        length = _length(g)
         if length <= radius * (1 + 1e-13):
             break
         multiplier = multiplier + (length / radius - 1) / ((g / length) ** 2 / (values + multiplier)).sum()
-    return vectors @ g * (radius / length.clamp(min=radius))
+    return vectors @ g * (radius / length.clip(min=radius))
 
 
-def _dense(fisher: Any, gradient: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-    return fisher if isinstance(fisher, Tensor) else gradient.new_tensor(fisher.toarray()), gradient
+def _length(x: Array) -> Array:
+    return (x @ x) ** 0.5
 
 
-def _over_undecided_states(fisher: Any, gradient: Tensor, batch: Batch) -> tuple[Any, Tensor]:
-    weight = batch.curvature.diagonal().amax(-1).mean(dtype=torch.float64).clamp(min=1e-100)
+def _is_sparse(fisher: Any) -> bool:
+    return hasattr(fisher, "toarray")
+
+
+def dense(fisher: Any, gradient: Array, batch: Batch) -> tuple[Array, Array]:
+    return beside(fisher.toarray(), gradient) if _is_sparse(fisher) else fisher, gradient
+
+
+def _over_undecided_states(fisher: Any, gradient: Array, batch: Batch) -> tuple[Any, Array]:
+    weights = library_of(gradient).amax(batch.weights, axis=0)
+    weight = cast(weights, "float64").mean().clip(min=_TINY)
     # Returns can cancel exactly, and the solver would stretch the rounding that is left to a full step.
-    is_signal = gradient.norm() > _ROUNDING * batch.slope.abs().mean()
-    return fisher / (weight if isinstance(fisher, Tensor) else float(weight)), gradient * is_signal
+    is_signal = _length(gradient) > _ROUNDING * abs(batch.slope).mean()
+    return fisher / (float(weight) if _is_sparse(fisher) else weight), gradient * is_signal
 
 
 class Solver(NamedTuple):
     """`prepare` puts a batch's F and ∇ into the form that `solve` takes with the radius and the damping."""
 
-    solve: Callable[[Any, Tensor, float, float], Tensor]
-    prepare: Callable[[Any, Tensor, Batch], tuple[Any, Tensor]] = _dense
+    solve: Callable[[Any, Array, float, float], Array]
+    prepare: Callable[[Any, Array, Batch], tuple[Any, Array]] = dense
 
 
 SOLVERS = {
@@ -118,3 +134,10 @@ SOLVERS = {
     "normalised": Solver(solve_normalised),
     "kl": Solver(solve_kl, _over_undecided_states),
 }
+
+
+def solver_of(given: Any, features: int) -> Solver:
+    """From a built-in one's name, or the user's own function."""
+    if given != "kl" or features > _FEW_FEATURES:
+        import scipy.linalg  # noqa: F401  (now, so that a run's limit on threads covers it)
+    return SOLVERS[given] if isinstance(given, str) else Solver(with_tensors(given))

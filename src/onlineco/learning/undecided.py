@@ -13,20 +13,20 @@ F = ½ E[(φ_a − φ_b)(φ_a − φ_b)ᵀ] and ∇ = ½ E[(Q_a − Q_b)(φ_a �
 
 from typing import Any, NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.engine import Engine, Grid
 from onlineco.compiler.named import NamedKernel, NamedProgram, Results
 from onlineco.compiler.recorder import ChangingTable
+from onlineco.core.devices import Array, beside, cast, library_of
 from onlineco.core.rng import Purpose, numpy_stream
 from onlineco.core.rules import Values, surprise
 from onlineco.learning.episodes import Episode, begin, play
 from onlineco.learning.programs import Sampling, curvature
 from onlineco.learning.revisit import Revisit, Surveyed
-from onlineco.learning.sampling import as_batch, folded
-from onlineco.models.basis import Batch
+from onlineco.learning.sampling import as_batch
+from onlineco.models.batch import Batch
 from onlineco.ops import Lanes
 
 LANES = 32  # of a group, which all branch at the same step
@@ -34,9 +34,37 @@ _SIGNS = (1.0, -1.0)  # of the two draws in φ_a − φ_b
 
 
 class Picks(NamedTuple):
-    steps: Tensor  # [groups]
-    episodes: Tensor  # [groups, lanes]
-    mean_weight: Tensor  # over all the surveyed steps
+    """Each group's step, and what a lane needs to find its episode there."""
+
+    steps: Array  # [groups]
+    offsets: Array  # [groups], from 0 to 1
+    ends: Array  # [steps, blocks]: the running sum of the weights, after each block of `LANES` episodes
+    rests: Array  # what float32 loses of those
+    weights: Array  # [steps, episodes]
+
+    def episode(self, grid: Grid, step: Lanes, blocks: int) -> Lanes:
+        """In a kernel, where the fields are flat tables. A group's points are spaced evenly over its step."""
+        first, strides = step * blocks, 2 ** np.arange(blocks.bit_length())[::-1]
+
+        def end_of(block: Lanes) -> Lanes:
+            return ops.double(ops.lookup(self.ends, first + block)) + ops.lookup(self.rests, first + block)
+
+        share = (ops.double(grid.lane) + ops.lookup(self.offsets, grid.group)) * (1 / LANES)
+        point = share * end_of(blocks - 1)
+
+        def halve(k: Lanes, passed: Values) -> Values:
+            trial = passed[0] + ops.lookup(strides, k)
+            end = end_of(trial - 1)
+            is_passed = (trial < blocks) & (end <= point)
+            return ops.where(is_passed, trial, passed[0]), ops.where(is_passed, end, passed[1])
+
+        block, start = ops.fold(halve, (0, 0 * point), len(strides))
+
+        def add(k: Lanes, passed: Values) -> Values:
+            end = passed[1] + ops.lookup(self.weights, (first + block) * LANES + k)
+            return passed[0] + (end <= point), end
+
+        return ops.fold(add, (block * LANES, start), LANES - 1)[0]
 
 
 class UndecidedSource:
@@ -49,7 +77,6 @@ class UndecidedSource:
         # With one option, choosing again is quicker than reading what was chosen.
         self.length = program.first_step + program.steps
         noted_actions = self.length if self.has_options else 0
-        self.running_sums = torch.empty(self.length * episodes, dtype=torch.float64, device=engine.device)
 
         policy = program.basis.table_shape
         notes = {"weight": self.length, "action": noted_actions}
@@ -58,31 +85,35 @@ class UndecidedSource:
         inputs = {
             **program.inputs,
             "steps": (self.groups,),
-            "episodes": (self.groups, LANES),
+            "offsets": (self.groups,),
+            **dict.fromkeys(("ends", "rests"), (self.length * episodes // LANES,)),
+            "weights": (self.length * episodes,),
             "totals": (episodes,),
             "actions": (noted_actions, episodes),
         }
         branch = NamedProgram(self._branch, inputs, fast_math=task.fast_math)
         self.branch = NamedKernel(engine, branch, self.groups, LANES)
 
-    def __call__(self, iteration: int, theta: Tensor, wait: bool = True, reach: int = 0) -> Batch:
-        policy = folded(self.program.basis, theta)
+    def __call__(self, iteration: int, theta: Array, reach: int = 0) -> Batch:
+        policy = self.program.basis.fold(theta)
         surveyed = self.survey(iteration, policy=policy)
-        picks = self._pick(surveyed["weight"], iteration)
+        picks, mean_weight = self._pick(surveyed["weight"], iteration)
         branches = self.branch(
             iteration,
             policy=policy,
-            reach=[reach],
-            steps=picks.steps,
-            episodes=picks.episodes,
+            reach=np.array([reach]),
             totals=surveyed["total"],
             actions=surveyed["action"],
+            **picks._asdict(),
         )
-        batch, share = as_batch(branches), picks.mean_weight.float()
-        played = surveyed["played"].sum(dtype=torch.float64) + branches["played"].sum(dtype=torch.float64)
-        steps = 0 * picks.steps if self.task.long_run else picks.steps  # which are all alike to a basis
-        signs = _SIGNS if self.has_options else _SIGNS[:1]
-        return Batch(batch.variables, share * batch.curvature, share * batch.slope, steps, played, signs)
+        batch = as_batch(branches, self.program.steps_for_basis(picks.steps))
+        share = cast(mean_weight, "float32")
+        return batch._replace(
+            curvature=share * batch.curvature,
+            slope=share * batch.slope,
+            played=sum(cast(x["played"], "float64").sum() for x in (surveyed, branches)),
+            signs=_SIGNS if self.has_options else _SIGNS[:1],
+        )
 
     def _survey(self, grid: Grid, policy: ChangingTable) -> Results:
         program, task = self.program, self.task
@@ -103,39 +134,34 @@ class UndecidedSource:
         (ended,) = play(grid, task, program.sampler or learner, first, 0, self.length, look=note).episodes
         return {"played": [ended.steps], "total": [ended.total]}
 
-    def _pick(self, weights: Tensor, iteration: int) -> Picks:
-        """Lay all the weights end to end, step after step, and put evenly spaced points on that line.
+    def _pick(self, weights: Array, iteration: int) -> tuple[Picks, Array]:
+        """Lay the steps' weights end to end, and put a point for each group on that line, evenly spaced.
 
-        A first set of points finds each group's step. A second, within that step, finds its episodes.
+        Also gives the mean weight of a surveyed state.
         """
-        device, key = weights.device, self.program.key._replace(purpose=Purpose.FOCUS)
-        offsets = torch.from_numpy(numpy_stream(key, self.groups + 1, iteration)())
-        lane_offsets, group_offset = offsets.to(device, non_blocking=True).split([self.groups, 1])
-        line = self.running_sums.copy_(weights.flatten()).cumsum_(0)  # fresh memory would be slower
-        length = line[-1]
-        step_ends = line[self.episodes - 1 :: self.episodes].contiguous()
-        step_starts = torch.cat([line.new_zeros(1), step_ends[:-1]])
-
-        points = (torch.arange(self.groups, device=device) + group_offset) * (length / self.groups)
-        steps = torch.searchsorted(step_ends, points, right=True).clamp_(max=len(weights) - 1)
-        shares = (torch.arange(LANES, device=device) + lane_offsets[:, None]) / LANES
-        points = torch.lerp(step_starts[steps, None], step_ends[steps, None], shares)
-        episodes = torch.searchsorted(line, points, right=True) % self.episodes
-        return Picks(steps, episodes, length / (self.program.steps * self.episodes))
+        xp, key = library_of(weights), self.program.key._replace(purpose=Purpose.FOCUS)
+        offsets = beside(numpy_stream(key, self.groups + 1, iteration)(), weights)
+        ends = xp.cumsum(weights.sum(-1, dtype=xp.float64), 1)
+        line = xp.cumsum(ends[:, -1], 0)
+        points = (xp.arange(self.groups, device=line.device) + offsets[-1]) * (line[-1] / self.groups)
+        steps = xp.searchsorted(line, points, side="right").clip(max=len(line) - 1)
+        rests = ends - cast(ends, "float32")
+        return Picks(steps, offsets[:-1], ends, rests, weights), line[-1] / (
+            self.program.steps * self.episodes
+        )
 
     def _branch(
         self,
         grid: Grid,
         policy: ChangingTable,
-        steps: ChangingTable,
-        episodes: ChangingTable,
         totals: ChangingTable,
         actions: ChangingTable,
         reach: ChangingTable | None = None,
+        **picks: ChangingTable,
     ) -> Results:
         """A `Batch`'s fields, as if each state had the weight 1."""
-        step = ops.floor(ops.lookup(steps, grid.group))
-        episode = ops.floor(ops.lookup(episodes, grid.group, grid.lane))
+        step = ops.floor(ops.lookup(picks["steps"], grid.group))
+        episode = Picks(**picks).episode(grid, step, self.episodes // LANES)
         surveyed = Surveyed(episode, ops.lookup(totals, episode), actions if self.has_options else None)
         visit = Revisit(self.program, grid, policy, step, reach, surveyed)
         results = self._two_draws(visit) if self.has_options else self._both_actions(visit)

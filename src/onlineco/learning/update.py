@@ -2,12 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from onlineco.compiler.engine import Engine
+from onlineco.core.devices import Array, is_on_host
 from onlineco.learning.solvers import Solver
-from onlineco.models.basis import Basis, Batch
+from onlineco.models.basis import Basis
+from onlineco.models.batch import Batch
 
 
 class StepRule(NamedTuple):
@@ -17,23 +18,24 @@ class StepRule(NamedTuple):
     damping: float
     half_life: float | None = None
 
-    def solve(self, fisher: Any, gradient: Tensor) -> Tensor:
+    def solve(self, fisher: Any, gradient: Array) -> Array:
         return self.solver.solve(fisher, gradient, self.radius, self.damping)
 
 
+@np.errstate(all="ignore")  # a run looks at θ itself, and says why it is no longer finite
 def update(
-    theta: Tensor, batch: Batch, iteration: int, basis: Basis, rule: StepRule, engine: Engine
-) -> tuple[Tensor, Tensor]:
+    theta: Array, batch: Batch, iteration: int, basis: Basis, rule: StepRule, engine: Engine
+) -> tuple[Array, Array]:
     """θ_{t+1} and g_t, from θ_t and a batch that was drawn with it (lines 12 to 15)."""
-    if batch.slope.is_cpu and not batch.slope.numpy().any():  # no reward; a GPU would have to wait to know
-        return theta, torch.zeros_like(theta)
-    local = basis.linearised(theta, batch, iteration)
-    fisher, gradient = rule.solver.prepare(*local.statistics(batch, engine), batch)
+    if is_on_host(theta) and not batch.slope.any():  # no reward; a GPU would have to wait to know
+        return theta, np.zeros_like(theta)
+    local = basis.linearised(theta, batch, iteration, engine)
+    fisher, gradient = rule.solver.prepare(*local.statistics(batch), batch)
     step = rule.lr / (1 + iteration / rule.half_life) if rule.half_life else rule.lr
     g = local.direction(rule.solve, fisher, gradient, step)
-    return local.theta.add(g, alpha=step), g
+    return local.theta + step * g, g
 
 
-def averaged(average: Tensor, theta: Tensor, iteration: int) -> Tensor:
+def averaged(average: Array, theta: Array, iteration: int) -> Array:
     """Takes in the θ of that iteration. The weights grow as its cube, so the last third or so counts."""
-    return average.lerp(theta, 4 / (iteration + 4))
+    return average + 4 / (iteration + 4) * (theta - average)

@@ -3,47 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlineco.compiler.engine import Engine
+from onlineco.core.devices import Array, cast, library_of, with_tensors
 from onlineco.core.errors import UserError
 from onlineco.core.rules import Rule, Values
+from onlineco.core.targets import is_ours
+from onlineco.models.batch import Batch, Sums, mean_over
 from onlineco.ops import Lanes
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from onlineco.compiler.engine import Engine
 
 MAX_FEATURES = 4096
 MAX_TABLE_ENTRIES = 30_000_000
-_CHUNK_ENTRIES = 2**22
-
-
-class Batch(NamedTuple):
-    """Algorithm 2's samples: N lanes at each of H steps, with K options and V variables.
-
-    The score of action a is Σ_k ([a = k] − π_k) φ_k, so a lane adds Σ_jk curvature_jk φ_j φ_kᵀ to the
-    Fisher matrix and Σ_k slope_k φ_k to the gradient. An episode that ended earlier has zeros.
-    """
-
-    variables: Tensor  # [K, V, H, N]
-    curvature: Tensor  # [K, K, H, N]
-    slope: Tensor  # [K, H, N]
-    steps: Tensor | None = None  # [H]: the step of each row, if not 0 to H − 1
-    played: Tensor | None = None  # the environment steps that it took, if they were counted
-    signs: tuple[float, ...] | None = None  # if each curvature is rrᵀ, with r_k = sign_k · √curvature_kk
-
-    @property
-    def samples(self) -> tuple[Tensor, Tensor, Tensor]:
-        return self.variables, self.curvature, self.slope
-
-    def rows_of(self, table: Any) -> Any:
-        """A table with a row for each step, as one with a row for each of this batch's."""
-        if self.steps is None:
-            return table
-        return table[self.steps.cpu().numpy() if isinstance(table, np.ndarray) else self.steps]
+_PIECE_ENTRIES = 2**19
 
 
 class Advice(NamedTuple):
@@ -60,27 +34,27 @@ class Advice(NamedTuple):
 FOR_PRICES = Advice(tuning="sparse", reuse_endings=True, has_diagnostics=False, cost_grows_with="state")
 
 
-Solve = Callable[[Any, "Tensor"], "Tensor"]  # from F and ∇ to g
+Solve = Callable[[Any, Array], Array]  # from F and ∇ to g
 
 
 class Linearised:
     """A policy near `theta`, as a log-linear one. That is all there is to most bases."""
 
-    def __init__(self, basis: Basis, theta: Tensor) -> None:
-        self.basis, self.theta = basis, theta
+    def __init__(self, basis: Basis, theta: Array, engine: Engine) -> None:
+        self.basis, self.theta, self.engine = basis, theta, engine
 
-    def statistics(self, batch: Batch, engine: Engine) -> tuple[Any, Tensor]:
-        return self.basis.statistics(batch, engine)
+    def statistics(self, batch: Batch) -> tuple[Any, Array]:
+        return self.basis.statistics(batch, self.engine)
 
-    def direction(self, solve: Solve, fisher: Any, gradient: Tensor, step: float) -> Tensor:
+    def direction(self, solve: Solve, fisher: Any, gradient: Array, step: float) -> Array:
         """g, of which `step` times will be added to θ."""
         return solve(fisher, gradient)
 
 
 class NeverNegative(Linearised):
-    def direction(self, solve: Solve, fisher: Any, gradient: Tensor, step: float) -> Tensor:
+    def direction(self, solve: Solve, fisher: Any, gradient: Array, step: float) -> Array:
         """To the nearest θ ≥ 0, in F's metric. Clipping would keep the rises that a fall was to offset."""
-        from onlineco.models.projection import nearest_never_negative  # here, since it needs PyTorch
+        from onlineco.models.projection import nearest_never_negative  # here, since SciPy is slow to import
 
         wanted = self.theta + step * solve(fisher, gradient)
         return (nearest_never_negative(wanted, fisher) - self.theta) / step
@@ -142,12 +116,13 @@ class Basis:
         """What each entry of θ multiplies."""
         return [f"feature {k}" for k in range(self.size)]
 
-    def linearised(self, theta: Tensor, batch: Batch, iteration: int) -> Linearised:
-        return (NeverNegative if self.is_never_negative else Linearised)(self, theta)
+    def linearised(self, theta: Array, batch: Batch, iteration: int, engine: Engine) -> Linearised:
+        return (NeverNegative if self.is_never_negative else Linearised)(self, theta, engine)
 
-    def statistics(self, batch: Batch, engine: Engine) -> tuple[Any, Tensor]:
+    def statistics(self, batch: Batch, engine: Engine) -> tuple[Any, Array]:
         """`fisher_and_gradient`, which a basis may compute in a quicker way."""
-        return fisher_and_gradient(self, batch)
+        features = self.features if is_ours(self.features.__module__) else with_tensors(self.features)
+        return fisher_and_gradient(features, self.size, batch, engine)
 
 
 class Featureless(Basis):
@@ -162,25 +137,22 @@ class Featureless(Basis):
         return theta
 
 
-def fisher_and_gradient(basis: Basis, batch: Batch) -> tuple[Tensor, Tensor]:
-    """Algorithm 1, line 12, divided by H·N: written out plainly, for any basis and any K."""
-    import torch
+def fisher_and_gradient(
+    features: Callable[[Array, Array], Array], size: int, batch: Batch, engine: Engine
+) -> tuple[Array, Array]:
+    """Algorithm 1, line 12, divided by H·N: written out plainly, for any `Basis.features` and any K."""
+    xp, options = library_of(batch.slope), len(batch.slope)
 
-    options, steps, lanes = batch.slope.shape
-    variables, curvature, slope = (part.flatten(-2) for part in batch.samples)
-    row_steps = torch.arange(steps, device=slope.device) if batch.steps is None else batch.steps
-    t = row_steps.repeat_interleave(lanes)
-    fisher = slope.new_zeros((basis.size, basis.size), dtype=torch.float64)
-    gradient = fisher.new_zeros(basis.size)
-    chunk = max(1, _CHUNK_ENTRIES // (options * basis.size))
-    for start in range(0, steps * lanes, chunk):
-        part = slice(start, start + chunk)
-        phi = basis.features(t[part], variables[..., part].transpose(0, 1).double())
-        phi = phi.expand(options, -1, -1)
-        weighted = torch.einsum("jkl,kld->jld", curvature[..., part].double(), phi)
-        fisher += phi.flatten(0, 1).T @ weighted.flatten(0, 1)
-        gradient += slope[:, part].double().flatten() @ phi.flatten(0, 1)
-    return fisher / (steps * lanes), gradient / (steps * lanes)
+    def sums(piece: Batch) -> Sums:
+        variables, curvature, slope = (cast(x, "float64") for x in piece.flattened())
+        t = xp.broadcast_to(piece.steps[:, None], piece.slope.shape[1:]).ravel()
+        phi = xp.broadcast_to(features(t, variables.swapaxes(0, 1)), (options, len(t), size)).swapaxes(0, 1)
+        weighted = xp.moveaxis(curvature, -1, 0) @ phi if options > 1 else curvature.swapaxes(0, 2) * phi
+        phi = phi.reshape(-1, size)
+        return phi.T @ weighted.reshape(phi.shape), slope.T.ravel() @ phi
+
+    fisher, gradient = mean_over(batch, sums, engine, max(256, _PIECE_ENTRIES // (options * size)), size)
+    return fisher, gradient
 
 
 def check_size(features: int, entries: int = 0) -> None:

@@ -10,22 +10,24 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from onlineco import ops
 from onlineco.adapter.signatures import by_option
+from onlineco.compiler.engine import Engine
+from onlineco.core.devices import Array
 from onlineco.core.options import Choices, OfOption
 from onlineco.core.rules import Rule, Values
-from onlineco.models.basis import Advice, Batch, Linearised, check_size
+from onlineco.models.basis import Advice, Linearised, check_size
+from onlineco.models.batch import Batch
 from onlineco.models.logits import LogitBasis, parts_of
 from onlineco.models.softmax import Softmax
+from onlineco.models.tangent import Tangent
+from onlineco.models.unit_features import UnitFeatures, activation
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import tracer
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 HIDDEN_UNITS = 16
 CLOCK_NAMES = ("share of the steps left", "1 / sqrt(steps left)")
@@ -99,15 +101,15 @@ class LearnedBasis(LogitBasis):
             own = [x if known is None else None for x, known in zip(variables(option), shared)]
             *inputs, score = self._added(table, common, own)
             for unit_input, weight in zip(inputs, _row(table, self.variable_count + 1)):
-                score = score + weight * activation(unit_input)
+                score = score + weight * activation(unit_input)[0]
             return score
 
         return logit
 
-    def linearised(self, theta: Tensor, batch: Batch, iteration: int) -> Linearised:
-        from onlineco.models.tangent import Tangent  # here, since `decide` needs no PyTorch
-
-        return Tangent(theta, self.hidden, batch, iteration)
+    def linearised(self, theta: Array, batch: Batch, iteration: int, engine: Engine) -> Linearised:
+        if engine not in self._features:
+            self._features[engine] = UnitFeatures(engine, self.variable_count, self.hidden)
+        return Tangent(theta, self._features[engine], batch, iteration)
 
     def adopt(self, theta: np.ndarray) -> np.ndarray:
         """Where observed arrays had other lengths, their weights are spread over the new entries."""
@@ -130,6 +132,10 @@ class LearnedBasis(LogitBasis):
         return [*self.variable_names, *(() if self.horizon is None else CLOCK_NAMES)]
 
     @cached_property
+    def _features(self) -> dict[Engine, UnitFeatures]:
+        return {}
+
+    @cached_property
     def _padding(self) -> np.ndarray:
         return np.append(np.arange(self.size), 0)
 
@@ -148,11 +154,6 @@ class LearnedBasis(LogitBasis):
         for number, row in zip(numbers, rows):
             sums = _plus(sums, number, _row(table, row))
         return sums
-
-
-def activation(z: Any) -> Any:
-    """A smooth max(z, 0), for symbols and tensors."""
-    return 0.5 * (z + ops.sqrt(z * z + 1))
 
 
 def _row(table: Any, row: Lanes) -> Values:

@@ -1,109 +1,102 @@
-"""The Fisher matrix of monomials, from its few distinct entries.
+"""The Fisher matrix of polynomials, without building φ. The lanes of a row share their powers of the time.
 
-An entry is Σ curvature · (a product of two monomials), which depends only on the sums of their
-exponents. So a step needs Π(2·degree − 1) moments, and they are one small matrix product: the
-monomials of the first half of the variables against those of the second.
+With one option and every product of powers, an entry is Σ curvature · (a product of two monomials), which
+depends only on the sums of their exponents. So a step needs Π(2·degree − 1) moments, and they are one small
+matrix product: the monomials of the first half of the variables against those of the second.
 """
 
-import functools
 import math
-from typing import Any, Protocol
+from collections.abc import Callable
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from onlineco import ops
-from onlineco.models.basis import Batch
-from onlineco.models.monomials import monomials
+from onlineco.compiler.engine import Engine
+from onlineco.core.devices import Array, cast, library_of
+from onlineco.models.batch import Batch, Sums, mean_over
 
-_SHARES_PER_THREAD = 6  # enough to even out the threads, few enough to reuse buffers
-
-
-class Polynomials(Protocol):
-    """What this needs of a `PolynomialBasis`."""
-
-    @property
-    def clock(self) -> np.ndarray: ...
-
-    @property
-    def degrees(self) -> tuple[int, ...]: ...
-
-    @property
-    def size(self) -> int: ...
-
-    @property
-    def options(self) -> int: ...
-
-    def __hash__(self) -> int: ...
+_PIECE_ENTRIES = 2**18
 
 
-class Layout:
-    def __init__(self, basis: Polynomials) -> None:
-        self.clock = basis.clock
-        self.split = len(basis.degrees) // 2
-        self.spans = tuple(2 * degree - 1 for degree in basis.degrees)
-        self.sizes = math.prod(self.spans), math.prod(basis.degrees)
+def monomials(first: Array, variables: Array, degrees: tuple[int, ...]) -> Array:
+    """[...] and [V, ...] → [Π degrees, ...]: `first` times every product of powers, last index fastest."""
+    xp, filled = library_of(first), 1
+    found = xp.empty((math.prod(degrees), *first.shape), dtype=first.dtype, device=first.device)
+    found[0] = first
+    for place in reversed(range(len(degrees))):
+        for start in range(filled, filled * degrees[place], filled):
+            xp.multiply(found[start - filled : start], variables[place], out=found[start : start + filled])
+        filled *= degrees[place]
+    return found
 
-        columns = self.clock.shape[1]
-        rows, others = np.triu_indices(columns)
-        self.clock_pairs = np.ascontiguousarray((self.clock[:, rows] * self.clock[:, others]).T)
-        pair = np.zeros((columns, columns), dtype=np.int64)
+
+class Moments:
+    """For every product of a column of `clock` and one of the `width` that `products` gives."""
+
+    def __init__(self, clock: np.ndarray, products: Callable[[Array], Array], width: int) -> None:
+        self.clock, self.products, self.size = clock, products, clock.shape[1] * width
+        self.entries = 2 * width  # that a state needs, for each option
+        rows, others = np.triu_indices(clock.shape[1])
+        self.clock_pairs = clock[:, rows] * clock[:, others]
+        pair = np.zeros((clock.shape[1],) * 2, dtype=np.int64)
         pair[rows, others] = pair[others, rows] = np.arange(len(rows))
-        exponents = np.indices(basis.degrees).reshape(len(basis.degrees), -1)
+        moment = self._places(width)
+        positions = pair[:, None, :, None] * (moment.max() + 1) + moment[None, :, None, :]
+        self.positions = positions.reshape(self.size, self.size)
+
+    def statistics(self, batch: Batch, engine: Engine) -> tuple[Array, Array]:
+        states = max(256, _PIECE_ENTRIES // (len(batch.slope) * self.entries))
+        distinct, gradient = mean_over(batch, self._sums, engine, states, self.size)
+        return distinct.take(ops.like(self.positions, distinct)), gradient.ravel()
+
+    def _sums(self, piece: Batch) -> Sums:
+        second, first = self._of_each_row(*(cast(x, "float64") for x in piece.samples))
+        pairs, clock = (ops.like(x, first)[piece.steps] for x in (self.clock_pairs, self.clock))
+        return pairs.T @ second, clock.T @ first
+
+    def _places(self, width: int) -> np.ndarray:
+        """Where `_of_each_row` has the moment of each two products."""
+        return np.arange(width**2).reshape(width, width)
+
+    def _of_each_row(self, variables: Array, curvature: Array, slope: Array) -> tuple[Array, Array]:
+        products = [self.products(own) for own in variables]
+        second, first = 0, 0
+        for own, weights, pull in zip(products, curvature, slope):
+            mixed = weights[0] * products[0]
+            for weight, other in zip(weights[1:], products[1:]):
+                mixed += weight * other
+            second, first = second + _over_lanes(own, mixed), first + _over_lanes(own, pull[None])
+        return second, first
+
+
+class PowerMoments(Moments):
+    """For one option, and every product of powers."""
+
+    def __init__(
+        self, clock: np.ndarray, products: Callable[[Array], Array], degrees: tuple[int, ...]
+    ) -> None:
+        self.degrees, self.spans = degrees, tuple(2 * degree - 1 for degree in degrees)
+        super().__init__(clock, products, math.prod(degrees))
+        self.entries = 2 * math.isqrt(math.prod(self.spans))
+
+    def _places(self, width: int) -> np.ndarray:
+        exponents = np.indices(self.degrees).reshape(len(self.degrees), -1)
         moment = np.asarray(np.ravel_multi_index(tuple(exponents), self.spans))
-        position = pair[:, None, :, None] * self.sizes[0] + (moment[:, None] + moment)[None, :, None, :]
-        self.position = position.reshape(basis.size, basis.size)
+        return moment[:, None] + moment
 
-    def assemble(self, second: Any, first: Any, batch: Batch) -> tuple[Any, Any]:
-        """Each step's moments of the curvature and of the slope → the mean Fisher matrix and gradient."""
-        count = batch.slope[0].numel()
-        distinct = batch.rows_of(ops.like(self.clock_pairs, second).T).T @ second / count
-        gradient = batch.rows_of(ops.like(self.clock, first)).T @ first / count
-        return distinct.take(ops.like(self.position, second)), gradient.ravel()
+    def _of_each_row(self, variables: Array, curvature: Array, slope: Array) -> tuple[Array, Array]:
+        (x,), half = variables, len(self.degrees) // 2
 
+        def summed(weight: Array, degrees: tuple[int, ...]) -> Array:
+            ones = library_of(weight).ones_like(weight)
+            return _over_lanes(
+                monomials(weight, x[:half], degrees[:half]), monomials(ones, x[half:], degrees[half:])
+            )
 
-@functools.lru_cache(maxsize=4)
-def layout_of(basis: Polynomials) -> Layout:
-    return Layout(basis)
+        return summed(curvature[0, 0], self.spans), summed(slope[0], self.degrees)
 
 
-def on_cpu(basis: Polynomials, batch: Batch, engine: Any) -> tuple[Tensor, Tensor]:
-    """`fisher_and_gradient` in compiled code, on the numba engine's threads."""
-    from onlineco.models import numba_moments
-
-    arrays = [np.ascontiguousarray(part.numpy(), np.float32) for part in batch.samples]
-    degrees, (_, count, steps, lanes) = np.array(basis.degrees, dtype=np.int64), arrays[0].shape
-    if basis.options > 1:
-        second, first = numba_moments.across_options(degrees, *arrays)
-        clock = batch.rows_of(basis.clock)
-        fisher = np.einsum("ta,tb,tij->aibj", clock, clock, second, optimize=True).reshape(
-            basis.size, basis.size
-        )
-        fisher, gradient = fisher / (steps * lanes), (clock.T @ first).ravel() / (steps * lanes)
-    else:
-        layout, workers = layout_of(basis), engine.workers
-        second, first = (np.empty((steps, size)) for size in layout.sizes)
-        shares = 1 if workers.threads == 1 else _SHARES_PER_THREAD * workers.threads
-        sizes = shares, layout.split, count, steps, lanes
-        workers.start(numba_moments.per_step, shares, *sizes, degrees, *arrays, second, first)
-        workers.finish()
-        fisher, gradient = layout.assemble(second, first, batch)
-    return torch.from_numpy(fisher), torch.from_numpy(gradient)
-
-
-def on_device(basis: Polynomials, batch: Batch) -> tuple[Tensor, Tensor]:
-    """`fisher_and_gradient` for one option, in tensor operations that never wait for a GPU."""
-    variables, curvature, slope = (
-        x.double() for x in (batch.variables[0], batch.curvature[0, 0], batch.slope[0])
-    )
-    layout = layout_of(basis)
-
-    def per_step(weight: Tensor, degrees: tuple[int, ...]) -> Tensor:
-        left = monomials(weight[..., None], variables[: layout.split], degrees[: layout.split])
-        right = monomials(
-            torch.ones_like(weight)[..., None], variables[layout.split :], degrees[layout.split :]
-        )
-        return (left.mT @ right).flatten(1)
-
-    return layout.assemble(per_step(curvature, layout.spans), per_step(slope, basis.degrees), batch)
+def _over_lanes(left: Array, right: Array) -> Array:
+    """[L, H, N] and [R, H, N] → [H, L·R]."""
+    products = left.swapaxes(0, 1) @ library_of(right).moveaxis(right, 0, -1)
+    return products.reshape(len(products), -1)

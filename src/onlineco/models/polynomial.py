@@ -11,22 +11,20 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from onlineco import ops
+from onlineco.compiler.engine import Engine
+from onlineco.core.devices import Array, library_of
 from onlineco.core.options import Choices
 from onlineco.core.rules import Observer, Values
-from onlineco.models.basis import Batch, check_size, product_name
+from onlineco.models.basis import check_size, product_name
+from onlineco.models.batch import Batch
 from onlineco.models.logits import LogitBasis, variables_of
-from onlineco.models.monomials import monomials
+from onlineco.models.moments import Moments, PowerMoments, monomials
 from onlineco.ops import Lanes
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from onlineco.compiler.engine import Engine
 
 
 def time_powers(n: int, degree: int) -> np.ndarray:
@@ -93,24 +91,29 @@ class PolynomialBasis(LogitBasis):
         return tuple(1.0 * x for x in variables_of(observed))
 
     def features(self, t: Any, variables: Any) -> Any:
-        clock = ops.like(self.clock, variables)[t]
-        if self.total_degree is None:
-            return monomials(clock, variables, self.degrees)
-        # Each product is of `total_degree` factors, picked from 1 and the variables.
-        padded = variables[ops.like(self._with_one, variables)]
-        padded[0] = 1
-        products = padded[ops.like(self._factors, variables)].prod(0)[..., None].swapaxes(0, -1)[0]
-        outer = clock[..., :, None] * products[..., None, :]
+        products = library_of(variables).moveaxis(self._products(variables), 0, -1)
+        outer = ops.like(self.clock, variables)[t][..., :, None] * products[..., None, :]
         return outer.reshape(*outer.shape[:-2], self.size)
 
-    @cached_property
-    def _with_one(self) -> np.ndarray:
-        return np.append(0, np.arange(len(self.degrees)))
+    def _products(self, variables: Array) -> Array:
+        """[V, ...] → [width, ...]."""
+        xp = library_of(variables)
+        if self.total_degree is None:
+            return monomials(xp.ones_like(variables[0]), variables, self.degrees)
+        found = xp.ones((self.width, *variables.shape[1:]), dtype=variables.dtype, device=variables.device)
+        for place, (earlier, variable) in enumerate(self._factors, 1):
+            found[place] = found[earlier] * variables[variable]
+        return found
 
     @cached_property
-    def _factors(self) -> np.ndarray:
-        rows = (np.repeat(self._with_one[1:] + 1, each) for each in self.exponents)
-        return np.array([np.pad(row, (0, (self.total_degree or 1) - len(row))) for row in rows]).T
+    def _factors(self) -> list[tuple[int, int]]:
+        """Each product after the first is an earlier one times a variable."""
+        position, found = {exponents: index for index, exponents in enumerate(self.exponents)}, []
+        for exponents in self.exponents[1:]:
+            variable = int(np.argmax(exponents))
+            lowered = tuple(power - (k == variable) for k, power in enumerate(exponents))
+            found.append((position[lowered], variable))
+        return found
 
     def polynomial(self, coefficient: Callable[[int], Lanes], variables: Values) -> Lanes:
         """Σ coefficient·monomial in nested form, at one multiply-add per coefficient.
@@ -133,14 +136,14 @@ class PolynomialBasis(LogitBasis):
 
         return nested((), sum(self.degrees) if self.total_degree is None else self.total_degree)
 
-    def statistics(self, batch: Batch, engine: Engine) -> tuple[Tensor, Tensor]:
-        from onlineco.models import moments
+    def statistics(self, batch: Batch, engine: Engine) -> tuple[Array, Array]:
+        return self._moments.statistics(batch, engine)
 
-        if self.total_degree is None and engine.name == "numba":
-            return moments.on_cpu(self, batch, engine)
-        if self.total_degree is None and engine.name == "triton" and self.options == 1:
-            return moments.on_device(self, batch)
-        return super().statistics(batch, engine)
+    @cached_property
+    def _moments(self) -> Moments:
+        if self.total_degree is None and self.options == 1:
+            return PowerMoments(self.clock, self._products, self.degrees)
+        return Moments(self.clock, self._products, self.width)
 
     def project(self, x: np.ndarray, variables: np.ndarray) -> np.ndarray:
         table = self.fold(x)

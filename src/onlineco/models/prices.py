@@ -10,25 +10,24 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from onlineco import ops
+from onlineco.compiler.engine import Engine
+from onlineco.core.devices import Array, beside, to_host
 from onlineco.core.errors import UserError
 from onlineco.core.options import Choices
 from onlineco.core.rules import Values
-from onlineco.models.basis import FOR_PRICES, Batch, check_size
+from onlineco.models.basis import FOR_PRICES, check_size
+from onlineco.models.batch import Batch, Sums, mean_over
 from onlineco.models.logits import LogitBasis
 from onlineco.ops import Lanes
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from onlineco.compiler.engine import Engine
-
 MAX_SPARSE_FEATURES = 100_000
 _DENSE_MATRIX = 1500  # features; up to here, Cholesky on the whole Fisher matrix beats an iterative solve
+_STATES_PER_FEATURE = 8  # in a piece, or clearing its matrix would take longer than filling it
 _ROWS_PER_KNOT = 16  # of the table: steps that are closer in time than this share a row
 
 
@@ -103,9 +102,7 @@ class PriceBasis(LogitBasis):
         )
 
     def fold(self, theta: Any) -> Any:
-        if not isinstance(theta, np.ndarray):
-            return theta.new_tensor(self.fold(theta.cpu().numpy()))
-        return self._rows[0] @ (self.cells @ theta.reshape(self.times, -1).T).T
+        return beside(self._rows[0] @ (self.cells @ to_host(theta).reshape(self.times, -1).T).T, theta)
 
     def prices(self, theta: np.ndarray, t: int) -> np.ndarray:
         """Of every cell, at step t."""
@@ -139,28 +136,27 @@ class PriceBasis(LogitBasis):
         data, rows, columns = map(np.concatenate, zip(*parts))
         return sparse.csr_array((data, (rows, columns)), shape=(count, self.size))
 
-    def statistics(self, batch: Batch, engine: Engine) -> tuple[Any, Tensor]:
-        import torch
-
-        options, steps, lanes = batch.slope.shape
-        if self.size <= _DENSE_MATRIX:
-            from onlineco.models.numba_moments import of_prices
-
-            cells, clock = self.cells, batch.rows_of(self._rows[0][self._rows[1]])
-            arrays = (np.ascontiguousarray(part.cpu().numpy()) for part in batch.samples)
-            sums = of_prices((cells.indptr, cells.indices, cells.data), cells.shape[1], clock, *arrays)
-            return tuple(torch.as_tensor(x / (steps * lanes), device=batch.slope.device) for x in sums)  # type: ignore[return-value]
-        variables, curvature, slope = (
-            part.flatten(-2).cpu().numpy().astype(np.float64) for part in batch.samples
+    def statistics(self, batch: Batch, engine: Engine) -> tuple[Any, Array]:
+        """On the host, whatever the device."""
+        variables, curvature, slope = map(to_host, batch.samples)
+        on_host = Batch(variables, curvature, slope, to_host(batch.steps))
+        sums = self._dense_sums if self.size <= _DENSE_MATRIX else self._sparse_sums
+        fisher, gradient = mean_over(on_host, sums, engine, _STATES_PER_FEATURE * self.size, self.size)
+        return beside(fisher, batch.slope) if isinstance(fisher, np.ndarray) else fisher, beside(
+            gradient, batch.slope
         )
-        t = np.repeat(batch.rows_of(np.arange(len(self.clock))), lanes)
+
+    def _dense_sums(self, piece: Batch) -> Sums:
+        from onlineco.models.price_sums import of_prices  # here, since Numba is slow to import
+
+        cells, clock = self.cells, self._rows[0][self._rows[1][piece.steps]]
+        arrays = map(np.ascontiguousarray, piece.samples)
+        return of_prices((cells.indptr, cells.indices, cells.data), cells.shape[1], clock, *arrays)
+
+    def _sparse_sums(self, piece: Batch) -> Sums:
+        variables, curvature, slope = (part.astype(np.float64) for part in piece.flattened())
+        t, options = np.repeat(piece.steps, piece.slope.shape[-1]), range(len(slope))
         kept = np.flatnonzero(curvature.any(axis=(0, 1)) | slope.any(axis=0))
         phi = [self.sparse_features(t[kept], each[:, kept]) for each in variables]
-        fisher = sum(
-            phi[j].T @ sum(phi[k] * curvature[j, k, kept, None] for k in range(options))
-            for j in range(options)
-        )
-        gradient = sum(slope[k, kept] @ phi[k] for k in range(options))
-        return fisher / (steps * lanes), torch.as_tensor(
-            gradient / (steps * lanes), device=batch.slope.device
-        )
+        fisher = sum(phi[j].T @ sum(phi[k] * curvature[j, k, kept, None] for k in options) for j in options)
+        return fisher, sum(slope[k, kept] @ phi[k] for k in options)

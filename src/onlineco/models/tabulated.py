@@ -7,19 +7,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from onlineco import ops
+from onlineco.compiler.engine import Engine
+from onlineco.core.devices import Array, cast, library_of
 from onlineco.core.rules import LOGIT_LIMIT, Observer, Rule, Values
-from onlineco.models.basis import Basis, Batch
+from onlineco.models.basis import Basis
+from onlineco.models.batch import Batch
 from onlineco.ops import Lanes
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from onlineco.compiler.engine import Engine
 
 _DECLINING, _ACCEPTING, _ENTROPY = 0, 2, 4  # the columns for no; those for yes follow each
 
@@ -56,11 +54,7 @@ def tabulate(logits: Any) -> Any:
     decline = 1 / (1 + odds)
     accept = odds * decline
     columns = (decline, accept, -ops.log(decline) - accept * logits)
-    if isinstance(logits, np.ndarray):
-        return np.concatenate(columns, axis=1)
-    import torch
-
-    return torch.cat(columns, dim=1)
+    return library_of(logits).concat(columns, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,21 +119,10 @@ class TabulatedBasis(Basis):
         source, n = theta.reshape(2, -1), len(self.cells)
         return source[:, (np.arange(1, n + 1) * source.shape[1] - 1) // n].ravel()
 
-    def statistics(self, batch: Batch, engine: Engine) -> tuple[Tensor, Tensor]:
-        import torch
-
-        if engine.name == "numba":
-            from onlineco.models import numba_moments
-
-            arrays = (
-                np.ascontiguousarray(x.numpy(), np.float32).reshape(x.shape[-2:]) for x in batch.samples
-            )
-            fisher, gradient = numba_moments.tabulated(
-                batch.rows_of(self.cells).reshape(-1, self.size), *arrays
-            )
-            return torch.from_numpy(fisher), torch.from_numpy(gradient)
-        seen, curvature, slope = (x.double().reshape(x.shape[-2:]) for x in batch.samples)
-        cell = torch.stack([1 - seen, seen], dim=1)
-        weight, pull = ((cell * x[:, None]).sum(-1).flatten() / slope.numel() for x in (curvature, slope))
-        phi = batch.rows_of(ops.like(self.cells, weight)).reshape(-1, self.size)
+    def statistics(self, batch: Batch, engine: Engine) -> tuple[Array, Array]:
+        xp, seen = library_of(batch.slope), batch.variables[0, 0]
+        weights = xp.stack([batch.curvature[0, 0], batch.slope[0]], axis=1)
+        sums = cast(weights, "float64") @ cast(xp.stack([1 - seen, seen], axis=2), "float64")
+        weight, pull = sums.swapaxes(0, 1).reshape(2, -1) / math.prod(seen.shape)
+        phi = ops.like(self.cells, weight)[batch.steps].reshape(-1, self.size)
         return phi.T @ (weight[:, None] * phi), pull @ phi

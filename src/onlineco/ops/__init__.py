@@ -6,10 +6,28 @@ here also takes plain numbers, so that a method can be tried by hand.
 """
 
 from onlineco.ops.arrays import Array, array, fold, tabulate
-from onlineco.ops.lanes import Lanes, add_amount, exp, floor, log, lookup, maximum, minimum, sqrt, where
-
-# For the package's own use.
-from onlineco.ops.lanes import Symbolic, amount_scale, flag, in_units, like, multiply_high, real, single, word  # noqa: F401  # isort: skip
+from onlineco.ops.lanes import (  # noqa: F401  (those that `__all__` leaves out are for the package's own use)
+    Lanes,
+    Symbolic,
+    add_amount,
+    amount_scale,
+    double,
+    exp,
+    flag,
+    floor,
+    in_units,
+    like,
+    log,
+    lookup,
+    maximum,
+    minimum,
+    multiply_high,
+    real,
+    single,
+    sqrt,
+    where,
+    word,
+)  # fmt: skip  # isort: skip
 
 __all__ = [
     "Array",

@@ -140,6 +140,16 @@ def single(x: Lanes) -> Lanes:
     return x.apply("cast", x, "float32") if isinstance(x, Symbolic) else x
 
 
+def double(x: Lanes) -> Lanes:
+    """x in float64, even under fast_math."""
+    return x.apply("cast", x, "float64") if isinstance(x, Symbolic) else 1.0 * x
+
+
+def rough_sqrt(x: Lanes) -> Lanes:
+    """Of a positive number. In float32 the last digit may be off, which makes it several times quicker."""
+    return x.apply("rough_sqrt", x) if isinstance(x, Symbolic) else sqrt(x)
+
+
 def word(x: Lanes) -> Lanes:
     """A small whole number, as 32 bits for random mixing."""
     return x.apply("cast", x, "int32") if isinstance(x, Symbolic) else x

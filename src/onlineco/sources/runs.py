@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from onlineco.compiler.named import NamedKernel, NamedProgram
+from onlineco.compiler.numba_engine import NumbaEngine
 from onlineco.contract.results import Bound
 from onlineco.contract.task import Player, Task
 from onlineco.core.rng import Key, Purpose
@@ -68,11 +69,9 @@ def replay(
     player: Player, arrivals: tuple[np.ndarray, ...], lengths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each run's total, and the action at each [run, step], in `decide`'s arithmetic."""
-    from onlineco.compiler.numba_engine import NumbaEngine  # here, since it is slow to import
-
     program = Replay(player.task, Key(0, Purpose.SCORING), player.rule, arrivals, lengths)
     kernel = NamedKernel(NumbaEngine(), NamedProgram(program, {}, {"action": player.task.n}), 1, len(lengths))
-    results = {name: planes.numpy()[:, 0].astype(np.float64) for name, planes in kernel(0).items()}
+    results = {name: planes[:, 0].astype(np.float64) for name, planes in kernel(0).items()}
     return results["total"].sum(axis=0), results["action"].T.astype(np.int64) - 1
 
 

@@ -47,8 +47,16 @@ def upgraded(kind: str, path: Path, content: Any) -> dict[str, Any]:
 
 
 def write_json(kind: str, path: Path, content: Mapping[str, Any]) -> None:
-    text = json.dumps({"format": FORMATS[kind], **strict(content)}, indent=2, allow_nan=False)
-    write_atomically(path, f"{text}\n".encode())
+    write_atomically(path, f"{_json_text(kind, content)}\n".encode())
+
+
+def as_stored(kind: str, content: Mapping[str, Any]) -> dict[str, Any]:
+    """What writing it and reading it back would give."""
+    return json.loads(_json_text(kind, content))
+
+
+def _json_text(kind: str, content: Mapping[str, Any]) -> str:
+    return json.dumps({"format": FORMATS[kind], **strict(content)}, indent=2, allow_nan=False)
 
 
 def read_json(kind: str, path: Path) -> dict[str, Any]:
@@ -79,14 +87,23 @@ def metrics_text(rows: Iterable[Row], extra_columns: Iterable[str], header: bool
     return text.getvalue()
 
 
+def as_read(rows: Iterable[Row], extra_columns: Iterable[str]) -> list[Row]:
+    """What writing them and reading them back would give."""
+    return _parsed(metrics_text(rows, extra_columns, header=True).splitlines())
+
+
+def _parsed(lines: Iterable[str]) -> list[Row]:
+    return [
+        {key: text if key == "phase" else float(text or "nan") for key, text in row.items()}
+        for row in csv.DictReader(lines)
+    ]
+
+
 def read_metrics(path: Path) -> list[Row]:
     """Rows of numbers, with NaN for what was not measured."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = [
-                {key: text if key == "phase" else float(text or "nan") for key, text in row.items()}
-                for row in csv.DictReader(file)
-            ]
+            rows = _parsed(file)
         version = int(rows[0]["format"]) if set(METRIC_COLUMNS) <= rows[-1].keys() else None
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None

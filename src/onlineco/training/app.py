@@ -18,8 +18,8 @@ from omegaconf.errors import OmegaConfBaseException
 from onlineco.core.errors import UserError
 from onlineco.storage import records
 from onlineco.training import signals
-from onlineco.training.config import CONF, as_typed, keeping_sweeps_apart, one_line, plain, typed_keys
-from onlineco.training.job import Job
+from onlineco.training.config import as_typed, keeping_sweeps_apart, one_line, plain, typed_keys
+from onlineco.training.settings import CONF, Job
 
 
 class _JobFailed(Exception):
@@ -58,12 +58,12 @@ def _job(config: DictConfig) -> None:
 
 
 def _run_job(config: DictConfig) -> None:
-    from onlineco.training.run import run
+    from onlineco.training.folder import run_in
 
     launch = HydraConfig.get()
     folder, in_sweep = Path(launch.runtime.output_dir), launch.mode == RunMode.MULTIRUN
     try:
-        run(Job(plain(config), typed_keys(launch.overrides.task)), folder, in_sweep)
+        run_in(folder, Job(plain(config), typed_keys(launch.overrides.task)), in_sweep=in_sweep)
     except Exception as error:
         is_users = isinstance(error, UserError | OmegaConfBaseException)
         message = one_line(error) if is_users else f"{type(error).__name__}: {error}"

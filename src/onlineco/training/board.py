@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
+from onlineco.evaluation.ceiling import ceiling_of
+from onlineco.serving.saved import SavedPolicy
 from onlineco.storage.records import Row
 
 _NOT_CURVES = ("phase", "iteration", "samples", "reward_stderr", "n")
@@ -32,16 +33,27 @@ class Board:
 
     def add_row(self, row: Row) -> None:
         scalars = {f"{row['phase']}/{key}": value for key, value in row.items() if key not in _NOT_CURVES}
-        self.add_scalars(scalars, row["samples"])
+        self._add_scalars(scalars, row["samples"])
 
-    def add_scalars(self, scalars: dict[str, float], step: int) -> None:
+    def _add_scalars(self, scalars: dict[str, float], step: int) -> None:
         for tag, value in scalars.items():
             self.writer.add_scalar(tag, value, step)
 
-    def add_image(self, tag: str, pixels: np.ndarray, step: int) -> None:
-        self.writer.add_image(tag, pixels, step, dataformats="HWC")
+    def add_end(self, summary: dict[str, Any], policy: SavedPolicy) -> None:
+        from onlineco.report import pictures  # here, since Matplotlib takes a second to import
 
-    def add_hparams(self, settings: dict[str, Any]) -> None:
+        # TensorBoard's table opens with the first few names in the alphabet, hence "_" and "end".
+        leading = {f"_{key}": summary[key] for key in ("experiment", "mode", "seed")}
+        others = {key: value for key, value in summary["settings"].items() if key not in ("name", "seed")}
+        self._add_hparams(leading | others)
+        step = summary["samples"]["final"]
+        self._add_scalars(
+            {f"end/{key}": summary[key] for key in ("value", "gap") if summary[key] is not None}, step
+        )
+        pixels = pictures.pixels(policy, ceiling_of(policy.task))
+        self.writer.add_image("policy", pixels, step, dataformats="HWC")
+
+    def _add_hparams(self, settings: dict[str, Any]) -> None:
         """Into this file.
 
         `SummaryWriter.add_hparams` would start another run, and fix the table's columns.

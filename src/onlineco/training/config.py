@@ -6,7 +6,6 @@ import os
 import re
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import hydra
@@ -19,12 +18,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from onlineco.core.errors import UserError
 from onlineco.data.source import TEXT_KEYS
-from onlineco.training.job import FREE_KEYS
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-CONF = (
-    _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
-)  # wheel or checkout
+from onlineco.training.settings import CONF, FREE_KEYS
 
 _PLAIN_KEYS = ("experiment", "mode", "seed")
 _TEXT_KEYS = (

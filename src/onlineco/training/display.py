@@ -3,7 +3,6 @@
 import logging
 import sys
 from datetime import timedelta
-from typing import Self
 
 from tqdm import tqdm
 
@@ -11,6 +10,7 @@ from onlineco.report.terminal import number
 from onlineco.storage.records import Row
 from onlineco.training.forecast import FIRST_TIMED, Forecast
 from onlineco.training.plan import Plan, Stage
+from onlineco.training.stage_run import StageRun, Step, Watcher
 
 log = logging.getLogger(__name__)
 
@@ -18,47 +18,48 @@ _PLAIN_LINES = 10
 _PATIENCE = 500  # iterations without reward
 
 
-class Display:
-    def __init__(
-        self, plan: Plan, stage: Stage, forecast: Forecast, reference: float | None, bar: bool
-    ) -> None:
-        self.stage, self.total, self.forecast, self.reference = stage, stage.iterations, forecast, reference
-        self.advice, self.is_quiet, done = (
-            _advice(plan, stage),
-            plan.settings.quiet,
-            forecast.learner.iteration,
-        )
-        self.title = f"{stage.phase} (n = {stage.task.n})"
-        self.next_line = done + FIRST_TIMED
-        self.may_stop = plan.settings.iterations.check_every is not None
-        self.last_reward: int | None = done  # None once the user is warned
+class Display(Watcher):
+    def __init__(self, has_bar: bool) -> None:
         is_watched = sys.stdout.isatty() or type(sys.stdout).__module__.startswith("ipykernel")
+        self.has_bar = has_bar and is_watched
+
+    def begin(self, run: StageRun) -> None:
+        stage, done, self.is_quiet = run.stage, run.progress.iteration, run.settings.quiet
+        self.stage, self.total, self.forecast = stage, stage.iterations, Forecast(run)
+        reference = None if self.is_quiet else run.measurer.reference_totals(run.measurer.episodes)
+        self.reference = None if reference is None else float(reference.mean())
+        self.title, self.status = f"{stage.phase} (n = {stage.task.n})", ""
+        self.advice, self.next_line = _advice(run.plan, stage), done + FIRST_TIMED
+        self.may_stop = run.settings.iterations.check_every is not None
+        # A curriculum's sampler can lead to rewards long before the learner earns any by itself.
+        self.is_led = stage is run.plan.final and run.settings.sampler.states == "curriculum"
+        self.last_reward: int | None = done  # None once the user is warned
         self.bar = tqdm(
             desc=self.title,
             total=stage.iterations,
             initial=done,
             file=sys.stdout,
             bar_format="{desc} {bar:20} {n_fmt}/{total_fmt}{postfix}",
-            disable=self.is_quiet or not (bar and is_watched),
+            disable=self.is_quiet or not self.has_bar,
         )
-        self.status = ""
 
-    def __enter__(self) -> Self:
-        return self
+    def after_step(self, run: StageRun, step: Step, row: Row | None) -> None:
+        done = run.progress.iteration - 1
+        if row or done <= FIRST_TIMED or done % max(1, min(100, self.total // 50)) == 0:
+            self._show(done, step, row)
 
-    def __exit__(self, *exception: object) -> None:
+    def end(self, run: StageRun) -> None:
+        if (done := run.progress.iteration) < self.total:
+            self.total = self.bar.total = done
+            reason = "out of time" if run.progress.is_out_of_time else "no further gain"
+            self.title += f", {reason} at" if done else ", not trained at this size"
+        self._show(done, run.closing_step, run.closing_row)
         self.bar.close()
 
-    def end_at(self, done: int, is_out_of_time: bool) -> None:
-        if done < self.total:
-            self.total = self.bar.total = done
-            reason = "out of time" if is_out_of_time else "no further gain"
-            self.title += f", {reason} at" if done else ", not trained at this size"
-
-    def show(self, done: int, row: Row | None, sampler_rewarded: bool = False) -> None:
+    def _show(self, done: int, step: Step, row: Row | None) -> None:
         if row:
             self.status = f"reward {number(row['reward'])}  reference {number(self.reference)}"
-            self._watch_reward(done, row["reward"], sampler_rewarded)
+            self._watch_reward(done, row["reward"], self.is_led and bool(step.g.any()))
         if self.is_quiet:
             return
         status = self.status

@@ -3,11 +3,11 @@
 import math
 import time
 
-import numpy as np
-
-from onlineco.training.learner import Learner
-from onlineco.training.plan import Plan, Stage
-from onlineco.training.progress import Progress
+from onlineco.core.devices import on_device, to_host
+from onlineco.learning.update import update
+from onlineco.training.plan import Stage
+from onlineco.training.stage_run import StageRun
+from onlineco.training.stopping import seconds_for
 
 FIRST_TIMED = 3  # iterations; the very first also compiles
 _WORTH_A_TRIAL = 20.0  # seconds
@@ -15,10 +15,11 @@ _TRIAL_SHARE = 0.02  # of the time
 
 
 class Forecast:
-    def __init__(self, plan: Plan, stage: Stage, learner: Learner, progress: Progress) -> None:
-        self.plan, self.stage, self.learner, self.progress = plan, stage, learner, progress
+    def __init__(self, run: StageRun) -> None:
+        plan, stage = run.plan, run.stage
+        self.plan, self.stage, self.engine, self.progress = plan, stage, run.engine, run.progress
         self.later = [each for each in plan.stages[plan.stages.index(stage) + 1 :] if not each.is_optional]
-        self.ends_by = time.perf_counter() + plan.seconds_for(plan.final, sum(progress.seconds.values()))
+        self.ends_by = time.perf_counter() + seconds_for(plan, plan.final, run.progress)
         self.started: tuple[int, float] | None = None
         self.extra: float | None = None  # what an iteration of the last stage takes more than one of these
         self.next_trial = 0.0
@@ -54,13 +55,13 @@ class Forecast:
 
     def _iteration_of(self, stage: Stage) -> float:
         """With the present policy, since episodes grow longer as it learns."""
-        engine, theta = self.learner.engine, self.learner.theta.cpu().numpy()
-        trial = Learner(stage.basis, engine, self.learner.rule, stage.basis.adopt(np.array(theta)), 0)
+        engine, theta, rule = self.engine, to_host(self.progress.theta), self.plan.recipe.step_rule
+        trial = on_device(stage.basis.adopt(theta), engine.device)
         source = self.plan.source(stage, self.plan.sampling(stage, theta), engine, self.progress.reach)
         least = math.inf
         for _ in range(2):
             start = time.perf_counter()
-            trial.update(trial.theta, source(0, trial.theta))[0].cpu()
+            to_host(update(trial, source(0, trial), 0, stage.basis, rule, engine)[0])
             least = min(least, time.perf_counter() - start)
         return least
 

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from onlineco.contract.task import Task
+from onlineco.core.errors import UserError
+from onlineco.training.plan import Plan
 from onlineco.training.settings import Settings
 
 
-def idle_settings(
-    settings: Settings, typed: Mapping[str, Any], task: Task, is_exact: bool, engine: str
-) -> list[str]:
-    warnings, named = [], set()
+def idle_settings(plan: Plan, typed: Mapping[str, Any], engine: str, is_new: bool) -> list[str]:
+    settings, task = plan.settings, plan.final.task
+    warnings, named = _lost_warmup(plan, is_new), set()
+    is_exact = task.exact_model(plan.final.basis) is not None
     for starts, reason in _idle(settings, task, is_exact, engine):
         keys = [key for key, value in typed.items() if value not in (None, "null") and key not in named]
         if keys := [key for key in keys if any(key == x or key.startswith(f"{x}.") for x in starts)]:
@@ -62,3 +64,29 @@ def _idle(
         yield ("log.comparator", "log.episodes", "log.final_episodes"), "this problem's values are exact"
     if engine == "triton":
         yield ("threads",), "the engine is triton"
+
+
+def _lost_warmup(plan: Plan, is_new: bool) -> list[str]:
+    """A mode that needs a warm-up and has none is another mode."""
+    settings, stages = plan.settings, plan.stages[:-1]
+    if (
+        not settings.sampler.uses_curriculum
+        or settings.curriculum.kind in ("saved", "random_threshold")
+        or any(x.iterations for x in stages)
+        or (not stages and settings.affordable_work)  # it needs none
+    ):
+        return []
+    cause = (
+        "iterations.warmup is 0"
+        if stages
+        else f"curriculum=auto finds no easier problem than n = {plan.final.task.n}"
+    )
+    if settings.sampler.states == "curriculum" and is_new and not stages:
+        raise UserError(
+            f"{cause}, so mode {settings.mode} would have no sampler; "
+            "use curriculum=single_step with warmup.n"
+        )
+    return [
+        f"{cause}, so mode {settings.mode} trains as "
+        f"{'naive_samp' if settings.sampler.states == 'curriculum' else 'direct'} does."
+    ]

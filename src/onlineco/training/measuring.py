@@ -1,11 +1,10 @@
 """Turns a stage's iterations into the rows of metrics.csv."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from onlineco.compiler.engine import Engine
 from onlineco.contract.task import Player
+from onlineco.core.devices import Array, to_host
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Purpose
 from onlineco.evaluation.ceiling import ceiling_of
@@ -37,7 +36,7 @@ class Measurer:
             self.monitor = ExactMonitor(model, training)
             if settings.log.bound:
                 self.theorem = model.theorem6(
-                    training.sampler, settings.npg.lr, settings.npg.radius, _best_direction
+                    training.sampler, settings.npg.lr, settings.npg.radius, solve_exact
                 )
         else:
             ceiling = ceiling_of(stage.task) if settings.log.comparator == "optimum" else None
@@ -58,7 +57,7 @@ class Measurer:
     def needs_directions(self) -> bool:
         return self.diagnosing or self.theorem is not None
 
-    def take(self, progress: Progress, iteration: int, theta: Tensor, g: Tensor, log: bool) -> Row | None:
+    def take(self, progress: Progress, iteration: int, theta: Array, g: Array, log: bool) -> Row | None:
         """Take in θ_t and g_t. Between rows this only keeps them, and so never waits for a GPU."""
         progress.thetas.append(theta)
         progress.directions.append(g)
@@ -83,11 +82,11 @@ class Measurer:
             **diagnostics,
         }
 
-    def totals(self, theta: Tensor, episodes: int) -> np.ndarray:
+    def totals(self, theta: Array, episodes: int) -> np.ndarray:
         """The learner's on the closing episodes. An exact value stands alone, in place of them all."""
         if isinstance(self.monitor, ExactMonitor):
             return np.array([self.monitor.reward(0, theta).value])
-        return self._simulator(None, episodes).totals(theta).cpu().numpy()
+        return self._simulator(None, episodes).totals(theta)
 
     def reference_totals(self, episodes: int) -> np.ndarray | None:
         if isinstance(self.monitor, ExactMonitor):
@@ -95,7 +94,7 @@ class Measurer:
         return None if self.reference is None else self.totals_of(self.reference, episodes)
 
     def totals_of(self, player: Player, episodes: int) -> np.ndarray:
-        return self._simulator(player, episodes).totals().cpu().numpy()
+        return self._simulator(player, episodes).totals()
 
     def estimate(self, totals: np.ndarray) -> Estimate:
         if isinstance(self.monitor, ExactMonitor):
@@ -122,17 +121,13 @@ class Measurer:
             found |= {"err": float(errs[-1]), "avg_err": progress.err_sum / progress.err_weight}
         if self.theorem:
             for theta, g in zip(window.thetas, window.directions):
-                progress.bound = self.theorem.advance(progress.bound, theta.cpu().numpy(), g.cpu().numpy())
+                progress.bound = self.theorem.advance(progress.bound, to_host(theta), to_host(g))
             found |= {column: progress.bound[column] for column in self.theorem.columns}
         return found
 
 
-def check_finite(theta: Tensor) -> None:
-    if not theta.isfinite().all():
+def check_finite(theta: Array) -> None:
+    if not np.isfinite(to_host(theta)).all():
         raise UserError(
             "θ is no longer finite; run `onlineco check` on the problem, raise npg.damping or lower npg.lr"
         )
-
-
-def _best_direction(fisher: np.ndarray, gradient: np.ndarray, radius: float) -> np.ndarray:
-    return solve_exact(torch.from_numpy(fisher), torch.from_numpy(gradient), radius).numpy()

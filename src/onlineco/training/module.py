@@ -3,7 +3,7 @@
 import logging
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import lightning
@@ -11,9 +11,8 @@ import torch
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor
 
-from onlineco.models.basis import Batch
-from onlineco.training.learner import Learner, Step
-from onlineco.training.stage_run import StageRun
+from onlineco.models.batch import Batch
+from onlineco.training.stage_run import StageRun, Step
 
 logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
 
@@ -21,11 +20,11 @@ _PLAIN = (str, int, type(None))
 
 
 class NaturalPolicyGradient(lightning.LightningModule):
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, run: StageRun) -> None:
         super().__init__()
-        self.automatic_optimization, self.learner = False, learner
-        self.logit = torch.nn.Linear(learner.basis.size, 1, bias=False)
-        self.logit.weight = torch.nn.Parameter(learner.theta[None], requires_grad=False)
+        self.automatic_optimization, self.run = False, run
+        self.logit = torch.nn.Linear(run.stage.basis.size, 1, bias=False)
+        self.logit.weight = torch.nn.Parameter(torch.as_tensor(run.progress.theta)[None], requires_grad=False)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Lightning names its current hook here 28 times an epoch, and nn.Module checks each for parameters.
@@ -46,7 +45,7 @@ class NaturalPolicyGradient(lightning.LightningModule):
         return self.logit(features)[..., 0]
 
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
-        return self.learner.step(batch)._asdict()
+        return self.run.step(batch)._asdict()
 
     def configure_optimizers(self) -> None:
         return None
@@ -68,7 +67,7 @@ class Rollouts(lightning.LightningDataModule):
         return 1
 
     def __iter__(self) -> Iterator[Batch]:
-        yield self.run.next_batch()
+        yield self.run.draw()
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch
@@ -77,26 +76,26 @@ class Rollouts(lightning.LightningDataModule):
 class _Bookkeeping(lightning.Callback):
     """Lightning's own logger, bar and checkpoints each cost more per epoch than a secretary iteration."""
 
-    def __init__(self, run: StageRun) -> None:
-        self.run = run
+    def __init__(self, run: StageRun, take_signals: Callable[[], None]) -> None:
+        self.run, self.take_signals = run, take_signals
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
-        self.run.signals.arm()  # Lightning has just installed a SIGTERM handler that exits with 0
+        self.take_signals()  # Lightning has just installed a SIGTERM handler that exits with 0
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, index: int) -> None:
         self.run.record(batch, Step(**outputs))
         trainer.should_stop = not self.run.goes_on
 
 
-def on_lightning(run: StageRun) -> None:
+def on_lightning(take_signals: Callable[[], None], run: StageRun) -> None:
     with warnings.catch_warnings(), tempfile.TemporaryDirectory() as empty:
         warnings.filterwarnings("ignore", module="lightning")  # about optimisers, workers and GPUs
         lightning.Trainer(
-            accelerator=run.learner.engine.device.type,
+            accelerator=run.engine.device,
             devices=1,
-            max_epochs=run.iterations - run.learner.iteration,
+            max_epochs=run.stopping.limit - run.progress.iteration,
             barebones=True,
             default_root_dir=empty,  # under Slurm, it loads any checkpoint that it finds there
-            callbacks=[_Bookkeeping(run)],
+            callbacks=[_Bookkeeping(run, take_signals)],
             plugins=[LightningEnvironment()],  # or it would take over a Slurm job's signals
-        ).fit(NaturalPolicyGradient(run.learner), datamodule=Rollouts(run))
+        ).fit(NaturalPolicyGradient(run), datamodule=Rollouts(run))

@@ -1,9 +1,9 @@
 """The stages of a run (Algorithm 3), and what each starts from."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,23 +11,16 @@ from onlineco.compiler.engine import Engine
 from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.rules import Rule
+from onlineco.data.source import IN_MEMORY
 from onlineco.learning.programs import USUAL_RUN_LENGTH, Sampling
-from onlineco.models.basis import Basis, Batch
+from onlineco.learning.reach import CutSource
+from onlineco.models.basis import Basis
+from onlineco.models.batch import Batch
+from onlineco.serving.ranges import Ranges
 from onlineco.serving.saved import SavedPolicy
 from onlineco.sources.base import Source
-from onlineco.training.components import Components
+from onlineco.training.recipe import Recipe
 from onlineco.training.settings import Settings
-
-_WARMUP_SHARE = 0.4  # of `seconds`, at most
-_LEAST_GAIN, _LEAST_WARMUP_GAIN = 1e-4, 3e-3  # of the value; the next stage redoes a warm-up's finer points
-
-
-class Checks(NamedTuple):
-    """A stage ends after `patience` checks in a row that gain less than `least_gain`."""
-
-    every: int
-    patience: int
-    least_gain: float = _LEAST_GAIN
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,55 +45,45 @@ class Stage:
 
 @dataclass(frozen=True)
 class Plan:
-    settings: Settings
-    components: Components
+    recipe: Recipe
     stages: list[Stage]
     saved: SavedPolicy | None  # in place of a warm-up
     held_out: Source | None
     identity: dict[str, Any]  # the settings by dotted key, and digests of the files and code that they name
     notes: list[str]
-    seconds_spent: float = 0.0  # before the first stage, on loading and planning
+    seconds_spent: float  # before the first stage, on loading and planning
 
     @property
     def final(self) -> Stage:
         return self.stages[-1]
 
     @property
-    def step_rule(self) -> Any:
-        from onlineco.learning.solvers import SOLVERS, Solver  # here, since PyTorch is slow to import
-        from onlineco.learning.update import StepRule
+    def settings(self) -> Settings:
+        return self.recipe.settings
 
-        npg, solver = self.settings.npg, self.components.solver
-        chosen = SOLVERS[solver] if isinstance(solver, str) else Solver(solver)
-        return StepRule(chosen, npg.lr, npg.radius, npg.damping, npg.half_life)
+    @property
+    def bound_columns(self) -> tuple[str, ...]:
+        """Those that `log.bound` adds to metrics.csv."""
+        npg, final = self.settings.npg, self.final
+        model = final.task.exact_model(final.basis) if self.settings.log.bound else None
+        return model.theorem6(None, npg.lr, npg.radius, np.linalg.solve).columns if model else ()
 
-    def checks(self, stage: Stage) -> Checks | None:
-        """A warm-up whose policy may be the run's result gets all of its iterations."""
-        iterations = self.settings.iterations
-        if stage is self.final:
-            return Checks(iterations.check_every, iterations.patience) if iterations.check_every else None
-        if iterations.warmup_check_every and not self.final.is_optional:
-            return Checks(iterations.warmup_check_every, 1, _LEAST_WARMUP_GAIN)
-        return None
-
-    def seconds_for(self, stage: Stage, trained: float) -> float:
-        """Its share of what is left of `seconds`, after the stages have `trained` for so long."""
-        if self.settings.seconds is None:
-            return math.inf
-        left = self.settings.seconds - self.seconds_spent - trained
-        if stage is self.final:
-            return left
-        sharing = 1 + sum(not each.is_optional for each in self.stages[self.stages.index(stage) + 1 : -1])
-        return left / sharing if self.final.is_optional else _WARMUP_SHARE * left / sharing
+    def saved_policy(self, theta: np.ndarray, ranges: Ranges) -> SavedPolicy:
+        source, task, data = self.settings.data, self.final.task, None
+        if task.rows is not None:
+            is_file = source.file not in (None, IN_MEMORY)
+            file = str(Path(str(source.file)).expanduser().resolve()) if is_file else IN_MEMORY
+            data = {**source.model_dump(), "file": file}
+        reading = self.held_out.rows.reading if self.held_out else None
+        return SavedPolicy(theta, self.recipe.features, task, data, ranges, self.settings.target, reading)
 
     def source(
         self, stage: Stage, sampling: Sampling, engine: Engine, reach: int | None
     ) -> Callable[..., Batch]:
         """What draws the stage's batches."""
-        from onlineco.learning.reach import CutSource
 
         def source_of(program: Sampling) -> Any:
-            return self.components.estimator.source(engine, program, stage.batch_size)
+            return self.recipe.estimator.source(engine, program, stage.batch_size)
 
         return (
             CutSource(engine, sampling, source_of, reach) if sampling.cuts_branches else source_of(sampling)
@@ -112,7 +95,7 @@ class Plan:
             previous = None
         elif self.saved:
             previous = self.saved.theta
-        return np.zeros(stage.basis.size) if previous is None else stage.basis.adopt(previous)
+        return np.zeros(stage.basis.size) if previous is None else stage.basis.adopt(previous).copy()
 
     def sampling(self, stage: Stage, previous: np.ndarray | None) -> Sampling:
         settings, sampler = self.settings, self._sampler(stage, previous)
@@ -123,7 +106,7 @@ class Plan:
             Key(settings.seed, Purpose.TRAINING, stage.number),
             sampler=sampler,
             actions="uniform" if sampler else "learner",
-            estimator=self.components.estimator,
+            estimator=self.recipe.estimator,
             reg=settings.reg.coef,
             entropy_clip=settings.reg.clip,
             reuses_endings=stage.basis.advice.reuse_endings if reuse is None else reuse,

@@ -1,46 +1,41 @@
-"""From settings to a plan. All that can be refused is refused here.
-
-It imports no framework, so that a mistake is named at once.
-"""
+"""From a job to a plan. All that can be refused is refused here."""
 
 import dataclasses
 import hashlib
 import math
-from collections.abc import Callable
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlineco.compiler.engine import Engine
+from onlineco.compiler.engines import Workload, make_engine
 from onlineco.contract.problem import Problem
 from onlineco.contract.target import aimed, unaimed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, section
-from onlineco.core.nested import assign, flatten
-from onlineco.core.validation import validated
+from onlineco.core.nested import flatten
+from onlineco.core.rng import Key, Purpose
 from onlineco.evaluation.ceiling import ceiling_of
-from onlineco.evaluation.checker import check_traceable
 from onlineco.learning import curricula
+from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import Estimator
 from onlineco.learning.programs import USUAL_RUN_LENGTH
-from onlineco.models.basis import MAX_FEATURES, Basis
+from onlineco.learning.sampling import Simulator, traced
 from onlineco.serving import descriptions
 from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.saved import SavedPolicy
 from onlineco.sources import read_source
 from onlineco.sources.base import Source
-from onlineco.storage import records
-from onlineco.training.components import Components, components_of
-from onlineco.training.job import Job
+from onlineco.storage import records, upgrades
 from onlineco.training.plan import Plan, Stage
-from onlineco.training.settings import MAX_LANES, Settings
+from onlineco.training.recipe import Recipe, recipe_for
+from onlineco.training.settings import MAX_LANES, Job, Settings
 
 _MAX_BATCH_NUMBERS = 2 * 10**8
-_BATCH_PER_OPTION, _MOST_FOR_OPTIONS = 4, 96
-_SMALLEST_BATCH = 4
-_WITH_SECONDS = {"iterations.final": 100, "iterations.patience": 4}  # factors
 _FAR_TOO_LARGE = 8  # times `curriculum.work`
-_ENTRIES_PER_STEP = 12  # of a state, for each option, whose prices cost about as much as a plain step
+_PROBE_EPISODES, _PROBE_KEY = 4096, Key(0, Purpose.CURRICULUM)
 
 
 class _Data(NamedTuple):
@@ -50,34 +45,29 @@ class _Data(NamedTuple):
     later_digest: str | None = None  # of the columns that follow the inputs
 
 
-def make_plan(settings: Settings, job: Job, at_random: Callable[[Task, Basis], curricula.AtRandom]) -> Plan:
-    """`at_random` is for the automatic warm-up."""
+def make_plan(job: Job, settings: Settings) -> Plan:
+    started = time.perf_counter()
     with section("env"):
         problem = job.problem or descriptions.build(settings.env)
     task, held_out, data_digest, later_digest = _with_data(
         aimed(problem, settings.target), settings, job.frame
     )
-    if settings.features.kind == "auto":
-        job = job._replace(config=assign(job.config, {"features.kind": _suitable_kind(settings, task)}))
-        settings = validated(Settings, job.config)
-    components = components_of(settings)
-    settings = _tuned(settings, job, check_traceable(task, components.features))
-    final = _stage(settings, components, "final", 0, task, settings.iterations.final)
+    recipe = recipe_for(task, settings, _usual_kind(settings, task), job.typed)
+    settings = recipe.settings
+    final = _stage(recipe, "final", 0, task, settings.iterations.final)
     first = curricula.given_warmup(settings.warmup, task)
     _check_options(settings, final)
 
     saved, easier, work = None, list[Task](), _affordable_work(settings, task)
     match settings.curriculum.kind if settings.sampler.uses_curriculum else None:
         case "saved":
-            saved = _read_saved(settings, components.features, final)
+            saved = _read_saved(settings, recipe.features, final)
         case "single_step":
             easier = [first]
         case "multi_step":
             easier = curricula.multi_step(first, task)
         case "auto":
-            easier = curricula.automatic(
-                task, lambda each: at_random(each, components.features.basis(each)), work
-            )
+            easier = curricula.automatic(task, lambda each: _at_random(recipe, each), work)
 
     digests = {
         "env code": descriptions.code_of(problem),
@@ -85,14 +75,32 @@ def make_plan(settings: Settings, job: Job, at_random: Callable[[Task, Basis], c
         "data.columns.cancelled contents": later_digest,
         "curriculum.path contents": saved and _digest(saved.theta),
     }
-    known = components.identity | {key: digest for key, digest in digests.items() if digest}
+    known = recipe.identity | {key: digest for key, digest in digests.items() if digest}
     is_optional = bool(easier) and task.work > (work or math.inf)
     stages = [
-        *_warmup(settings, components, easier, work or math.inf),
+        *_warmup(recipe, easier, work or math.inf),
         dataclasses.replace(final, is_optional=is_optional),
     ]
     notes = [*(held_out.rows.notes if held_out else []), *task.inputs.caveats()]
-    return Plan(settings, components, stages, saved, held_out, _identity(settings, problem, known), notes)
+    identity = _identity(settings, problem, known) | {"release": upgrades.RELEASE}
+    return Plan(recipe, stages, saved, held_out, identity, notes, time.perf_counter() - started)
+
+
+def engine_for(plan: Plan) -> Engine:
+    def workload() -> Workload:
+        stages = [x for x in plan.stages if not x.is_optional]
+        steps, last = sum(x.iterations * x.samples_per_iteration * x.task.n for x in stages), stages[-1]
+        return Workload(traced(Evaluation(last.task, last.basis, _PROBE_KEY)).trace, steps, last.task.options)
+
+    return make_engine(plan.settings.engine, plan.settings.device, plan.settings.threads, workload)
+
+
+def _at_random(recipe: Recipe, task: Task) -> curricula.AtRandom:
+    """On the CPU, since a GPU would take longer to compile it."""
+    settings, basis = recipe.settings, recipe.features.basis(task)
+    engine = make_engine("torch" if settings.engine == "torch" else "numba", "cpu", settings.threads)
+    results = Simulator(engine, Evaluation(task, basis, _PROBE_KEY, basis.naive()), _PROBE_EPISODES).results()
+    return curricula.AtRandom(results["total"], results["played"])
 
 
 def _with_data(task: Task, settings: Settings, frame: Any) -> _Data:
@@ -111,22 +119,12 @@ def _with_data(task: Task, settings: Settings, frame: Any) -> _Data:
     return _Data(training.fed(), held_out, *digests)
 
 
-def _suitable_kind(settings: Settings, task: Task) -> str:
+def _usual_kind(settings: Settings, task: Task) -> str:
     """For `features.kind=auto`. A degree asks for polynomials, and a starting point for its own kind."""
-    if settings.curriculum.kind == "saved" and settings.sampler.start == "curriculum":
+    starts_saved = settings.curriculum.kind == "saved" and settings.sampler.start == "curriculum"
+    if starts_saved and settings.features.kind == "auto":
         return "learned" if _saved(settings, None, task).features.kind == "learned" else "tailored"
     return "tailored" if task.features.are_tailored or settings.features.degree else "learned"
-
-
-def _tuned(settings: Settings, job: Job, basis: Basis) -> Settings:
-    """With the recipe's other values for this kind of features, except where the user gave a key."""
-    tuning = settings.tunings.get(settings.features.tuning or basis.advice.tuning or "dense", {})
-    changes = dict(flatten(tuning))
-    if settings.seconds and settings.iterations.check_every:  # time is then the limit
-        usual = {f"iterations.{key}": value for key, value in settings.iterations} | changes
-        changes |= {key: usual[key] * factor for key, factor in _WITH_SECONDS.items()}
-    changes = {key: value for key, value in changes.items() if key not in job.typed}
-    return validated(Settings, assign(job.config, changes)) if changes else settings
 
 
 def _identity(settings: Settings, problem: Problem, known: dict[str, Any]) -> dict[str, Any]:
@@ -139,14 +137,14 @@ def _identity(settings: Settings, problem: Problem, known: dict[str, Any]) -> di
     return records.strict(descriptions.plain(identity))
 
 
-def _warmup(settings: Settings, components: Components, tasks: list[Task], work: float) -> list[Stage]:
+def _warmup(recipe: Recipe, tasks: list[Task], work: float) -> list[Stage]:
     """Its stages share `iterations.warmup` equally. An optional one gets as many besides."""
     sharing = max(1, sum(task.work <= work for task in tasks))
     stages: list[Stage] = []
     for index, task in enumerate(tasks):
-        start, stop = (settings.iterations.warmup * k // sharing for k in (index, index + 1))
+        start, stop = (recipe.settings.iterations.warmup * k // sharing for k in (index, index + 1))
         spent = stages[-1].samples(stages[-1].iterations) if stages else 0
-        stage = _stage(settings, components, "warmup", index + 1, task, stop - start)
+        stage = _stage(recipe, "warmup", index + 1, task, stop - start)
         is_optional = task.work > work
         stages.append(
             dataclasses.replace(
@@ -164,23 +162,13 @@ def _affordable_work(settings: Settings, task: Task) -> float | None:
     return settings.affordable_work if may_stop and not task.long_run else math.inf
 
 
-def _stage(
-    settings: Settings, components: Components, phase: str, number: int, task: Task, iterations: int
-) -> Stage:
-    estimator, basis = components.estimator, components.features.basis(task)
+def _stage(recipe: Recipe, phase: str, number: int, task: Task, iterations: int) -> Stage:
+    estimator, basis = recipe.estimator, recipe.features.basis(task)
     if task.options > estimator.max_options:
         raise UserError(
             f"this npg.estimator serves {estimator.max_options} options, not {task.options}; use +recipe=fast"
         )
-    if basis.size > MAX_FEATURES and components.solver != "kl":
-        raise UserError(f"{basis.size:,} features need npg.solver=kl; the others' limit is {MAX_FEATURES:,}")
-    n = USUAL_RUN_LENGTH if task.long_run else task.n
-    usual = estimator.batch_size(n * _step_cost(task, basis), basis.size)
-    if task.long_run:  # branches are short there, so each option can afford more comparisons
-        usual = max(usual, min(_BATCH_PER_OPTION * task.options, _MOST_FOR_OPTIONS))
-    if basis.advice.batch_steps:
-        usual = min(usual, max(basis.advice.batch_steps // n, _SMALLEST_BATCH))
-    batch_size = settings.npg.batch_size or usual
+    n, batch_size = USUAL_RUN_LENGTH if task.long_run else task.n, recipe.batch_size(task, basis)
     options = task.options if task.options <= Estimator.max_options else 2
     numbers_per_state = max((options + 3) ** 2, options * basis.variable_count)
     states, limit = (
@@ -192,16 +180,6 @@ def _stage(
         raise UserError(f"{key} and npg.batch_size make {states:,} states in a batch; the limit is {limit:,}")
     samples = estimator.samples(n, batch_size, task.options)
     return Stage(phase, number, task, basis, iterations, batch_size, states, samples)
-
-
-def _step_cost(task: Task, basis: Basis) -> int:
-    """In plain steps."""
-    match basis.advice.cost_grows_with:
-        case "state":
-            return max(1, task.dynamics.state_size // task.options // _ENTRIES_PER_STEP)
-        case "options":
-            return task.options
-    return 1
 
 
 def _check_options(settings: Settings, final: Stage) -> None:

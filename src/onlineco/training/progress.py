@@ -1,31 +1,24 @@
-"""How far a run has got: all that a checkpoint must hold, and its file."""
+"""How far a run has got: all that a checkpoint must hold."""
 
-import io
-import zipfile
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
-import torch
-from torch import Tensor
-
-from onlineco.core.errors import UserError
-from onlineco.core.files import write_atomically
+from onlineco.core.devices import Array
 from onlineco.storage import records
 
 
 @dataclass
 class Progress:
-    """Plain numbers, lists and tensors, so that it loads with `weights_only=True`."""
+    """Plain numbers, lists and arrays, so that it loads with `weights_only=True`."""
 
     stage: int = 0
     iteration: int = 0  # updates done in the stage
-    theta: Tensor | None = None  # None until the stage starts
-    average: Tensor | None = None  # of the stage's θ so far, with npg.average
-    best: Tensor | None = None  # these three are the `Selector`'s
-    leader: Tensor | None = None
+    theta: Array = None  # None until the stage starts
+    average: Array | None = None  # of the stage's θ so far, with npg.average
+    best: Array | None = None  # these three are `Stopping`'s
+    leader: Array | None = None
     idle_checks: int = 0
-    previous_theta: Tensor | None = None  # the result of the stage before
+    previous_theta: Array | None = None  # the result of the stage before
     rows: list[records.Row] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=lambda: {"warmup": 0.0, "final": 0.0})
     steps: dict[str, int] = field(default_factory=lambda: {"warmup": 0, "final": 0})  # if counted
@@ -37,13 +30,12 @@ class Progress:
     err_sum: float = 0.0
     err_weight: float = 0.0
     bound: dict[str, float] = field(default_factory=dict)
-    thetas: list[Tensor] = field(default_factory=list)
-    directions: list[Tensor] = field(default_factory=list)
+    thetas: list[Array] = field(default_factory=list)
+    directions: list[Array] = field(default_factory=list)
 
     @property
-    def result(self) -> Tensor:
-        """What the stage would end with now, but for the `Selector`."""
-        assert self.theta is not None
+    def result(self) -> Array:
+        """What the stage would end with now, but for its checks."""
         return self.theta if self.average is None else self.average
 
     def next_stage(self) -> "Progress":
@@ -56,27 +48,9 @@ class Progress:
             engine=self.engine,
         )
 
-
-def save(path: Path, settings: dict[str, Any], progress: Progress) -> None:
-    content = io.BytesIO()
-    torch.save(
-        {"format": records.FORMATS[records.CHECKPOINT], "settings": settings, "progress": vars(progress)},
-        content,
-    )
-    write_atomically(path, content.getvalue())
-
-
-def load(path: Path) -> tuple[dict[str, Any], Progress]:
-    """Onto the CPU, so that a busy GPU is not taken for a damaged file."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip():  # torch.load does not look at the checksums
-                raise zipfile.BadZipFile("a checksum is wrong")
-        content = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:
-        raise UserError(
-            f"{path} is damaged ({type(error).__name__}), and nothing was changed; "
-            "restore it from a copy, or train in another folder"
-        ) from None
-    content = records.upgraded(records.CHECKPOINT, path, content)
-    return content["settings"], Progress(**content["progress"])
+    def with_arrays(self, change: Callable[[Array], Array]) -> "Progress":
+        """A copy, with each of its arrays changed."""
+        single = ("theta", "average", "best", "leader", "previous_theta")
+        changes = {name: change(x) for name in single if (x := getattr(self, name)) is not None}
+        changes |= {name: list(map(change, getattr(self, name))) for name in ("thetas", "directions")}
+        return replace(self, **changes)

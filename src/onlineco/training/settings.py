@@ -1,11 +1,14 @@
 """Hydra's config as typed, checked settings. conf/ holds the defaults and their meanings."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
+import yaml
 from pydantic import AfterValidator, Field, model_validator
 
-from onlineco.contract.problem import MAX_STEPS
+from onlineco.contract.problem import MAX_STEPS, Problem
+from onlineco.core.nested import assign, flatten
 from onlineco.core.rng import MAX_SEED
 from onlineco.core.validation import Checked
 from onlineco.data.source import DataSource
@@ -14,11 +17,37 @@ from onlineco.models.basis import MAX_FEATURES
 from onlineco.serving.descriptions import FEATURE_KINDS
 from onlineco.storage.summary import SAMPLERS
 
+_PACKAGE = Path(__file__).resolve().parents[1]
+CONF = (
+    _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+)  # wheel or checkout
+FREE_KEYS = ("iterations.final", "threads", "checkpoint.seconds", "quiet")  # they change no result so far
 MAX_ITERATIONS = 10**9
 MAX_LANES = 10**7
 
 Count = Annotated[int, Field(ge=0, le=MAX_ITERATIONS)]
 Episodes = Annotated[int, Field(ge=1, le=MAX_LANES)]
+
+
+class Job(NamedTuple):
+    """What a run is asked to do."""
+
+    config: dict[str, Any]  # as composed
+    typed: Mapping[str, Any]  # the keys and groups that the user gave, rather than a default
+    problem: Problem | None = None  # from Python, in place of `env`
+    frame: Any = None  # from Python, in place of `data.file`
+
+
+def fast_config() -> dict[str, Any]:
+    """What Hydra composes for `env=custom +recipe=fast`, in a tenth of the time that it takes to import."""
+
+    def read(name: str) -> dict[str, Any]:
+        content = yaml.safe_load((CONF / f"{name}.yaml").read_bytes())
+        return {key: value for key, value in content.items() if key not in ("defaults", "hydra")}
+
+    groups = {"sampler": "warm_start", "reg": "none", "curriculum": "auto"}
+    config = read("config") | {group: read(f"{group}/{name}") for group, name in groups.items()}
+    return assign(config | read("env/custom"), dict(flatten(read("recipe/fast"))))
 
 
 def _name_or_own(*names: str) -> Callable[[Any], Any]:
@@ -116,7 +145,7 @@ class Settings(Checked):
     seed: Annotated[int, Field(ge=0, le=MAX_SEED)]
     device: Literal["auto", "cpu", "cuda"]
     engine: Literal["auto", "torch", "numba", "triton"]
-    threads: Annotated[int, Field(ge=1, le=256)]
+    threads: Annotated[int, Field(ge=1, le=256)] | None
     target: Annotated[float, Field(ge=-1e15, le=1e15)] | None
     seconds: Annotated[float, Field(gt=0, le=10**9)] | None
     quiet: bool

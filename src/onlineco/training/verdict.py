@@ -29,8 +29,9 @@ def _losses(run: StageRun, learned: np.ndarray, reference: np.ndarray | None) ->
         else:
             own = run.measurer.totals_of(player, max(1, len(learned) // _FEWER))[: len(learned)]
         losses = own - learned[: len(own)]  # fewer episodes are the first of the same ones
-        loss, margin = float(losses.mean()), 0.0 if is_exact else 2 * float(half_width(losses))
-        if loss > margin + _ROUNDING * abs(own.mean()):
+        loss = float(losses.mean())
+        excess = loss - _ROUNDING * abs(own.mean())
+        if excess > 0 and (is_exact or excess > 2 * half_width(losses)):
             share = f" ({loss / abs(own.mean()):.1%})" if own.mean() else ""
             found.append(f"The policy loses to the baseline {name!r}, by {number(loss)}{share}.")
     return found
@@ -40,11 +41,11 @@ def _unfinished(run: StageRun) -> list[str]:
     progress = run.progress
     if progress.is_out_of_time and not progress.idle_checks:
         return ["The time ran out while the policy was still improving; give it more seconds."]
-    if run.checks:
+    if run.stopping.checks:
         is_improving = not progress.idle_checks
     else:
         is_improving = _has_late_gain([row for row in progress.rows if row["phase"] == "final"])
-    if is_improving and run.iterations:
+    if is_improving and run.stopping.limit:
         return ["The policy was still improving when training ended; raise iterations.final."]
     return []
 

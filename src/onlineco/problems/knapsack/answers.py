@@ -4,6 +4,7 @@ import numpy as np
 
 from onlineco import kit
 
+from . import grids, lattices
 from .fluid import fluid_bound
 from .hindsight import best_subset, offline_value
 from .items import gained_units
@@ -13,8 +14,6 @@ class Answers(kit.Answers):
     why_no_optimum = "its dynamic programme would be too large"
 
     def optimum(self) -> kit.Optimum | None:
-        from . import grids, lattices  # here, since Numba is slow to import
-
         problem = self.problem
         if problem.rows is None:
             return grids.total_value_optimum(problem.items, problem.n, problem.budget)
@@ -33,8 +32,6 @@ class TargetAnswers(kit.Answers):
     why_no_optimum = Answers.why_no_optimum
 
     def optimum(self) -> kit.Optimum | None:
-        from . import grids, lattices
-
         problem = self.problem
         if problem.rows is None:
             return grids.success_optimum(problem.items, problem.n, problem.budget, problem.target)

@@ -1,6 +1,7 @@
 """The two Bellman recursions, for items whose sizes are whole cells. Each yields a table per item to come."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -51,11 +52,16 @@ def success_chances(
     table[:, :reach] = 1  # the target is reached already
     yield table[:, reach:]
     for _ in range(n):
-        table = _one_more_item(table, sizes, values, chances, reach, settled)
+        table = _compiled()(table, sizes, values, chances, reach, settled)
         yield table[:, reach:]
 
 
-@njit(fastmath=True)
+@functools.cache
+def _compiled() -> Callable[..., np.ndarray]:
+    """At the first use, since Numba is slow to import."""
+    return njit(fastmath=True)(_one_more_item)
+
+
 def _one_more_item(
     table: np.ndarray, sizes: np.ndarray, values: np.ndarray, chances: np.ndarray, reach: int, settled: float
 ) -> np.ndarray:

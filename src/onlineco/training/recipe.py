@@ -1,0 +1,100 @@
+"""Turns the settings into plain numbers and parts for one problem. Nothing here plays an episode."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from onlineco.contract.task import Task
+from onlineco.core.digests import code_digest
+from onlineco.core.errors import UserError
+from onlineco.core.nested import assign, flatten
+from onlineco.core.validation import validated
+from onlineco.evaluation.checker import check_traceable
+from onlineco.learning.estimators import ESTIMATORS, Estimator
+from onlineco.learning.programs import USUAL_RUN_LENGTH
+from onlineco.learning.solvers import solver_of
+from onlineco.learning.update import StepRule
+from onlineco.models.basis import MAX_FEATURES, Basis
+from onlineco.serving import descriptions
+from onlineco.serving.descriptions import FeatureSet
+from onlineco.training.settings import Settings
+
+_BATCH_PER_OPTION, _MOST_FOR_OPTIONS = 4, 96
+_SMALLEST_BATCH = 4
+_ENTRIES_PER_STEP = 12  # of a state, for each option, whose prices cost about as much as a plain step
+_WITH_SECONDS = {"iterations.final": 100, "iterations.patience": 4}  # factors
+
+
+@dataclass(frozen=True)
+class Recipe:
+    settings: Settings  # with no choice left open
+    features: FeatureSet
+    estimator: Estimator
+    step_rule: StepRule
+    identity: dict[str, Any]  # of the parts that are the user's own, with their code
+
+    def batch_size(self, task: Task, basis: Basis) -> int:
+        if self.settings.npg.batch_size:
+            return self.settings.npg.batch_size
+        n = USUAL_RUN_LENGTH if task.long_run else task.n
+        size = self.estimator.batch_size(n * _step_cost(task, basis), basis.size)
+        if task.long_run:  # branches are short there, so each option can afford more comparisons
+            size = max(size, min(_BATCH_PER_OPTION * task.options, _MOST_FOR_OPTIONS))
+        if basis.advice.batch_steps:
+            size = min(size, max(basis.advice.batch_steps // n, _SMALLEST_BATCH))
+        return size
+
+
+def recipe_for(task: Task, settings: Settings, usual_kind: str, typed: Collection[str]) -> Recipe:
+    """`usual_kind` stands for `features.kind=auto`. The `typed` keys are the user's, and stay as they are."""
+    identity: dict[str, Any] = {}
+
+    def found(key: str, setting: Any) -> tuple[Any, Any]:
+        """Its name or description, and the thing itself if it is the user's own."""
+        if isinstance(setting, str):
+            return setting, None
+        description, own = descriptions.part_from(setting, key)
+        identity.update(flatten(description, f"{key}."))
+        code = getattr(own, "func", own)
+        identity[f"{key} code"] = code_digest(code if hasattr(code, "__qualname__") else type(code))
+        return description, own
+
+    given_kind = usual_kind if settings.features.kind == "auto" else settings.features.kind
+    kind, own_features = found("features.kind", given_kind)
+    estimator_name, own_estimator = found("npg.estimator", settings.npg.estimator)
+    solver_name, own_solver = found("npg.solver", settings.npg.solver)
+    estimator = own_estimator or ESTIMATORS[estimator_name]
+    if not isinstance(estimator, Estimator):
+        raise UserError("npg.estimator must be a subclass of onlineco.kit.Estimator")
+    for key, own in (("features.kind", own_features), ("npg.solver", own_solver)):
+        if own is not None and not callable(own):
+            raise UserError(f"{key} must be a function, or a class with __call__")
+
+    features = FeatureSet(kind, settings.features.degree, own_features)
+    basis = check_traceable(task, features)
+    if basis.size > MAX_FEATURES and solver_name != "kl":
+        raise UserError(f"{basis.size:,} features need npg.solver=kl; the others' limit is {MAX_FEATURES:,}")
+    changes = {key: value for key, value in _tuning(settings, basis).items() if key not in typed}
+    settings = validated(Settings, assign(settings.nested(), changes | {"features.kind": given_kind}))
+    npg, solver = settings.npg, solver_of(own_solver or solver_name, basis.size)
+    step_rule = StepRule(solver, npg.lr, npg.radius, npg.damping, npg.half_life)
+    return Recipe(settings, features, estimator, step_rule, identity)
+
+
+def _tuning(settings: Settings, basis: Basis) -> dict[str, Any]:
+    """The values that suit this kind of features, and a budget of time."""
+    changes = dict(flatten(settings.tunings.get(settings.features.tuning or basis.advice.tuning or "", {})))
+    if settings.seconds and settings.iterations.check_every:  # time is then the limit
+        usual = {f"iterations.{key}": value for key, value in settings.iterations} | changes
+        changes |= {key: usual[key] * factor for key, factor in _WITH_SECONDS.items()}
+    return changes
+
+
+def _step_cost(task: Task, basis: Basis) -> int:
+    """In plain steps."""
+    match basis.advice.cost_grows_with:
+        case "state":
+            return max(1, task.dynamics.state_size // task.options // _ENTRIES_PER_STEP)
+        case "options":
+            return task.options
+    return 1

@@ -1,0 +1,145 @@
+"""A whole run, in memory: each stage in turn, and then the summary."""
+
+import logging
+import platform
+from collections.abc import Callable, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from onlineco.compiler.engine import Engine
+from onlineco.compiler.threads import free_cores
+from onlineco.core.console import logging_to_console
+from onlineco.core.devices import to_host
+from onlineco.core.validation import validated
+from onlineco.evaluation import ceiling, scoring
+from onlineco.evaluation.replays import on_table
+from onlineco.report import terminal
+from onlineco.serving.lineup import LEARNED, Lineup
+from onlineco.serving.ranges import ranges_of
+from onlineco.serving.saved import SavedPolicy, measure_of
+from onlineco.storage import records
+from onlineco.training.display import Display
+from onlineco.training.idle_settings import idle_settings
+from onlineco.training.plan import Plan
+from onlineco.training.planner import engine_for, make_plan
+from onlineco.training.progress import Progress
+from onlineco.training.settings import Job, Settings
+from onlineco.training.stage_run import StageRun, Watcher, in_plain_loop
+from onlineco.training.verdict import verdict_on
+
+log = logging.getLogger(__name__)
+
+_CLOSING_WORK = 2**26
+
+
+class Result(NamedTuple):
+    policy: SavedPolicy
+    summary: dict[str, Any]  # as summary.json is read
+    history: list[records.Row]  # as metrics.csv is read
+
+
+def run(job: Job) -> Result:
+    """It writes no file."""
+    settings = validated(Settings, job.config)
+    with logging_to_console("", settings.quiet):
+        plan, engine = prepared(job, settings, is_new=True)
+        result = summed_up(train(plan, engine, Progress(), [Display(has_bar=True)]))
+        announce(result.summary, is_brief=settings.quiet)
+    return result
+
+
+def prepared(job: Job, settings: Settings, is_new: bool) -> tuple[Plan, Engine]:
+    plan = make_plan(job, settings)
+    engine = engine_for(plan)
+    warnings = idle_settings(plan, job.typed, engine.name, is_new)
+    for line in (*plan.notes, *(f"Warning: {warning}" for warning in warnings)):
+        log.warning(line)
+    return plan, engine
+
+
+def train(
+    plan: Plan,
+    engine: Engine,
+    progress: Progress,
+    watchers: Sequence[Watcher] = (),
+    loop: Callable[[StageRun], None] = in_plain_loop,
+    place: str = "",
+) -> StageRun:
+    """Algorithm 3, from `progress` on. Returns the final stage's run."""
+    settings = plan.settings
+    former, progress.engine = progress.engine, f"{engine.name} on {engine.device}"
+    log.info(
+        f"{settings.name}, mode {settings.mode}, seed {settings.seed}: "
+        f"engine {progress.engine}, {plan.final.basis.size} features{place}"
+    )
+    if former not in (None, progress.engine):
+        log.warning(f"Warning: until now this run used engine {former}, which rounds differently.")
+    if settings.sampler.uses_curriculum and settings.curriculum.kind == "random_threshold":
+        log.info(f"The sampler skips {plan.sampler_skip()} candidates.")
+    if progress.theta is not None:
+        log.info(f"Continuing from {plan.stages[progress.stage].phase} iteration {progress.iteration}.")
+    # Threaded linear algebra rounds differently, and would crowd the shards.
+    for_tensors = (settings.threads or free_cores()) if engine.name == "torch" else 1
+    with threadpool_limits({"blas": 1, "openmp": for_tensors}):
+        while True:
+            stage_run = StageRun(plan, progress, engine, watchers)
+            stage_run.run(loop)
+            if stage_run.stage is plan.final:
+                break
+            progress = stage_run.stopping.following()
+            # Within a phase, the next stage's first row has the same number of samples.
+            if plan.stages[progress.stage] is plan.final:
+                stage_run.keep(stage_run.closing_row)
+    stage_run.keep(stage_run.closing_row)
+    return stage_run
+
+
+def summed_up(last: StageRun) -> Result:
+    plan, settings, task, measurer = last.plan, last.settings, last.stage.task, last.measurer
+    saved = plan.saved_policy(to_host(last.theta), ranges_of(task))
+    episodes = settings.log.final_episodes or scoring.usual_episodes(task, _CLOSING_WORK)
+    totals, reference_totals = measurer.totals(last.theta, episodes), measurer.reference_totals(episodes)
+    value, top = measurer.estimate(totals), ceiling.ceiling_of(task)
+    reference = None if reference_totals is None else measurer.estimate(reference_totals)
+    estimates = {"the learned policy": value} | ({"the reference rule": reference} if reference else {})
+    held_out = None
+    if plan.held_out and len(plan.held_out.rows.values):
+        held_out = on_table(Lineup({LEARNED: saved}, saved.target), task, plan.held_out).as_json()
+    samples = {"warmup": 0} | {row["phase"]: row["samples"] for row in last.progress.rows}
+    summary: dict[str, Any] = {
+        "experiment": str(settings.name),
+        "mode": settings.mode,
+        "seed": settings.seed,
+        "engine": last.engine.name,
+        "device": last.engine.device,
+        "measure": measure_of(task, settings.target),
+        "value": value.value,
+        "value_stderr": value.stderr,
+        "reference_value": reference and reference.value,
+        "reference": next(iter(task.baselines()), None),
+        **ceiling.summary_keys(task, top, value.value, estimates),
+        **{key: last.closing_row.get(key) for key in ("ln_kappa", "kappa_limited", "avg_err")},
+        "verdict": verdict_on(last, totals, reference_totals),
+        "held_out": held_out,
+        "iterations": last.progress.iteration,
+        "samples": samples,
+        "steps": last.progress.steps if any(last.progress.steps.values()) else None,
+        "seconds": last.progress.seconds,
+        "versions": {"python": platform.python_version()}
+        | {name: metadata.version(name) for name in ("onlineco", "torch", "lightning", "numba")},
+        "settings": plan.identity,
+    }
+    history = records.as_read(last.progress.rows, plan.bound_columns)
+    return Result(saved, records.as_stored(records.SUMMARY, summary), history)
+
+
+def announce(summary: dict[str, Any], is_brief: bool, folder: Path | None = None) -> None:
+    if not is_brief:
+        terminal.show_summary(summary, folder)
+        return
+    log.info(f"value {terminal.number(summary['value'])}")
+    for line in summary["verdict"]:
+        log.warning(f"Warning: {line}")
