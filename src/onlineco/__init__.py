@@ -4,7 +4,7 @@ The names below, `onlineco.ops`, `onlineco.kit`, `onlineco.problems` and `online
 interface.
 """
 
-from onlineco import ops
+from onlineco import kit, ops, problems
 from onlineco.api import Policy, evaluate, fit, load_policy, solve, train
 from onlineco.contract.problem import Problem
 from onlineco.core.errors import UserError
@@ -17,8 +17,10 @@ __all__ = [
     "check_problem",
     "evaluate",
     "fit",
+    "kit",
     "load_policy",
     "ops",
+    "problems",
     "solve",
     "train",
 ]

@@ -18,9 +18,7 @@ from onlineco.exact.sight import Sight
 from onlineco.models.basis import Basis
 from onlineco.models.exact_table import ExactTable
 
-BUILT_IN: dict[str, type[Problem]] = {
-    f"onlineco.problems.{name}": getattr(problems, name) for name in problems.__all__
-}
+_BUILT_IN = {f"onlineco.problems.{name}": name for name in problems.__all__}
 FEATURE_KINDS = ("polynomial", "one_hot", "tailored", "learned")
 EXACT = "exact"  # the kind of a solved policy, whose degree is the number of its table's rows
 
@@ -74,7 +72,8 @@ def build(description: Mapping[str, Any], find: Finder = find_class) -> Problem:
 def describe(problem: Problem) -> dict[str, Any]:
     """The inverse of `build`."""
     kind = type(problem)
-    target = next((name for name, known in BUILT_IN.items() if known is kind), name_of(kind))
+    is_built_in = kind.__module__.startswith(problems.__name__) and kind.__name__ in problems.__all__
+    target = f"{problems.__name__}.{kind.__name__}" if is_built_in else name_of(kind)
     fields = {field.name: plain(getattr(problem, field.name)) for field in stored_fields(kind)}
     return {"_target_": target, **fields}
 
@@ -87,8 +86,8 @@ def among(classes: Sequence[type[Problem]], or_subclass: bool = False) -> Finder
         for kind in classes:
             if name in [base.__name__ for base in (kind.__mro__ if or_subclass else [kind])]:
                 return kind
-        if target in BUILT_IN:
-            return BUILT_IN[target]
+        if target in _BUILT_IN:
+            return getattr(problems, _BUILT_IN[target])
         if classes:
             raise mistaken(target, classes[0])
         raise UserError(

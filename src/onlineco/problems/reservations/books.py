@@ -65,7 +65,7 @@ class Books:
             "asked": {key: x.asked for key, x in entries.items()},
             "offered": {key: x.offered * rate for key, x in entries.items()},
         }
-        if self.problem.pricing:
+        if not self.problem.scheme.has_forecast:
             return found
         return found | {
             "doubtful": {key: self._by_kind(x.doubtful, scale) for key, x in entries.items()},

@@ -10,7 +10,7 @@ from onlineco.kit import UserError
 from .books import Books, Entry
 from .capacity import Units, fits
 from .faults import faults
-from .market import MOST_LEADS, Market
+from .market import MOST_LEADS
 from .periods import Logged, Requests
 from .prices import Ask, at_lead, logit, price
 from .risk import Doubt, facts_of
@@ -31,8 +31,12 @@ class Ledger:
 
     def __init__(self, problem: Any, beta: float, table: list[Any]) -> None:
         self.problem, self.calendar, self.kinds = problem, problem.calendar, problem.kinds
-        self.units, self.market, self.risk = Units(self.kinds.capacities), Market(problem), problem.cancelling
-        self.beta, self.pricing = beta, problem.pricing_for(self.units)
+        self.units, self.market, self.risk = (
+            Units(self.kinds.capacities),
+            problem.scheme.market(),
+            problem.cancelling,
+        )
+        self.beta, self.pricing = beta, problem.scheme.pricing(self.units)
         self.books, self.empty = Books(problem, self.units), Entry(self.kinds.count)
         self.terms = {"period": self.calendar.in_words(1), "times": "dates" if problem.dated else "numbers"}
         self.terms["kinds"] = self.kinds.names

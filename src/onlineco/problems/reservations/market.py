@@ -4,13 +4,17 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from . import polynomial
 from .books import Books, Entry
 from .forecast import Tally, expected, remoteness, signals
 from .periods import Requests
 from .windows import HIGHEST_RATE
 
 MOST_LEADS = 4096  # whose tables are remembered
+_MEMORY = 200  # requests, of the going rate
+
+
+def followed(going: float, rate: float) -> float:
+    return going + (rate - going) / _MEMORY
 
 
 class Market:
@@ -23,13 +27,9 @@ class Market:
     def outlooks(self, books: Books, request: Requests, entries: list[Entry]) -> Iterator[list[float]]:
         """For each of the request's periods, as the problem's pricing reads them."""
         problem, forecast = self.problem, self.forecast
-        recent = [] if problem.pricing else forecast.recent(books.stretches, request.booked)
+        recent = forecast.recent(books.stretches, request.booked)
         for period, entry in enumerate(entries, int(request.first)):
             remote = remoteness(period - request.booked, problem.reach)
-            if problem.pricing:
-                so_far = entry.asked, entry.offered, books.going
-                yield [remote, *polynomial.amounts(problem, self.kinds.total, *so_far)]
-                continue
             outlook, usual = [remote], self.usual_at(remote)[forecast.phase(period)]
             for pool, weights in enumerate(self.weights_at(remote)):
                 demand, rate = expected(weights, signals(usual, entry.tallies[pool], recent[pool]))
@@ -40,12 +40,12 @@ class Market:
         """As demand, whatever the answer. `chance` is that of its cancellation."""
         problem, forecast = self.problem, self.forecast
         rate = min(request.rate / problem.mean_rate, HIGHEST_RATE)
-        books.going, books.latest = polynomial.followed(books.going, rate), int(request.booked)
+        books.going, books.latest = followed(books.going, rate), int(request.booked)
         entries = list(map(books.open, range(int(request.first), int(request.stop))))
         for entry in entries:
             entry.asked += request.quantity
             entry.offered += request.quantity * rate
-        if problem.pricing or not problem.wants(request):
+        if not (problem.scheme.has_forecast and problem.wants(request)):
             return
         demand, rate = forecast.counted(request.quantity, rate, chance)
         recent = books.stretches.setdefault(forecast.stretch_of(request.first), [Tally()] * self.kinds.count)

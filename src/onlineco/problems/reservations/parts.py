@@ -13,8 +13,6 @@ from .ledger import Ledger
 from .risk import facts_of
 from .windows import HIGHEST_RATE, by_volume
 
-# Events × places in an episode, by pricing. A busier log trains on a share of its demand.
-_MOST_WORK = {None: 18_000, "polynomial": 4500}
 _FEWEST_UNITS = 15  # of the usual quantity, in that share of the capacity
 _MOST_EVENTS = 4000
 
@@ -25,11 +23,11 @@ class Table(kit.Table):
 
         floor = Replay(self.problem, rows).best_floor()
         fitted = replace(self.problem, rows=rows, floor=floor, **({} if trained else self._scales(rows)))
-        if not trained and not fitted.pricing:
+        if not trained and fitted.scheme.has_forecast:
             from .forecast_fitting import fitted_forecast
 
             fitted = _with_same_scenes(fitted, forecast=fitted_forecast(fitted.scenes))
-        wanted = max(_MOST_WORK[fitted.pricing] // fitted.windows.width, _fewest_events(fitted))
+        wanted = max(fitted.scheme.most_work // fitted.windows.width, _fewest_events(fitted))
         return fitted.resized(min(fitted.scenes.busiest, wanted, _MOST_EVENTS))
 
     def _scales(self, rows: np.ndarray) -> dict[str, Any]:
@@ -50,7 +48,9 @@ class Table(kit.Table):
             "usual_quantity": float(requests.quantity[fitting].mean()),
             "reach": max(by_volume(requests, requests.stop - requests.booked, 0.9), 1.0),
             "books_ahead": bool(by_volume(requests, requests.first - requests.booked, 0.75) > 0),
-            "risk": None if problem.pricing else fitted_risk(requests, facts, problem.outcomes(rows)),
+            "risk": fitted_risk(requests, facts, problem.outcomes(rows))
+            if problem.scheme.has_forecast
+            else None,
         }
 
 

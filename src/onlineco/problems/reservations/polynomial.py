@@ -6,21 +6,41 @@ and its polynomials are free, so its prices may fall. It trains as if nothing we
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from onlineco.kit import PriceBasis
 
+from .books import Books, Entry
+from .capacity import Units
 from .forecast import remoteness
-from .prices import LEAD_TERMS, Ask, Blocks, Standing
+from .market import Market, followed
+from .periods import Requests
+from .prices import LEAD_TERMS, Ask, Blocks, Pricing, Standing
+from .scheme import Scheme
 from .tape import Episode, Event
 from .windows import Windows
 
-_MEMORY = 200  # requests, of the going rate
 _MOST_DEMAND = 4.0  # times the capacity
 _FADING = 0.7  # of each further term, so that the damping holds the wiggles back most
+
+
+class PolynomialScheme(Scheme):
+    most_work, has_forecast = 4500, False
+
+    def pricing(self, units: Units) -> Pricing:
+        return Polynomial(units.rooms[0])
+
+    def windows(self) -> type[Windows]:
+        return Windows if self.problem.books_ahead else RoundedWindows
+
+    def scenes(self) -> Any:
+        return Resamples(self.problem)
+
+    def market(self) -> Market:
+        return PolynomialMarket(self.problem)
 
 
 class Polynomial:
@@ -54,8 +74,11 @@ def amounts(problem: Any, capacity: float, asked: Any, offered: Any, going: Any)
     return mean, mean * (demand + (demand > _MOST_DEMAND) * (_MOST_DEMAND - demand))
 
 
-def followed(going: float, rate: float) -> float:
-    return going + (rate - going) / _MEMORY
+class PolynomialMarket(Market):
+    def outlooks(self, books: Books, request: Requests, entries: list[Entry]) -> Iterator[list[float]]:
+        for period, entry in enumerate(entries, int(request.first)):
+            so_far = amounts(self.problem, self.kinds.total, entry.asked, entry.offered, books.going)
+            yield [remoteness(period - request.booked, self.problem.reach), *so_far]
 
 
 class RoundedWindows(Windows):

@@ -19,11 +19,9 @@ from .forecast import Forecast
 from .kinds import Kinds
 from .periods import Calendar, Logged, Requests
 from .play import Arrival, Books, Play
-from .polynomial import Polynomial, Resamples, RoundedWindows
-from .prices import Pricing
-from .rising import Rising
+from .polynomial import PolynomialScheme
 from .risk import Risk
-from .scenes import Scenes
+from .scheme import Scheme
 from .tape import Event, Tape, recorded
 from .windows import WIDTHS, Windows
 
@@ -150,20 +148,18 @@ class Reservations(kit.EndlessProblem):
     def forecasting(self) -> Forecast:
         return Forecast(self.forecast, self.kinds.count, self.calendar.cycle)
 
-    def pricing_for(self, units: Units) -> Pricing:
-        if self.pricing:
-            return Polynomial(units.rooms[0])
-        return Rising(self.kinds, units.rooms, self.books_ahead, self.may_overbook)
+    @cached_property
+    def scheme(self) -> Scheme:
+        return PolynomialScheme(self) if self.pricing else Scheme(self)
 
     @cached_property
     def windows(self) -> Windows:
         assert self.rows is not None
-        kind = RoundedWindows if self.pricing and not self.books_ahead else Windows
-        return kind(self.requests(self.rows.T), self.mean_rate, self.books_ahead)
+        return self.scheme.windows()(self.requests(self.rows.T), self.mean_rate, self.books_ahead)
 
     @cached_property
-    def scenes(self) -> Scenes | Resamples:
-        return Resamples(self) if self.pricing else Scenes(self)
+    def scenes(self) -> Any:
+        return self.scheme.scenes()
 
     @cached_property
     def play(self) -> Play:
@@ -172,13 +168,13 @@ class Reservations(kit.EndlessProblem):
         if self.rows is None:
             units = Units(rooms, self.fast_math)
             tape = Tape(np.zeros((1, len(Event._fields))), np.zeros((1, 1 + 3 * len(rooms))), 0)
-            return Play(self, tape, units, self.pricing_for(units), WIDTHS[0])
+            return Play(self, tape, units, self.scheme.pricing(units), WIDTHS[0])
         if (share := self.n / self.scenes.busiest) < 1:
             rooms = [max(round(x * share), 1) if x % 1 == 0 else x * share for x in rooms]
         units = Units(rooms, self.fast_math)
         episodes = self.scenes.episodes(self.forecasting, self.n, math.fsum(rooms) / self.kinds.total)
         tape = recorded(episodes, self.n, units)
-        return Play(self, tape, units, self.pricing_for(units), self.windows.span)
+        return Play(self, tape, units, self.scheme.pricing(units), self.windows.span)
 
     def __post_init__(self) -> None:
         super().__post_init__()
