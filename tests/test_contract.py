@@ -1,6 +1,7 @@
 """Parts, hooks and wrappers, and the shape of the package."""
 
 import ast
+import dataclasses
 import json
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from helpers import ROOT, Sound
 
 import onlineco
 from onlineco import UserError, cli, kit
+from onlineco.adapter.hooks import members_of
 from onlineco.contract.task import Task
 from onlineco.problems import (
     AdWords,
@@ -24,6 +26,7 @@ from onlineco.problems import (
 )
 from onlineco.serving.descriptions import find_class
 
+PARTS = kit.Inputs, kit.Answers, kit.Holdings, kit.Versions, kit.Picture, kit.Features, kit.Table
 SCALED = f"{ROOT / 'examples' / 'scaled.py'}:Scaled"
 Scaled = find_class(SCALED)
 BRIEF = {
@@ -161,3 +164,63 @@ def test_the_mask_bars_and_forces_any_rule():
     assert played.chances(0, (), (0.5,)) == pytest.approx((0.3, 0, 0.3, 0.4))
     assert played.chances(1, (), (0.5,)) == pytest.approx((0, 0, 3 / 7, 4 / 7))
     assert [played.choose(t, (), (0.5,), np.float64(0.1)) for t in (0, 1)] == [-1, 1]
+
+
+NAMES = {name for kind in (kit.Problem, *PARTS) for name in dir(kind) if name.islower() and name[0] != "_"}
+
+
+@pytest.mark.parametrize("name", sorted(NAMES))
+def test_a_field_may_have_any_name(name):
+    kind = dataclasses.make_dataclass(
+        "Named",
+        [(name, dict, dataclasses.field(default_factory=dict))],
+        bases=(Sound,),
+        frozen=True,
+        kw_only=True,
+    )
+    plain, named = Task(Sound(n=20)), Task(kind(n=20))
+    assert described(named) == described(plain)
+
+
+def described(task):
+    parts = task.inputs, task.answers, task.holdings, task.versions, task.picture, task.features, task.table
+    members = {name: getattr(part, name) for part in parts for name in members_of(type(part))}
+    core = (
+        task.options,
+        task.long_run,
+        task.reward_scale,
+        task.fast_math,
+        task.baselines(),
+        task.dynamics.arrival_kinds,
+    )
+    return core, {name: getattr(x, "__func__", x) for name, x in members.items()}
+
+
+def test_a_wrapper_forgets_no_member():
+    class Labelled(Sound):
+        inputs = label_inputs = ("fare",)
+        has_prices, may_be_cancelled = False, True
+
+        def label_number(self, name, label):
+            return len(label)
+
+        def optimum(self):
+            return kit.Optimum(0.7)
+
+        def without(self, state, memory, taken):
+            return "undone", memory
+
+    class Doubled(kit.Wrapper):
+        def step(self, state, arrival, option, t, draw):
+            state, reward, done = super().step(state, arrival, option, t, draw)
+            return state, 2 * reward, done
+
+    inner = Task(Labelled(n=3))
+    assert inner.holdings.without((), None, None) == ("undone", None)
+    same, doubled = (Task(kind(inner=inner.problem)) for kind in (kit.Wrapper, Doubled))
+    own = ("with_rows", "read_runs", "resized", "relaxed", "basis")  # they wrap what they return
+    assert {x for x, found in described(same)[1].items() if found != described(inner)[1][x]} == set(own)
+    assert (same.answers.optimum().value, doubled.answers.optimum()) == (0.7, None)
+    assert doubled.inputs.label_number("fare", "flex") == 4
+    with pytest.raises(UserError, match="to cancel"):
+        doubled.holdings.without((), None, None)

@@ -1,36 +1,118 @@
-"""Lets each member of a part be written on the problem itself, and be read there.
+"""Reads a problem's members, wherever they are written.
 
-So `problem.optimum()` reaches the problem's `Answers`, and a problem that defines `optimum` has `Answers`
-that call it. A *hook* is such a name on the problem.
+Each member of a part may be written on the problem itself instead. A *hook* also lets it be read there, so
+that `problem.optimum()` reaches the problem's `Answers`. A field may have any name: it never stands for a
+method, and it stands for data only if it is of that data's type.
 """
 
+import dataclasses
 import functools
 import inspect
+import numbers
 import weakref
-from typing import Any
+from typing import Any, ClassVar
+
+_TYPES: tuple[Any, ...] = (bool, numbers.Real, tuple | list, str | None)
 
 
 class Part:
     """Something optional that a problem may have. A problem names the class, and is its `problem`."""
 
+    internal: ClassVar[tuple[str, ...]] = ()  # members that no problem can write on itself
+
     def __init__(self, problem: Any) -> None:
         self.problem = problem
 
+    def has_own(self, *members: str) -> bool:
+        """Whether the problem has more than the default for any of them."""
+        return is_changed(self, _base_part(type(self)), *members)
+
+
+def members_of(part: type[Part]) -> set[str]:
+    """Those that we define. A user's part may have helpers of any name."""
+    ours = (base for base in part.__mro__ if base.__module__.startswith("onlineco.contract."))
+    names = {name for base in ours for name in vars(base) if not name.startswith("_")}
+    return names - {"internal", *part.internal, *vars(Part)}
+
 
 def part_of(problem: Any, name: str) -> Any:
-    """The part that the problem's class declares under `name`, with any hooks in place of its members."""
+    """The part that the problem's class declares under `name`, with the members that the problem writes."""
     kind: type = type(problem)
-    hooks = (member for member, hook in _hooks(kind).items() if hook.part == name)
-    written = tuple(member for member in hooks if _writes(_owner(kind, member), member))
-    return _with_hooks(vars(_declarer(kind, name))[name], written)(problem)
+    part = vars(_declarer(kind, name))[name]
+    if name == "Holdings" and _outdates_holdings(problem, _declarer(kind, name)):
+        part = vars(_root(kind))[name]
+    written = (x for x in sorted(members_of(part)) if _stands_for(problem, name, part, x))
+    return _with_hooks(part, tuple(written))(problem)
+
+
+def member_of(problem: Any, name: str) -> Any:
+    """One of the core's members, unless a field has merely taken its name."""
+    default = inspect.getattr_static(_root(type(problem)), name)
+    if inspect.isfunction(default):
+        return _method(type(problem), name).__get__(problem, type(problem))
+    found = getattr(problem, name)
+    return default if _is_field(type(problem), name) and not _is_like(found, default) else found
 
 
 def is_changed(thing: Any, base: type, *members: str) -> bool:
     """Whether the class of `thing` has its own version of any of these members of `base`."""
-    return any(
-        inspect.getattr_static(type(thing), name) is not inspect.getattr_static(base, name)
-        for name in members
-    )
+    return any(_definition(type(thing), name) is not _definition(base, name) for name in members)
+
+
+def _definition(kind: type, name: str) -> Any:
+    is_method = inspect.isfunction(next(vars(x)[name] for x in reversed(kind.__mro__) if name in vars(x)))
+    return _method(kind, name) if is_method else inspect.getattr_static(kind, name)
+
+
+def _method(kind: type, name: str) -> Any:
+    found = (vars(base)[name] for base in kind.__mro__ if name in vars(base))
+    return next(x for x in found if hasattr(x, "__get__"))
+
+
+def _is_field(kind: type, name: str) -> bool:
+    return name in {field.name for field in dataclasses.fields(kind)}
+
+
+def _is_like(value: Any, usual: Any) -> bool:
+    kind = next((kind for kind in _TYPES if isinstance(usual, kind)), object)
+    return isinstance(value.item() if hasattr(value, "item") and not value.ndim else value, kind)
+
+
+def _stands_for(problem: Any, part_name: str, part: type, name: str) -> bool:
+    """Whether the problem writes that member itself, and not something else of the same name."""
+    kind: type = type(problem)
+    owner = next(x for x in kind.__mro__ if _writes(x, name) or _declares(x, part_name))
+    if not _writes(owner, name) or (part_name == "Holdings" and _outdates_holdings(problem, owner)):
+        return False
+    base = _base_part(part)
+    is_hook, own = name in _hooks(kind), vars(owner).get(name)
+    usual = inspect.getattr_static(base if hasattr(base, name) else part, name)
+    if inspect.isfunction(usual):
+        return hasattr(own, "__get__") and (is_hook or _takes_the_arguments(own, usual))
+    if is_hook and not _is_field(kind, name):
+        return True
+    return not inspect.isfunction(own) and _is_like(getattr(problem, name), getattr(base(problem), name))
+
+
+def _takes_the_arguments(own: Any, usual: Any) -> bool:
+    try:
+        inspect.signature(own).bind(*inspect.signature(usual).parameters)
+    except TypeError:
+        return False
+    return True
+
+
+def _outdates_holdings(problem: Any, owner: type) -> bool:
+    """Those of `owner` were worked out for its own states. A mixin's hold for whatever it is mixed with."""
+    return issubclass(owner, _root(type(problem))) and is_changed(problem, owner, "start", "step")
+
+
+def _base_part(part: type) -> type:
+    return next(base for base in part.__mro__ if Part in base.__bases__)
+
+
+class Forwarded:
+    """A member of a wrapper's part, which looks for itself whether the inner problem's still holds."""
 
 
 class _Hook:
@@ -57,16 +139,16 @@ class _Hook:
         return property(read)
 
 
-_DYNAMICS = ("start", "arrive", "step", "must_accept", "options", "long_run")
+DYNAMICS = ("start", "arrive", "step", "must_accept", "options", "long_run")
 # What a class knows about its own problem, and the methods that this knowledge rests on.
-_RESTS_ON = {
-    "optimum": _DYNAMICS,
-    "upper_bound": _DYNAMICS,
-    "hindsight": _DYNAMICS,
-    "fast_math": _DYNAMICS,
-    "policy_picture": (*_DYNAMICS, "observe"),
-    "observation_bounds": (*_DYNAMICS, "observe"),
-    "exact_model": (*_DYNAMICS, "observe", "eligible"),
+RESTS_ON = {
+    "optimum": DYNAMICS,
+    "upper_bound": DYNAMICS,
+    "hindsight": DYNAMICS,
+    "fast_math": DYNAMICS,
+    "policy_picture": (*DYNAMICS, "observe"),
+    "observation_bounds": (*DYNAMICS, "observe"),
+    "exact_model": (*DYNAMICS, "observe", "eligible"),
 }
 _without_optimum: weakref.WeakSet[type] = weakref.WeakSet()
 
@@ -108,10 +190,14 @@ class ProblemHooks:
         """A subclass that changes the dynamics does not inherit what was worked out for the old ones."""
         super().__init_subclass__(**options)
         root = _root(cls)
-        for hook, methods in _RESTS_ON.items():
+        for hook, methods in RESTS_ON.items():
             owner = _owner(cls, hook)
-            changed = [name for name in methods if getattr(cls, name) is not getattr(owner, name, None)]
-            if changed and issubclass(owner, root) and _knows(owner, hook):
+            changed = [
+                name
+                for name in methods
+                if issubclass(owner, root) and _definition(cls, name) is not _definition(owner, name)
+            ]
+            if changed and _knows(owner, hook):
                 setattr(cls, hook, getattr(root, hook))
                 if hook == "optimum":
                     _without_optimum.add(cls)
@@ -133,11 +219,6 @@ class EndlessHooks:
     ledger = _Hook("Endless")
     simple_decisions = _Hook("Endless")
     worth = _Hook("Endless")
-
-
-def fits_dynamics(problem: Any, part: str) -> bool:
-    """Whether the class that declares this part has the problem's own `start` and `step`."""
-    return not is_changed(problem, _declarer(type(problem), part), "start", "step")
 
 
 def has_part(problem: Any, name: str) -> bool:
@@ -187,7 +268,7 @@ def _knows(owner: type, name: str) -> bool:
     if owner is root or _writes(owner, name) or hook is None:
         return owner is not root
     own, default = (inspect.getattr_static(vars(kind)[hook.part], name) for kind in (owner, root))
-    return own is not default
+    return own is not default and not isinstance(own, Forwarded)
 
 
 def _owner(kind: type, name: str) -> type:

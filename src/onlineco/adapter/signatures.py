@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from onlineco import ops
+from onlineco.adapter.hooks import member_of
 from onlineco.core.errors import SettingError, UserError, expect_tuple
 from onlineco.core.options import Choices, OfOption
 from onlineco.core.rules import DECLINE, Deterministic, Observer, Rule, Values, accepting_if
@@ -28,20 +29,23 @@ class Methods(NamedTuple):
 
 
 def methods_of(problem: Any) -> Methods:
+    choices = choices_of(problem)
     return Methods(
-        problem.start,
-        problem.arrive,
-        by_option(problem.observe, problem.options),
-        _step(problem.step, problem.options),
-        choices_of(problem),
-        problem.long_run is True,
+        member_of(problem, "start"),
+        member_of(problem, "arrive"),
+        by_option(member_of(problem, "observe"), choices.options),
+        _step(member_of(problem, "step"), choices.options),
+        choices,
+        member_of(problem, "long_run") is True,
     )
 
 
 def choices_of(problem: Any) -> Choices:
     """What can be chosen in `problem`, for a basis or a baseline."""
-    allowed = by_option(problem.eligible, problem.options)
-    return Choices(problem.options, allowed, problem.must_accept, problem.candidates)
+    options, eligible, must_accept, candidates = (
+        member_of(problem, name) for name in ("options", "eligible", "must_accept", "candidates")
+    )
+    return Choices(options, by_option(eligible, options), must_accept, candidates)
 
 
 def by_option(method: Callable[..., Any], options: int) -> Callable[[Lanes, Values, Values], OfOption]:

@@ -1,11 +1,12 @@
 """The part of a problem that says what its policy is a function of."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 from onlineco import ops
-from onlineco.adapter.hooks import Part, is_changed
-from onlineco.adapter.signatures import by_option, choices_of, methods_of
+from onlineco.adapter.hooks import Part, member_of
+from onlineco.adapter.signatures import by_option, methods_of
 from onlineco.contract.dynamics import Dynamics
 from onlineco.core.errors import UserError
 from onlineco.core.options import Choices
@@ -21,6 +22,12 @@ _MOST_PRODUCTS = 200  # of the variables, where there are too many to take all p
 
 
 class Features(Part):
+    internal = ("dynamics", "learned", "learned_over", "forecaster", "are_tailored")
+
+    @cached_property
+    def dynamics(self) -> Dynamics:
+        return Dynamics(methods_of(self.problem))
+
     def tailored_features(self, t: Lanes, state: Values, arrival: Values) -> Any:
         """Features by name, for `features.kind=tailored`. Each is multiplied by powers of the time."""
         return None
@@ -32,35 +39,35 @@ class Features(Part):
             raise UserError(
                 f"features.kind=one_hot is for one yes/no observation, not {type(problem).__name__}"
             )
-        dynamics = Dynamics(methods_of(problem))
+        dynamics, observe = self.dynamics, member_of(problem, "observe")
         # The paper's accept/reject policies are free to take what can do no good.
-        choices = choices_of(problem) if kind == "tailored" or problem.options > 1 else Choices()
+        choices = dynamics.methods.choices if kind == "tailored" or dynamics.options > 1 else Choices()
 
         def polynomials(observe: Observer, time_terms: int, terms: int, total: int | None) -> Basis:
-            names = dynamics.names(by_option(observe, problem.options))
+            names = dynamics.names(by_option(observe, dynamics.options))
             clock = time_powers(problem.n, 1 if dynamics.methods.long_run else time_terms)
             return PolynomialBasis(observe, clock, (terms,) * len(names), choices, total, names)
 
-        tailored = by_option(self.tailored_features, problem.options)
+        tailored = by_option(self.tailored_features, dynamics.options)
         if kind == "tailored" and dynamics.probe(tailored) is not None:
             return polynomials(self.tailored_features, degree or _USUAL_DEGREE, terms=2, total=1)
         count = len(dynamics.names(dynamics.methods.observe))
         if degree or _USUAL_DEGREE ** (count + 1) <= MAX_FEATURES:
-            return polynomials(problem.observe, degree or _USUAL_DEGREE, degree or _USUAL_DEGREE, None)
+            return polynomials(observe, degree or _USUAL_DEGREE, degree or _USUAL_DEGREE, None)
         total = next((total for total in (3, 2) if math.comb(count + total, total) <= _MOST_PRODUCTS), 1)
-        return polynomials(problem.observe, _USUAL_DEGREE, total + 1, total)
+        return polynomials(observe, _USUAL_DEGREE, total + 1, total)
 
     def learned(self, hidden: int | None) -> Basis:
         """`features.kind=learned`, over what the problem observes."""
-        return self.learned_over(self.problem.observe, hidden)
+        return self.learned_over(member_of(self.problem, "observe"), hidden)
 
     def learned_over(self, observe: Observer, hidden: int | None) -> Basis:
-        problem, dynamics = self.problem, Dynamics(methods_of(self.problem))
-        observed = by_option(observe, problem.options)
+        problem, dynamics = self.problem, self.dynamics
+        observed = by_option(observe, dynamics.options)
         parts = parts_of(dynamics.probe(observed))
         return LearnedBasis(
             observe=observe,
-            choices=choices_of(problem),
+            choices=dynamics.methods.choices,
             variable_names=dynamics.names(observed),
             lengths=tuple(len(part) if isinstance(part, ops.Array) else 0 for part in parts),
             horizon=None if dynamics.methods.long_run else problem.n,
@@ -77,7 +84,7 @@ class Features(Part):
     @property
     def are_tailored(self) -> bool:
         """Whether the problem has features of its own, which `features.kind=auto` then takes."""
-        return is_changed(self, Features, "basis", "tailored_features")
+        return self.has_own("basis", "tailored_features")
 
     def observation_bounds(self) -> list[tuple[float, float]] | None:
         """The least and the most of each observed variable. By default they are derived from the code."""

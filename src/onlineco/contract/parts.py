@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onlineco.adapter.hooks import Part, is_changed
+from onlineco.adapter.hooks import Part, member_of
 from onlineco.contract.fields import check_keys
 from onlineco.contract.results import ExactModel, Optimum, Panel, PolicyView
 from onlineco.core.rules import Rule, Values
@@ -18,6 +18,8 @@ _EASING, _MOST_EASINGS, _ENOUGH_REWARDED = 0.85, 30, 0.02
 
 class Inputs(Part):
     """How real arrivals look, in a table or in `decide`."""
+
+    internal = ("are_the_arrival", "answers_with_options", "fitted_as")
 
     inputs: tuple[str, ...] = ()  # a name for each number of a real arrival
     non_negative: tuple[str, ...] = ()  # those that are refused below 0
@@ -63,7 +65,7 @@ class Inputs(Part):
 
     def answer(self, memory: Any, arrival: Values, option: int) -> tuple[Any, bool | int | None]:
         """What to remember, and what `decide` returns for the option that was taken (−1 for none)."""
-        if self.problem.options == 1:
+        if member_of(self.problem, "options") == 1:
             return memory, option == 0
         return memory, None if option < 0 else option
 
@@ -79,11 +81,11 @@ class Inputs(Part):
 
     @cached_property
     def are_the_arrival(self) -> bool:
-        return not is_changed(self, Inputs, "perceive")
+        return not self.has_own("perceive")
 
     @property
     def answers_with_options(self) -> bool:
-        return not is_changed(self, Inputs, "answer")
+        return not self.has_own("answer")
 
     def fitted_as(self, trained: Any) -> Any:
         """The problem, with the `fitted_keys` of the one that a policy was trained on."""
@@ -122,6 +124,8 @@ class Answers(Part):
 class Versions(Part):
     """Smaller and easier problems, for a curriculum."""
 
+    internal = ("are_alike", "check_changes", "eased", "eases_at_any_size")
+
     eases_at_any_size = False  # whether `eased` makes a smaller problem needless
 
     @property
@@ -140,7 +144,7 @@ class Versions(Part):
     @property
     def are_alike(self) -> bool:
         """Whether `resized` changes more than n, so that a smaller problem can stand for this one."""
-        return is_changed(self, Versions, "resized")
+        return self.has_own("resized")
 
     def eased(self, totals_at_random: Callable[[Any], np.ndarray]) -> list[Any]:
         """Ever harder problems that lead up to this one, from one in which acting at random earns rewards."""

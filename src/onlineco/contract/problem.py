@@ -5,11 +5,11 @@ import functools
 from collections import namedtuple
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from onlineco.adapter.hooks import EndlessHooks, ProblemHooks, TableHooks
+from onlineco.adapter.hooks import EndlessHooks, ProblemHooks, TableHooks, part_of
 from onlineco.contract import features, holdings, parts, tables
 from onlineco.contract.draws import Draw
 from onlineco.core.errors import check_integer
@@ -31,6 +31,12 @@ class Problem(ProblemHooks):
 
     n: int
 
+    # Each of these may also be a field or a property.
+    options = cast(Any, 1)
+    long_run = cast(Any, False)  # no end and no clock: scores are per step, and n is a simulated run's length
+    reward_scale = cast(Any, 1.0)  # a typical reward. The learner divides by it; reports do not.
+    fast_math = cast(Any, False)  # whether simulations may round as float32 does
+
     Inputs: ClassVar[type[parts.Inputs]] = parts.Inputs
     Answers: ClassVar[type[parts.Answers]] = parts.Answers
     Holdings: ClassVar[type[holdings.Holdings]] = holdings.Holdings
@@ -48,7 +54,8 @@ class Problem(ProblemHooks):
 
     def arrive(self, t: Lanes, state: Values, draw: Draw) -> Values:
         """The next arrival. A problem that only ever trains on a table needs none."""
-        return _named(self.input_names)(*(draw() for _ in self.input_names))
+        names = part_of(self, "Inputs").input_names
+        return _named(names)(*(draw() for _ in names))
 
     def observe(self, t: Lanes, state: Values, arrival: Values) -> Any:
         """The variables that the policy sees besides the time."""
@@ -73,25 +80,6 @@ class Problem(ProblemHooks):
     def baselines(self) -> Mapping[str, Any]:
         """Textbook rules by name, as functions (t, state, arrival) → action. The first is the reference."""
         return {}
-
-    @property
-    def options(self) -> int:
-        return 1
-
-    @property
-    def long_run(self) -> bool:
-        """Whether it has no end and no clock. Scores are then per step, and n is a simulated run's length."""
-        return False
-
-    @property
-    def reward_scale(self) -> float:
-        """The size of a typical reward. The learner divides by it; reports do not."""
-        return 1.0
-
-    @property
-    def fast_math(self) -> bool:
-        """Whether simulations may round as float32 does."""
-        return False
 
 
 @dataclass(frozen=True, kw_only=True)

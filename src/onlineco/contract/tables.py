@@ -14,6 +14,8 @@ from onlineco.core.rules import Values
 class Unfitted(Part):
     """A plain problem learns nothing from the rows. They take the place of its `arrive`."""
 
+    internal = ("is_fitted", "most_replayed", "rows", "stands_in", "arrivals")
+
     is_fitted = False
     most_replayed = 200_000  # rows that training may put through `arrivals`
 
@@ -25,7 +27,7 @@ class Unfitted(Part):
     @property
     def stands_in(self) -> bool:
         """Whether the problem has inputs but no `arrive`, so that a table must stand in for that."""
-        return bool(self.problem.input_names) and not defines(self.problem, "arrive")
+        return bool(part_of(self.problem, "Inputs").input_names) and not defines(self.problem, "arrive")
 
     def with_rows(self, rows: np.ndarray, trained: bool = False) -> Any:
         """The problem on a table. For a policy that is `trained` already, the features must not change."""

@@ -131,7 +131,7 @@ class Target(Wrapper):
 
     def observe(self, t: Lanes, state: Values, arrival: Values, option: Lanes = 0) -> Any:
         inner, earned = state
-        needed = (self.target - earned) / (abs(self.target) or self.inner.reward_scale)
+        needed = (self.target - earned) / (abs(self.target) or self.inner_task.reward_scale)
         return named_parts(super().observe(t, inner, arrival, option)) | {
             "share of the target needed": needed
         }

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlineco.adapter.hooks import fits_dynamics, has_part, part_of
-from onlineco.adapter.signatures import as_rule, methods_of
+from onlineco.adapter.hooks import has_part, member_of, part_of
+from onlineco.adapter.signatures import Methods, as_rule, methods_of
 from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.features import Features
 from onlineco.contract.feeds import Feed
@@ -30,7 +30,10 @@ class Player(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Without a `feed`, the arrivals are the problem's own."""
+    """The one description of a problem: its class is read here, and nothing above looks at that again.
+
+    Without a `feed`, the arrivals are the problem's own.
+    """
 
     problem: Problem
     feed: Feed | None = None
@@ -47,32 +50,37 @@ class Task:
     def n(self) -> int:
         return self.problem.n
 
+    @cached_property
+    def methods(self) -> Methods:
+        return methods_of(self.problem)
+
     @property
     def options(self) -> int:
-        return self.problem.options
+        return self.methods.choices.options
 
     @property
     def long_run(self) -> bool:
-        return self.problem.long_run is True
+        return self.methods.long_run
 
     @property
     def work(self) -> int:
         """A measure of the time that an episode takes."""
         return self.n * self.options
 
-    @property
+    @cached_property
     def reward_scale(self) -> float:
-        return self.problem.reward_scale
+        return member_of(self.problem, "reward_scale")
 
-    @property
+    @cached_property
     def fast_math(self) -> bool:
         """A table's amounts must add up exactly."""
-        return self.problem.fast_math and not self.feed
+        return member_of(self.problem, "fast_math") and not self.feed
 
     @cached_property
     def dynamics(self) -> Dynamics:
-        tape = self.feed.tape(self.n, self.table, self.inputs.are_the_arrival) if self.feed else None
-        return Dynamics(methods_of(self.problem), tape)
+        if not self.feed:
+            return self.features.dynamics
+        return Dynamics(self.methods, self.feed.tape(self.n, self.table, self.inputs.are_the_arrival))
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -84,8 +92,7 @@ class Task:
 
     @cached_property
     def holdings(self) -> Holdings:
-        problem = self.problem
-        return part_of(problem, "Holdings") if fits_dynamics(problem, "Holdings") else Holdings(problem)
+        return part_of(self.problem, "Holdings")
 
     @cached_property
     def versions(self) -> Versions:
@@ -141,7 +148,7 @@ class Task:
 
     def baselines(self) -> dict[str, Player]:
         found = {}
-        for name, given in self.problem.baselines().items():
+        for name, given in member_of(self.problem, "baselines")().items():
             if isinstance(given, Problem):  # it is played on the same draws, and takes every arrival
                 found[name] = Player(Task(given, self.feed), Deterministic(lambda t, state, arrival: 0))
             else:

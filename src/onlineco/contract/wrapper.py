@@ -1,7 +1,8 @@
 """A problem that changes another one."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,13 +11,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from onlineco import ops
-from onlineco.adapter.hooks import is_changed
-from onlineco.adapter.signatures import Methods, methods_of
-from onlineco.contract import features, holdings
+from onlineco.adapter.hooks import DYNAMICS, RESTS_ON, Forwarded, is_changed, member_of, members_of
+from onlineco.adapter.signatures import Methods
+from onlineco.contract import features, holdings, parts
 from onlineco.contract.draws import Draw
 from onlineco.contract.features import Features
 from onlineco.contract.holdings import Holdings
-from onlineco.contract.parts import Inputs, Versions
+from onlineco.contract.parts import Answers, Inputs, Picture, Versions
 from onlineco.contract.problem import Problem
 from onlineco.contract.tables import Unfitted
 from onlineco.contract.task import Task
@@ -25,76 +26,59 @@ from onlineco.core.rules import Values
 from onlineco.models.basis import Basis
 from onlineco.ops import Lanes
 
+_SEEN = ("start", "arrive", "observe", "eligible", "must_accept", "candidates", "options", "long_run")
+_RESTS_ON = RESTS_ON | {
+    **dict.fromkeys(("basis", "tailored_features"), _SEEN),
+    **dict.fromkeys(("forecaster", "simple_totals", "remarks", "why_no_optimum"), DYNAMICS),
+}
 
-def _inner(part: str, member: str) -> Any:
-    """That member of the inner problem's part."""
-    return property(lambda self: getattr(getattr(self.problem.inner_task, part), member))
+
+class _Inner(Forwarded):
+    """The inner problem's member, unless the wrapper changes a method that it rests on."""
+
+    def __init__(self, part: str, name: str, default: Any) -> None:
+        self.part, self.name, self.default = part, name, default
+
+    def holds(self, wrapper: "Wrapper") -> bool:
+        return not is_changed(wrapper, Wrapper, *_RESTS_ON.get(self.name, ()))
+
+    def __get__(self, part: Any, kind: type | None = None) -> Any:
+        if self.holds(part.problem):
+            return getattr(getattr(part.problem.inner_task, self.part), self.name)
+        return self.default.__get__(part) if hasattr(self.default, "__get__") else self.default
 
 
-class InnerInputs(Inputs):
-    inputs = input_names = _inner("inputs", "input_names")
-    non_negative = _inner("inputs", "non_negative")
-    time_inputs = _inner("inputs", "time_inputs")
-    time_unit = _inner("inputs", "time_unit")
-    optional_inputs = _inner("inputs", "optional_inputs")
-    step_input = _inner("inputs", "step_input")
-    length_input = _inner("inputs", "length_input")
-    goes_by_date = _inner("inputs", "goes_by_date")
-    start_of = _inner("inputs", "start_of")
-    length_between = _inner("inputs", "length_between")
-    has_prices = _inner("inputs", "has_prices")
-    perceive = _inner("inputs", "perceive")
-    answer = _inner("inputs", "answer")
-    watched = _inner("inputs", "watched")
-    caveats = _inner("inputs", "caveats")
+def _forwarding(base: Any, part: str, *internal: str) -> Any:
+    """A part with every member of the inner problem's, and those of its internal ones that are named."""
 
-    @cached_property
-    def are_the_arrival(self) -> bool:
-        return self.problem.inner_task.inputs.are_the_arrival and not is_changed(
-            self, InnerInputs, "perceive"
+    def has_own(self: Any, *names: str) -> bool:
+        own = (inspect.getattr_static(self, name) for name in names)
+        inner = getattr(self.problem.inner_task, part)
+        return any(
+            not isinstance(x, _Inner) or (x.holds(self.problem) and inner.has_own(x.name)) for x in own
         )
 
-    @property
-    def answers_with_options(self) -> bool:
-        inner = self.problem.inner_task.inputs
-        return inner.answers_with_options and not is_changed(self, InnerInputs, "answer")
+    members = {name: _Inner(part, name, vars(base)[name]) for name in (*members_of(base), *internal)}
+    return type(base.__name__, (base,), members | {"has_own": has_own})
 
+
+class InnerInputs(_forwarding(Inputs, "inputs")):  # type: ignore[misc]
     def fitted_as(self, trained: Any) -> Any:
-        return super().fitted_as(trained).around(self.problem.inner_task.inputs.fitted_as(trained.inner))
+        own = self.fitted_keys if is_changed(self, InnerInputs, "fitted_keys") else ()
+        fitted = dataclasses.replace(self.problem, **{key: getattr(trained, key) for key in own})
+        return fitted.around(self.problem.inner_task.inputs.fitted_as(trained.inner))
 
 
-class InnerHoldings(Holdings):
-    terms = _inner("holdings", "terms")
-    checked = _inner("holdings", "checked")
-    note = _inner("holdings", "note")
-    without = _inner("holdings", "without")
-
-
-class InnerTable(Unfitted):
-    is_fitted = _inner("table", "is_fitted")
-    most_replayed = _inner("table", "most_replayed")
-    rows = _inner("table", "rows")
-    stands_in = _inner("table", "stands_in")
-
+class InnerTable(_forwarding(Unfitted, "table", *Unfitted.internal)):  # type: ignore[misc]
     def with_rows(self, rows: np.ndarray, trained: bool = False) -> Any:
         return self.problem.around(self.problem.inner_task.table.with_rows(rows, trained))
 
-    def arrivals(self, runs: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
-        return self.problem.inner_task.table.arrivals(runs)
-
     def read_runs(self, path: Path) -> tuple[Any, np.ndarray] | None:
         found = self.problem.inner_task.table.read_runs(path)
-        if found is None:
-            return None
-        inner, rows = found
-        return self.problem.around(inner), rows
+        return found and (self.problem.around(found[0]), found[1])
 
 
-class InnerVersions(Versions):
-    shortest_warmup = _inner("versions", "shortest_warmup")
-    are_alike = _inner("versions", "are_alike")
-    check_changes = _inner("versions", "check_changes")
-
+class InnerVersions(_forwarding(Versions, "versions", "are_alike", "check_changes")):  # type: ignore[misc]
     def resized(self, n: int, **changes: Any) -> Any:
         return self.problem.around(self.problem.inner_task.versions.resized(n, **changes))
 
@@ -103,30 +87,21 @@ class InnerVersions(Versions):
         return None if easier is None else self.problem.around(easier)
 
 
-class InnerFeatures(Features):
-    """The inner problem's, as long as the policy meets what it would there."""
-
-    @property
-    def are_tailored(self) -> bool:
-        if self._are_the_inner_ones:
-            return self.problem.inner_task.features.are_tailored
-        return is_changed(self, InnerFeatures, "basis", "tailored_features")
-
+class InnerFeatures(_forwarding(Features, "features", "forecaster")):  # type: ignore[misc]
     def basis(self, kind: str, degree: int | None) -> Basis:
-        if self._are_the_inner_ones:
-            return self.problem.inner_task.features.basis(kind, degree)
+        if is_changed(self, InnerFeatures, "tailored_features"):
+            return Features.basis(self, kind, degree)
         return super().basis(kind, degree)
 
-    @property
-    def _are_the_inner_ones(self) -> bool:
-        seen = ("start", "arrive", "observe", "eligible", "must_accept", "candidates", "options")
-        has_own = is_changed(self, InnerFeatures, "basis", "tailored_features")
-        return not (has_own or is_changed(self.problem, Wrapper, *seen, "long_run"))
+    def has_own(self, *names: str) -> bool:
+        return is_changed(self, InnerFeatures, *names) or (
+            not is_changed(self.problem, Wrapper, *_SEEN) and self.problem.inner_task.features.has_own(*names)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Wrapper(Problem):
-    """Behaves as `inner` does, except where a subclass says otherwise. It has no exact answers.
+    """Behaves as `inner` does, except where a subclass says otherwise.
 
     Its methods have their full signatures, whatever those of `inner` are.
     """
@@ -135,7 +110,9 @@ class Wrapper(Problem):
     n: int = None  # type: ignore[assignment]  # by default the inner problem's
 
     Inputs = InnerInputs
-    Holdings: ClassVar[type[holdings.Holdings]] = InnerHoldings
+    Holdings: ClassVar[type[holdings.Holdings]] = _forwarding(Holdings, "holdings")
+    Answers: ClassVar[type[parts.Answers]] = _forwarding(Answers, "answers")
+    Picture = _forwarding(Picture, "picture")
     Table = InnerTable
     Versions = InnerVersions
     Features: ClassVar[type[features.Features]] = InnerFeatures
@@ -173,30 +150,30 @@ class Wrapper(Problem):
         return ops.flag(self._methods.choices.allowed(t, state, arrival)(option))
 
     def must_accept(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
-        return self.inner.must_accept(t, state, arrival)
+        return self._methods.choices.must_accept(t, state, arrival)
 
     def candidates(self, t: Lanes, state: Values, arrival: Values) -> Any:
-        return self.inner.candidates(t, state, arrival)
+        return self._methods.choices.candidates(t, state, arrival)
 
     def baselines(self) -> Mapping[str, Any]:
-        rules = self.inner.baselines()
+        rules = member_of(self.inner, "baselines")()
         return {name: self.around(x) if isinstance(x, Problem) else x for name, x in rules.items()}
 
     @property
     def options(self) -> int:
-        return self.inner.options
+        return self.inner_task.options
 
     @property
     def long_run(self) -> bool:
-        return self.inner.long_run
+        return self.inner_task.long_run
 
     @property
     def reward_scale(self) -> float:
-        return self.inner.reward_scale
+        return self.inner_task.reward_scale
 
     @property
     def fast_math(self) -> bool:
-        return self.inner.fast_math
+        return self.inner_task.fast_math
 
     @cached_property
     def inner_task(self) -> Task:
@@ -204,4 +181,4 @@ class Wrapper(Problem):
 
     @property
     def _methods(self) -> Methods:
-        return methods_of(self.inner)
+        return self.inner_task.methods

@@ -27,7 +27,7 @@ from onlineco.ops.lanes import (  # noqa: F401  (those that `__all__` leaves out
     sqrt,
     where,
     word,
-)  # fmt: skip  # isort: skip
+)
 
 __all__ = [
     "Array",
