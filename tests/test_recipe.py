@@ -9,6 +9,7 @@ from helpers import BRIEF, ROOT, Sound, rows_of, theta_of
 
 import onlineco
 from onlineco.core.nested import assign
+from onlineco.training.config import compose
 from onlineco.training.planner import make_plan
 from onlineco.training.progress import Progress
 from onlineco.training.settings import Job, Settings, fast_config
@@ -107,3 +108,9 @@ def test_a_run_that_is_stopped_again_and_again_ends_on_the_same_bits(tmp_path, m
     assert theta_of(tmp_path / "cut") == theta_of(tmp_path / "whole")
     assert rows_of(tmp_path / "cut") == rows_of(tmp_path / "whole")
     assert (cut["iterations"], cut["steps"]) == (whole["iterations"], whole["steps"])
+
+
+def test_fit_reads_the_settings_that_hydra_would_compose():
+    assert fast_config() == compose(["env=custom", "env._target_=null", "+recipe=fast"]) | {
+        "env": fast_config()["env"]
+    }

@@ -1,4 +1,4 @@
-"""What a problem, an estimator or a basis of your own may build on. The built-in problems use nothing else.
+"""What a problem, an estimator or a basis of your own may build on.
 
 docs/reference.md describes each name.
 """
