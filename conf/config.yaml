@@ -40,6 +40,7 @@ features:
   kind: polynomial    # polynomial (the paper's), one_hot, tailored, learned, auto, or your own
   degree: null        # d0, or the hidden units of learned features; null is the default
   tuning: null        # dense, sparse, learned or rising: which of a recipe's values apply; null is as the features suggest
+  names_options: null # whether learned features see which option it is; null is if two look alike
 
 data:                 # to train on a table
   file: null          # CSV, also zipped or gzipped, Parquet or xlsx

@@ -266,7 +266,11 @@ def disagreements(seed, engines):
     found["decide"] = as_in_decide(seed)
     for engine in engines:
         table = on_device(np.zeros(1, np.float32), engine.device)
-        parts = to_host(engine.compile(trace, 1, LANES)(0, table)).astype(float).reshape(-1, 3, LANES)
+        parts = (
+            to_host(engine.compile(trace, 1, LANES)(0, table))[: 3 * len(right)]
+            .astype(float)
+            .reshape(-1, 3, LANES)
+        )
         found[f"{engine.name} on {engine.device}"] = parts[:, 0] + parts[:, 1] + parts[:, 2]
     return [name for name, values in found.items() if not np.allclose(values, right, rtol=0, atol=1e-35)]
 

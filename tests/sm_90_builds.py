@@ -8,7 +8,9 @@ import sys
 import numpy as np
 import triton
 from helpers import DATA, KEY
+from program_generator import Writer
 from random_problems import sm_90, triton_source
+from random_programs import loaded, traced
 from test_engines import OTHERS, PAPER, program_for
 from test_learned import Server, Shelves
 
@@ -57,7 +59,14 @@ def stays():
     return Reservations(capacity=2).with_rows(np.stack([booked, start, length, value, 1 + 0 * value], axis=1))
 
 
+def plain_python():
+    for seed in range(4):
+        program = loaded(Writer(seed).text(), f"program_{seed}").Program(n=2)
+        Building("plain Python").compile(traced(Task(program)), 1, 16)
+
+
 KINDS = {
+    "plain Python": plain_python,
     "algorithm 2": algorithm_2,
     "polynomials": lambda: fast_recipe(PAPER["decision"]),
     "prices": lambda: fast_recipe(Network(n=5, legs=2, products=4)),

@@ -127,7 +127,7 @@ def test_the_engines_evaluate_decide_and_hindsight_agree_on_every_fit(table):
     for name in ("numba", "torch", "triton"):
         engine = make_engine(name)
         found = Compiled(engine, program, 1, 16)(0, on_device(np.zeros(1), engine.device))
-        assert found["total"].flatten().tolist() == pytest.approx(rewards, rel=1e-7)
+        assert found["total"].sum(0).flatten().tolist() == pytest.approx(rewards, rel=1e-7)
     policy = Policy(greedy(problem))
     assert [[policy.decide(*item) for item in episode] for episode in episodes] == list(taken)
     with mock.patch.object(type(problem), "baselines", lambda self: {}):

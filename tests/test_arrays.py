@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import KEY, Sound
 
-from onlineco import UserError, check_problem, evaluate, ops
+from onlineco import evaluate, ops
 from onlineco.compiler.engine import record
 from onlineco.compiler.engines import make_engine
 from onlineco.compiler.scalar import OnPython
@@ -94,15 +94,6 @@ def test_the_code_does_not_grow_with_the_arrays(make):
         for x in (make(20), make(100))
     )
     assert large < 1.1 * small
-
-
-def test_a_draw_inside_a_plain_loop_is_refused():
-    class Leaky(Sound):
-        def arrive(self, t, state, draw):
-            return (ops.fold(lambda i, total: total + draw(), 0.0, 3),)
-
-    with pytest.raises(UserError, match=r"draw\.array"):
-        check_problem(Leaky(n=2))
 
 
 def test_one_episode_in_plain_python_leaves_the_callers_arrays_alone():

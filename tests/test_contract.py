@@ -135,7 +135,8 @@ def test_only_the_adapter_asks_for_a_problems_kind_or_signature():
             names = {
                 getattr(x, "id", getattr(x, "attr", None)) for arg in node.args[1:] for x in ast.walk(arg)
             }
-            if called.rpartition(".")[2] == "signature" or (
+            is_walking = path.parent.name == "language"  # it binds the arguments of any call
+            if (called.rpartition(".")[2] == "signature" and not is_walking) or (
                 called in ("isinstance", "issubclass") and names & kinds
             ):
                 found.append(path.parent.name)

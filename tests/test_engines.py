@@ -128,6 +128,7 @@ def test_every_operation(name, device, fast_math):
 @pytest.mark.parametrize(
     ("kind", "kernels"),
     [
+        ("plain Python", 4),
         ("algorithm 2", 10),
         ("polynomials", 3),
         ("prices", 3),

@@ -298,3 +298,37 @@ def test_the_gallery_passes_the_checker(monkeypatch, name, build):
     monkeypatch.syspath_prepend(ROOT / "examples" / "gallery")
     advice = onlineco.check_problem(build(importlib.import_module(name)))
     assert not [line for line in advice if "baselines" in line or "no reward" in line]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwoQueues(onlineco.Problem):
+    """One server, and two queues. Serving the dearer one first is best (the cμ rule)."""
+
+    long_run = True
+    options = 2
+
+    def start(self, draw):
+        return [0, 0]
+
+    def step(self, queues, arrival, option, draw):
+        event, cost = draw.categorical([0.42, 0.42, 1.0]), queues[0] + 3 * queues[1]
+        if event < 2:
+            queues[event] += 1
+        elif option >= 0 and queues[option] > 0:
+            queues[option] -= 1
+        return queues, -cost, False
+
+
+def test_branches_that_stay_apart_end_in_a_value_and_resume_alike(tmp_path):
+    def fit(folder, iterations):
+        settings = QUICK | {"iterations.final": iterations, "iterations.check_every": None}
+        return onlineco.fit(TwoQueues(n=5000), folder=tmp_path / folder, settings=settings)
+
+    fit("cut", 36)
+    assert torch.load(tmp_path / "cut" / "checkpoint.pt")["progress"]["value"] is not None
+    policy = fit("whole", 40)
+    assert list(fit("cut", 40).theta) == list(policy.theta)
+    both, dearer = 0.84 / 0.16, 0.42 / 0.58  # the mean lengths of M/M/1 queues
+    assert onlineco.evaluate(policy, episodes=2048)["learned"].mean == pytest.approx(
+        -both - 2 * dearer, rel=0.03
+    )

@@ -89,17 +89,14 @@ def test_the_built_in_problems_pass_the_checker(problem):
 @pytest.mark.parametrize(
     ("methods", "message"),
     [
-        ({"observe": Problem.observe}, "needs the method `observe`"),
-        ({"arrive": lambda self, t, state, draw: draw()}, "arrive must give a tuple"),
-        ({"arrive": lambda self, t, state, draw: (draw() * np.random.random(),)}, "randomness from draw"),
-        ({"observe": lambda self, t, state, arrival: (max(arrival[0], 0.5),)}, r"line \d+: .*ops\.where"),
-        ({"observe": lambda self, t, state, arrival: (np.arange(9.0)[t],)}, r"line \d+: .*ops\.lookup"),
-        ({"observe": lambda self, t, state, arrival: (arrival[0] / (t - 2),)}, "NaN or infinity at step 2"),
-        ({"step": lambda self, state, arrival, accept: (state, 0.0)}, "state, reward and done"),
-        ({"step": lambda self, state, arrival, accept: (arrival, 0.0, accept)}, "as `start` has"),
+        ({"step": Problem.step}, "needs the method `step`"),
+        ({"arrive": lambda self, t, state, draw: (draw() * np.random.random(),)}, "from outside `draw`"),
+        ({"observe": lambda self, t, state, arrival: (arrival[0] / (t - 2),)}, r"line \d+: division by zero"),
+        ({"observe": lambda self, t, state, arrival: (np.log(1.0 - t),)}, "NaN or infinity at step 1"),
+        ({"step": lambda self, state, arrival, accept: (state, 0.0)}, "step must give 3 values"),
+        ({"step": lambda self, state, arrival, accept: (arrival, 0.0, accept)}, "as `start` gives"),
         ({"step": lambda self, state, arrival, accept: (state, 0.0, 1.0)}, "done, must be"),
         ({"step": lambda self, state, arrival, accept: (state, accept & arrival[0], accept)}, "not reals"),
-        ({"observe": lambda self, t, state, arrival: (np.exp(arrival[0]),)}, r"line \d+: .*onlineco\.ops"),
         ({"inputs": ("a", "b")}, "inputs has 2 names"),
     ],
 )

@@ -150,7 +150,7 @@ def test_reported_sales_alone_use_up_the_stock(caplog):
         assert policy.decide() is not None
         policy.state = json.loads(json.dumps(policy.state))
         policy.report(sold=sold)
-        assert policy.state["state"] == [left]
+        assert policy.state["state"] == left
     assert policy.decide() is None and not caplog.text
     for outcome, message in (({"sold": 2}, "true or false"), ({"bought": 1}, "its outcomes are sold")):
         with pytest.raises(UserError, match=message):
@@ -160,7 +160,7 @@ def test_reported_sales_alone_use_up_the_stock(caplog):
 def test_an_invented_outcome_is_pointed_out_unless_the_state_is_assigned(caplog):
     policy = untrained(Pricing(n=30, stock=9), seed=0)
     policy.decide()
-    policy.state = {"state": [9]}
+    policy.state = {"state": 9}
     policy.decide()
     assert not caplog.text
     policy.decide()

@@ -92,8 +92,8 @@ def test_a_rule_is_replayed_on_a_table(tmp_path):
     ("rivals", "message"),
     [
         (
-            {"mine": lambda t, state, x: 1 if x[0] > 0.5 else 0},
-            r"'mine': test_verdicts.py, line \d+: .*steer",
+            {"mine": lambda t, state, x: [1, 0][2 + t]},
+            r"'mine': test_verdicts.py, line \d+: IndexError",
         ),
         ({"mine": lambda t, state, x: state.cakes}, "'mine': .*no attribute 'cakes'"),
         ({"mine": lambda t, state, x: None}, "'mine': .*not None"),

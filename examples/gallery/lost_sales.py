@@ -9,7 +9,6 @@ from functools import cached_property
 from scipy import stats
 
 import onlineco
-from onlineco import ops
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,14 +34,11 @@ class LostSales(onlineco.Problem):
     def start(self, draw):
         return (4,) * self.lead  # what is on hand, and then what is due in each coming period
 
-    def arrive(self, t, state, draw):
-        return ()
-
     def observe(self, t, state, arrival, option):
         return {"order": option} | {f"due in {k}": units for k, units in enumerate(state)}
 
     def eligible(self, t, state, arrival, option):
-        return (option == 0) | (sum(state) + option <= self.most_in_all)
+        return option == 0 or sum(state) + option <= self.most_in_all
 
     def must_accept(self, t, state, arrival):
         return True  # ordering nothing is an amount like the others, and is scored as they are
@@ -50,12 +46,12 @@ class LostSales(onlineco.Problem):
     def step(self, state, arrival, option, draw):
         on_hand, *due = (*state, option)
         demand = draw.outcome("demand", draw.categorical(self.demand_over(1).pmf(range(100))))
-        left, lost = ops.maximum(on_hand - demand, 0), ops.maximum(demand - on_hand, 0)
+        left, lost = max(on_hand - demand, 0), max(demand - on_hand, 0)
         return (left + due[0], *due[1:]), -(left + self.penalty * lost), False
 
     def baselines(self):
         def top_up(t, state, arrival):
-            return ops.maximum(ops.minimum(self.most_in_all - sum(state), self.options - 1), 0)
+            return max(min(self.most_in_all - sum(state), self.options - 1), 0)
 
         return {"order up to the cap": top_up}
 

@@ -9,7 +9,6 @@ from functools import cached_property
 import numpy as np
 
 import onlineco
-from onlineco import kit, ops
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,37 +31,36 @@ class Matching(onlineco.Problem):
         found *= random.random(found.shape) < suited
         return found / found.max()
 
-    def weight(self, arrival, server):
-        (kind,) = arrival
-        return ops.lookup(self.weights, kind, server)
+    @cached_property
+    def mean_weights(self):
+        return self.weights.mean(axis=0)
 
     def start(self, draw):
-        return (ops.array([1] * self.servers),)
+        return [True] * self.servers  # which are free
 
-    def arrive(self, t, state, draw):
-        return (draw.categorical([1.0] * len(self.weights)),)
+    def arrive(self, t, is_free, draw):
+        return draw.categorical([1.0] * len(self.weights))
 
-    def observe(self, t, state, arrival, option):
-        (is_free,) = state
+    def observe(self, t, is_free, kind, option):
         return {
-            "weight": self.weight(arrival, option),
-            "server's mean weight": ops.lookup(self.weights.mean(axis=0), option),
-            "free servers": is_free.sum(),
+            "weight": self.weights[kind, option],
+            "server's mean weight": self.mean_weights[option],
+            "free servers": sum(is_free),
         }
 
-    def eligible(self, t, state, arrival, option):
-        (is_free,) = state
-        return (is_free[option] > 0) & (self.weight(arrival, option) > 0)
+    def eligible(self, t, is_free, kind, option):
+        return is_free[option] and self.weights[kind, option] > 0
 
-    def step(self, state, arrival, option, t):
-        (is_free,) = state
-        is_matched = (option >= 0) & self.eligible(t, state, arrival, option)
-        return (is_free.add(option, -1 * is_matched),), is_matched * self.weight(arrival, option), False
+    def step(self, is_free, kind, option):
+        if option < 0:
+            return is_free, 0.0, False
+        is_free[option] = False
+        return is_free, self.weights[kind, option], False
 
     def baselines(self):
-        def greedy(t, state, arrival):
-            menu = kit.choices_of(self).menu(t, state, arrival)
-            return menu.best(lambda server: self.weight(arrival, server))
+        def greedy(t, is_free, kind):
+            suited = [server for server in range(self.servers) if self.eligible(t, is_free, kind, server)]
+            return max(suited, key=lambda server: self.weights[kind, server], default=-1)
 
         return {"greedy": greedy}
 

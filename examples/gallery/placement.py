@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 import onlineco
-from onlineco import kit, ops
 
 WHOLE, SLOTS = 1000, 8  # a GPU in thousandths, and the most that a node has
 
@@ -31,25 +30,31 @@ TASKS = [
 ]
 
 
-class Cluster(NamedTuple):
-    """What is free on each node. `shares` has `SLOTS` entries for a node: what is left of its shared GPUs."""
+@dataclass
+class Node:
+    """What is free on it."""
 
-    cpu: ops.Array
-    memory: ops.Array
-    whole: ops.Array
-    shares: ops.Array
-    shared: ops.Array  # the sum of those
-    model: ops.Array
-    allocated: ops.Lanes
-    in_all: ops.Lanes
+    cpu: int
+    memory: int
+    whole: int  # GPUs
+    model: int
+    shares: list[int]  # what is left of each GPU that is shared
+    shared: int = 0  # the sum of those
+
+
+@dataclass
+class Cluster:
+    nodes: list[Node]
+    in_all: int
+    allocated: int = 0
 
 
 class Task(NamedTuple):
-    cpu: ops.Lanes
-    memory: ops.Lanes
-    gpus: ops.Lanes
-    share: ops.Lanes
-    models: ops.Lanes  # a bit for each that it accepts
+    cpu: int
+    memory: int
+    gpus: int
+    share: int
+    models: int  # a bit for each that it accepts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,93 +72,87 @@ class Placement(onlineco.Problem):
     def options(self):
         return self.size
 
-    @cached_property
-    def tables(self):
-        tasks = np.array(self.tasks)
-        return np.array(self.nodes), tasks, kit.Categories(tasks[:, -1])
-
     def start(self, draw):
         """A smaller cluster takes evenly spaced nodes, so that each kind keeps its share."""
-        (nodes, _, _), offset = self.tables, ops.floor(draw() * len(self.nodes))
+        offset = int(draw() * len(self.nodes))
+        kinds = (self.nodes[(k * len(self.nodes) + offset) // self.size] for k in range(self.size))
+        nodes = [Node(*kind, shares=[0] * SLOTS) for kind in kinds]
+        return Cluster(nodes, WHOLE * sum(node.whole for node in nodes))
 
-        def column(k):
-            return ops.tabulate(
-                self.size, lambda i: ops.lookup(nodes, (i * len(nodes) + offset) // self.size, k)
-            )
+    def arrive(self, t, cluster, draw):
+        return Task(*self.tasks[draw.categorical([kind[-1] for kind in self.tasks])][:-1])
 
-        cpu, memory, whole, model = map(column, range(4))
-        shares, shared = ops.array([0] * SLOTS * self.size), ops.array([0] * self.size)
-        return Cluster(cpu, memory, whole, shares, shared, model, 0, WHOLE * whole.sum())
-
-    def arrive(self, t, state, draw):
-        _, tasks, mix = self.tables
-        row = draw.categorical(mix)
-        return Task(*(ops.lookup(tasks, row, k) for k in range(5)))
-
-    def fit_on(self, node, state, task):
+    def fit_on(self, node, task):
         """The slot that a share would go to, what it would leave there, and the GPUs that are opened."""
-        is_share, slot, room = (task.share > 0) & (task.share < WHOLE), -1, WHOLE
-        for k in range(SLOTS):
-            left = state.shares[node * SLOTS + k]
-            is_tighter = is_share & (left >= task.share) & (left < room)
-            slot, room = ops.where(is_tighter, k, slot), ops.where(is_tighter, left, room)
-        return slot, is_share * (room - task.share), ops.where(slot < 0, task.gpus, 0)
+        if not 0 < task.share < WHOLE:
+            return -1, 0, task.gpus
+        slot, room = -1, WHOLE
+        for k, left in enumerate(node.shares):
+            if task.share <= left < room:
+                slot, room = k, left
+        return slot, room - task.share, task.gpus if slot < 0 else 0
 
-    def eligible(self, t, state, task, option):
-        _, _, opened = self.fit_on(option, state, task)
-        has_room = (state.cpu[option] >= task.cpu) & (state.memory[option] >= task.memory)
-        return has_room & (state.whole[option] >= opened) & (task.models >> state.model[option] & 1 == 1)
+    def eligible(self, t, cluster, task, option):
+        node = cluster.nodes[option]
+        _, _, opened = self.fit_on(node, task)
+        has_room = node.cpu >= task.cpu and node.memory >= task.memory and node.whole >= opened
+        return has_room and task.models >> node.model & 1 == 1
 
-    def must_accept(self, t, state, task):
+    def must_accept(self, t, cluster, task):
         return True
 
-    def observe(self, t, state, task, option):
-        _, rest, opened = self.fit_on(option, state, task)
-        cpu = state.cpu[option] - task.cpu
-        gpu = WHOLE * state.whole[option] + state.shared[option] - task.gpus * task.share
+    def observe(self, t, cluster, task, option):
+        node = cluster.nodes[option]
+        _, rest, opened = self.fit_on(node, task)
+        cpu, gpu = node.cpu - task.cpu, WHOLE * node.whole + node.shared - task.gpus * task.share
         return {
             "CPU left": cpu,
-            "memory left": state.memory[option] - task.memory,
+            "memory left": node.memory - task.memory,
             "GPU left": gpu,
-            "whole GPUs left": state.whole[option] - opened,
+            "whole GPUs left": node.whole - opened,
             "left of that GPU": rest,
             "opens a GPU": opened > 0,
             "CPU against GPU": cpu / (cpu + self.cpu_per_gpu * gpu + 1),
-            **{f"model {k}": state.model[option] == k for k in range(self.tables[0][:, 3].max())},
-            "allocated": state.allocated / state.in_all,
+            **{f"model {k}": node.model == k for k in range(self.last_model)},
+            "allocated": cluster.allocated / cluster.in_all,
             **{f"task's {name}": getattr(task, name) for name in ("cpu", "memory", "gpus", "share")},
         }
 
-    def step(self, state, task, option):
-        """Where no node fits, the option is −1, and adding there changes nothing."""
-        slot, rest, opened = self.fit_on(option, state, task)
-        amount = (option >= 0) * task.gpus * task.share
-        slot = ops.where(slot < 0, state.whole[option] - 1, slot)  # GPUs are opened from the last
-        is_share = (option >= 0) & (task.share > 0) & (task.share < WHOLE)
-        after = state._replace(
-            cpu=state.cpu.add(option, -task.cpu),
-            memory=state.memory.add(option, -task.memory),
-            whole=state.whole.add(option, -opened),
-            shares=state.shares.set(ops.where(is_share, option * SLOTS + slot, -1), rest),
-            shared=state.shared.add(option, WHOLE * opened - amount),
-            allocated=state.allocated + amount,
-        )
-        return after, 100 * amount / state.in_all, False
+    def step(self, cluster, task, option):
+        if option < 0:  # no node fits
+            return cluster, 0.0, False
+        node, amount = cluster.nodes[option], task.gpus * task.share
+        slot, rest, opened = self.fit_on(node, task)
+        if 0 < task.share < WHOLE:
+            node.shares[slot if slot >= 0 else node.whole - 1] = rest  # GPUs are opened from the last
+        node.cpu -= task.cpu
+        node.memory -= task.memory
+        node.whole -= opened
+        node.shared += WHOLE * opened - amount
+        cluster.allocated += amount
+        return cluster, 100 * amount / cluster.in_all, False
 
     def resized(self, n, **changes):
         return replace(self, n=n, size=max(1, round(self.size * n / self.n)))
 
     @cached_property
+    def last_model(self):
+        return max(model for *_, model in self.nodes)
+
+    @cached_property
     def cpu_per_gpu(self):
-        nodes = self.tables[0]
-        return float(nodes[:, 0].sum() / nodes[:, 2].sum() / WHOLE)
+        cpu, _, gpus, _ = np.sum(self.nodes, axis=0)
+        return float(cpu / gpus / WHOLE)
 
     def baselines(self):
-        def best_fit(t, state, task):
-            def fullness(node):
-                return -state.cpu[node] / self.cpu_per_gpu - WHOLE * state.whole[node] - state.shared[node]
+        def best_fit(t, cluster, task):
+            def room(option):
+                node = cluster.nodes[option]
+                return node.cpu / self.cpu_per_gpu + WHOLE * node.whole + node.shared
 
-            return kit.choices_of(self).menu(t, state, task).best(fullness)
+            return min(
+                (k for k in range(self.size) if self.eligible(t, cluster, task, k)), key=room, default=-1
+            )
 
         return {"Best Fit": best_fit}
 

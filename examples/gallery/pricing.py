@@ -18,19 +18,16 @@ class Pricing(onlineco.Problem):
     options = 20  # option k asks for k + 1 price steps, and declining closes the shop for the period
 
     def start(self, draw):
-        return (self.stock,)
+        return self.stock
 
-    def arrive(self, t, state, draw):
-        return ()  # nothing is known of the customer
-
-    def observe(self, t, state, arrival, option):
-        (left,) = state
+    def observe(self, t, left, arrival, option):
         return {"price": PRICE_STEP * (option + 1), "stock": left}
 
-    def step(self, state, arrival, option, draw):
-        (left,), price = state, PRICE_STEP * (option + 1)
-        is_sold = (option >= 0) & draw.outcome("sold", draw.exponential(1.0) >= price)
-        return (left - is_sold,), is_sold * price, left - is_sold <= 0
+    def step(self, left, arrival, option, draw):
+        price = PRICE_STEP * (option + 1)
+        if option >= 0 and draw.outcome("sold", draw.exponential(1.0) >= price):
+            return left - 1, price, left == 1
+        return left, 0.0, False
 
     def resized(self, n, **changes):
         return replace(self, n=n, stock=max(1, round(self.stock * n / self.n)))

@@ -4,14 +4,12 @@ The file describes the revenue alone. `fit(..., target=...)` turns it into the c
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 import onlineco
-from onlineco import ops
 
-FARES = np.array([200, 150, 120, 80, 0])  # the last stands for a period without a request
+FARES = [200, 150, 120, 80, 0]  # the last stands for a period without a request
 # The chances of the fares in each thirtieth of the season.
 DEMAND = np.repeat(
     [
@@ -26,41 +24,34 @@ DEMAND = np.repeat(
 )
 
 
-class Cabin(NamedTuple):
-    seats: ops.Lanes
-
-
-class Request(NamedTuple):
-    fare: ops.Lanes
-
-
 @dataclass(frozen=True, kw_only=True)
 class Flight(onlineco.Problem):
     seats: int = 100
 
-    inputs = Request._fields
+    inputs = ("fare",)
 
     def start(self, draw):
-        return Cabin(self.seats)
+        return self.seats
 
-    def arrive(self, t, cabin, draw):
-        return Request(ops.lookup(FARES, draw.categorical(DEMAND, t * len(DEMAND) // self.n)))
+    def arrive(self, t, seats, draw):
+        return FARES[draw.categorical(DEMAND[t * len(DEMAND) // self.n])]
 
-    def observe(self, t, cabin, request):
-        return {"fare": request.fare, "seats": cabin.seats}
+    def observe(self, t, seats, fare):
+        return {"fare": fare, "seats": seats}
 
-    def eligible(self, t, cabin, request):
-        return (request.fare > 0) & (cabin.seats > 0)
+    def eligible(self, t, seats, fare):
+        return fare > 0 and seats > 0
 
-    def step(self, cabin, request, accept, t):
-        is_sold = accept & self.eligible(t, cabin, request)
-        return Cabin(cabin.seats - is_sold), is_sold * request.fare, cabin.seats - is_sold == 0
+    def step(self, seats, fare, accept, t):
+        if accept and self.eligible(t, seats, fare):
+            return seats - 1, fare, seats == 1
+        return seats, 0, False
 
     def resized(self, n, **changes):
         return replace(self, n=n, seats=max(1, round(self.seats * n / self.n)))
 
     def baselines(self):
-        return {"first come": lambda t, cabin, request: True}
+        return {"first come": lambda t, seats, fare: True}
 
 
 if __name__ == "__main__":

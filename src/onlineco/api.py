@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from onlineco.contract.problem import Problem
 from onlineco.contract.target import aimed
 from onlineco.contract.task import Task
-from onlineco.core.errors import UserError, check_choice, check_integer
+from onlineco.core.errors import UserError, check_choice, check_integer, without_traceback
 from onlineco.core.nested import assign
 from onlineco.core.rng import MAX_SEED
 from onlineco.core.rules import Observer, Rule
 from onlineco.data.formats import is_frame
 from onlineco.serving import descriptions
-from onlineco.serving.lineup import LEARNED, Lineup
+from onlineco.serving.lineup import LEARNED, RULE, Lineup
 from onlineco.serving.policy import Decider
 from onlineco.serving.saved import SavedPolicy
 
@@ -51,6 +51,7 @@ class Policy(Decider):
         )
 
 
+@without_traceback
 def fit(
     problem: Problem,
     data: Any = None,
@@ -113,6 +114,7 @@ def _config(groups: Mapping[str, Any]) -> dict[str, Any]:
     return compose(["env=custom", "env._target_=null", *overrides])
 
 
+@without_traceback
 def solve(problem: Problem, *, target: float | None = None) -> Policy:
     """The exactly optimal policy of a finite problem. `summary["value"]` is its value.
 
@@ -127,6 +129,7 @@ def solve(problem: Problem, *, target: float | None = None) -> Policy:
     return policy
 
 
+@without_traceback
 def evaluate(
     policy: Policy | Rule | Observer | Problem,
     problem: Problem | None = None,
@@ -163,7 +166,7 @@ def evaluate(
         task = aimed(problem, lineup.target)
     else:
         _expect_problem(problem := problem or saved.problem)
-        if not isinstance(problem, type(saved.problem)):
+        if not descriptions.is_a(problem, type(saved.problem)):
             raise UserError(
                 f"this policy is for {type(saved.problem).__name__}, not {type(problem).__name__}"
             )
@@ -184,7 +187,7 @@ def evaluate(
 def _lineup(first: Any, rivals: Mapping[str, Any], target: float | None) -> Lineup:
     if not isinstance(rivals, Mapping) or not all(isinstance(name, str) for name in rivals):
         raise UserError('rivals must be a dictionary by name, as in {"last week\'s": other}')
-    own = {} if isinstance(first, Problem) else {LEARNED if isinstance(first, Policy) else "rule": first}
+    own = {} if isinstance(first, Problem) else {LEARNED if isinstance(first, Policy) else RULE: first}
     if taken := rivals.keys() & {LEARNED, *own}:
         raise UserError(f"the name {min(taken)!r} is taken; give that rival another")
     entrants = {name: x._saved if isinstance(x, Policy) else x for name, x in {**own, **rivals}.items()}
@@ -197,6 +200,7 @@ def _lineup(first: Any, rivals: Mapping[str, Any], target: float | None) -> Line
     return Lineup(entrants, first._saved.target if target is None and isinstance(first, Policy) else target)
 
 
+@without_traceback
 def load_policy(
     path: str | os.PathLike[str],
     *,
@@ -216,6 +220,7 @@ def load_policy(
     return Policy(SavedPolicy.read(Path(path), classes, features), seed)
 
 
+@without_traceback
 def train(*overrides: str, folder: str | os.PathLike[str]) -> dict[str, Any]:
     """Run `onlineco train OVERRIDES` in `folder`, or continue it there. Returns summary.json's content."""
     from onlineco.training.config import compose, typed_keys

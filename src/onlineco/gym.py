@@ -49,7 +49,7 @@ class _Episodes:
         bounds = np.vstack([(0, 1), observation_bounds(task)])
         low, high = bounds[:, 0].clip(max=0), np.maximum(bounds[:, 1], ~bounds.any(axis=1))
         self.observation_space = gymnasium.spaces.Box(low.astype(np.float32), high.astype(np.float32))
-        self.action_space = gymnasium.spaces.Discrete(problem.options + 1)
+        self.action_space = gymnasium.spaces.Discrete(task.options + 1)
         self.t, self.ended, self.is_reset = np.zeros(count, dtype=np.int64), np.ones(count, dtype=bool), False
 
     def __getstate__(self) -> dict[str, Any]:
@@ -65,11 +65,11 @@ class _Episodes:
     def reset(self, words: np.ndarray, chosen: np.ndarray | None = None) -> np.ndarray:
         """`words` [4, count] start the random numbers. Only the `chosen` episodes start again."""
         words_after_start, state = self.stepper.start(tuple(words))
-        fresh = (*self.stepper.arrive(0 * self.t, words_after_start, state), state)
+        fresh = (*self.stepper.arrive(True, 0 * self.t, words_after_start, state), state)
         if chosen is None:
             chosen = np.ones(self.count, dtype=bool)
         else:
-            fresh = _where(chosen, fresh, (self.words, self.arrival, self.state))
+            fresh = _where(chosen, fresh, (self.words, self.arrival, self._with_room(self.state)))
         self.words, self.arrival, self.state = fresh
         self.t, self.ended, self.is_reset = np.where(chosen, 0, self.t), self.ended & ~chosen, True
         return self._observe()
@@ -77,7 +77,7 @@ class _Episodes:
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """An episode that had ended starts again instead."""
         step, again = (
-            self.stepper.advance(self.t, self.words, self.state, self.arrival, actions - 1),
+            self.stepper.advance(~self.ended, self.t, self.words, self.state, self.arrival, actions - 1),
             self.ended,
         )
         self.words, self.state, self.t = step.words, step.state, np.where(again, 0, self.t + 1)
@@ -86,8 +86,11 @@ class _Episodes:
             self.state = _where(again, first, self.state)
         # The horizon is part of the task, so reaching it terminates rather than truncates.
         self.ended = ~again & (step.done | (self.t == self.problem.n))
-        self.words, self.arrival = self.stepper.arrive(self.t, self.words, self.state)
+        self.words, self.arrival = self.stepper.arrive(~self.ended, self.t, self.words, self.state)
         return self._observe(), np.where(again, 0.0, step.reward), self.ended.copy()
+
+    def _with_room(self, state: Any) -> Any:
+        return self.stepper.with_room(state) if self.stepper.dynamics.has_varying_lists else state
 
     def masks(self) -> np.ndarray:
         allowed = np.vstack([np.broadcast_to(~self.seen.forced, self.count), self.seen.eligible.storage]).T
@@ -111,7 +114,7 @@ class _Episodes:
         )
 
     def _observe(self) -> np.ndarray:
-        self.seen = self.stepper.see(self.t, self.state, self.arrival)
+        self.seen = self.stepper.see(~self.ended, self.t, self.state, self.arrival)
         observations = np.empty((self.count, *self.observation_space.shape), dtype=np.float32)
         observations[:, 0], count = (self.t + 1) / self.problem.n, len(self.seen.variables)
         for column, values in enumerate(self.seen.variables):
@@ -123,7 +126,7 @@ class _Episodes:
 def _where(chosen: np.ndarray, new: Any, old: Any) -> Any:
     def entry(x: Any, y: Any) -> Any:
         if isinstance(x, ops.Array):
-            return ops.Array(np.where(chosen, x.storage, y.storage))
+            return ops.Array(np.where(chosen, x.storage.reshape(len(x), -1), y.storage.reshape(len(y), -1)))
         return np.where(chosen, x, y)
 
     return shaped_like(new, map(entry, leaves(new), leaves(old)))

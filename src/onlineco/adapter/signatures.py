@@ -4,15 +4,21 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, NamedTuple
 
 from onlineco import ops
-from onlineco.adapter.hooks import member_of
+from onlineco.adapter.hooks import defines, member_of, part_of
 from onlineco.core.errors import SettingError, UserError, expect_tuple
 from onlineco.core.options import Choices, OfOption
 from onlineco.core.rules import DECLINE, Deterministic, Observer, Rule, Values, accepting_if
 from onlineco.core.targets import find_target, is_ours
+from onlineco.language import results
+from onlineco.language.boundary import compiled, variables_in
 from onlineco.ops import Lanes
+from onlineco.ops.arrays import only_if
+
+MAX_OPTIONS = 10_000
 
 Step = Callable[[Values, Values, Lanes, Lanes, Any], Any]  # of (state, arrival, action, t, draw)
 
@@ -22,19 +28,25 @@ class Methods(NamedTuple):
 
     start: Callable[[Any], Values]  # of a draw
     arrive: Callable[[Lanes, Values, Any], Values]  # of (t, state, draw)
-    observe: Callable[[Lanes, Values, Values], OfOption]
+    observer: Observer  # which may take `option`
     step: Step
     choices: Choices
     long_run: bool
 
+    def observe(self, t: Lanes, state: Values, arrival: Values) -> OfOption:
+        return by_option(self.observer, self.choices.options)(t, state, arrival)
+
 
 def methods_of(problem: Any) -> Methods:
     choices = choices_of(problem)
+    start, arrive = (compiled(member_of(problem, name), results.as_state) for name in ("start", "arrive"))
+    step = compiled(member_of(problem, "step"), results.as_outcome, may_change=True)
+    observe = member_of(problem, "observe") if defines(problem, "observe") else _seeing_all(problem)
     return Methods(
-        member_of(problem, "start"),
-        member_of(problem, "arrive"),
-        by_option(member_of(problem, "observe"), choices.options),
-        _step(member_of(problem, "step"), choices.options),
+        start,
+        arrive,
+        observer_of(observe, choices),
+        _step(step, choices.options),
         choices,
         member_of(problem, "long_run") is True,
     )
@@ -45,14 +57,57 @@ def choices_of(problem: Any) -> Choices:
     options, eligible, must_accept, candidates = (
         member_of(problem, name) for name in ("options", "eligible", "must_accept", "candidates")
     )
-    return Choices(options, by_option(eligible, options), must_accept, candidates)
+    if not isinstance(options, Integral) or not 1 <= int(options) <= MAX_OPTIONS:
+        raise UserError(f"options must be a whole number from 1 to {MAX_OPTIONS:,}, not {options!r:.60}")
+    return Choices(
+        int(options),
+        by_option(compiled(eligible, results.as_flags), int(options), is_flag=True),
+        compiled(must_accept, results.as_flags),
+        compiled(candidates, results.as_candidates),
+    )
 
 
-def by_option(method: Callable[..., Any], options: int) -> Callable[[Lanes, Values, Values], OfOption]:
+def observer_of(method: Callable[..., Any], choices: Choices) -> Observer:
+    """`observe` or one like it, compiled. It need not work for an option that is not eligible."""
+    observe = compiled(method, results.as_variables)
+    if observe is method or not (choices.options == 1 or takes_option(method)):
+        return observe
+
+    @functools.wraps(observe)
+    def guarded(t: Lanes, state: Values, arrival: Values, **named: Lanes) -> Any:
+        with only_if(choices.allowed(t, state, arrival)(named.get("option", 0))):
+            return observe(t, state, arrival, **named)
+
+    return guarded
+
+
+def _seeing_all(problem: Any) -> Observer:
+    """Named entries keep their names."""
+    names = part_of(problem, "Inputs").input_names
+
+    def observe(t: Lanes, state: Values, arrival: Values) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for name, value in zip(("state", "arrival"), variables_in(problem, (state, arrival))):
+            own = value._asdict() if hasattr(value, "_fields") else value
+            if name == "arrival" and isinstance(own, tuple) and len(own) == len(names):
+                own = dict(zip(names, own))
+            found |= own if isinstance(own, dict) and not own.keys() & found else {name: value}
+        return found or {"nothing": 0}
+
+    return observe
+
+
+def takes_option(method: Callable[..., Any]) -> bool:
+    return "option" in inspect.signature(method).parameters
+
+
+def by_option(
+    method: Callable[..., Any], options: int, is_flag: bool = False
+) -> Callable[[Lanes, Values, Values], OfOption]:
     """A method of (t, state, arrival) may take `option`, or give a tuple with an entry for each."""
-    if "option" in inspect.signature(method).parameters:
+    if takes_option(method):
         return lambda *at: lambda option: method(*at, option=option)
-    return lambda *at: _picking(method(*at), options, getattr(method, "__name__", "a method"))
+    return lambda *at: _picking(method(*at), options, getattr(method, "__name__", "a method"), is_flag)
 
 
 def as_action(given: Any, options: int) -> Lanes:
@@ -70,8 +125,10 @@ def as_rule(given: Rule | Observer, options: int = 1) -> Rule:
     if isinstance(given, Rule):
         return given if is_ours(type(given).__module__) else _OwnRule(given, options)
 
+    rule = compiled(given, results.as_action)
+
     def decide(t: Lanes, state: Values, arrival: Values) -> Lanes:
-        found = given(t, state, arrival)
+        found = rule(t, state, arrival)
         if found is None or isinstance(found, str):
             raise UserError(f"a rule must return a flag or an option's index, not {found!r}")
         if options == 1 and not isinstance(found, tuple | list):
@@ -100,10 +157,12 @@ class _OwnRule(Rule):
     options: int
 
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        return self.rule.chances(t, state, arrival)
+        return compiled(self.rule.chances, results.as_flags)(t, state, arrival)
 
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
-        return as_action(self.rule.choose(t, state, arrival, uniform), self.options)
+        return as_action(
+            compiled(self.rule.choose, results.as_action)(t, state, arrival, uniform), self.options
+        )
 
     def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
         return self.rule.entropy(t, state, arrival)
@@ -123,19 +182,20 @@ def _step(step: Callable[..., Any], options: int) -> Step:
             return step(state, arrival, option=action, **named)
         if "option" in later:  # flags for thousands of options would take long to trace
             return step(state, arrival, None, **named)
-        flags = tuple(ops.flag(action == option) for option in range(options))
+        flags = tuple(action == option for option in range(options))
         return step(state, arrival, flags if options > 1 else flags[0], **named)
 
     return adapted
 
 
-def _picking(found: Any, options: int, name: str) -> OfOption:
+def _picking(found: Any, options: int, name: str, is_flag: bool) -> OfOption:
     """`found` holds for every option, or has an entry for each."""
     if options == 1 or not isinstance(found, tuple | list | ops.Array):
         return lambda option: found
-    expect_tuple(name, found, options, "one per option")
-    if isinstance(found, ops.Array) or not isinstance(found[0], tuple | list | Mapping):
-        return ops.array(found).inside
+    if is_flag:
+        return ops.array(expect_tuple(name, found, options, "one per option")).inside
+    if len(found) != options or not all(isinstance(row, tuple | list | Mapping) for row in found):
+        return lambda option: found
     if len(set(map(len, found))) > 1:
         raise UserError(f"{name} must return as many variables for each option")
     rows = [row.values() if isinstance(row, Mapping) else row for row in found]

@@ -37,7 +37,7 @@ def record(program: Program, table_shape: tuple[int, ...] = (1,), fast_math: boo
         outputs = program(
             Grid(iteration, group, lane, recorder.repeat, recorder.note), ChangingTable(table_shape)
         )
-        return recorder.finish([recorder.cast(output, "float32") for output in outputs])
+        return recorder.finish([recorder.cast(output, "float32") for output in outputs], with_faults=True)
 
 
 # Of the iteration and the changing table. It gives float32 [outputs + notes, groups, lanes].

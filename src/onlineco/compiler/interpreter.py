@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from onlineco import ops
+from onlineco.compiler.faults import Outgrown, raise_first
 from onlineco.compiler.recorder import Recorder, stored
 from onlineco.compiler.trace import Kind, Loop, Node, Statement, Trace, reads
 
@@ -14,7 +15,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,
     "&": operator.and_, "|": operator.or_, "^": operator.xor, "<<": operator.lshift, ">>": operator.rshift,
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq,
-    "!=": operator.ne, "multiply_high": ops.multiply_high,
+    "!=": operator.ne, "//": operator.floordiv, "multiply_high": ops.multiply_high,
 }  # fmt: skip
 
 Known = dict[Node, Any]
@@ -102,8 +103,11 @@ class Interpreter:
     def _note(self, plane: Any, group: Any, value: Any) -> None:
         self.notes[plane, group, self._entries(plane)[-1]] = value
 
+    def _pass(self, loop: Loop) -> Callable[[Known], list[Any]]:
+        return self._block(loop.body, loop.updated)
+
     def _loop(self, loop: Loop) -> Callable[[Known], None]:
-        body, needed = self._block(loop.body, loop.updated), set(reads(loop))
+        body, needed = self._pass(loop), set(reads(loop))
         may_look = loop.may_stop and str(self.device) == "cpu"  # a GPU would have to wait
 
         def run(known: Known) -> None:
@@ -143,34 +147,45 @@ class OnNumPy:
     """`function` as the engines understand it, for NumPy arrays and plain numbers.
 
     Its arguments and results are numbers, `ops.Array`s or nested tuples of them. It is traced once for each
-    combination of flags, whole numbers and reals that it is given.
+    combination of flags, whole numbers and reals that it is given, and for each `version`.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-        self.traced: dict[tuple[tuple[Kind, int], ...], tuple[Interpreter, Any]] = {}
+    def __init__(self, function: Callable[..., Any], version: Callable[[], Any] = lambda: None) -> None:
+        self.function, self.version = function, version
+        self.traced: dict[Any, tuple[Interpreter, Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
+        try:
+            return self._called(arguments)
+        except Outgrown:
+            self.traced.clear()
+            return self(*arguments)
+
+    def _called(self, arguments: tuple[Any, ...]) -> Any:
         sizes = [len(x) if isinstance(x, ops.Array) else 0 for x in leaves(arguments)]
         values = [np.asarray(stored(x)) for x in leaves(arguments)]
         forms = tuple((_KINDS[x.dtype.kind], size) for x, size in zip(values, sizes))
-        if forms not in self.traced:
+        if (key := (forms, self.version())) not in self.traced:
             with Recorder(fast_math=False) as recorder:
                 symbols = (
                     recorder.argument(index, kind, size=size) for index, (kind, size) in enumerate(forms)
                 )
                 results = self.function(*shaped_like(arguments, symbols))
-                self.traced[forms] = (
-                    Interpreter(recorder.finish([recorder.cast(x) for x in leaves(results)])),
+                self.traced[key] = (
+                    Interpreter(
+                        recorder.finish([recorder.cast(x) for x in leaves(results)], with_faults=True)
+                    ),
                     results,
                 )
-        interpreter, results = self.traced[forms]
+        interpreter, results = self.traced[key]
         shape = np.broadcast_shapes(*(x.shape[1:] if size else x.shape for x, size in zip(values, sizes)))
         values = [
             x.reshape(size, *[1] * (len(shape) + 1 - x.ndim), *x.shape[1:]) if size else x
             for x, size in zip(values, sizes)
         ]
         found = interpreter(shape, *(x.astype(kind, copy=False)[()] for x, (kind, _) in zip(values, forms)))
+        if interpreter.trace.faults:
+            raise_first(interpreter.trace.faults, found[-1])
         return shaped_like(
             results, (ops.Array(x) if node.size else x for x, node in zip(found, interpreter.trace.outputs))
         )

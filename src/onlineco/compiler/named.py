@@ -9,11 +9,15 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.engine import Engine, Grid, record
+from onlineco.compiler.faults import Outgrown, raise_first
 from onlineco.compiler.recorder import ChangingTable
-from onlineco.core.devices import Array, cast, library_of, on_device
+from onlineco.core.devices import Array, cast, library_of, on_device, to_host
 from onlineco.ops import Lanes
+from onlineco.ops.arrays import tracer
 
 Results = Mapping[str, Sequence[Lanes]]
+
+_FAULTS = "faults"
 
 
 class NamedProgram:
@@ -34,6 +38,9 @@ class NamedProgram:
         self.planes: dict[str, slice] = {}  # of each name, in the engine's stack
         self.trace = record(self._unnamed, fast_math=fast_math)
 
+    def again(self) -> "NamedProgram":
+        return NamedProgram(self.program, self.inputs, self.notes, self.trace.fast_math)
+
     def _unnamed(self, grid: Grid, _: ChangingTable) -> list[Lanes]:
         places = _end_to_end({name: math.prod(shape) for name, shape in self.inputs.items()})
         tables = {name: ChangingTable(shape, places[name].start) for name, shape in self.inputs.items()}
@@ -47,7 +54,8 @@ class NamedProgram:
             if any(isinstance(x, ops.Array) for x in values):  # as notes, which a loop can write
                 notes[name] = sum(len(x) if isinstance(x, ops.Array) else 1 for x in values)
                 _note_all(functools.partial(note, name), results.pop(name))
-        self.planes = _end_to_end({**{name: len(x) for name, x in results.items()}, **notes})
+        faults = {_FAULTS: int(bool(tracer.get().faults.possible))}
+        self.planes = _end_to_end({name: len(x) for name, x in results.items()} | faults | notes)
         return [value for values in results.values() for value in values]
 
 
@@ -73,13 +81,23 @@ class NamedKernel:
     """A call takes an array for each input, and gives float32 [values, groups, lanes] for each name."""
 
     def __init__(self, engine: Engine, program: NamedProgram, groups: int, lanes: int) -> None:
-        self._inputs, self._planes, self._device = program.inputs, program.planes, engine.device
+        self._engine, self._program, self._grid = engine, program, (groups, lanes)
         self._kernel = engine.compile(program.trace, groups, lanes)
 
     def __call__(self, iteration: int, **arrays: Array) -> dict[str, Array]:
-        tables = [cast(on_device(arrays[name], self._device), "float32").ravel() for name in self._inputs]
+        program, device = self._program, self._engine.device
+        tables = [cast(on_device(arrays[name], device), "float32").ravel() for name in program.inputs]
         stack = self._kernel(iteration, library_of(tables[0]).concat(tables) if tables else np.zeros(1))
-        return {name: stack[planes] for name, planes in self._planes.items()}
+        found = {name: stack[planes] for name, planes in program.planes.items()}
+        codes = found.pop(_FAULTS)
+        try:
+            if program.trace.faults and codes.any():
+                raise_first(program.trace.faults, to_host(codes))
+        except Outgrown:
+            self._program = program.again()
+            self._kernel = self._engine.compile(self._program.trace, *self._grid)
+            return self(iteration, **arrays)
+        return found
 
 
 def _end_to_end(lengths: Mapping[str, int]) -> dict[str, slice]:

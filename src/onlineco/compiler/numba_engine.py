@@ -52,7 +52,7 @@ class NumbaEngine(Engine):
 
         def kernel(iteration: int, table: Any) -> np.ndarray:
             out = np.empty((len(trace.outputs) + trace.notes, groups, lanes), dtype=np.float32)
-            out[len(trace.outputs) :] = 0
+            out[len(trace.outputs) - bool(trace.faults) :] = 0
             arrays = np.ascontiguousarray(table, np.float32), out, np.zeros(1, np.int32)
             addresses = [*pools, *(x.ctypes.data for x in arrays)]
             self.map(lambda _: play(iteration, *numbers, *addresses), turns)

@@ -55,6 +55,13 @@ def _range(node: Node, x: list[Range], trace: Trace, arguments: Sequence[Range])
             return 0, 1
         case "&" if max(x[0][0], x[1][0]) >= 0:
             return 0, min(high for low, high in x if low >= 0)
+        case "^" if x[1] == (0, 0):
+            return x[0]
+        case "//" if x[0][0] >= 0:
+            return 0, x[0][1] / max(x[1][0], 1)
+        case "fmod":
+            largest = max(map(abs, x[1]))
+            return -largest * (x[0][0] < 0), largest
         case ">>" if x[0][0] >= 0 and x[0][1] < math.inf:
             return 0, x[0][1] // 2 ** max(x[1][0], 0)
         case "+" | "-" | "*" | "/" if node.operation != "/" or x[1][0] > 0 or x[1][1] < 0:

@@ -4,16 +4,20 @@ What an operator means for flags, whole numbers and reals is settled here, once 
 in Python, a flag counts as 0 or 1, and a plain number takes the precision of the symbol that it meets.
 """
 
+import copy
+import functools
 import itertools
 import math
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.buffers import with_copies
+from onlineco.compiler.faults import Box, Faults
 from onlineco.compiler.symbol import Symbol
 from onlineco.compiler.trace import (
     COMPARISONS,
@@ -26,6 +30,7 @@ from onlineco.compiler.trace import (
     Trace,
     is_float,
     reads,
+    replace_reads,
     without_dead_code,
 )
 from onlineco.core.errors import UserError
@@ -34,7 +39,8 @@ from onlineco.ops.arrays import Array, tracer
 Symbols = tuple[Symbol, ...]
 
 _BITWISE = ("&", "|", "^", "<<", ">>")
-MAX_ARRAY = 10_000
+MAX_ARRAY = 100_000
+_RARE = 1e-3  # a chance for which a uniform number's 24 bits are too few
 
 
 class ChangingTable(NamedTuple):
@@ -42,6 +48,13 @@ class ChangingTable(NamedTuple):
 
     shape: tuple[int, ...]
     start: int = 0  # within that table, for a part of it
+
+
+class OpenLoop(NamedTuple):
+    counter: Symbol
+    notes: dict[Any, Any]  # for whoever needs something of their own in each pass
+    afterwards: list[Callable[[], Any]]  # to do once it is closed
+    level: tuple[list[Statement], ChainMap[Any, Symbol], list[int]]  # its block, known results and scopes
 
 
 class Recorder:
@@ -60,6 +73,9 @@ class Recorder:
         self.tables: dict[Any, tuple[Any, str, Kind, Any, list[Symbol]]] = {}
         self.ids, self.scopes, self.notes = itertools.count(1), [0], 0
         self._tokens: list[Any] = []
+        self.loops: list[OpenLoop] = []
+        self.faults = Faults(self)
+        self.boxes: list[Box] = [self.faults.first]
 
     def __enter__(self) -> Self:
         self._tokens.append(tracer.set(self))
@@ -74,8 +90,11 @@ class Recorder:
         symbol.scope = 0
         return Array(symbol) if size else symbol
 
-    def finish(self, outputs: Iterable[Any]) -> Trace:
+    def finish(self, outputs: Iterable[Any], with_faults: bool = False) -> Trace:
+        faults = tuple(fault for _, fault in self.faults.possible.values()) if with_faults else ()
         nodes = tuple(stored(output).node for output in outputs)
+        if faults:
+            nodes += (self.cast(self.faults.first.value, "float32").node,)
         for pool, arrays in self.arrays.items():
             end = len(self.numbers[pool])
             for place, array in arrays:  # `place` is that of the constant which says where the array starts
@@ -91,7 +110,7 @@ class Recorder:
         statements = with_copies(
             without_dead_code(self.constants + self.block, set(nodes)), nodes, (), self.ids
         )
-        return Trace(statements, nodes, pools, self.fast_math, self.notes)
+        return Trace(statements, nodes, pools, self.fast_math, self.notes, faults)
 
     def filled(self, size: int, value: Any) -> Symbol:
         if not 1 <= size <= MAX_ARRAY:
@@ -102,7 +121,9 @@ class Recorder:
     def unaffected(self, function: Callable[[Any], Sequence[Any]]) -> list[Any]:
         """The results of a function of a whole number, with None for those that depend on it."""
         first, argument = len(self.block), self._node("carried", (), self.whole, True)
+        fault = self.faults.first.value
         results, affected = [self.cast(x) for x in function(argument)], {argument.node}
+        self.faults.first.value = fault
         for statement in self.block[first:]:
             if affected.intersection(reads(statement)):
                 affected.update(statement.carried if isinstance(statement, Loop) else [statement])
@@ -134,6 +155,8 @@ class Recorder:
                 kind = self.common_kind(operands[1:])
                 choices = (self.cast(each, kind) for each in operands[1:])
                 return self._emit("where", (self.cast(ops.flag(x), "bool"), *choices), kind)
+            case "/" | "//" | "%":
+                return self._divided(operation, *operands)
             case "rough_sqrt":
                 return self._emit("sqrt", (x,), x.kind, "rough")
             case "exp" | "log" | "sqrt" | "floor":
@@ -175,27 +198,66 @@ class Recorder:
         An entry that widens is traced again.
         """
         bounds = self.cast(start, "int32").node, self.cast(stop, "int32").node
-        initial = [stored(self.cast(value)) for value in carry]
+        boxes, boxed = list(self.boxes), [box.value for box in self.boxes]
+        initial = [stored(self.cast(value)) for value in (*carry, *boxed)]
         carried = [self._node("carried", (), x.kind, True, size=x.size) for x in initial]
-        outer, self.block, self.known = self.block, [], self.known.new_child()
-        self.scopes.append(next(self.ids))
-        counter = self._node("counter", (), "int32", False)
         given = tuple(Array(x) if x.size else x for x in carried)
-        results = body(self.cast(counter, self.whole), given)
-        kinds = [self.common_kind(pair) for pair in zip(given, results, strict=True)]
-        updated = tuple(stored(self.cast(x, kind)).node for x, kind in zip(results, kinds))
-        self.scopes.pop()
-        block, self.block, self.known = self.block, outer, self.known.parents
+        with self._in_loop() as (loop, block):
+            for box, value in zip(boxes, given[len(carry) :]):
+                box.value = value
+            results = (
+                *body(self.cast(loop.counter, self.whole), given[: len(carry)]),
+                *(x.value for x in boxes),
+            )
+            kinds = [self.common_kind(pair) for pair in zip(given, results, strict=True)]
+            updated = [stored(self.cast(x, kind)) for x, kind in zip(results, kinds)]
 
         if any(x.size != y.size for x, y in zip(carried, updated)):
             raise UserError("an array must keep its length from step to step")
         if kinds != [x.kind for x in carried]:
-            return self.repeat(
-                start, stop, body, [self.cast(x, kind) for x, kind in zip(carry, kinds)], may_stop
-            )
-        nodes = (tuple(x.node for x in each) for each in (carried, initial))
-        outer.append(Loop(*bounds, counter.node, next(nodes), next(nodes), block, updated, may_stop))
-        return given
+            widened = [self.cast(x, kind) for x, kind in zip((*carry, *boxed), kinds)]
+            for box, value in zip(boxes, widened[len(carry) :]):
+                box.value = value
+            return self.repeat(start, stop, body, widened[: len(carry)], may_stop)
+        kept, idle = list(range(len(carry))), {}
+        for place, box in enumerate(boxes, start=len(carry)):
+            if updated[place].node is carried[place].node:
+                idle[carried[place].node] = initial[place].node
+            else:
+                box.value = given[place]
+                kept.append(place)
+        nodes = [tuple(each[place].node for place in kept) for each in (carried, initial, updated)]
+        self.block.append(Loop(*bounds, loop.counter.node, nodes[0], nodes[1], block, nodes[2], may_stop))
+        replace_reads(self.block[-1:], idle)
+        for action in loop.afterwards:
+            action()
+        return given[: len(carry)]
+
+    @contextmanager
+    def _in_loop(self) -> Iterator[tuple[OpenLoop, list[Statement]]]:
+        """It leaves no mark on the recorder, so that a loop can be given up."""
+        outer, boxed = self.block, {box: box.value for box in self.boxes}
+        self.block, self.known = [], self.known.new_child()
+        self.scopes.append(next(self.ids))
+        level = self.block, self.known, list(self.scopes)
+        self.loops.append(OpenLoop(self._node("counter", (), "int32", False), {}, [], level))
+        try:
+            yield self.loops[-1], self.block
+        finally:
+            del self.scopes[-1], self.loops[-1]
+            self.block, self.known, self.boxes = outer, self.known.parents, list(boxed)
+            for box, value in boxed.items():
+                box.value = value
+
+    @contextmanager
+    def back_in(self, loop: OpenLoop) -> Iterator[None]:
+        """Records into a loop's own body, ahead of the loops that are open within it."""
+        inner = self.block, self.known, self.scopes
+        self.block, self.known, self.scopes = loop.level
+        try:
+            yield
+        finally:
+            self.block, self.known, self.scopes = inner
 
     def _converted(self, array: Array, kind: Kind) -> Array:
         if (node := array.storage.node).operation == "fill":
@@ -206,6 +268,8 @@ class Recorder:
         )
 
     def _binary(self, operation: str, a: Any, b: Any) -> Symbol:
+        if operation in _BITWISE:
+            a, b = (x if getattr(x, "as_whole", None) is None else x.as_whole() for x in (a, b))
         kind = self.common_kind((a, b))
         if operation in _BITWISE and is_float(kind):
             raise UserError(
@@ -219,14 +283,8 @@ class Recorder:
                     return self.cast(y, kind)  # 0 + y or 1 * y
         if kind == "bool" and operation not in ("&", "|", "^", "==", "!="):
             kind = self.whole
-        if operation in ("/", "//"):
-            real = kind if is_float(kind) else self.real
-            if operation == "/" and real == "float32" and not isinstance(b, Symbol) and b:
-                return self._binary("*", self.cast(a, real), 1 / b)
-            quotient = self._emit("/", (self.cast(a, real), self.cast(b, real)), real)
-            return (
-                quotient if operation == "/" else self.apply("floor" if real == kind else "whole", quotient)
-            )
+        if operation in COMPARISONS[:4]:
+            a, b = _finer_if_rare(a, b), _finer_if_rare(b, a)
         if operation in ("<<", ">>"):
             b = b & (31 if kind == "int32" else 63)  # back ends disagree on longer shifts
         if operation in ("&", "<<", ">>", "multiply_high") and not isinstance(b, Symbol):
@@ -234,8 +292,47 @@ class Recorder:
         operands = self.cast(a, kind), self.cast(b, kind)
         return self._emit(operation, operands, "bool" if operation in COMPARISONS else kind)
 
+    def _divided(self, operation: str, a: Any, b: Any) -> Symbol:
+        kind = self.common_kind((a, b, 0))
+        real = kind if is_float(kind) else self.real
+        if operation == "/" and real == "float32" and not isinstance(b, Symbol) and b:
+            return self._binary("*", self.cast(a, real), 1 / b)
+        found = quotient = self._emit("/", (self.cast(a, real), self.cast(b, real)), real)
+        if operation != "/":
+            if kind == "int64":
+                whole = self._whole_quotient(self.cast(a, kind), b)
+                rest = a - whole * b
+            elif kind == "float64":
+                whole, rest = self._real_divmod(self.cast(a, kind), self.cast(b, kind))
+            else:
+                whole = self.apply("floor" if real == kind else "whole", quotient)
+                rest = a - whole * b
+            found = whole if operation == "//" else rest
+        if self.faults.place and (isinstance(b, Symbol) or not b):
+            found = copy.copy(found)
+            is_zero = self.cast(b == 0)
+            earlier = 0 if quotient.doubt is None else quotient.doubt
+            found.doubt = ops.where(_certain(is_zero), self.faults.code("division by zero"), earlier)
+        return found
+
+    def _whole_quotient(self, a: Symbol, b: Any) -> Symbol:
+        """Back ends divide only numbers that are not negative, since they round the others differently."""
+        if not isinstance(b, Symbol) and b > 0 and int(b).bit_count() == 1:
+            return a >> (int(b).bit_length() - 1)
+        a, b = ops.where(b < 0, -a, a), self.cast(ops.maximum(abs(b), 1), a.kind)
+        sign = a >> 63
+        return self._emit("//", (a ^ sign, b), a.kind) ^ sign
+
+    def _real_divmod(self, a: Symbol, b: Symbol) -> Symbols:
+        """From the exact remainder, as in Python, where 1 // 0.1 is 9."""
+        rest = self._emit("fmod", (a, b), a.kind)
+        is_across = (rest != 0) & ((rest < 0) != (b < 0))
+        return self.apply("floor", (a - rest) / b + 0.5) - is_across, ops.where(is_across, rest + b, rest)
+
     def _floor(self, x: Symbol) -> Symbol:
-        limit = 2.0**30 if self.fast_math else 2.0**62  # back ends disagree on what does not fit, and on NaN
+        limit = (
+            2.0**30 if self.fast_math else 2.0**63 - 1024
+        )  # back ends disagree on what does not fit, and on NaN
         return self.cast(self.apply("floor", ops.minimum(ops.maximum(x, -limit), limit)), self.whole)
 
     def _lookup(self, table: Any, row: Any, column: Any) -> Symbol:
@@ -276,9 +373,9 @@ class Recorder:
                     table.start and self._constant(table.start, "int32", shared=False),
                 )
             else:
-                kind = self._plain_kind(np.abs(table).max())
+                kind = self._plain_kind(table.max())
                 is_small = (
-                    not is_float(kind) and np.abs(table).max() <= 2**24
+                    not is_float(kind) and np.abs(table.astype(float)).max() <= 2**24
                 )  # 32 bits are quicker to gather
                 is_single = table.dtype == np.float32 or kind == "float32" or is_small
                 pool = "singles" if is_single else "doubles" if is_float(kind) else "ints"
@@ -328,12 +425,24 @@ class Recorder:
         key = (operation, *(operand.node for operand in operands), kind, detail)
         if key not in self.known:
             if any(x.scope not in self.scopes for x in operands):
-                raise UserError(
-                    "a value from inside a loop is used after it; for draws in a loop, use draw.array"
-                )
+                raise UserError("a value from inside ops.fold is used after it; return it from the step")
             self.known[key] = self._node(operation, operands, kind, size > 0, *detail, size=size)
             self.block.append(self.known[key].node)
+        if any(x.doubt is not None for x in operands):
+            return self._doubted(self.known[key], operation, operands)
         return self.known[key]
+
+    def _doubted(self, result: Symbol, operation: str, operands: Symbols) -> Symbol:
+        """`result`, with the divisions by zero that it rests on. Branch-free code discards them by flags."""
+        doubts = [0 if x.doubt is None else x.doubt for x in operands]
+        if operation in ("&", "|") or result.size:
+            return result
+        result = copy.copy(result)
+        if operation == "where":
+            result.doubt = ops.where(_certain(operands[0]), doubts[1], self.cast(doubts[2], "int32"))
+        else:
+            result.doubt = functools.reduce(ops.maximum, (x.doubt for x in operands if x.doubt is not None))
+        return result
 
     def _node(
         self, operation: str, operands: Symbols, kind: Kind, varying: bool, *detail: int | str, size: int = 0
@@ -345,6 +454,17 @@ class Recorder:
 
 def stored(value: Any) -> Any:
     return value.storage if isinstance(value, Array) else value
+
+
+def _certain(x: Symbol) -> Symbol:
+    found = copy.copy(x)
+    found.doubt = None
+    return found
+
+
+def _finer_if_rare(x: Any, other: Any) -> Any:
+    is_rare = not isinstance(other, Symbol) and 0 < min(other, 1 - other) < _RARE
+    return x.finer() if is_rare and getattr(x, "finer", None) else x
 
 
 def _wider(a: Kind, b: Kind) -> Kind:

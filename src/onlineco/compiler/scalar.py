@@ -8,6 +8,7 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.buffers import homes
+from onlineco.compiler.faults import raise_first
 from onlineco.compiler.interpreter import Interpreter, leaves, shaped_like
 from onlineco.compiler.recorder import Recorder, stored
 from onlineco.compiler.trace import Kind, Loop, Node, Statement, Trace, is_float
@@ -27,19 +28,22 @@ class OnPython:
         with Recorder(fast_math=False) as recorder:
             symbols = (_argument(recorder, index, x) for index, x in enumerate(flattened(examples)))
             self.results = function(*shaped_like(examples, symbols))
-            self.trace = recorder.finish([recorder.cast(x) for x in leaves(self.results)])
+            self.trace = recorder.finish([recorder.cast(x) for x in leaves(self.results)], with_faults=True)
         scope: dict[str, Any] = {name: pool.data for name, pool in self.trace.pools.items()}
-        scope |= {name: getattr(math, name) for name in ("exp", "log", "sqrt", "floor")}
+        scope |= {name: getattr(math, name) for name in ("exp", "log", "sqrt", "floor", "fmod")}
         scope["single"] = np.float32
         exec(_source(self.trace), scope)  # the text holds only operations and numbers
         self._run: Any = scope["run"]
 
     def __call__(self, values: Sequence[Any]) -> list[Any]:
         try:
-            return self._run(values)
+            found = self._run(values)
         except (ArithmeticError, ValueError):
             # Python raises where IEEE 754 gives an infinity or NaN, as in the unused side of a `where`.
-            return [x.tolist() for x in Interpreter(self.trace)((), *(np.asarray(x)[()] for x in values))]
+            found = [x.tolist() for x in Interpreter(self.trace)((), *(np.asarray(x)[()] for x in values))]
+        if self.trace.faults and (code := found.pop()):
+            raise_first(self.trace.faults, code)
+        return found
 
 
 def _argument(recorder: Recorder, index: int, example: Any) -> Any:
@@ -100,8 +104,8 @@ def _expression(node: Node) -> str:
             return f"float(single({x[0]}))" if is_rounded else f"{_TYPES[node.kind].__name__}({x[0]})"
         case "where":
             return f"{x[1]} if {x[0]} else {x[2]}"
-        case "exp" | "log" | "sqrt":
-            return f"{node.operation}({x[0]})"
+        case "exp" | "log" | "sqrt" | "fmod":
+            return f"{node.operation}({', '.join(x)})"
         case "floor":
             return f"float(floor({x[0]}))"
         case "fill":

@@ -16,8 +16,9 @@ INT, LONG, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
 TYPES = {"bool": ir.IntType(1), "int32": INT, "int64": LONG, "float32": FLOAT, "float64": ir.DoubleType()}
 _INT_OPERATIONS = {
     "+": "add", "-": "sub", "*": "mul", "&": "and_", "|": "or_", "^": "xor", "<<": "shl", ">>": "lshr",
+    "//": "udiv",
 }  # fmt: skip
-_FLOAT_OPERATIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
+_FLOAT_OPERATIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv", "fmod": "frem"}
 _FEW_READS = 16  # of a table, in one step
 _LONG_TRACE = 3000  # statements: from here on, two registers gain little and compile for long
 
@@ -63,6 +64,16 @@ class Lowering:
         for k, output in enumerate(trace.outputs):
             self.write(INT(k), self.vector(output))
         self.arrays.release()
+        if trace.faults:
+            self.give_up_if_any(self.vector(trace.outputs[-1]))
+
+    def give_up_if_any(self, codes: ir.Value) -> None:
+        """After a fault no thread claims more blocks, since each might play a loop that never ends."""
+        b, arguments = self.builder, self.arguments
+        are_faulty = b.and_(self.inside, b.fcmp_ordered(">", codes, full(codes.type, 0)))
+        flags = b.bitcast(are_faulty, ir.IntType(self.width))
+        with b.if_then(b.icmp_unsigned("!=", flags, flags.type(0))):
+            b.atomic_rmw("max", arguments["claimed"], INT(2**30), "monotonic")
 
     def write(self, plane: ir.Value, values: ir.Value) -> None:
         b, arguments = self.builder, self.arguments

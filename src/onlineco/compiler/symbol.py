@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from onlineco import ops
 from onlineco.compiler.trace import Kind, Node, is_float
-from onlineco.core.errors import UserError
+from onlineco.core.errors import Uncompilable
 
 _MULTIPLIED_OUT = 64  # the largest power
 
@@ -23,6 +23,9 @@ def _binary(operation: str, reflected: bool = False) -> Callable[["Symbol", Any]
 
 class Symbol(ops.Symbolic):
     __array_ufunc__ = None  # so that NumPy's scalars defer to the operators below
+    doubt: "Symbol | None" = None  # the code of a division by zero that it rests on, or 0
+    finer: Callable[[], "Symbol"] | None = None  # of a uniform number: the same, with more digits
+    as_whole: Callable[[], "Symbol"] | None = None  # of a whole power, which is a real: for masks of bits
 
     def __init__(self, recorder: Any, node: Node) -> None:
         self.recorder, self.node = recorder, node
@@ -37,6 +40,7 @@ class Symbol(ops.Symbolic):
     __mul__, __rmul__ = _binary("*"), _binary("*", True)
     __truediv__, __rtruediv__ = _binary("/"), _binary("/", True)
     __floordiv__, __rfloordiv__ = _binary("//"), _binary("//", True)
+    __mod__, __rmod__ = _binary("%"), _binary("%", True)
     __and__ = __rand__ = _binary("&")
     __or__ = __ror__ = _binary("|")
     __xor__ = __rxor__ = _binary("^")
@@ -44,12 +48,6 @@ class Symbol(ops.Symbolic):
     __rshift__, __rrshift__ = _binary(">>"), _binary(">>", True)
     __lt__, __le__, __gt__, __ge__ = _binary("<"), _binary("<="), _binary(">"), _binary(">=")
     __eq__, __ne__ = _binary("=="), _binary("!=")  # type: ignore[assignment]
-
-    def __mod__(self, other: Any) -> "Symbol":
-        return self - self // other * other
-
-    def __rmod__(self, other: Any) -> "Symbol":
-        return other - other // self * self
 
     def __pos__(self) -> "Symbol":
         return 0 + self
@@ -67,9 +65,7 @@ class Symbol(ops.Symbolic):
         return -ops.floor(-self)
 
     def __invert__(self) -> "Symbol":
-        if self.kind != "bool":
-            raise UserError("~ negates a flag or a comparison, not a number; write x == 0")
-        return self ^ True
+        return self ^ (True if self.kind == "bool" else -1)
 
     def __pow__(self, exponent: Any) -> Any:
         if not isinstance(exponent, Real) or abs(float(exponent)) > _MULTIPLIED_OUT or exponent % 1:
@@ -84,16 +80,10 @@ class Symbol(ops.Symbolic):
         return _power(base, self)
 
     def __bool__(self) -> NoReturn:
-        raise UserError(
-            "a value that differs between episodes cannot steer if, and, or, not, min or max; "
-            "use ops.where, ops.minimum or ops.maximum, or &, | and ~ with each comparison in brackets"
-        )
+        raise Uncompilable("a value that differs between episodes steers code that is not compiled")
 
     def __float__(self) -> NoReturn:
-        raise UserError(
-            "a value that differs between episodes is not one Python number; "
-            "use onlineco.ops in place of math, int and round, and ops.lookup in place of indexing"
-        )
+        raise Uncompilable("a value that differs between episodes is given to code that is not compiled")
 
     __index__ = __float__
 
@@ -103,10 +93,21 @@ class Symbol(ops.Symbolic):
 
 def _power(base: Any, exponent: Any) -> Any:
     if isinstance(exponent, Symbol) and not is_float(exponent.kind):
-        # By squaring, so that 2**t is exact.
-        result, square, count = 1.0, ops.real(base), abs(exponent)
-        for bit in range(20):
-            result = result * ops.where(count & (1 << bit), square, 1.0)
-            square = square * square
-        return ops.where(exponent < 0, 1 / result, result)
-    return ops.where(exponent == 0, 1.0, ops.exp(exponent * ops.log(base)))
+        result = _by_squaring(ops.real(base), abs(exponent), 20)  # so that 2**t is exact
+        result = ops.where(exponent < 0, 1 / result, result)
+        if not is_float(exponent.recorder.common_kind([base])):
+            result.as_whole = lambda: _by_squaring(base, exponent, 6)
+        return result
+    size = ops.where(exponent == 0, 1.0, ops.exp(exponent * ops.log(abs(base))))
+    if not isinstance(base, Symbol) and base >= 0:
+        return size
+    half = exponent / 2 - ops.floor(exponent / 2)
+    return size * ops.where(base < 0, ops.where(half == 0, 1.0, ops.where(half == 0.5, -1.0, math.nan)), 1.0)
+
+
+def _by_squaring(square: Any, count: Any, bits: int) -> Any:
+    result = 1
+    for bit in range(bits):
+        result = result * ops.where(count & (1 << bit), square, 1)
+        square = square * square
+    return result

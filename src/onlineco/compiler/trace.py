@@ -8,7 +8,7 @@ only exp and log may differ in the last place. float32 operations may be fused o
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -55,18 +55,20 @@ class Loop:
 Statement = Node | Loop
 
 
+class Fault(NamedTuple):
+    """What may go wrong in a lane. After its `remedy`, a new trace gets further."""
+
+    error: Exception
+    remedy: Callable[[], None] | None = None
+
+
 class Trace(NamedTuple):
     statements: list[Statement]
     outputs: tuple[Node, ...]
     pools: dict[str, np.ndarray]  # all of POOLS but the last
     fast_math: bool
     notes: int = 0  # planes after the outputs, which "note" writes; 0 where it has not
-
-    def is_same(self, other: "Trace") -> bool:
-        """In its text and in its data."""
-        pairs = zip(self.pools.values(), other.pools.values())
-        same_data = all(np.array_equal(mine, theirs, equal_nan=True) for mine, theirs in pairs)
-        return self.fingerprint() == other.fingerprint() and same_data
+    faults: tuple[Fault, ...] = ()  # if any, the last output is each lane's first one, counted from 1
 
     def fingerprint(self) -> str:
         return hashlib.sha256(repr((self.statements, self.outputs)).encode()).hexdigest()[:20]
@@ -91,6 +93,17 @@ def walk(statements: list[Statement]) -> Iterator[Statement]:
         yield statement
         if isinstance(statement, Loop):
             yield from walk(statement.body)
+
+
+def replace_reads(statements: list[Statement], others: dict[Node, Node]) -> None:
+    def replaced(nodes: tuple[Node, ...]) -> tuple[Node, ...]:
+        return tuple(others.get(node, node) for node in nodes)
+
+    for each in walk(statements):
+        if isinstance(each, Node):
+            each.operands = replaced(each.operands)
+        else:
+            each.initial, each.updated = replaced(each.initial), replaced(each.updated)
 
 
 def without_dead_code(statements: list[Statement], needed: set[Node]) -> list[Statement]:

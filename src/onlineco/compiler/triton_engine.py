@@ -142,6 +142,8 @@ def _expression(node: Node) -> str:
             return f"tl.{node.operation}({', '.join(x)})"
         case "/" if node.kind == "float32":  # Triton's own is approximate, so 41 // 41 could be 0
             return f"tl.div_rn({x[0]}, {x[1]})"
+        case "fmod":
+            return f"{x[0]} % {x[1]}"
         case ">>" if node.kind == "int32":
             return f"(unsigned({x[0]}) >> unsigned({x[1]})).to(tl.int32, bitcast=True)"
         case "multiply_high":

@@ -5,7 +5,7 @@ Everything here runs on symbols, so a problem means the same on every engine and
 
 import itertools
 from collections.abc import Callable
-from enum import IntEnum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +14,18 @@ from onlineco import ops
 from onlineco.adapter.signatures import Methods, as_rule
 from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.recorder import Recorder, stored
+from onlineco.compiler.trace import COMPARISONS, Node, walk
 from onlineco.contract.draws import Draw
 from onlineco.contract.feeds import Tape
 from onlineco.core.errors import UserError, expect_tuple
 from onlineco.core.options import Masked, OfOption
 from onlineco.core.rules import Rule, Values
+from onlineco.language.forms import Rank, leaves_in, with_capacity
+from onlineco.language.packing import rank_of, widened
+from onlineco.language.shape import Shape
 from onlineco.models.logits import names_of
 from onlineco.ops import Lanes
+from onlineco.ops.arrays import tracer
 
 
 class Outcome(NamedTuple):
@@ -38,38 +43,61 @@ class Transition(NamedTuple):
     done: Lanes
 
 
-class _Rank(IntEnum):
-    FLAG = 0
-    WHOLE = 1
-    REAL = 2
-
-
 class Dynamics:
     """`state`, `arrival` and `action` are examples of their form. A `tape` supplies the arrivals."""
 
     def __init__(self, methods: Methods, tape: Tape | None = None) -> None:
-        self.methods, self.options = methods, methods.choices.options
-        self._tape: Tape | None = None  # the examples come from the problem's own `arrive`
+        self.methods, self.options, self._tape = methods, methods.choices.options, tape
+        self._states, self._arrivals = Shape(self._settle), Shape(self._settle)
+        self._settle()
+
+    def _settle(self) -> None:
+        """A state that starts at a plain 0 may become a real later. Step until its form no longer changes."""
+        methods, states, arrivals = self.methods, self._states, self._arrivals
         with Recorder(fast_math=False) as self._recorder:
             self._t = self.action = t = self._recorder.argument(0, "int64")
             words = (self._recorder.argument(1, "int32"),) * 4
-            later = _symbols("start", methods.start(Draw(words)), t)
-            # A state that starts at a plain 0 may become a real later. Step until every entry has settled.
+            states.admit(first := _symbols("start", methods.start(Draw(words)), t))
             while True:
-                self.state, self._ranks = later, _ranks(later)
-                self.arrival = self.arrive(t, self.state, Draw(words))
-                later = self.act(t, self.state, self.arrival, t, draw := Draw(words)).state
-                if _ranks(later) == self._ranks:
+                form, self.state = states.form, self.as_state(first)
+                arrivals.admit(arrival := _symbols("arrive", methods.arrive(t, self.state, Draw(words)), t))
+                self.arrival = _ranked(arrivals, arrival)
+                states.admit(self._stepped(t, self.state, self.arrival, t, draw := Draw(words)).state)
+                if states.form == form:
                     break
             self.step_draws = any(x is not word for x, word in zip(draw.words, words))
             self.outcomes = {name: t.apply("cast", x).kind for name, x in draw.outcomes.items()}
-            self.is_forced = methods.choices.must_accept(t, self.state, self.arrival) is not False
-        self._tape = tape
+
+    @cached_property
+    def is_forced(self) -> bool:
+        """Whether declining is ever barred."""
+        return self.probe(lambda *at: lambda option: self.methods.choices.must_accept(*at)) is not False
+
+    @property
+    def capacities(self) -> tuple[int, int]:
+        """Of the lists whose length varies. They grow when a lane needs that."""
+        return self._states.capacity, self._arrivals.capacity
+
+    @cached_property
+    def has_varying_lists(self) -> bool:
+        return any(x.form != with_capacity(x.form, lambda column: 0) for x in (self._states, self._arrivals))
 
     def probe(self, method: Callable[[Lanes, Values, Values], OfOption]) -> Any:
         """What it returns for one option, to see its shape and its kinds."""
         with self._recorder:
             return method(self._t, self.state, self.arrival)(self._t)
+
+    def tests_the_option(self) -> bool:
+        """Whether `step` compares it with anything."""
+        with self._recorder as recorder:
+            option, first = recorder.argument(2, "int64"), len(recorder.block)
+            self._stepped(
+                self._t, self.state, self.arrival, option, Draw((recorder.argument(1, "int32"),) * 4)
+            )
+        nodes = (
+            x for x in walk(recorder.block[first:]) if isinstance(x, Node) and x.operation in COMPARISONS
+        )
+        return any(option.node in node.operands for node in nodes)
 
     def names(self, observe: Callable[[Lanes, Values, Values], OfOption]) -> list[str]:
         with self._recorder:
@@ -92,20 +120,28 @@ class Dynamics:
     def arrive(self, t: Lanes, state: Values, draw: Draw) -> Values:
         if self._tape:
             return self.as_arrival(_symbols("the table", self._tape.arrival(t, draw), t))
-        return _symbols("arrive", self.methods.arrive(t, state, draw), t)
+        return _ranked(self._arrivals, _symbols("arrive", self.methods.arrive(t, state, draw), t))
 
     def act(self, t: Lanes, state: Values, arrival: Values, action: Lanes, draw: Draw) -> Outcome:
+        after, reward, done = self._stepped(t, state, arrival, action, draw)
+        return Outcome(self.as_state(after), reward, done | self._tape.ends(t, draw) if self._tape else done)
+
+    def _stepped(self, t: Lanes, state: Values, arrival: Values, action: Lanes, draw: Draw) -> Outcome:
         found = self.methods.step(state, arrival, ops.floor(t.apply("cast", action)), t, draw)
         after, reward, done = expect_tuple("step", found, 3, "state, reward and done")
         if self.methods.long_run and done is not False:
             raise UserError("with long_run, there is no end: step's third result, done, must be False")
         reward, done = _symbols("step", (reward, done), t)
-        if _rank(done) == _Rank.REAL:
+        if rank_of(done) == Rank.REAL:
             raise UserError("step's third result, done, must be a comparison's result, True or False")
-        after = _symbols("step's state", expect_tuple("step's state", after, len(state), "as `start` has"), t)
-        if self._tape:
-            done = ops.flag(done) | self._tape.ends(t, draw)
-        return Outcome(self.as_state(after), ops.real(reward), ops.flag(done))
+        return Outcome(_symbols("step's state", after, t), ops.real(reward), ops.flag(done))
+
+    def may_take(self, t: Lanes, state: Values, arrival: Values, action: Lanes) -> Lanes:
+        """Whether a policy could, and so whether `step` must work for it."""
+        menu = self.methods.choices.menu(t, state, arrival)
+        return ops.where(
+            action < 0, ~ops.flag(menu.is_forced), ops.flag(menu.allowed(ops.maximum(action, 0)))
+        )
 
     def advance(
         self,
@@ -142,10 +178,7 @@ class Dynamics:
         return played if rule.is_constrained else Masked(played, self.methods.choices)
 
     def as_state(self, values: Any) -> Values:
-        found = list(leaves(ops.array(values) if isinstance(self.state, ops.Array) else values))
-        if [stored(x).size for x in found] != [stored(x).size for x in leaves(self.state)]:
-            raise UserError("a state must keep the form that `start` gave it, and each array its length")
-        return shaped_like(self.state, (_widened(x, rank) for x, rank in zip(found, self._ranks)))
+        return _ranked(self._states, values)
 
     def as_arrival(self, values: Any) -> Values:
         """Real inputs, with the names, the arrays and the flags of those that `arrive` gives."""
@@ -155,7 +188,7 @@ class Dynamics:
             x = next(given)
             if isinstance(example, ops.Array) and not isinstance(x, ops.Array):
                 x = ops.array([x, *itertools.islice(given, len(example) - 1)])
-            return x != 0 if _rank(example) == _Rank.FLAG else _widened(x, _rank(example))
+            return x != 0 if rank_of(example) == Rank.FLAG else widened(x, rank_of(example))
 
         return shaped_like(self.arrival, map(entry, leaves(self.arrival)))
 
@@ -167,18 +200,10 @@ def _symbols(name: str, values: Any, other: Lanes) -> Any:
     return shaped_like(values, (other.apply("cast", x) for x in entries))
 
 
-def _rank(value: Any) -> _Rank:
-    kind = stored(value).kind
-    if kind == "bool":
-        return _Rank.FLAG
-    return _Rank.WHOLE if kind.startswith("int") else _Rank.REAL
-
-
-def _ranks(state: Values) -> list[_Rank]:
-    return [_rank(x) for x in leaves(state)]
-
-
-def _widened(value: Any, rank: _Rank) -> Any:
-    if _rank(value) >= rank:
-        return value
-    return ops.floor(value) if rank == _Rank.WHOLE else ops.real(value)
+def _ranked(shape: Shape, values: Any) -> Any:
+    """In that form, with each number of at least its kind."""
+    found = shape.conformed(values)
+    return shaped_like(
+        found,
+        (widened(tracer.get().cast(x), rank) for x, (rank, _) in zip(leaves(found), leaves_in(shape.form))),
+    )

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from onlineco import ops
-from onlineco.adapter.hooks import Part, member_of
-from onlineco.adapter.signatures import by_option, methods_of
+from onlineco.adapter.hooks import Part
+from onlineco.adapter.signatures import by_option, methods_of, observer_of
 from onlineco.contract.dynamics import Dynamics
 from onlineco.core.errors import UserError
 from onlineco.core.options import Choices
@@ -39,7 +39,7 @@ class Features(Part):
             raise UserError(
                 f"features.kind=one_hot is for one yes/no observation, not {type(problem).__name__}"
             )
-        dynamics, observe = self.dynamics, member_of(problem, "observe")
+        dynamics, observe = self.dynamics, self.dynamics.methods.observer
         # The paper's accept/reject policies are free to take what can do no good.
         choices = dynamics.methods.choices if kind == "tailored" or dynamics.options > 1 else Choices()
 
@@ -48,9 +48,9 @@ class Features(Part):
             clock = time_powers(problem.n, 1 if dynamics.methods.long_run else time_terms)
             return PolynomialBasis(observe, clock, (terms,) * len(names), choices, total, names)
 
-        tailored = by_option(self.tailored_features, dynamics.options)
-        if kind == "tailored" and dynamics.probe(tailored) is not None:
-            return polynomials(self.tailored_features, degree or _USUAL_DEGREE, terms=2, total=1)
+        tailored = observer_of(self.tailored_features, dynamics.methods.choices)
+        if kind == "tailored" and dynamics.probe(by_option(tailored, dynamics.options)) is not None:
+            return polynomials(tailored, degree or _USUAL_DEGREE, terms=2, total=1)
         count = len(dynamics.names(dynamics.methods.observe))
         if degree or _USUAL_DEGREE ** (count + 1) <= MAX_FEATURES:
             return polynomials(observe, degree or _USUAL_DEGREE, degree or _USUAL_DEGREE, None)
@@ -59,7 +59,7 @@ class Features(Part):
 
     def learned(self, hidden: int | None) -> Basis:
         """`features.kind=learned`, over what the problem observes."""
-        return self.learned_over(member_of(self.problem, "observe"), hidden)
+        return self.learned_over(self.dynamics.methods.observer, hidden)
 
     def learned_over(self, observe: Observer, hidden: int | None) -> Basis:
         problem, dynamics = self.problem, self.dynamics

@@ -1,4 +1,4 @@
-"""What a problem is: a few branch-free methods, and the classes of its optional parts."""
+"""What a problem is: a few methods in ordinary Python, and the classes of its optional parts."""
 
 import dataclasses
 import functools
@@ -23,10 +23,9 @@ MAX_STEPS = 100_000
 class Problem(ProblemHooks):
     """An episode of n arrivals. Each must be declined at once, or taken in one of `options` ways.
 
-    Subclass it as a frozen dataclass, and write `arrive`, `observe` and `step`. They run on many episodes
-    at once, so they may use operators and `onlineco.ops`, but no `if` on a state or an arrival. Both of
-    those are tuples of numbers, flags and arrays, and `t` counts steps from 0. With several options,
-    `observe`, `eligible` and `step` take a parameter `option`, which in `step` is −1 for declining.
+    Subclass it as a frozen dataclass, and write `step` in ordinary Python, with all randomness from `draw`.
+    `t` counts steps from 0. With several options, `observe`, `eligible` and `step` take a parameter `option`,
+    which in `step` is −1 for declining.
     """
 
     n: int
@@ -53,13 +52,13 @@ class Problem(ProblemHooks):
         return ()
 
     def arrive(self, t: Lanes, state: Values, draw: Draw) -> Values:
-        """The next arrival. A problem that only ever trains on a table needs none."""
+        """The next arrival. By default it is empty or, with `inputs`, must come from a table."""
         names = part_of(self, "Inputs").input_names
         return _named(names)(*(draw() for _ in names))
 
     def observe(self, t: Lanes, state: Values, arrival: Values) -> Any:
-        """The variables that the policy sees besides the time."""
-        raise NotImplementedError
+        """The variables that the policy sees besides the time: by default the state and the arrival."""
+        return state, arrival
 
     def step(self, state: Values, arrival: Values, accept: Any) -> tuple[Values, Lanes, Lanes]:
         """The next state, the reward, and whether the episode ends. It may also take `t` and `draw`."""
@@ -74,7 +73,7 @@ class Problem(ProblemHooks):
         return False
 
     def candidates(self, t: Lanes, state: Values, arrival: Values) -> Any:
-        """If few options can be eligible at once: their number, and a function from 0, 1, ... to each."""
+        """If few options can be eligible at once: a list of them."""
         return None
 
     def baselines(self) -> Mapping[str, Any]:

@@ -1,5 +1,6 @@
 """Episodes on NumPy, a step at a time: for Gymnasium, for pictures, and to look inside."""
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from onlineco.contract.task import Task
 from onlineco.core.rules import DECLINE, Deterministic, Rule, Values
 from onlineco.models.logits import variables_of
 from onlineco.ops import Lanes
+from onlineco.ops.arrays import only_if
 
 
 class Seen(NamedTuple):
@@ -29,21 +31,23 @@ class Moment(NamedTuple):
 
 
 class Stepper:
-    """The methods of `Dynamics` for arrays. In place of a draw they take its `words`, and give them back."""
+    """The methods of `Dynamics` for arrays. In place of a draw they take its `words`, and give them back.
+
+    Only episodes that are `alive` can go wrong.
+    """
 
     def __init__(self, task: Task, rule: Rule | None = None) -> None:
         self.task, self.dynamics, self.rule = task, task.dynamics, rule
-        self.start = OnNumPy(self.begin)
-        self.arrive = OnNumPy(self._arrive)
-        self.see = OnNumPy(self._see)
-        self.advance = OnNumPy(self._advance)
-        self.chances = OnNumPy(self._chances)
+        on_numpy = functools.partial(OnNumPy, version=lambda: self.dynamics.capacities)
+        self.start, self.arrive, self.see = map(on_numpy, (self.begin, self._arrive, self._see))
+        self.advance, self.chances = on_numpy(self._advance), on_numpy(self._chances)
+        self.with_room = on_numpy(self.dynamics.as_state)  # for a state from before a list grew
 
     def play(self, words: Values) -> Iterator[Moment]:
         words, state = self.start(words)
         alive = np.ones(len(words[0]), dtype=bool)
         for t in range(self.task.n):
-            step = self.advance(t, words, state)
+            step = self.advance(alive, t, words, state)
             yield Moment(t, alive, state, step)
             words, state, alive = step.words, step.state, alive & ~step.done
             if not alive.any():
@@ -51,19 +55,24 @@ class Stepper:
 
     def seen_at(self, moment: Moment) -> Seen:
         """With an entry for each episode, even where the state and the arrival are the same in all."""
-        return self.see(np.full(len(moment.alive), moment.t), moment.state, moment.step.arrival)
+        return self.see(moment.alive, np.full(len(moment.alive), moment.t), moment.state, moment.step.arrival)
 
     def begin(self, words: Values) -> tuple[Values, Values]:
         draw = Draw(words)
         state = self.dynamics.start(draw)
         return draw.words, state
 
-    def _arrive(self, t: Lanes, words: Values, state: Values) -> tuple[Values, Values]:
+    def _arrive(self, alive: Lanes, t: Lanes, words: Values, state: Values) -> tuple[Values, Values]:
         draw = Draw(words)
-        arrival = self.dynamics.arrive(t, state, draw)
+        with only_if(alive):
+            arrival = self.dynamics.arrive(t, self.dynamics.as_state(state), draw)
         return draw.words, arrival
 
-    def _see(self, t: Lanes, state: Values, arrival: Values) -> Seen:
+    def _see(self, alive: Lanes, t: Lanes, state: Values, arrival: Values) -> Seen:
+        with only_if(alive):
+            return self._seen(t, state, arrival)
+
+    def _seen(self, t: Lanes, state: Values, arrival: Values) -> Seen:
         methods = self.dynamics.methods
         observed, menu = methods.observe(t, state, arrival), methods.choices.menu(t, state, arrival)
 
@@ -77,11 +86,18 @@ class Stepper:
         return Seen(tuple(variables), eligible, ops.flag(menu.is_forced))
 
     def _advance(
-        self, t: Lanes, words: Values, state: Values, arrival: Values | None = None, action: Lanes = DECLINE
+        self,
+        alive: Lanes,
+        t: Lanes,
+        words: Values,
+        state: Values,
+        arrival: Values | None = None,
+        action: Lanes = DECLINE,
     ) -> Transition:
         """Without a rule, `action` says what to do."""
         rule = self.rule or Deterministic(lambda t, state, arrival: action, self.task.options)
-        return self.dynamics.advance(t, words, self.dynamics.as_state(state), rule, arrival)
+        with only_if(alive):
+            return self.dynamics.advance(t, words, self.dynamics.as_state(state), rule, arrival)
 
     def _chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
         assert self.rule

@@ -22,7 +22,8 @@ from onlineco.models.basis import Basis
 from onlineco.models.logits import named_parts
 from onlineco.ops import Lanes
 
-_SLACK = 1e-9  # of the target, so that rewards such as 0.1 add up to it as decimals do
+# So that rewards such as 0.1 add up to the target as decimals do: shares of a reward, and of a large target.
+_SLACK, _ROUNDING = 1e-9, 1e-12
 _REACHED_OFTEN = 0.1
 _SHARPENING = 3
 _SHARPEST = 0.1  # of the deviation of the totals under random play
@@ -166,7 +167,8 @@ class Target(Wrapper):
 
     @property
     def least_enough(self) -> float:
-        return self.target - _SLACK * abs(self.target)
+        size, usual = abs(self.target), self.inner_task.reward_scale
+        return self.target - max(_SLACK * min(size or usual, usual), _ROUNDING * size)
 
     def _success(self, earned: Lanes) -> Lanes:
         if not self.blur:

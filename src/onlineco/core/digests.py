@@ -2,21 +2,20 @@
 
 import ast
 import dataclasses
+import datetime
 import functools
 import hashlib
 import inspect
-import sys
-import sysconfig
+import numbers
 import textwrap
 import types
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from onlineco.core.targets import is_ours
+from onlineco.core.targets import is_ours, is_users
 
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 # A problem's attributes that only name or describe things. Stored digests leave them out.
 _LABELS = (
     "inputs", "non_negative", "time_inputs", "optional_inputs", "step_input",
@@ -31,9 +30,37 @@ def code_digest(thing: Any) -> str | None:
     """
     if is_ours(thing.__module__):
         return None
-    return hashlib.sha256(
-        "\n".join(_parts(thing, {}, thing.__module__.partition(".")[0])).encode()
-    ).hexdigest()[:16]
+    return _digest(
+        x for x in _parts(thing, {}, thing.__module__.partition(".")[0]) if not isinstance(x, _Table)
+    )
+
+
+def tables_digest(thing: Any) -> str | None:
+    """Of the libraries' objects among those constants. Stored digests of code leave them out."""
+    parts = () if is_ours(thing.__module__) else _parts(thing, {}, thing.__module__.partition(".")[0])
+    tables = [x for x in parts if isinstance(x, _Table)]
+    return _digest(tables) if tables else None
+
+
+class _Table(str):
+    pass
+
+
+def _digest(parts: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
+
+
+def _contents(thing: Any) -> Any:
+    """What a library's object holds: a frame, a mapping, a queue, a number or a SciPy distribution."""
+    if hasattr(thing, "toarray"):
+        thing = thing.toarray()
+    if hasattr(thing, "__array__"):
+        return np.asarray(thing).tolist(), [list(x) for x in getattr(thing, "axes", ())]
+    if isinstance(thing, Collection):
+        return list(thing.items() if isinstance(thing, Mapping) else thing)
+    if isinstance(thing, numbers.Number | datetime.date | datetime.timedelta):
+        return repr(thing)
+    return (thing.dist.name, thing.args, thing.kwds) if hasattr(thing, "kwds") else None
 
 
 def _parts(thing: Any, seen: dict[int, Any], package: str) -> Iterator[str]:
@@ -62,21 +89,23 @@ def _parts(thing: Any, seen: dict[int, Any], package: str) -> Iterator[str]:
                 *(getattr(thing, name, None) for name in ("fget", "func", "__func__", "args", "keywords"))
             )
         elif isinstance(thing, type):
-            for base in (base for base in thing.__mro__ if _is_users(base.__module__, package)):
+            for base in (base for base in thing.__mro__ if is_users(base.__module__, package)):
                 yield from within(*_written(base))
         elif isinstance(function := inspect.unwrap(thing) if callable(thing) else None, types.FunctionType):
-            if _is_users(function.__module__, package):
+            if is_users(function.__module__, package):
                 yield _text(function)
                 names = sorted(set(_names(function.__code__)))
                 found = [function.__globals__[name] for name in names if name in function.__globals__]
                 modules = [
-                    x for x in found if isinstance(x, types.ModuleType) and _is_users(x.__name__, package)
+                    x for x in found if isinstance(x, types.ModuleType) and is_users(x.__name__, package)
                 ]
                 found += [vars(module)[name] for module in modules for name in names if name in vars(module)]
                 cells = [cell.cell_contents for cell in function.__closure__ or ()]
                 yield from within(*found, *cells, function.__defaults__, function.__kwdefaults__)
-        elif not isinstance(thing, types.ModuleType) and _is_users(type(thing).__module__, package):
+        elif not isinstance(thing, types.ModuleType) and is_users(type(thing).__module__, package):
             yield from within(type(thing), getattr(thing, "__dict__", None))
+        elif not isinstance(thing, types.ModuleType) and (contents := _contents(thing)) is not None:
+            yield from map(_Table, _parts(contents, {}, package))
 
 
 def _written(kind: type) -> Iterator[tuple[str, Any]]:
@@ -90,17 +119,6 @@ def _written(kind: type) -> Iterator[tuple[str, Any]]:
         is_setting = name in _LABELS or (name in fields and not isinstance(value, type))
         if name in special or not (name.startswith("__") or is_setting or is_inherited):
             yield name, value
-
-
-def _is_users(module: str | None, package: str) -> bool:
-    if module is None or is_ours(module):
-        return False
-    file = getattr(sys.modules.get(module), "__file__", None)
-    return (
-        module.partition(".")[0] == package
-        or module == "__main__"
-        or not (file is None or file.startswith(_INSTALLED))
-    )
 
 
 def _names(code: types.CodeType) -> Iterator[str]:

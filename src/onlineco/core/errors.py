@@ -1,16 +1,31 @@
 """Errors that are the user's to fix, and the checks that raise them."""
 
+import functools
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from onlineco import ops
+
+Given = ParamSpec("Given")
+Result = TypeVar("Result")
 
 
 class UserError(ValueError):
     """A mistake in settings or files. Commands show it as one line, with no traceback."""
+
+
+class Uncompilable(UserError):
+    """Valid Python, which only the interpreter can play."""
+
+
+def all_of(errors: Sequence[Exception]) -> UserError:
+    """One error that lists them. It is only `Uncompilable` if they all are."""
+    grave = [type(x) for x in errors if not isinstance(x, Uncompilable) and isinstance(x, UserError)]
+    kind = max(grave, key=lambda kind: len(kind.__mro__), default=Uncompilable)
+    return kind("\n".join(dict.fromkeys(line for error in errors for line in str(error).splitlines())))
 
 
 class SettingError(UserError):
@@ -24,6 +39,19 @@ def section(name: str, kind: type[UserError] = UserError) -> Iterator[None]:
         yield
     except SettingError as error:
         raise kind(f"{name}.{error}") from None
+
+
+def without_traceback(function: Callable[Given, Result]) -> Callable[Given, Result]:
+    """For an entry point. The user's mistake has its place in its message, and ours would only hide that."""
+
+    @functools.wraps(function)
+    def called(*arguments: Given.args, **named: Given.kwargs) -> Result:
+        try:
+            return function(*arguments, **named)
+        except UserError as error:
+            raise error.with_traceback(None) from None
+
+    return called
 
 
 def counted(count: int, noun: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from onlineco import ops
 from onlineco.core.rules import DECLINE, Observer, Rule, Values
 from onlineco.ops import Lanes
-from onlineco.ops.arrays import unless_none
+from onlineco.ops.arrays import only_if, unless_none
 
 OfOption = Callable[[Lanes], Any]
 
@@ -29,7 +29,8 @@ class Menu(NamedTuple):
 
         def one(slot: Lanes, so_far: Any) -> Any:
             option = self.candidate(slot)
-            return step(option, ops.flag(self.allowed(option)), so_far)
+            with only_if(is_allowed := ops.flag(self.allowed(option))):
+                return step(option, is_allowed, so_far)
 
         return ops.fold(one, first, self.count, self.options)
 

@@ -62,6 +62,14 @@ def starting_words(key: Key, iteration: Lanes, group: Lanes, lane: Lanes) -> tup
     return philox(counter, (key.seed & MASK, key.seed >> 32))
 
 
+def scrambled(word: Lanes) -> Lanes:
+    """Each bit depends on all of the word's. The constants are MurmurHash3's."""
+    word = word & MASK
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        word = (word ^ (word >> shift)) * factor & MASK
+    return word ^ (word >> 16)
+
+
 class Stream:
     """Each call gives every lane its next uniform number in [0, 1), a multiple of 2⁻²⁴."""
 
@@ -73,6 +81,10 @@ class Stream:
         a, b = s2 ^ s0, s3 ^ s1
         self.words = s0 ^ b, s1 ^ a, a ^ ((s1 << 9) & MASK), ((b << 11) & MASK) | (b >> 21)
         return (s0 + s3) & MASK
+
+    def branched(self, number: Lanes) -> "Stream":
+        """Another stream for each number. This one stays where it is."""
+        return Stream(tuple(scrambled(word + (number + 1) * 0x9E3779B9) for word in self.words))
 
     def __call__(self) -> Lanes:
         return single(self.next_word() >> 8) * 2.0**-24  # the low bits of xoshiro128+ are its weak ones

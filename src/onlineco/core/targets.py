@@ -3,10 +3,13 @@
 import importlib
 import importlib.util
 import sys
+import sysconfig
 from pathlib import Path
 from typing import Any
 
 from onlineco.core.errors import SettingError
+
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
 def find_target(target: Any) -> Any:
@@ -27,8 +30,27 @@ def name_of(thing: Any) -> str:
     return f"{thing.__module__.rpartition('/')[2]}.{thing.__qualname__}"
 
 
+def place_of(function: Any) -> str:
+    """Its file and line, or nothing for one of ours."""
+    code = getattr(function, "__code__", None)
+    is_own = code and not is_ours(function.__module__ or "")
+    return f"{Path(code.co_filename).name}, line {code.co_firstlineno}" if code and is_own else ""
+
+
 def is_ours(module: str) -> bool:
     return module.partition(".")[0] == "onlineco"
+
+
+def is_users(module: str | None, package: str) -> bool:
+    """Whether it is no library's. The user's own `package` may be installed as one is."""
+    if module is None or is_ours(module):
+        return False
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return (
+        module.partition(".")[0] == package
+        or module == "__main__"
+        or not (file is None or file.startswith(_INSTALLED))
+    )
 
 
 def _import_file(path: Path) -> Any:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from onlineco.adapter.signatures import as_rule
 from onlineco.contract.results import Optimum
 from onlineco.contract.task import Task
-from onlineco.core.errors import counted
+from onlineco.core.errors import UserError, counted
 from onlineco.core.rules import Rule
-from onlineco.exact.limits import Limits, TooLarge, Unsolvable
+from onlineco.exact.limits import Limits, TooLarge
 
 _STANDARD_ERRORS = 4  # chance alone then doubts one sound optimum in 30,000
 _ROUNDING = 1e-6  # totals leave the engines in float32
@@ -85,14 +85,17 @@ def _attempt(task: Task) -> _Attempt:
 
     if task not in _attempts:
         try:
-            value, states, exceeds_observe, _ = solve(task, replace(_CHEAP), with_table=False)
+            value, states, exceeds_observe, *_ = solve(task, replace(_CHEAP), with_table=False)
             name, method = "optimum", f"solved exactly, {counted(states, 'state')}"
             if exceeds_observe:
-                name, method = "upper bound", "the optimum for a policy that sees all of the state"
+                name, method = (
+                    "upper bound",
+                    "the optimum for a policy that sees all of the state and the arrival",
+                )
             _attempts[task] = _Attempt(Ceiling(name, Optimum(value, 0.0, method), is_solved=True))
         except TooLarge:
             _attempts[task] = _Attempt(None, "it is too large to solve in passing, but `solve` goes further")
-        except Unsolvable as reason:
+        except UserError as reason:  # also a fault in a state that no policy may reach at that step
             _attempts[task] = _Attempt(None, str(reason))
     return _attempts[task]
 

@@ -2,24 +2,29 @@
 
 import json
 import logging
+import re
 import traceback
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlineco.adapter.hooks import defines, lost_optimum
+from onlineco import ops
+from onlineco.adapter.hooks import defines, lost_optimum, member_of
 from onlineco.compiler.interpreter import leaves
 from onlineco.compiler.named import NamedProgram
 from onlineco.compiler.recorder import stored
+from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.problem import Problem
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Player, Task
-from onlineco.core.errors import UserError
+from onlineco.core.errors import Uncompilable, UserError, all_of, without_traceback
 from onlineco.core.rng import Key, Purpose, numpy_stream
-from onlineco.core.targets import is_ours
+from onlineco.core.targets import is_ours, place_of
+from onlineco.evaluation.rehearsal import Rehearsal
 from onlineco.learning.curricula import AtRandom, automatic
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import Simulator
@@ -33,19 +38,21 @@ log = logging.getLogger(__name__)
 
 _PACKAGE = str(Path(__file__).parents[1])
 _KEY = Key(0, Purpose.REWARD)
+_METHODS = ("start", "arrive", "observe", "step", "eligible", "must_accept", "candidates")
 _LANES = 512
 _LONG = 1000  # steps, at which the slower engines take seconds
 _LARGEST_OBSERVED = 10
 
 
+@without_traceback
 def check_problem(problem: Problem) -> list[str]:
     """Raise a UserError for anything that would break training. Returns advice on the rest."""
     return check_with(Task(problem))
 
 
 def check_with(task: Task, *choices: FeatureSet) -> list[str]:
-    choices = choices or _usual_features(task)
-    basis, *_ = [check_traceable(task, features) for features in choices]
+    checked, choices = check_code(task), choices or _usual_features(task)
+    basis, *_ = [checked_basis(task, features) for features in choices]
     if task.n >= _LONG:
         log.warning(f"Each engine now plays {task.n:,} steps, which takes a while; a smaller n is quicker.")
     with _blaming(task):
@@ -59,7 +66,7 @@ def check_with(task: Task, *choices: FeatureSet) -> list[str]:
                 *(1 for _ in task.inputs.input_names)
             )
         task.resized(max(1, task.n // 2))
-    return list(_advice(task, totals, largest))
+    return [*checked.warnings, *_advice(task, totals, largest)]
 
 
 def _usual_features(task: Task) -> tuple[FeatureSet, ...]:
@@ -93,33 +100,79 @@ def _is_rewarded_in_warmup(task: Task) -> bool:
     return bool(at_random(easiest).totals.any())
 
 
-def check_traceable(task: Task, features: FeatureSet) -> Basis:
-    """The quick part, which every run does first: shapes, and that the code is branch-free and repeatable."""
-    for name in ("arrive", "observe", "step"):
-        if not defines(task.problem, name) and not (name == "arrive" and task.table.stands_in):
-            raise UserError(f"{task.name} needs the method `{name}`")
+class Checked(NamedTuple):
+    has_twin_options: bool = False  # that look alike to a policy
+    warnings: tuple[str, ...] = ()
+
+
+_checked: weakref.WeakKeyDictionary[Task, Checked] = weakref.WeakKeyDictionary()
+
+
+def check_code(task: Task) -> Checked:
+    """The quick part, which every run does first: that the methods compile, and to what Python means."""
+    if task in _checked:
+        return _checked[task]
+    if not defines(task.problem, "step"):
+        raise UserError(f"{task.name} needs the method `step`")
     try:
         json.dumps(descriptions.describe(task.problem))
     except TypeError as error:
         raise UserError(f"{task.name}'s fields must fit in policy.json: {error}") from None
-    with _blaming(task):
-        dynamics, names = task.dynamics, task.inputs.input_names
-        if isinstance(dynamics.probe(dynamics.methods.choices.allowed), tuple | list):
-            raise UserError("eligible must give one flag for each option")
-        dynamics.names(dynamics.methods.observe)
-        entries = len(dynamics.arrival_kinds)
-        if task.inputs.are_the_arrival and not task.endless and len(names) not in (0, entries):
-            raise UserError(f"inputs has {len(names)} names, but an arrival has {entries} entries")
-        basis = features.basis(task)
-        program = Evaluation(task, basis, _KEY)
-        first, second = (
-            NamedProgram(program, program.inputs, fast_math=task.fast_math).trace for _ in range(2)
-        )
-        if not first.is_same(second):
-            raise UserError(
-                "its methods gave two results for the same input; keep no hidden state, "
-                "and take all randomness from draw()"
+    problems = list(descriptions.problems_in(task.problem))
+    is_built_in = all(is_ours(type(problem).__module__) for problem in problems)
+    if not is_built_in and (errors := list(_mistakes(task))):
+        raise all_of(errors)
+    names, entries = task.inputs.input_names, len(task.dynamics.arrival_kinds)
+    if task.inputs.are_the_arrival and not task.endless and len(names) not in (0, entries):
+        raise UserError(f"inputs has {len(names)} names, but an arrival has {entries} entries")
+    if task.endless or not any(place_of(member_of(x, name)) for x in problems for name in _METHODS):
+        return Checked()
+    _checked[task] = Checked(Rehearsal(task).has_twin_options, tuple(_on_declining(task)))
+    return _checked[task]
+
+
+def _mistakes(task: Task) -> Iterator[UserError]:
+    """Of each method. Where one fails that gives the others their arguments, a stand-in does that."""
+    errors: list[UserError] = []
+
+    def tried(work: Callable[[], Any]) -> Any:
+        try:
+            with _blaming(task):
+                return work()
+        except UserError as error:
+            errors.append(error)
+
+    methods, dynamics = task.methods, tried(lambda: task.dynamics)
+    dynamics = dynamics or tried(
+        lambda: Dynamics(methods._replace(step=lambda state, *_: (state, 0.0, False)))
+    )
+    if dynamics:
+        tried(lambda: dynamics.names(methods.observe))
+        tried(
+            lambda: dynamics.probe(
+                lambda *at: lambda option: ops.flag(methods.choices.menu(*at).allowed(option))
             )
+        )
+        for player in (tried(task.baselines) or {}).values():
+            if player.task is task:
+                tried(lambda: dynamics.probe(lambda *at: lambda option: player.rule.choose(*at, 0.5)))  # noqa: B023
+    return iter(errors)
+
+
+def _on_declining(task: Task) -> Iterator[str]:
+    dynamics = task.dynamics
+    if task.options > 1 and not dynamics.is_forced and not dynamics.tests_the_option():
+        yield (
+            "`step` never tests `option`, so it may have forgotten that −1 declines; "
+            "handle that, or let `must_accept` return True"
+        )
+
+
+def checked_basis(task: Task, features: FeatureSet) -> Basis:
+    with _blaming(task):
+        basis = features.basis(task)
+        if not is_ours(type(basis).__module__) or not isinstance(features.kind, str):
+            NamedProgram(program := Evaluation(task, basis, _KEY), program.inputs, fast_math=task.fast_math)
     return basis
 
 
@@ -130,7 +183,7 @@ def check_rule(name: str, given: Any, player: Player) -> None:
             program = Evaluation(player.task, Featureless(False), _KEY, player.rule)
             NamedProgram(program, program.inputs, fast_math=False)
     except UserError as error:
-        raise UserError(f"the rule {name!r}: {error}") from error.__cause__
+        raise type(error)(f"the rule {name!r}: {error}") from None
 
 
 def _play(player: Player) -> tuple[np.ndarray, float]:
@@ -167,6 +220,8 @@ def _blaming(task: Task, *functions: Any) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if isinstance(error, UserError) and re.match(r"[^:]+, line \d+: ", str(error)):
+            raise
         members = [
             x
             for kind in descriptions.classes_in(task.problem)
@@ -184,8 +239,6 @@ def _blaming(task: Task, *functions: Any) -> Iterator[None]:
             raise
         place = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else task.name
         message = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-        if "are valid indices" in message:
-            message = "read an array at the step or a state with ops.lookup, not with brackets"
-        elif "does not support ufuncs" in message:
-            message = "NumPy's functions cannot be traced; use those of onlineco.ops"
-        raise UserError(f"{place}: {message}") from error
+        raise (Uncompilable if isinstance(error, Uncompilable) else UserError)(
+            f"{place}: {message}"
+        ) from None

@@ -13,12 +13,12 @@ from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose
 from onlineco.data.source import DataSource
 from onlineco.evaluation.ceiling import Ceiling, ceiling_of, doubt, why_none
-from onlineco.evaluation.checker import check_rule
+from onlineco.evaluation.checker import check_code, check_rule
 from onlineco.evaluation.replays import on_table
 from onlineco.evaluation.scores import Scores, compare
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import Simulator, traced
-from onlineco.serving.lineup import Lineup
+from onlineco.serving.lineup import LEARNED, RULE, Lineup
 from onlineco.sources import read_to_score
 
 
@@ -58,6 +58,7 @@ def score(lineup: Lineup, task: Task, settings: DataSource, how: Simulation, fra
 
 def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
     """Every rule meets the same fresh episodes."""
+    check_code(task)
     key, basis = Key(how.seed, Purpose.SCORING), lineup.basis(task)
     players, ceiling = lineup.players(task), ceiling_of(task)
     if ceiling and (optimal := ceiling.rule(task)):
@@ -70,7 +71,10 @@ def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
         "auto", how.device, None, lambda: Workload(traced(programs[first]).trace, steps, task.options)
     )
     for name, program in programs.items():
-        totals[name] = Simulator(engine, program, episodes).totals()
+        try:
+            totals[name] = Simulator(engine, program, episodes).totals()
+        except UserError as error:
+            raise error if name in (LEARNED, RULE) else UserError(f"under {name!r}: {error}") from None
     what = f"runs of {task.n} steps, per step" if task.long_run else f"episodes of {task.n} arrivals"
     result = compare(totals, f"{len(totals[first]):,} simulated {what}")
     result.notes.append(_on_ceiling(ceiling, totals) if ceiling else why_none(task))

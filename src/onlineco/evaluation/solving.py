@@ -7,10 +7,10 @@ from typing import Any
 from onlineco.contract.target import unaimed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
-from onlineco.evaluation.checker import check_traceable
+from onlineco.evaluation.checker import check_code
 from onlineco.exact.limits import Limits, Unsolvable
 from onlineco.exact.solver import solve
-from onlineco.serving.descriptions import EXACT, FeatureSet
+from onlineco.serving.descriptions import EXACT, HASHED, FeatureSet
 from onlineco.serving.saved import SavedPolicy, measure_of
 
 log = logging.getLogger(__name__)
@@ -20,9 +20,9 @@ def solved(task: Task, target: float | None) -> tuple[SavedPolicy, dict[str, Any
     """The optimal policy, and its summary."""
     started = time.perf_counter()
     if not (task.endless or task.lacks_arrivals):  # the solver has the better reason for refusing those
-        check_traceable(task, FeatureSet("learned", 1))
+        check_code(task)
     try:
-        value, states, exceeds_observe, table = solve(task, Limits())
+        value, states, exceeds_observe, table, is_hashed = solve(task, Limits())
     except Unsolvable as reason:
         name = type(unaimed(task, target)).__name__
         raise UserError(
@@ -30,7 +30,7 @@ def solved(task: Task, target: float | None) -> tuple[SavedPolicy, dict[str, Any
         ) from None
     assert table is not None
     if exceeds_observe:
-        log.warning("Warning: the optimal policy uses a part of the state that `observe` does not read.")
+        log.warning("Warning: the optimal policy uses more of the state or the arrival than `observe` shows.")
     summary = {
         "measure": measure_of(task, target),
         "value": value,
@@ -38,4 +38,6 @@ def solved(task: Task, target: float | None) -> tuple[SavedPolicy, dict[str, Any
         "states": states,
         "seconds": time.perf_counter() - started,
     }
-    return SavedPolicy(table.ravel(), FeatureSet(EXACT, len(table)), task, target=target), summary
+    return SavedPolicy(
+        table.ravel(), FeatureSet(HASHED if is_hashed else EXACT, len(table)), task, target=target
+    ), summary

@@ -1,8 +1,9 @@
 """How much the solver may do before it gives up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from onlineco.core.errors import UserError
+from onlineco.exact.wide import WideNumbers
 
 _CALL = 500  # a round of NumPy calls takes as long as this many outcomes
 _SWEEP = 20_000  # and as this many entries of a sweep
@@ -18,6 +19,10 @@ class TooLarge(Unsolvable):
     pass
 
 
+def work_of(outcomes: int, operations: int) -> int:
+    return operations // _USUAL_OPERATIONS * outcomes + _OPERATION * operations
+
+
 @dataclass
 class Limits:
     """They count work rather than time, so that a problem is solved on every machine or on none."""
@@ -27,6 +32,11 @@ class Limits:
     sweeps: int = 10**10  # transitions, times the sweeps over them
     played: int = 0
     swept: int = 0
+    counts: int = 4  # the values that are tried of a count whose parameters vary
+    wide: WideNumbers = field(default_factory=WideNumbers, init=False)
+
+    def allow_counts(self, counts: int) -> None:
+        self.counts = max(self.counts, counts)
 
     def expect(self, outcomes: int) -> None:
         """Refuses before the work is done."""
@@ -41,8 +51,8 @@ class Limits:
 
     def add_for_length(self, outcomes: int, operations: int) -> None:
         """Outcomes that have been played count again where their code has long loops."""
-        if times := operations // _USUAL_OPERATIONS:
-            self.play(times * outcomes + _OPERATION * operations)
+        if operations >= _USUAL_OPERATIONS:
+            self.play(work_of(outcomes, operations))
 
     def hold(self, count: int, width: int) -> None:
         if count * width > self.numbers:

@@ -4,7 +4,7 @@ A *situation* is a state with its arrival. A *move* is a situation with an actio
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +73,13 @@ class Model:
             arrivals.rows.extend(t, self.states)
             moves.extend(t, self.situations)
         return [Layer(*both) for both in zip(arrivals.chances(steps), moves.joined(self._joined, steps))]
+
+    def of_situations(self, function: Callable[[Lanes, Values, Values], Values]) -> np.ndarray:
+        """[numbers, situations], for a function of (t, state, arrival) at the first step."""
+        at, limits = (self.dynamics.state, self.dynamics.arrival), Limits(outcomes=2**62)
+        limits.wide = self.limits.wide
+        outcomes = Outcomes(lambda t, draw, *at: {"found": function(t, *at)}, at, limits, with_faults=False)
+        return np.hstack([chunk.results["found"] for chunk in outcomes(0, self.situations.states)])
 
     def _started(self, t: Lanes, draw: Draw) -> dict[str, Any]:
         return {"start": self.sight.state(self.dynamics.start(draw))}

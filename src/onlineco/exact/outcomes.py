@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlineco.compiler.faults import raise_first
 from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.recorder import Recorder, stored
 from onlineco.compiler.trace import Node
@@ -29,17 +30,23 @@ class Chunk(NamedTuple):
 class Outcomes:
     """`function(t, draw, *given)` returns nested tuples by name. `examples` have the form of `given`."""
 
-    def __init__(self, function: Callable[..., Mapping[str, Any]], examples: tuple, limits: Limits) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Mapping[str, Any]],
+        examples: tuple,
+        limits: Limits,
+        with_faults: bool = True,
+    ) -> None:
         self.limits, self.forms = limits, [stored(x).node for x in leaves(examples)]
         with Recorder(fast_math=False) as recorder:
             places = itertools.count()
             t = recorder.argument(next(places), "int64")
             given = [recorder.argument(next(places), x.kind, size=x.size) for x in self.forms]
-            self.draw = draw = OpenDraw(recorder, places)
+            self.draw = draw = OpenDraw(recorder, places, limits)
             named = function(t, draw, *shaped_like(examples, iter(given)))
             self.results = {name: [stored(recorder.cast(x)) for x in leaves(y)] for name, y in named.items()}
             self.results["chance of a draw"] = [recorder.cast(draw.weight)]
-            trace = recorder.finish(x for results in self.results.values() for x in results)
+            trace = recorder.finish((x for results in self.results.values() for x in results), with_faults)
         self.argument_count = next(places)
         kept = set(trace.statements)
         self.reads_time, self.reads_given = t.node in kept, any(stored(x).node in kept for x in given)
@@ -48,7 +55,7 @@ class Outcomes:
         for name, results in self.results.items():
             if any(x.node in continuous for x in results):
                 raise Unsolvable(f"its {name} is continuous")
-        self.run = PathFinder(trace, continuous)
+        self.run = PathFinder(trace, continuous, limits)
         self.combinations = math.prod(len(x.values) for x in draw.discrete)
         limits.expect(self.combinations)
 
@@ -73,10 +80,16 @@ class Outcomes:
             case, combination, shares, volume = case[chosen], combination[chosen], low, (high - low).prod(0)
         outputs = iter(self._play(cases.take(case, axis=1), combination, shares))
         results = {
-            name: _stacked([next(outputs) for _ in symbols], [x.node for x in symbols], len(case))
+            name: _stacked(
+                [self.limits.wide.as_reals(np.asarray(next(outputs))) for _ in symbols],
+                [x.node for x in symbols],
+                len(case),
+            )
             for name, symbols in self.results.items()
         }
         chances = volume * results.pop("chance of a draw")[0]
+        if self.run.trace.faults:
+            raise_first(self.run.trace.faults, np.where(chances <= 0, 0, next(outputs)))
         if not (is_possible := chances > 0).all():
             case, chances = case[is_possible], chances[is_possible]
             results = {name: numbers[:, is_possible] for name, numbers in results.items()}
@@ -88,7 +101,7 @@ class Outcomes:
         row = 1
         for place, form in enumerate(self.forms, start=1):
             numbers = cases[row : row + form.size] if form.size else cases[row]
-            arguments[place] = numbers.astype(form.kind.replace("int32", "int64"))
+            arguments[place] = self.limits.wide.as_kind(numbers, form.kind)
             row += form.size or 1
         for discrete in self.draw.discrete:
             combination, index = np.divmod(combination, len(discrete.values))

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlineco.compiler.interpreter import Interpreter
+from onlineco.compiler.interpreter import Interpreter, Known
 from onlineco.compiler.trace import COMPARISONS, Loop, Node, Trace, is_float, walk
-from onlineco.exact.limits import Unsolvable
+from onlineco.exact.limits import Limits, Unsolvable, work_of
 
 _HALVINGS = 40
 _EDGE = 2.0**-_HALVINGS  # left out at each end, where a quantile is infinite
@@ -46,16 +46,29 @@ def following(trace: Trace, draws: Collection[Node]) -> set[Node]:
 class PathFinder(Interpreter):
     """After a call, `path` is a hash of each lane's turns."""
 
-    def __init__(self, trace: Trace, continuous: set[Node]) -> None:
-        self.continuous, self.path = continuous, np.zeros(0, dtype=np.int64)
-        for each in walk(trace.statements):
-            if isinstance(each, Loop):
-                each.may_stop = False  # or a lane's hash would depend on the other lanes
+    def __init__(self, trace: Trace, continuous: set[Node], limits: Limits) -> None:
+        self.continuous, self.limits, self.path = continuous, limits, np.zeros(0, dtype=np.int64)
         super().__init__(trace)
 
     def __call__(self, shape: tuple[int, ...], *arguments: Any) -> list[Any]:
         self.path = np.zeros(shape, dtype=np.int64)
         return super().__call__(shape, *arguments)
+
+    def _pass(self, loop: Loop) -> Callable[[Known], list[Any]]:
+        """A lane that has left a loop takes no turns, or its hash would depend on the other lanes."""
+        body = super()._pass(loop)
+
+        def counted(known: Known) -> list[Any]:
+            self.limits.expect(work_of(self.path.size, self.operations))  # the loop may never end
+            return body(known)
+
+        def masked(known: Known) -> list[Any]:
+            before, is_going = self.path, known[loop.carried[0]] > 0
+            found = counted(known)
+            self.path = np.where(is_going, self.path, before)
+            return found
+
+        return masked if loop.may_stop and self.continuous else counted
 
     def _node(self, node: Node) -> Callable[..., Any]:
         compute, follows = super()._node(node), [x in self.continuous for x in node.operands]

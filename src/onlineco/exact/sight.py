@@ -1,5 +1,6 @@
 """What an exact policy looks at: all of the state that matters, and all of the arrival that can be known."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,9 +10,13 @@ from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.recorder import Recorder, stored
 from onlineco.contract.draws import Draw
 from onlineco.contract.task import Task
+from onlineco.core.rng import MASK
 from onlineco.core.rules import Values
 from onlineco.models.logits import parts_of
 from onlineco.ops import Lanes
+from onlineco.ops.arrays import tracer
+
+_MIXER = 0x5851F42D4C957F2D
 
 
 class Sight:
@@ -24,11 +29,13 @@ class Sight:
     def __init__(self, task: Task) -> None:
         self.dynamics = task.dynamics
         seen_state, seen_arrival = self._read_by(self._seen)
-        is_given = bool(task.inputs.input_names) and task.inputs.are_the_arrival
+        self.has_inputs = bool(task.inputs.input_names)
+        is_given = self.has_inputs and task.inputs.are_the_arrival
         self.known = [is_given or is_seen for is_seen in seen_arrival]
         self.matters = [False] * len(seen_state)
         while (more := self._read_by(self._consequences)[0]) != self.matters:
             self.matters = more
+        self.width = self.dynamics.state_size + len(self.dynamics.arrival_kinds)
         self.exceeds_observe = any(x and not is_seen for x, is_seen in zip(self.matters, seen_state))
 
     def state(self, state: Values) -> Values:
@@ -64,6 +71,45 @@ class Sight:
         return [stored(x).node in kept for x in leaves(state)], [
             stored(x).node in kept for x in leaves(arrival)
         ]
+
+
+class Hashing:
+    """A sight that gives 64 bits of a hash, in two halves. The room that a list leaves does not count."""
+
+    width = 4
+
+    def __init__(self, sight: Sight) -> None:
+        self.sight = sight
+
+    def state(self, state: Values) -> Values:
+        return halves(hashed(self.sight.state(state)))
+
+    def arrival(self, arrival: Values) -> Values:
+        return halves(hashed(self.sight.arrival(arrival)))
+
+
+def hashed(values: Any, so_far: Lanes = 0) -> Lanes:
+    """To which a 0 adds nothing."""
+
+    def added(number: int, entries: ops.Array, k: Lanes, total: Lanes) -> Lanes:
+        whole = ops.floor(x := entries.inside(k))
+        bits = whole + ops.floor((x - whole) * 2.0**52) * _MIXER
+        return total + _mixed(_mixed(bits) * (_mixed(number * 2**20 + k) | 1))
+
+    for number, leaf in enumerate(leaves(values), start=1):
+        entries = leaf if isinstance(leaf, ops.Array) else ops.array([leaf])
+        so_far = ops.fold(functools.partial(added, number, entries), so_far, len(entries))
+    return tracer.get().cast(so_far)
+
+
+def halves(hash: Lanes) -> Values:
+    return hash >> 32, hash & MASK
+
+
+def _mixed(bits: Lanes) -> Lanes:
+    for _ in range(2):
+        bits = (bits ^ (bits >> 32 & MASK)) * _MIXER
+    return bits
 
 
 def _blanked(values: Values, is_kept: Sequence[bool]) -> Any:

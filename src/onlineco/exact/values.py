@@ -7,7 +7,7 @@ import numpy as np
 from onlineco.exact.model import Layer, Model, Moves
 
 _TIE = 1e-12  # of a value
-_SETTLED = 1e-10  # of the largest reward
+_SETTLED, _ROUNDING = 1e-10, 1e-13  # of the gain, and of the values
 _STEP = 0.9  # less than a whole step, in case the chain is periodic
 
 Note = Callable[[int, np.ndarray], None]  # of a step, and the best action in each situation there
@@ -36,13 +36,13 @@ def _per_step(model: Model, note: Note | None) -> np.ndarray:
     """Each state's gain. They differ only if some states cannot be reached from others."""
     (layer,) = model.layers
     arrivals, moves = layer
-    tolerance = _SETTLED * np.abs(moves.rewards).max()
     values, gains = np.zeros(model.states.count), np.full(model.states.count, np.inf)
     while True:
         model.limits.sweep(_size(layer))
         worth = moves.rewards + moves.onward @ values
         best = _best(moves, worth)
         former, gains = gains, arrivals @ best - values
+        tolerance = _SETTLED * np.abs(gains).max() + _ROUNDING * np.abs(best).max()
         # The optimum lies between the least and the largest gain.
         if np.ptp(gains) <= tolerance or _are_apart(layer, former, gains, tolerance):
             break

@@ -1,6 +1,7 @@
 """The episode loop that the engines compile."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -17,6 +18,7 @@ from onlineco.core.rng import Key, starting_words
 from onlineco.core.rules import Rule, Values
 from onlineco.models.basis import Basis
 from onlineco.ops import Lanes
+from onlineco.ops.arrays import only_if
 
 Carried = TypeVar("Carried")
 
@@ -57,14 +59,16 @@ def play(
     reg: float = 0.0,
     look: Look | None = None,
     until_alike: bool = False,
+    are_possible: Values = (),
 ) -> Playing:
     """Follow `rule` from step `start` to just before `stop`. An ended episode adds nothing.
 
-    `until_alike` ends two episodes once they are in the same state, since they would earn the same.
+    `until_alike` ends two episodes once they are in the same state, since they would earn the same. Only an
+    episode that a policy could have reached, and that `are_possible` says so of, can go wrong.
     """
     dynamics = task.dynamics
 
-    def advance(t: Lanes, words: Values, episode: Episode) -> tuple[Values, Episode]:
+    def advance(t: Lanes, words: Values, episode: Episode, is_possible: Lanes) -> tuple[Values, Episode]:
         bonus = 0.0
 
         def before_acting(arrival: Values, action: Lanes) -> None:
@@ -74,7 +78,8 @@ def play(
             if look:
                 look(t, episode, arrival, action)
 
-        step = dynamics.advance(t, words, episode.state, rule, look=before_acting)
+        with only_if((episode.alive > 0) & is_possible):
+            step = dynamics.advance(t, words, episode.state, rule, look=before_acting)
         return step.words, Episode(
             alive=ops.where(step.done, 0.0, episode.alive),
             total=episode.total + ops.where(episode.alive > 0, step.reward + bonus, 0.0),
@@ -83,7 +88,12 @@ def play(
         )
 
     def advance_all(t: Lanes, now: Playing) -> Playing:
-        words, episodes = zip(*(advance(t, now.words, episode) for episode in now.episodes))
+        words, episodes = zip(
+            *(
+                advance(t, now.words, *pair)
+                for pair in zip(now.episodes, itertools.chain(are_possible, itertools.repeat(True)))
+            )
+        )
         return Playing(words[0], _ended_if_alike(*episodes) if until_alike else episodes)
 
     def any_alive(now: Playing) -> Lanes:
@@ -151,9 +161,14 @@ class Evaluation:
         first = begin(grid, task, self.key)
         if self.is_plain_total or not task.long_run:
             (ended,) = play(grid, task, rule, first, 0, task.n).episodes
-            return {"total": [ended.total], "played": [ended.steps]}
+            return {"total": _in_two(ended.total), "played": [ended.steps]}
         (ended,) = repeat_while(grid, lambda now: 1.0, stretch, first, 0, 2).episodes
-        return {"total": [ended.total / task.n], "played": [ended.steps]}
+        return {"total": _in_two(ended.total / task.n), "played": [ended.steps]}
+
+
+def _in_two(total: Lanes) -> list[Lanes]:
+    """A kernel's results are float32, in which a large total would hide a small gain."""
+    return [total, total - ops.single(total)]
 
 
 @dataclass(frozen=True)
@@ -172,7 +187,8 @@ class Replay:
         def advance(t: Lanes, now: Playing) -> Playing:
             (episode,) = now.episodes
             arrival = tuple(ops.lookup(entry, grid.lane * n + t) for entry in entries)
-            step = self.task.dynamics.advance(t, now.words, episode.state, self.rule, arrival)
+            with only_if(episode.alive > 0):
+                step = self.task.dynamics.advance(t, now.words, episode.state, self.rule, arrival)
             grid.note("action", t, episode.alive * (step.action + 1))
             goes_on = ~step.done & (t + 1 < ops.lookup(self.lengths, grid.lane))
             total = episode.total + ops.where(episode.alive > 0, step.reward, 0.0)

@@ -16,6 +16,7 @@ from onlineco.learning.decision import Decision, Estimating, dot
 from onlineco.learning.episodes import Episode, Playing, begin, play
 from onlineco.models.basis import Basis
 from onlineco.ops import Lanes
+from onlineco.ops.arrays import only_if
 
 USUAL_RUN_LENGTH = 256  # in the long run
 
@@ -41,7 +42,9 @@ class Sampling:
     run_length: int | None = None  # in the long run, of the runs that the states come from
 
     def __call__(self, grid: Grid, policy: Any, reach: Any = None) -> Results:
-        return self.results(Visit(self, grid, policy, self.first_step + ops.floor(grid.group), reach))
+        visit = Visit(self, grid, policy, self.first_step + ops.floor(grid.group), reach)
+        with only_if(visit.reached.alive > 0):
+            return self.results(visit)
 
     @property
     def steps(self) -> int:
@@ -116,8 +119,9 @@ class Visit:
         self.learner = program.learner(policy)
         words, (self.reached,) = self._reach()
         draw = Draw(words)
-        self.at = h, self.reached.state, self.task.dynamics.arrive(h, self.reached.state, draw)
-        self.uniforms = self._uniforms(draw.stream)
+        with only_if(self.reached.alive > 0):
+            self.at = h, self.reached.state, self.task.dynamics.arrive(h, self.reached.state, draw)
+            self.uniforms = self._uniforms(draw.stream)
         self.words, self.steps = draw.words, self.reached.steps
 
     def returns(self, *actions: Any) -> list[Lanes]:
@@ -139,14 +143,25 @@ class Visit:
         self, actions: Sequence[Lanes], so_far: Lanes = 0.0, until_alike: bool = False
     ) -> list[Lanes]:
         alive, branches = self.reached.alive, []
-        for action in actions:
+        are_possible = tuple(self.task.dynamics.may_take(*self.at, action) for action in actions)
+        for action, is_possible in zip(actions, are_possible):
             draw = Draw(self.words)
-            state, reward, done = self.task.dynamics.act(*self.at, action, draw)
+            with only_if(is_possible):
+                state, reward, done = self.task.dynamics.act(*self.at, action, draw)
             total = so_far + ops.where(alive > 0, reward, 0.0)
             branches.append(Episode(ops.where(done, 0.0, alive), total, state, steps=alive))
         playing, reg = Playing(draw.words, tuple(branches)), self.program.reg
         ended = play(
-            self.grid, self.task, self.learner, playing, self.h + 1, self.stop, reg, None, until_alike
+            self.grid,
+            self.task,
+            self.learner,
+            playing,
+            self.h + 1,
+            self.stop,
+            reg,
+            None,
+            until_alike,
+            are_possible,
         )
         self.steps = self.reached.steps + sum(episode.steps for episode in ended.episodes)
         return [episode.total for episode in ended.episodes]

@@ -4,19 +4,26 @@ The same branches are played for ever more steps, which gives the part of the gr
 each stretch. The reach ends some way past the last stretch whose part stands out from its own noise.
 It also ends well past the *onset*, where the branches' rewards first differ much, since noise can hide
 what follows a delay. Near an optimum every part is small, so the reach shrinks only to where the branches
-have all but met.
+have all but met. Where they are still far apart after about a hundred steps, `along` takes over.
+A value means nothing while the policy lets a queue grow for ever, so short runs come first: they keep the
+system near its start, and grow until the policy is stable.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from onlineco.compiler.engine import Engine
 from onlineco.core.devices import Array, library_of
+from onlineco.learning.along import SPAN, STRETCHES, AlongSource
+from onlineco.learning.drift import Drift
+from onlineco.learning.estimators import Undecided
 from onlineco.learning.programs import USUAL_RUN_LENGTH, Sampling
 from onlineco.learning.solvers import dense
 from onlineco.models.batch import Batch
+from onlineco.models.learned import LearnedBasis
 
 _FIRST_LOOK, _SHORTEST = 48, 4  # steps
 _MARGIN = 1.5  # since a bias that one batch hides would still add up over many
@@ -26,32 +33,81 @@ _RIDGE = 0.1  # of F's mean eigenvalue. It leaves few directions, in which a sig
 _FADED = 0.03  # of the largest mean square by which two branches differ in a step
 _MOST_GROWTH = 4  # at one review, since a policy that has only begun may never forget
 _REACHES_PER_RUN = 4
+_APART = 0.3  # of that largest mean square, at the end of the longest branches
+_MOST_VALUED = 64  # numbers in a state
+_MOST_UNSTABLE = 32  # iterations
+VALUED = 0  # stands for the reach while branches end in a value; a negative reach stands for short runs
 
 
 class CutSource:
     """Draws batches whose branches are cut at `reach`. Unless that is fixed, it is reviewed now and then."""
 
     def __init__(
-        self, engine: Engine, program: Sampling, source_of: Callable[[Sampling], Any], reach: int | None
+        self,
+        engine: Engine,
+        program: Sampling,
+        source_of: Callable[[Sampling], Any],
+        states: int,
+        reach: int | None,
+        value: Array | None,
     ) -> None:
         self.engine, self.program, self.basis, self.source_of = engine, program, program.basis, source_of
         self.longest = max(program.task.n, USUAL_RUN_LENGTH)
         self.is_fixed = isinstance(program.reach, int)
         self.reach = program.reach if isinstance(program.reach, int) else reach
         self._sources: dict[int | None, Any] = {}
+        self.states, self._value = states, value
+
+    @property
+    def value(self) -> Array | None:
+        """What `along` has learned."""
+        return self._along.value.memory if "_along" in vars(self) else self._value
+
+    @cached_property
+    def _along(self) -> AlongSource:
+        return AlongSource(self.engine, self.program, self.states, self._value)
+
+    @cached_property
+    def _may_end_in_a_value(self) -> bool:
+        program, dynamics = self.program, self.program.task.dynamics
+        is_plain = (
+            program.reach == "auto"
+            and isinstance(program.estimator, Undecided)
+            and not (program.sampler or program.reg)
+        )
+        is_small = 0 < dynamics.state_size <= _MOST_VALUED and not dynamics.has_varying_lists
+        return is_plain and is_small and program.task.long_run and isinstance(self.basis, LearnedBasis)
 
     def __call__(self, iteration: int, theta: Array) -> Batch:
         is_due = iteration >= 8 and iteration.bit_count() == 1
         if self.reach is None or (is_due and not self.is_fixed):
-            self.reach = self._measured(iteration, theta)
-        return self._source()(iteration, theta, reach=self.reach)
+            self.reach = self._reviewed(iteration, theta)
+        if self.reach == VALUED:
+            return self._along(iteration, theta)
+        return self._source()(iteration, theta, reach=abs(self.reach))
+
+    def _reviewed(self, iteration: int, theta: Array) -> int:
+        if self.reach is not None and self.reach <= VALUED:
+            self.reach = None  # it says nothing of how far the choice is felt
+        found = self._measured(iteration, theta)
+        if found == VALUED and iteration <= _MOST_UNSTABLE and self._drift.is_unstable(iteration, theta):
+            return -2 * max(iteration, _SHORTEST)
+        return found
+
+    @cached_property
+    def _drift(self) -> Drift:
+        return Drift(self.engine, self.program)
 
     def _source(self) -> Any:
         """A run that forgets slowly also needs long to forget its start."""
-        wanted = 2 ** math.ceil(math.log2(_REACHES_PER_RUN * (self.reach or 1)))
-        length = min(max(wanted, USUAL_RUN_LENGTH), self.longest) if self.program.task.long_run else None
+        reach, length = self.reach or 1, None
+        if reach < 0:
+            length = _REACHES_PER_RUN * -reach
+        elif self.program.task.long_run:
+            wanted = 2 ** math.ceil(math.log2(_REACHES_PER_RUN * reach))
+            length = min(max(wanted, USUAL_RUN_LENGTH), self.longest)
         if length not in self._sources:
-            self._sources = {length: self.source_of(replace(self.program, run_length=length))}
+            self._sources[length] = self.source_of(replace(self.program, run_length=length))
         return self._sources[length]
 
     def _measured(self, iteration: int, theta: Array) -> int:
@@ -62,6 +118,7 @@ class CutSource:
         metric = _damped_inverse(self._dense(local, batch)[0])
         differences = {steps: float((earlier**2).mean()) / steps}  # for each step of a stretch, by its end
         furthest = min(max(_MOST_GROWTH * former, 2 * _FIRST_LOOK), self.longest)
+        furthest = min(furthest, STRETCHES * SPAN) if self._may_end_in_a_value else furthest
         while steps < min(max(2 * last_signal, former or _FIRST_LOOK), furthest):
             length = _next_length(steps) - steps
             steps += length
@@ -77,6 +134,8 @@ class CutSource:
             return min(max(2 * former, steps), self.longest)
         onset = min(end for end, difference in differences.items() if difference >= largest / 2)
         faded = max(end for end, difference in differences.items() if difference >= _FADED * largest)
+        if self._may_end_in_a_value and differences[steps] >= _APART * largest:
+            return VALUED
         return min(int(max(_MARGIN * last_signal, _ONSETS * onset, min(faded, former))), self.longest)
 
     def _dense(self, local: Any, batch: Batch) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ import numpy as np
 from onlineco.compiler.engine import Engine
 from onlineco.compiler.named import NamedKernel, NamedProgram
 from onlineco.core.devices import Array, on_device, to_host
+from onlineco.core.errors import UserError
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.programs import Sampling
 from onlineco.models.batch import Batch
@@ -77,7 +78,12 @@ class Simulator:
         found = self.compiled(
             iteration, on_device(self.unused_theta if theta is None else theta, self.device)
         )
-        return {name: to_host(planes).ravel().astype(np.float64) for name, planes in found.items()}
+        results = {
+            name: to_host(planes).sum(axis=0, dtype=np.float64).ravel() for name, planes in found.items()
+        }
+        if not np.isfinite(results["total"]).all():
+            raise UserError("step gave a reward of NaN or infinity; `onlineco check` says at which step")
+        return results
 
     def __call__(self, theta: Array | None = None, iteration: int = 0) -> Estimate:
         return estimate_of(self.totals(theta, iteration), self.reward_scale)

@@ -28,6 +28,7 @@ from onlineco.learning.revisit import Revisit, Surveyed
 from onlineco.learning.sampling import as_batch
 from onlineco.models.batch import Batch
 from onlineco.ops import Lanes
+from onlineco.ops.arrays import only_if
 
 LANES = 32  # of a group, which all branch at the same step
 _SIGNS = (1.0, -1.0)  # of the two draws in φ_a − φ_b
@@ -164,7 +165,8 @@ class UndecidedSource:
         episode = Picks(**picks).episode(grid, step, self.episodes // LANES)
         surveyed = Surveyed(episode, ops.lookup(totals, episode), actions if self.has_options else None)
         visit = Revisit(self.program, grid, policy, step, reach, surveyed)
-        results = self._two_draws(visit) if self.has_options else self._both_actions(visit)
+        with only_if(visit.reached.alive > 0):
+            results = self._two_draws(visit) if self.has_options else self._both_actions(visit)
         return {**results, "played": [visit.steps]}
 
     def _both_actions(self, visit: Revisit) -> Results:

@@ -7,6 +7,7 @@ them, so a policy needs no scales of its own; `tangent` scales them anew for eac
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,6 +32,7 @@ from onlineco.ops.arrays import tracer
 
 HIDDEN_UNITS = 16
 CLOCK_NAMES = ("share of the steps left", "1 / sqrt(steps left)")
+_MOST_FLAGGED = 12  # options
 _UNROLLED = 4  # variables; more go through a loop, so that the code does not grow with them
 
 
@@ -47,6 +49,7 @@ class LearnedBasis(LogitBasis):
     lengths: tuple[int, ...]
     horizon: int | None
     hidden: int = HIDDEN_UNITS
+    names_options: bool = False  # whether the score also sees which option it is for
 
     advice = Advice(tuning="learned", has_diagnostics=False, cost_grows_with="options", check_deployed=True)
 
@@ -76,7 +79,7 @@ class LearnedBasis(LogitBasis):
             if self.horizon is None
             else ((self.horizon - t) / self.horizon, 1 / ops.sqrt(self.horizon - t))
         )
-        return lambda option: (*parts_of(observed(option)), *clock)
+        return lambda option: (*parts_of(observed(option)), *self._identity(option).values(), *clock)
 
     def fold(self, theta: Any) -> Any:
         """v becomes a last row."""
@@ -129,7 +132,14 @@ class LearnedBasis(LogitBasis):
 
     @property
     def _all_names(self) -> list[str]:
-        return [*self.variable_names, *(() if self.horizon is None else CLOCK_NAMES)]
+        return [*self.variable_names, *self._identity(0), *(() if self.horizon is None else CLOCK_NAMES)]
+
+    def _identity(self, option: Lanes) -> dict[str, Lanes]:
+        """A few options may be mere names. Many are likelier to be in some order."""
+        if not self.names_options:
+            return {}
+        flagged = range(1, self.options - 1) if self.options <= _MOST_FLAGGED else ()
+        return {"option": option} | {f"option is {k}": option == k for k in flagged}
 
     @cached_property
     def _features(self) -> dict[Engine, UnitFeatures]:
@@ -142,7 +152,7 @@ class LearnedBasis(LogitBasis):
     def _added(self, table: Any, sums: Values, parts: Sequence[Any]) -> Values:
         """`sums` of the units and the score, plus each part times its rows. A part of None is left out."""
         numbers, rows, row = [], [], 0
-        for part, length in zip(parts, (*self.lengths, 0, 0)):
+        for part, length in zip(parts, itertools.chain(self.lengths, itertools.repeat(0))):
             if part is not None and length:
                 sums = _added_in_loop(table, sums, part, np.arange(row, row + length))
             elif part is not None:

@@ -1,7 +1,7 @@
 """The policy of any basis that gives each option a logit from that option's own variables."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,25 +82,51 @@ class _FairCoin(Rule):
 
 def parts_of(observed: Any) -> list[Any]:
     """What `observe` or `tailored_features` gave for one option, as a list of numbers and arrays."""
-    if not isinstance(observed, tuple | list | Mapping | ops.Array):
-        raise UserError("observe must give a tuple; write (x,) for a single value")
-    if not len(observed):
-        raise UserError("observe must return at least one variable")
-    if isinstance(observed, ops.Array):
-        return [observed]
-    return list(observed.values() if isinstance(observed, Mapping) else observed)
+    return list(named_parts(observed).values())
 
 
 def variables_of(observed: Any) -> Values:
     """The same, with each array's entries spread out."""
-    return tuple(x for part in parts_of(observed) for x in (part if isinstance(part, ops.Array) else [part]))
+    return spread_out(parts_of(observed))
+
+
+def spread_out(parts: Iterable[Any]) -> Values:
+    return tuple(x for part in parts for x in (part if isinstance(part, ops.Array) else [part]))
 
 
 def named_parts(observed: Any) -> dict[str, Any]:
     """`parts_of` by name. Those without one are x1, x2, and so on."""
-    parts = parts_of(observed)
-    names = observed if isinstance(observed, Mapping) else getattr(observed, "_fields", None)
-    return dict(zip(map(str, names or (f"x{k + 1}" for k in range(len(parts)))), parts))
+    if observed is None or isinstance(observed, str):
+        raise UserError(f"observe must return its variables, not {observed!r}")
+    entries = observed if isinstance(observed, tuple | list | Mapping) else [observed]
+    found: dict[str, Any] = {}
+    for k, (name, part) in enumerate(_by_name(entries), start=1):
+        found |= _unnested(f"x{k}" if name is None else name, part)
+    if not found:
+        raise UserError("observe must return at least one variable")
+    return found
+
+
+def _by_name(entries: Any) -> list[tuple[Any, Any]]:
+    if isinstance(entries, Mapping):
+        return [(str(name), x) for name, x in entries.items()]
+    return list(zip(getattr(entries, "_fields", [None] * len(entries)), entries))
+
+
+def _unnested(name: str, part: Any) -> dict[str, Any]:
+    if not isinstance(part, tuple | list | Mapping):
+        return {name: part}
+    if (
+        isinstance(part, list)
+        and part
+        and not any(isinstance(x, tuple | list | Mapping | ops.Array) for x in part)
+    ):
+        return {name: ops.array(part)}
+    found: dict[str, Any] = {}
+    for k, (own, entry) in enumerate(_by_name(part)):
+        own = f"[{k}]" if own is None else own
+        found |= _unnested(name + own if own.startswith("[") else f"{name}.{own}", entry)
+    return found
 
 
 def names_of(observed: Any) -> list[str]:

@@ -82,15 +82,19 @@ class Tangent(Linearised):
         some = self._phi(self.variables[:, :: 1 + self.variables.shape[1] // _LEVEL_STATES])
         # Declining scores 0. Where it is rare, F does not notice if all other scores sink together.
         level = self.level_weight / some.shape[1] * cast(some @ some.T, "float64")
-        g = self._braked(solve, fisher + level, gradient, step)
+        g = self.braked(solve, fisher + level, gradient, step)
         if self.has_one_option:  # a rare state can move far while the mean square stays small
             moved = cast(g, "float32") @ self._phi(self.variables)
             g = g / (step * abs(moved).max() / _LONGEST).clip(min=1)
         # A state that is decided too firmly is never sampled again, even if it is decided wrongly.
         g = g - _SHRINK * step * self._flat(self.weights, self.outer) * ~self._is_inner
+        return self.unscaled(g)
+
+    def unscaled(self, g: Array) -> Array:
+        """From a direction for the standardised variables."""
         return self._flat(self._raw(g[: -self.hidden].reshape(self.weights.shape)), g[-self.hidden :])
 
-    def _braked(self, solve: Solve, fisher: Array, gradient: Array, step: float) -> Array:
+    def braked(self, solve: Solve, fisher: Array, gradient: Array, step: float) -> Array:
         """Brakes the hidden weights until the score stays about linear over the step.
 
         While v is small, a step of the right length in the logits would move them very far.

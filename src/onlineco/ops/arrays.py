@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
@@ -10,6 +11,11 @@ import numpy as np
 from onlineco.ops.lanes import Elementwise, Lanes, Symbolic, floor, lookup, maximum, minimum, where
 
 tracer: ContextVar[Any] = ContextVar("tracer", default=None)  # the recorder at work, if any
+
+
+def only_if(condition: Lanes) -> AbstractContextManager[None]:
+    """For work that is done in all lanes, but meant for these. What goes wrong in the others is ignored."""
+    return tracer.get().faults.only_if(lambda: condition) if tracer.get() else nullcontext()
 
 
 def fold(step: Callable[[Lanes, Any], Any], first: Any, count: Lanes, limit: int | None = None) -> Any:
@@ -27,9 +33,9 @@ def fold(step: Callable[[Lanes, Any], Any], first: Any, count: Lanes, limit: int
         return (step(i, carry[0]),) if is_single else tuple(step(i, carry))
 
     def masked(i: Lanes, carry: tuple[Any, ...]) -> tuple[Any, ...]:
-        return 1.0 * (i + 1 < count), *(
-            where(i < count, new, old) for new, old in zip(body(i, carry[1:]), carry[1:])
-        )
+        with only_if(i < count):
+            later = body(i, carry[1:])
+        return 1.0 * (i + 1 < count), *(where(i < count, new, old) for new, old in zip(later, carry[1:]))
 
     carry = (first,) if is_single else first
     if not isinstance(count, Symbolic):
@@ -52,7 +58,8 @@ def unless_none(condition: Lanes, change: Callable[[Any], Any], value: Any) -> A
 
     def once(_: Lanes, carry: tuple[Any, ...]) -> tuple[Any, ...]:
         goes_on, *entries = carry
-        return (goes_on, change(*entries)) if is_single else (goes_on, *change(tuple(entries)))
+        with only_if(condition):
+            return (goes_on, change(*entries)) if is_single else (goes_on, *change(tuple(entries)))
 
     flags: Lanes = condition
     _, *found = recorder.repeat(0, True, once, (1.0 * flags, *([value] if is_single else value)))
@@ -188,6 +195,7 @@ class Array(_Reductions, Elementwise):
     __sub__, __rsub__ = _entrywise(operator.sub), _entrywise(operator.sub, True)
     __mul__, __rmul__ = _entrywise(operator.mul), _entrywise(operator.mul, True)
     __truediv__, __rtruediv__ = _entrywise(operator.truediv), _entrywise(operator.truediv, True)
+    __floordiv__, __mod__ = _entrywise(operator.floordiv), _entrywise(operator.mod)
     __and__ = __rand__ = _entrywise(operator.and_)
     __or__ = __ror__ = _entrywise(operator.or_)
     __lt__, __le__, __gt__, __ge__ = map(_entrywise, (operator.lt, operator.le, operator.gt, operator.ge))
@@ -200,7 +208,7 @@ class Array(_Reductions, Elementwise):
 
     def _place(self, index: Lanes) -> Lanes:
         """Only a plain negative number counts from the end."""
-        if isinstance(index, int):
+        if isinstance(index, int | np.integer):
             return index + len(self) if index < 0 else index
         return floor(index)
 

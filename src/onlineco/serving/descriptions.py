@@ -1,6 +1,7 @@
 """Problems and features to and from plain dictionaries: a class named by `_target_`, and its fields."""
 
 import dataclasses
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,16 +12,19 @@ from onlineco.adapter.signatures import instantiate
 from onlineco.contract.fields import check_keys, stored_fields
 from onlineco.contract.problem import Problem
 from onlineco.contract.task import Task
-from onlineco.core.digests import code_digest
+from onlineco.core.digests import code_digest, tables_digest
 from onlineco.core.errors import SettingError, UserError, section
 from onlineco.core.targets import find_target, name_of
-from onlineco.exact.sight import Sight
+from onlineco.exact.sight import Hashing, Sight
+from onlineco.language.flat import Flat, as_json, in_python
 from onlineco.models.basis import Basis
 from onlineco.models.exact_table import ExactTable
 
 _BUILT_IN = {f"onlineco.problems.{name}": name for name in problems.__all__}
 FEATURE_KINDS = ("polynomial", "one_hot", "tailored", "learned")
 EXACT = "exact"  # the kind of a solved policy, whose degree is the number of its table's rows
+HASHED = "exact, by hash"  # for states that a table of reals cannot hold
+EXACT_KINDS = EXACT, HASHED
 
 Finder = Callable[[Any], type[Problem]]  # from a `_target_`
 
@@ -31,13 +35,15 @@ class FeatureSet(NamedTuple):
     kind: str | dict[str, Any]
     degree: int | None
     own: Any = None
+    names_options: bool = False
 
     def basis(self, task: Task) -> Basis:
         if self.kind == "learned":
             found = task.features.learned(self.degree)
-        elif self.kind == EXACT:
-            width = task.dynamics.state_size + len(task.dynamics.arrival_kinds)
-            found = ExactTable(self.degree or 1, width, task.options, Sight(task))
+            found = dataclasses.replace(found, names_options=True) if self.names_options else found  # type: ignore[type-var]
+        elif self.kind in EXACT_KINDS:
+            sight = Sight(task) if self.kind == EXACT else Hashing(Sight(task))
+            found = ExactTable(self.degree or 1, sight.width, task.options, sight)
         elif isinstance(self.kind, str):
             found = task.features.basis(self.kind, self.degree)
         else:
@@ -98,23 +104,53 @@ def among(classes: Sequence[type[Problem]], or_subclass: bool = False) -> Finder
     return find
 
 
+def is_a(problem: Problem, kind: type) -> bool:
+    """By name, since a notebook's cell makes a new class each time that it is run."""
+    return name_of(kind) in map(name_of, type(problem).__mro__)
+
+
+def as_now_defined(problem: Problem) -> Problem:
+    """With the classes that now have its classes' names, which are the only ones that can be pickled."""
+    kind: Any = type(problem)
+    latest = getattr(sys.modules.get(kind.__module__), kind.__qualname__, kind)
+    fields = {x.name: getattr(problem, x.name) for x in dataclasses.fields(kind) if x.init}
+    inner = {name: as_now_defined(x) for name, x in fields.items() if isinstance(x, Problem)}
+    if latest is kind and all(x is fields[name] for name, x in inner.items()):
+        return problem
+    if code_digest(latest) != code_digest(kind):
+        raise UserError(
+            f"{kind.__name__} has been defined anew with other code; "
+            "train again, or use `save` and `load_policy`"
+        )
+    return latest(**fields | inner)
+
+
 def mistaken(target: str, kind: type) -> UserError:
     return UserError(
         f"this policy is for {target}, not {kind.__name__}; if you renamed the class, edit problem._target_"
     )
 
 
-def classes_in(problem: Problem) -> Iterator[type[Problem]]:
-    """Its own, and then those of the problems that it wraps."""
-    yield type(problem)
+def problems_in(problem: Problem) -> Iterator[Problem]:
+    """Itself, and then those that it wraps."""
+    yield problem
     for field in stored_fields(type(problem)):
         if field.metadata.get("is_problem"):
-            yield from classes_in(getattr(problem, field.name))
+            yield from problems_in(getattr(problem, field.name))
+
+
+def classes_in(problem: Problem) -> Iterator[type[Problem]]:
+    return map(type, problems_in(problem))
 
 
 def code_of(problem: Problem) -> str | None:
     """A digest of whatever in it is the user's code."""
     return " ".join(filter(None, map(code_digest, classes_in(problem)))) or None
+
+
+def tables_of(problem: Problem) -> str | None:
+    """A digest of the libraries' objects that its code names, such as a Series."""
+    return " ".join(filter(None, map(tables_digest, classes_in(problem)))) or None
 
 
 def plain(value: Any) -> Any:
@@ -123,6 +159,8 @@ def plain(value: Any) -> Any:
         return describe(value)
     if isinstance(value, ops.Array):
         return value.storage.tolist()
+    if isinstance(value, Flat):
+        return as_json(in_python(value))
     if hasattr(value, "__array__"):  # NumPy's own, and a frame or its column
         return np.asarray(value).tolist()
     if isinstance(value, Mapping):

@@ -1,12 +1,14 @@
 """The ledger of a problem with episodes: its traced step, on one real arrival at a time."""
 
+import functools
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 from onlineco import ops
+from onlineco.compiler.faults import Outgrown
 from onlineco.compiler.interpreter import shaped_like
 from onlineco.compiler.scalar import OnPython, flattened, unflattened
 from onlineco.contract.draws import Draw
@@ -17,6 +19,7 @@ from onlineco.core.errors import UserError, check_integer
 from onlineco.core.rng import MASK, MAX_SEED, Key, Purpose, starting_words
 from onlineco.core.rules import DECLINE, Rule, Values
 from onlineco.core.validation import validated
+from onlineco.language.flat import as_json, in_python
 from onlineco.ops import Lanes
 from onlineco.serving.descriptions import plain
 from onlineco.serving.forms import one_state
@@ -26,6 +29,21 @@ log = logging.getLogger(__name__)
 
 _WORDS = 4
 _STRIDES = [2.0 ** (k / 4) for k in range(-40, 80)]  # in the search for a price, times the value offered
+
+
+def _with_room(method: Callable[..., Any]) -> Callable[..., Any]:
+    """If a list needs more room, the method starts again. It has changed nothing by then."""
+
+    @functools.wraps(method)
+    def retrying(ledger: "EpisodeLedger", *arguments: Any) -> Any:
+        while True:
+            try:
+                ledger._follow_growth()
+                return method(ledger, *arguments)
+            except Outgrown:
+                continue
+
+    return retrying
 
 
 class EpisodeLedger:
@@ -39,14 +57,30 @@ class EpisodeLedger:
         self.is_direct = self.inputs.are_the_arrival
         self.rule, self.likeliest = dynamics.deployed(learned, seed is not None), dynamics.deployed(learned)
         self.are_whole = [kind.startswith("int") for kind in dynamics.arrival_kinds]
-        self.traced: dict[Any, OnPython] = {}
-        self.words = _first_words(seed or 0)
-        self.start = OnPython(Stepper(task).begin, tuple(self.words))
-        self.form, self.outcomes, self.replays = self.start.results[1], dynamics.outcomes, Outcomes(dynamics)
+        self.words, self.outcomes, self.replays = (
+            _first_words(seed or 0),
+            dynamics.outcomes,
+            Outcomes(dynamics),
+        )
+        self.values: list[Any] = []
+        self._lay_out()
         self.taken: tuple[Values, int, list[Any]] | None = None  # by the last decision, and from which state
         self.has_warned = False
         self.reset()
 
+    def _lay_out(self) -> None:
+        self.traced: dict[Any, OnPython] = {}
+        self.start = OnPython(Stepper(self.task).begin, tuple(self.words))
+        self.form, self.capacities = self.start.results[1], self.task.dynamics.capacities
+
+    def _follow_growth(self) -> None:
+        if self.capacities != self.task.dynamics.capacities:
+            held, self.values = self.values and [self._shaped(self.values)], []
+            self._lay_out()
+            for state in held:
+                self.values = one_state(state, self.form)
+
+    @_with_room
     def reset(self) -> None:
         found = self.start(self.words)
         self.words, self.values = found[:_WORDS], found[_WORDS:]
@@ -58,6 +92,7 @@ class EpisodeLedger:
         """Whether the next arrival starts an episode."""
         return self.step == self.last_step
 
+    @_with_room
     def decide(self, values: tuple[float, ...], uniform: float | None, step: Any = None) -> Any:
         n, inputs, is_over = self.task.n, self.inputs, self.is_over
         earliest = 0 if is_over else min(self.step, n - 1)
@@ -87,7 +122,7 @@ class EpisodeLedger:
         if self.task.dynamics.step_draws and (is_over or not self.ended):
             self.awaited = Awaited.model_construct(
                 step=step,
-                state=state,
+                state=self.replays.kept(state),
                 arrival=flattened(tuple(arrival)),
                 option=option,
                 random=words,
@@ -97,6 +132,7 @@ class EpisodeLedger:
         self.memory, answer = inputs.answer(memory, arrival, option)
         return answer
 
+    @_with_room
     def price(self, values: tuple[float, ...]) -> float:
         """Walks from the value offered until the decision turns, and then narrows down where."""
         task, names, place = self.task, self.inputs.input_names, priced_input(self.task)
@@ -129,6 +165,7 @@ class EpisodeLedger:
         note = self.task.holdings.note(self._shaped(before), self._shaped(self.values))
         return Taken(flattened(tuple(arrival)), option, answer, note)._asdict()
 
+    @_with_room
     def give_back(self, receipt: Any) -> None:
         """An episode that had ended goes on."""
         taken = Taken(**receipt)
@@ -140,6 +177,7 @@ class EpisodeLedger:
     def checked_outcomes(self, outcomes: Mapping[str, Any]) -> dict[str, Any]:
         return self.replays.checked(outcomes)
 
+    @_with_room
     def report(self, outcomes: Mapping[str, Any]) -> None:
         """Plays the last step again. Once the episode has ended, nothing comes of a decision."""
         if self.awaited:
@@ -151,19 +189,23 @@ class EpisodeLedger:
             raise UserError("no decision awaits its outcome")
 
     @cached_property
+    @_with_room
     def terms(self) -> dict[str, Any]:
         own = self.task.holdings.terms()
-        return {"start": self.start(_first_words(0))[_WORDS:]} if own is None else plain(own)
+        return (
+            {"start": self.replays.kept(self.start(_first_words(0))[_WORDS:])} if own is None else plain(own)
+        )
 
     @property
     def state(self) -> dict[str, Any]:
         state = self._shaped(self.values)
-        state = state._asdict() if hasattr(state, "_fields") else state
+        state = as_json(state._asdict() if hasattr(state, "_fields") else state)
         found = {"step": self.step, "ended": self.ended, "state": state, "memory": self.memory}
         if self.task.dynamics.step_draws:
             found["awaited"] = self.awaited and self.awaited.nested()
         return plain(found | {"random": self.words})
 
+    @_with_room
     def assign(self, changes: Mapping[str, Any]) -> None:
         """A state that the caller has changed takes the place of any guess."""
         new = self.state | dict(changes)
@@ -193,7 +235,7 @@ class EpisodeLedger:
         return found[:_WORDS], found[_WORDS:], False
 
     def _shaped(self, values: list[Any]) -> Any:
-        return shaped_like(self.form, (list(x) if isinstance(x, list) else x for x in values))
+        return in_python(shaped_like(self.form, (list(x) if isinstance(x, list) else x for x in values)))
 
     def _checked(self, state: Any, memory: Any) -> list[Any]:
         shaped = self._shaped(one_state(state, self.form))

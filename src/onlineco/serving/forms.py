@@ -9,6 +9,7 @@ from onlineco import ops
 from onlineco.compiler.interpreter import leaves
 from onlineco.compiler.recorder import stored
 from onlineco.core.errors import UserError
+from onlineco.language.flat import Flat, flat_from, in_python
 
 
 def entries(what: str, given: Any, example: Any) -> Any:
@@ -16,6 +17,8 @@ def entries(what: str, given: Any, example: Any) -> Any:
 
     In a batch, an array's entries run along the first axis or, failing that, along the last.
     """
+    if isinstance(example, Flat):
+        return flat_from(in_python(given), example, what)
     if not isinstance(example, tuple):
         size = len(example) if isinstance(example, ops.Array) else None
         try:
@@ -46,7 +49,12 @@ def one_state(given: Any, example: Any) -> list[Any]:
             raise UserError("state must have one number for each entry that the problem's `start` gives")
         if model.kind == "bool" and np.isin(numbers, (0, 1)).all():
             numbers = numbers.astype(bool)
-        elif model.kind.startswith("int") and (numbers % 1 == 0).all() and (abs(numbers) < 2**63).all():
+        elif (
+            model.kind.startswith("int")
+            and numbers.dtype.kind != "i"
+            and (numbers % 1 == 0).all()
+            and (abs(numbers) < 2**63).all()
+        ):
             numbers = numbers.astype(np.int64)
         found.append(numbers.tolist())
     return found

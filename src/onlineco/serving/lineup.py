@@ -10,9 +10,10 @@ from onlineco.contract.task import Player, Task
 from onlineco.core.errors import UserError
 from onlineco.core.rules import Observer, Rule
 from onlineco.models.basis import Basis, Featureless
+from onlineco.serving.descriptions import is_a
 from onlineco.serving.saved import SavedPolicy
 
-LEARNED = "learned"
+LEARNED, RULE = "learned", "rule"  # the first entrant's name
 DRAWING = "learned, drawing its actions"
 
 Entrant = SavedPolicy | Rule | Observer
@@ -75,6 +76,6 @@ class Lineup:
 
 def own_task(rival: SavedPolicy, task: Task) -> Task:
     """The same episodes, but with the scales that give the rival's features their meaning."""
-    if not isinstance(task.problem, type(rival.task.problem)):
+    if not is_a(task.problem, type(rival.task.problem)):
         raise UserError(f"this policy is for {type(rival.problem).__name__}, not {task.name}")
     return Task(task.inputs.fitted_as(rival.task.problem), task.feed)

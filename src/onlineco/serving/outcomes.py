@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from onlineco.compiler.faults import Outgrown
+from onlineco.compiler.interpreter import shaped_like
 from onlineco.compiler.scalar import OnPython, unflattened
 from onlineco.compiler.trace import Node, walk
 from onlineco.contract.draws import Draw
@@ -15,6 +17,8 @@ from onlineco.core.errors import UserError
 from onlineco.core.rules import Values
 from onlineco.core.validation import Checked
 from onlineco.ops import Lanes
+from onlineco.serving.descriptions import plain
+from onlineco.serving.forms import one_state
 
 
 class Awaited(Checked):
@@ -51,14 +55,24 @@ class Outcomes:
             )
         return found
 
+    def kept(self, values: list[Any]) -> list[Any]:
+        """A flattened state, for `Awaited`. With lists whose length varies, that is its JSON alone."""
+        return (
+            [plain(shaped_like(self.dynamics.state, iter(values)))]
+            if self.dynamics.has_varying_lists
+            else values
+        )
+
     def played(self, last: Awaited) -> list[Any]:
         """Whether the episode ends, and then the state."""
-        return self._step(last)(_arguments(last))
+        return self._step(last)(self._arguments(last))
 
     def leads_to(self, last: Awaited, state: list[Any]) -> bool:
         try:
             return self.played(last)[1:] == state
-        except (LookupError, TypeError, ValueError):
+        except Outgrown:
+            raise
+        except (LookupError, TypeError, ValueError, StopIteration):
             raise UserError("awaited is not a step of this problem; set it to null") from None
 
     def is_guessed(self, last: Awaited) -> bool:
@@ -68,7 +82,11 @@ class Outcomes:
 
     def _step(self, last: Awaited) -> OnPython:
         names, dynamics = tuple(last.reported), self.dynamics
-        key = names, *[type(x[0] if type(x) is list else x) for x in _arguments(last)]
+        key = (
+            names,
+            *[type(x[0] if type(x) is list else x) for x in self._arguments(last)],
+            dynamics.capacities,
+        )
 
         def step(
             words: Values, t: Lanes, option: Lanes, state: Values, arrival: Values, told: Values
@@ -81,13 +99,27 @@ class Outcomes:
             return done, after
 
         if key not in self.traced:
-            state, arrival = (unflattened(tuple(x), x) for x in (last.state, last.arrival))
+            state, arrival = (
+                unflattened(dynamics.state, self._state(last)),
+                unflattened(tuple(last.arrival), last.arrival),
+            )
             told = tuple(last.reported.values())
             self.traced[key] = OnPython(
                 step, tuple(last.random), last.step, last.option, state, arrival, told
             )
         return self.traced[key]
 
+    def _state(self, last: Awaited) -> list[Any]:
+        return (
+            one_state(last.state[0], self.dynamics.state) if self.dynamics.has_varying_lists else last.state
+        )
 
-def _arguments(last: Awaited) -> list[Any]:
-    return [*last.random, last.step, last.option, *last.state, *last.arrival, *last.reported.values()]
+    def _arguments(self, last: Awaited) -> list[Any]:
+        return [
+            *last.random,
+            last.step,
+            last.option,
+            *self._state(last),
+            *last.arrival,
+            *last.reported.values(),
+        ]

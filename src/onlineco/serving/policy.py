@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from onlineco.contract.target import unaimed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
 from onlineco.data.source import ID
+from onlineco.serving.descriptions import as_now_defined
 from onlineco.serving.desk import Desk
 from onlineco.serving.forms import entries
 from onlineco.serving.requests import key_of
@@ -36,7 +38,13 @@ class Decider:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy compiles its own code, and goes on from the present state."""
         public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return type(self), (self._saved, self._seed, self._task), (public, {"state": self.state})
+        task, trained = (Task(as_now_defined(x.problem), x.feed) for x in (self._task, self._saved.task))
+        public.pop("problem")
+        return (
+            type(self),
+            (replace(self._saved, task=trained), self._seed, task),
+            (public, {"state": self.state}),
+        )
 
     def reset(self) -> None:
         """Start a new episode. This happens by itself after n arrivals, but not in groups or the long run."""

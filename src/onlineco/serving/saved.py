@@ -20,7 +20,7 @@ from onlineco.core.validation import validated
 from onlineco.data.reading import Reading
 from onlineco.models.basis import MAX_FEATURES, MAX_TABLE_ENTRIES, Basis
 from onlineco.serving import descriptions
-from onlineco.serving.descriptions import EXACT, FEATURE_KINDS, FeatureSet
+from onlineco.serving.descriptions import EXACT_KINDS, FEATURE_KINDS, FeatureSet
 from onlineco.storage import records
 
 log = logging.getLogger(__name__)
@@ -43,11 +43,15 @@ class SavedPolicy:
 
     @property
     def is_exact(self) -> bool:
-        return self.features.kind == EXACT
+        return self.features.kind in EXACT_KINDS
 
     def write(self, path: Path) -> None:
         content = {
-            "features": {"kind": self.features.kind, "degree": self.features.degree},
+            "features": {
+                "kind": self.features.kind,
+                "degree": self.features.degree,
+                "names_options": self.features.names_options,
+            },
             "problem": descriptions.describe(self.problem),
             "target": self.target,
             "code": descriptions.code_of(self.problem),
@@ -121,12 +125,12 @@ def measure_of(task: Task, target: float | None) -> str:
     return "total" if target is None else "chance"
 
 
-def _features(kind: Any, degree: int | None, own: Any) -> FeatureSet:
-    most = MAX_TABLE_ENTRIES if kind == EXACT else MAX_FEATURES
+def _features(kind: Any, degree: int | None, names_options: bool, own: Any) -> FeatureSet:
+    most = MAX_TABLE_ENTRIES if kind in EXACT_KINDS else MAX_FEATURES
     check_integer("features.degree", 1 if degree is None else degree, 1, most)
     if not isinstance(kind, dict):
-        check_choice("features.kind", kind, (*FEATURE_KINDS, EXACT))
-        return FeatureSet(kind, degree)
+        check_choice("features.kind", kind, (*FEATURE_KINDS, *EXACT_KINDS))
+        return FeatureSet(kind, degree, names_options=names_options is True)
     if own is None:
         raise UserError(
             f"its features are {kind['_target_']}, which is not built in; "

@@ -10,7 +10,7 @@ from typing import Any
 
 Content = dict[str, Any]
 
-RELEASE = 3  # stored among a run's settings
+RELEASE = 4  # stored among a run's settings
 
 _OF_RESERVATIONS = {"books_ahead", "mean_rate", "usual_quantity"}  # fields, which a subclass has too
 
@@ -43,6 +43,7 @@ FORMER_DEFAULTS: dict[int, dict[str, Content]] = {
         "recipe=fast": {"features.kind": "tailored", "iterations.warmup_check_every": None},
         "env.pricing": {"env.pricing": "polynomial"},
     },
+    3: {"release": {"features.names_options": False}},
 }
 
 
@@ -136,14 +137,22 @@ def _policy_from_2(old: Content) -> Content:
     return old | {"problem": problem, "target": None, "reading": reading}
 
 
+def _settings_from_3(old: Content) -> Content:
+    return old | {"settings": old["settings"] | {"features.names_options": False}}
+
+
+def _policy_from_3(old: Content) -> Content:
+    return old | {"features": old["features"] | {"names_options": False}}
+
+
 def _state_from_1(old: Content) -> Content:
     return old | {"changes": 0, "journal": None}
 
 
 STEPS: dict[str, list[Callable[[Content], Content]]] = {
-    "checkpoint.pt": [_checkpoint_from_1, _checkpoint_from_2],
-    "summary.json": [_summary_from_1, _summary_from_2],
-    "policy.json": [_policy_from_1, _policy_from_2],
+    "checkpoint.pt": [_checkpoint_from_1, _checkpoint_from_2, _settings_from_3],
+    "summary.json": [_summary_from_1, _summary_from_2, _settings_from_3],
+    "policy.json": [_policy_from_1, _policy_from_2, _policy_from_3],
     "metrics.csv": [],
     "state file": [_state_from_1],
 }

@@ -192,7 +192,7 @@ class _Folder(Watcher):
             is_unknown = key not in stored and _was_not_stored(key, self.given, stored["release"])
             if old != new and not (is_free or is_unknown):
                 difference = f"with {key}={old!s:.60}, not {new!s:.60}"
-                if key.endswith((" code", " contents")):
+                if key.endswith((" code", " contents", " tables")):
                     difference = f"that began before the {' of '.join(key.split()[::-1])} changed"
                 raise UserError(f"{self.path} holds a run {difference}; choose another folder")
 
@@ -200,4 +200,6 @@ class _Folder(Watcher):
 def _was_not_stored(key: str, given: Collection[str], release: int) -> bool:
     if key == "data.columns.cancelled contents":  # earlier releases did not read that column
         return release <= 2
+    if key == "env tables":
+        return release <= 3
     return key not in given and key.startswith("env") and release == 1

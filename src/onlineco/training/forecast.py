@@ -57,7 +57,7 @@ class Forecast:
         """With the present policy, since episodes grow longer as it learns."""
         engine, theta, rule = self.engine, to_host(self.progress.theta), self.plan.recipe.step_rule
         trial = on_device(stage.basis.adopt(theta), engine.device)
-        source = self.plan.source(stage, self.plan.sampling(stage, theta), engine, self.progress.reach)
+        source = self.plan.source(stage, self.plan.sampling(stage, theta), engine, self.progress)
         least = math.inf
         for _ in range(2):
             start = time.perf_counter()

@@ -19,6 +19,7 @@ from onlineco.models.batch import Batch
 from onlineco.serving.ranges import Ranges
 from onlineco.serving.saved import SavedPolicy
 from onlineco.sources.base import Source
+from onlineco.training.progress import Progress
 from onlineco.training.recipe import Recipe
 from onlineco.training.settings import Settings
 
@@ -78,7 +79,7 @@ class Plan:
         return SavedPolicy(theta, self.recipe.features, task, data, ranges, self.settings.target, reading)
 
     def source(
-        self, stage: Stage, sampling: Sampling, engine: Engine, reach: int | None
+        self, stage: Stage, sampling: Sampling, engine: Engine, progress: Progress
     ) -> Callable[..., Batch]:
         """What draws the stage's batches."""
 
@@ -86,7 +87,9 @@ class Plan:
             return self.recipe.estimator.source(engine, program, stage.batch_size)
 
         return (
-            CutSource(engine, sampling, source_of, reach) if sampling.cuts_branches else source_of(sampling)
+            CutSource(engine, sampling, source_of, stage.states, progress.reach, progress.value)
+            if sampling.cuts_branches
+            else source_of(sampling)
         )
 
     def first_theta(self, stage: Stage, previous: np.ndarray | None) -> np.ndarray:

@@ -18,6 +18,7 @@ from onlineco.core.errors import UserError, section
 from onlineco.core.nested import flatten
 from onlineco.core.rng import Key, Purpose
 from onlineco.evaluation.ceiling import ceiling_of
+from onlineco.evaluation.checker import check_code
 from onlineco.learning import curricula
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import Estimator
@@ -52,7 +53,8 @@ def make_plan(job: Job, settings: Settings) -> Plan:
     task, held_out, data_digest, later_digest = _with_data(
         aimed(problem, settings.target), settings, job.frame
     )
-    recipe = recipe_for(task, settings, _usual_kind(settings, task), job.typed)
+    settings, kind = _usual_features(settings, task)
+    recipe = recipe_for(task, settings, kind, job.typed)
     settings = recipe.settings
     final = _stage(recipe, "final", 0, task, settings.iterations.final)
     first = curricula.given_warmup(settings.warmup, task)
@@ -71,6 +73,7 @@ def make_plan(job: Job, settings: Settings) -> Plan:
 
     digests = {
         "env code": descriptions.code_of(problem),
+        "env tables": descriptions.tables_of(problem),
         "data.file contents": data_digest,
         "data.columns.cancelled contents": later_digest,
         "curriculum.path contents": saved and _digest(saved.theta),
@@ -82,6 +85,7 @@ def make_plan(job: Job, settings: Settings) -> Plan:
         dataclasses.replace(final, is_optional=is_optional),
     ]
     notes = [*(held_out.rows.notes if held_out else []), *task.inputs.caveats()]
+    notes += [f"Warning: {warning}" for warning in check_code(task).warnings]
     identity = _identity(settings, problem, known) | {"release": upgrades.RELEASE}
     return Plan(recipe, stages, saved, held_out, identity, notes, time.perf_counter() - started)
 
@@ -119,12 +123,19 @@ def _with_data(task: Task, settings: Settings, frame: Any) -> _Data:
     return _Data(training.fed(), held_out, *digests)
 
 
-def _usual_kind(settings: Settings, task: Task) -> str:
-    """For `features.kind=auto`. A degree asks for polynomials, and a starting point for its own kind."""
-    starts_saved = settings.curriculum.kind == "saved" and settings.sampler.start == "curriculum"
-    if starts_saved and settings.features.kind == "auto":
-        return "learned" if _saved(settings, None, task).features.kind == "learned" else "tailored"
-    return "tailored" if task.features.are_tailored or settings.features.degree else "learned"
+def _usual_features(settings: Settings, task: Task) -> tuple[Settings, str]:
+    """And the kind for `auto`. A degree asks for polynomials, and a starting point for its own features."""
+    if (
+        settings.curriculum.kind == "saved"
+        and settings.sampler.start == "curriculum"
+        and settings.features.kind in ("auto", "learned")
+    ):
+        own = _saved(settings, None, task).features
+        features = settings.features.model_copy(update={"names_options": own.names_options})
+        return settings.model_copy(
+            update={"features": features}
+        ), "learned" if own.kind == "learned" else "tailored"
+    return settings, "tailored" if task.features.are_tailored or settings.features.degree else "learned"
 
 
 def _identity(settings: Settings, problem: Problem, known: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from onlineco.core.digests import code_digest
 from onlineco.core.errors import UserError
 from onlineco.core.nested import assign, flatten
 from onlineco.core.validation import validated
-from onlineco.evaluation.checker import check_traceable
+from onlineco.evaluation.checker import check_code, checked_basis
 from onlineco.learning.estimators import ESTIMATORS, Estimator
 from onlineco.learning.programs import USUAL_RUN_LENGTH
 from onlineco.learning.solvers import solver_of
@@ -70,12 +70,22 @@ def recipe_for(task: Task, settings: Settings, usual_kind: str, typed: Collectio
         if own is not None and not callable(own):
             raise UserError(f"{key} must be a function, or a class with __call__")
 
-    features = FeatureSet(kind, settings.features.degree, own_features)
-    basis = check_traceable(task, features)
+    rehearsal, names_options = check_code(task), settings.features.names_options
+    if names_options is None:  # options that change with the size must share their weights
+        is_fixed = rehearsal.has_twin_options and task.resized(max(1, task.n // 2)).options == task.options
+        names_options = kind == "learned" and is_fixed
+    features = FeatureSet(kind, settings.features.degree, own_features, names_options and kind == "learned")
+    basis = checked_basis(task, features)
     if basis.size > MAX_FEATURES and solver_name != "kl":
         raise UserError(f"{basis.size:,} features need npg.solver=kl; the others' limit is {MAX_FEATURES:,}")
     changes = {key: value for key, value in _tuning(settings, basis).items() if key not in typed}
-    settings = validated(Settings, assign(settings.nested(), changes | {"features.kind": given_kind}))
+    settings = validated(
+        Settings,
+        assign(
+            settings.nested(),
+            changes | {"features.kind": given_kind, "features.names_options": names_options},
+        ),
+    )
     npg, solver = settings.npg, solver_of(own_solver or solver_name, basis.size)
     step_rule = StepRule(solver, npg.lr, npg.radius, npg.damping, npg.half_life)
     return Recipe(settings, features, estimator, step_rule, identity)

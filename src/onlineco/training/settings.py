@@ -125,6 +125,7 @@ class FeatureChoice(Checked):
     kind: Annotated[Any, AfterValidator(_name_or_own("auto", *FEATURE_KINDS))]
     degree: Annotated[int, Field(ge=1, le=MAX_FEATURES)] | None
     tuning: Literal["dense", "sparse", "learned", "rising"] | None = None
+    names_options: bool | None = None
 
 
 class Log(Checked):

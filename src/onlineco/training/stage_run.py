@@ -63,7 +63,7 @@ class StageRun:
 
     @cached_property
     def source(self) -> Callable[..., Batch]:
-        return self.plan.source(self.stage, self.sampling, self.engine, self.progress.reach)
+        return self.plan.source(self.stage, self.sampling, self.engine, self.progress)
 
     @property
     def goes_on(self) -> bool:
@@ -122,7 +122,7 @@ class StageRun:
         progress, now = self.progress, time.perf_counter()
         check_finite(progress.theta)
         if isinstance(source := vars(self).get("source"), CutSource):
-            progress.reach = source.reach
+            progress.reach, progress.value = source.reach, source.value
         progress.seconds[self.stage.phase] += now - self.clock
         progress.steps[self.stage.phase] += int(self.played)
         self.clock, self.played = now, 0

@@ -1,0 +1,276 @@
+"""Plays a few episodes through a problem's untouched methods and through their trace, on the same draws."""
+
+import collections
+import copy
+import enum
+import functools
+import logging
+import math
+import random
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onlineco import ops
+from onlineco.adapter.hooks import member_of
+from onlineco.compiler.faults import with_room
+from onlineco.compiler.interpreter import leaves
+from onlineco.compiler.scalar import OnPython, unflattened
+from onlineco.contract.task import Task
+from onlineco.core.errors import Uncompilable, UserError
+from onlineco.core.options import Masked
+from onlineco.core.rng import Key, Purpose, starting_words
+from onlineco.core.rules import DECLINE, Deterministic, Values
+from onlineco.core.targets import place_of
+from onlineco.evaluation.noted_draws import Mismatch, NotingDraw, RepeatingDraw, TooManyDraws
+from onlineco.language.boundary import lessons_of
+from onlineco.language.flat import as_in_release_3, as_json, in_python
+from onlineco.language.forms import is_frozen
+from onlineco.models.logits import variables_of
+from onlineco.ops import Lanes
+from onlineco.ops.arrays import only_if
+from onlineco.serving.descriptions import problems_in
+
+log = logging.getLogger(__name__)
+
+_MOST_STEPS, _FEWEST_STEPS = 200, 12
+_WORK = 20_000  # steps, times the numbers in a state or the options
+_MOST_FOLLOWED = 50_000  # steps of a long run whose lists only grow
+
+
+class Turn(NamedTuple):
+    """One compiled step, with some of what a policy would have seen."""
+
+    words: Values
+    arrival: Values
+    arrival_draws: Values
+    is_forced: Lanes
+    are_allowed: Values  # of two options
+    variables: tuple[Values, ...]  # likewise
+    action: Lanes
+    step_draws: Values
+    state: Values
+    reward: Lanes
+    done: Lanes
+
+
+class Rehearsal:
+    """Afterwards it knows whether the problem `has_twin_options`, which look alike to a policy."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.methods, self.dynamics = task, task.methods, task.dynamics
+        self.steps = min(
+            max(_WORK // max(self.dynamics.state_size, task.options), _FEWEST_STEPS), _MOST_STEPS
+        )
+        self.lessons = [lessons_of(problem) for problem in problems_in(task.problem)]
+        self.has_twin_options, self.warned = False, set[str]()
+        for episode in with_room(self._compiled_episodes):
+            self._compare(*episode)
+
+    def _compiled_episodes(self) -> list[tuple[Any, Values, list[Turn]]]:
+        """These come first, since only they are sure to end."""
+        words, chance, found, played = (
+            starting_words(Key(0, Purpose.REWARD), 0, 0, 0),
+            random.Random(0),
+            [],
+            0,
+        )
+        start = OnPython(self._start, words)
+        turn = OnPython(self._turn, 0, (0, 0, 0), *unflattened(start.results, start(words))[:2])
+        while played < self.steps:
+            place, state, draws = unflattened(start.results, start(words))
+            first, turns, sizes = state, [], list[int]()
+            for t in range(_MOST_FOLLOWED if self.task.long_run else self.task.n):
+                if played >= self.steps and not _only_grows(sizes):
+                    break
+                proposed = (
+                    chance.randrange(DECLINE, self.task.options),
+                    *(chance.randrange(self.task.options) for _ in range(2)),
+                )
+                values = [x.storage.tolist() if isinstance(x, ops.Array) else x for x in leaves(state)]
+                step = unflattened(turn.results, turn([t, *proposed, *place, *values]))
+                place, state, played = step.words, step.state, played + 1
+                turns += [step] * (played <= self.steps)
+                if self.task.long_run and self.dynamics.has_varying_lists and t % (t // 16 + 1) == 0:
+                    sizes.append(len(list(_atoms(in_python(state)))))
+                if step.done:
+                    break
+            found.append((first, draws, turns))
+            words = place[:4]
+        return found
+
+    def _start(self, words: Values) -> Values:
+        state = self.dynamics.start(draw := NotingDraw(words))
+        return draw.words, state, draw.notes
+
+    def _turn(self, t: Lanes, proposed: Values, words: Values, state: Values) -> Turn:
+        dynamics, (wanted, *options) = self.dynamics, proposed
+        arrival = dynamics.arrive(t, state := dynamics.as_state(state), arriving := NotingDraw(words))
+        menu, observed = self.methods.choices.menu(t, state, arrival), self.methods.observe(t, state, arrival)
+        options = [ops.where(x < menu.count, _candidate(menu, x), DECLINE) for x in options]
+        action = Masked(Deterministic(lambda *at: wanted), self.methods.choices).choose(
+            t, state, arrival, 0.0
+        )
+        allowed = tuple((x >= 0) & ops.flag(menu.allowed(ops.maximum(x, 0))) for x in options)
+        variables = tuple((x, *variables_of(observed(ops.maximum(x, 0)))) for x in options)
+        outcome = dynamics.act(t, state, arrival, action, stepping := NotingDraw(arriving.words))
+        return Turn(
+            stepping.words,
+            arrival,
+            arriving.notes,
+            menu.is_forced,
+            allowed,
+            variables,
+            action,
+            stepping.notes,
+            *outcome,
+        )
+
+    def _compare(self, first: Values, draws: Values, turns: list[Turn]) -> None:
+        methods, own = self.methods, self._check("start", self.methods.start, (), first, draws)
+        state, compiled = copy.deepcopy(own), first
+        for t, turn in enumerate(turns):
+            state = in_python(compiled) if self._is_branch_free or state is None else state
+            arrival = in_python(turn.arrival)
+            if not self.task.feed:
+                own = self._check("arrive", methods.arrive, (t, state), turn.arrival, turn.arrival_draws)
+                arrival = arrival if self._is_branch_free or own is None else own
+            self._compare_choices(t, state, arrival, turn)
+
+            def step(state: Any, draw: Any) -> Any:
+                later, reward, done = methods.step(state, arrival, turn.action, t, draw)  # noqa: B023
+                return later, reward, bool(done or (self.task.feed and turn.done))  # noqa: B023
+
+            found = self._check("step", step, (state,), turn[-3:], turn.step_draws)
+            state, compiled = found and found[0], turn.state
+            if not self._is_branch_free and _has_shared_parts(state, set()):
+                raise Uncompilable(
+                    f"{self._place('step')}: the state holds one list or object twice, as `[[0] * 3] * 2` "
+                    "does; make each anew"
+                )
+
+    def _compare_choices(self, t: int, state: Any, arrival: Any, turn: Turn) -> None:
+        at, choices, ((one, *seen), (other, *also_seen)) = (
+            (t, state, arrival),
+            self.methods.choices,
+            turn.variables,
+        )
+        self.has_twin_options |= all(turn.are_allowed) and one != other and seen == also_seen
+        self._check("must_accept", lambda *at: bool(choices.must_accept(*at)), at, turn.is_forced)
+        if one >= 0:
+            self._check("eligible", lambda *at: bool(choices.allowed(*at)(one)), at, turn.are_allowed[0])
+
+        def observe(*at: Any) -> Any:
+            found = list(_atoms(self.methods.observe(*at)(one), is_sorted=False))
+            return (
+                found if len(found) == len(seen) and all(isinstance(x, int | float) for x in found) else seen
+            )
+
+        if turn.are_allowed[0] and not self.dynamics.has_varying_lists:
+            self._check("observe", observe, at, seen)
+
+    def _check(
+        self, name: str, method: Callable[..., Any], at: tuple[Any, ...], expected: Any, draws: Any = None
+    ) -> Any:
+        """The interpreter's result, or None where release 3 gave the method another meaning."""
+        before = copy.deepcopy(at) if name == "step" else at
+
+        def played(at: tuple[Any, ...]) -> Any:
+            try:
+                with np.errstate(all="ignore"):
+                    return method(*at) if draws is None else RepeatingDraw(draws).given_to(method, *at)
+            except Exception as error:
+                return error
+
+        found, wanted = played(at), in_python(tuple(expected) if isinstance(expected, list) else expected)
+        if not isinstance(found, Exception) and _are_close(found, wanted):
+            return found
+        if isinstance(found, TooManyDraws):
+            return None
+        text = f"{self._place(name)}: `{name}` gives {_shown(found)} in Python, "
+        text += f"but {_shown(wanted)} when compiled"
+        if len({_shown(x) for x in (found, *(played(copy.deepcopy(before)) for _ in range(20)))}) > 1:
+            raise UserError(
+                f"{self._place(name)}: `{name}` gave two results for the same input; "
+                "keep no hidden state, and take all randomness from `draw`"
+            )
+        is_excused = any(x.negates_flags or x.branch_free for x in self.lessons) or isinstance(
+            found, ZeroDivisionError
+        )
+        if not (is_excused or self._is_branch_free):
+            raise Uncompilable(text)
+        if not (
+            is_excused
+            or (isinstance(found, Exception) and not isinstance(found, Mismatch))
+            or name in self.warned
+        ):
+            self.warned.add(name)
+            log.warning(f"Warning: {text}. Since it is branch-free, the latter holds.")
+        return None
+
+    @functools.cached_property
+    def _is_branch_free(self) -> bool:
+        """Whether release 3 could have played it, and so fixes its meaning."""
+        try:
+            as_in_release_3((self.dynamics.state, self.dynamics.arrival))
+        except UserError:
+            return False
+        return not any(x.has_branched for x in self.lessons)
+
+    def _place(self, name: str) -> str:
+        places = (place_of(member_of(problem, name)) for problem in problems_in(self.task.problem))
+        return next(filter(None, places), self.task.name)
+
+
+def _candidate(menu: Any, slot: Lanes) -> Lanes:
+    with only_if(slot < menu.count):
+        return menu.candidate(slot)
+
+
+def _only_grows(sizes: list[int]) -> bool:
+    return bool(sizes) and sizes == sorted(sizes) and sizes[-1] > sizes[len(sizes) * 3 // 4]
+
+
+def _atoms(value: Any, is_sorted: bool = True) -> Iterator[Any]:
+    """Its numbers and constants."""
+    value = value if isinstance(value, int | float) else as_json(value)
+    if isinstance(value, dict | list):
+        entries = value if isinstance(value, list) else map(value.get, sorted(value) if is_sorted else value)
+        for entry in entries:
+            yield from _atoms(entry, is_sorted)
+    else:
+        yield value
+
+
+def _are_close(found: Any, wanted: Any) -> bool:
+    def is_close(a: Any, b: Any) -> bool:
+        is_real = isinstance(a, int | float) and isinstance(b, int | float) and float in (type(a), type(b))
+        return a == b or (
+            is_real and (math.isclose(a, b, rel_tol=1e-8, abs_tol=1e-11) or (a != a and b != b))
+        )
+
+    ones, others = list(_atoms(found)), list(_atoms(wanted))
+    return len(ones) == len(others) and all(map(is_close, ones, others))
+
+
+def _shown(value: Any) -> str:
+    text = f"{type(value).__name__} ({value})" if isinstance(value, Exception) else str(as_json(value))
+    return text if len(text) < 200 else f"{text[:200]}..."
+
+
+def _has_shared_parts(value: Any, seen: set[int]) -> bool:
+    if isinstance(value, int | float | str | ops.Array | np.generic | enum.Enum | None):
+        return False
+    if not is_frozen(type(value)):
+        if id(value) in seen:
+            return True
+        seen.add(id(value))
+    inner = (
+        value
+        if isinstance(value, tuple | list | collections.deque)
+        else value.values()
+        if isinstance(value, Mapping)
+        else getattr(value, "__dict__", {}).values()
+    )
+    return any(_has_shared_parts(x, seen) for x in inner)

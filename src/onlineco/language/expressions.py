@@ -1,0 +1,266 @@
+"""The value of each kind of expression, and what an assignment does with it."""
+
+import ast
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from onlineco import ops
+from onlineco.core.errors import Uncompilable
+from onlineco.language import intrinsics, library, lists, loops, natives, objects, operators, packing
+from onlineco.language.forms import Rank
+from onlineco.language.intrinsics import entries_of, truth
+from onlineco.language.machine import now
+from onlineco.language.scopes import Function, Scope
+from onlineco.language.things import Generator, Record
+from onlineco.language.values import is_constant, negated
+from onlineco.ops import Symbolic
+
+OPERATIONS: dict[type, Any] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor, ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift, ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt,
+    ast.GtE: operator.ge, ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.USub: operator.neg,
+    ast.UAdd: operator.pos, ast.Invert: operator.invert,
+}  # fmt: skip
+
+
+def value_of(node: Any, scope: Scope) -> Any:
+    match node:
+        case None:
+            return None
+        case ast.Name(name):
+            return scope.read(name)
+        case ast.Constant(value):
+            return value
+        case ast.Attribute(owner, name):
+            return _at(node, scope, objects.attribute, value_of(owner, scope), scope.mangled(name))
+        case ast.Subscript(container, key):
+            return _at(node, scope, operators.item, value_of(container, scope), value_of(key, scope))
+        case ast.BinOp(left, operation, right):
+            return _at(
+                node,
+                scope,
+                operators.binary,
+                OPERATIONS[type(operation)],
+                value_of(left, scope),
+                value_of(right, scope),
+            )
+        case ast.Call():
+            return _called(node, scope)
+        case ast.Compare(left, comparisons, others):
+            return _compared(value_of(left, scope), list(zip(comparisons, others)), scope)
+        case ast.BoolOp(operation, operands):
+            return _short_circuit(isinstance(operation, ast.And), operands, scope)
+        case ast.UnaryOp(ast.Not(), operand):
+            return negated(condition_of(operand, scope))
+        case ast.UnaryOp(operation, operand):
+            return _unary(OPERATIONS[type(operation)], value_of(operand, scope))
+        case ast.IfExp(test, yes, no):
+            return now().branch(
+                condition_of(test, scope), lambda: value_of(yes, scope), lambda: value_of(no, scope)
+            )
+        case ast.Tuple(entries) | ast.List(entries):
+            return _sequence(node, entries, scope)
+        case ast.Slice(start, stop, step):
+            return slice(*(value_of(x, scope) for x in (start, stop, step)))
+        case ast.NamedExpr(target, value):
+            scope.assign(target.id, found := value_of(value, scope))
+            return found
+        case ast.Lambda():
+            return function_of(node, scope)
+        case ast.Yield(value):
+            return scope.take(value_of(value, scope))
+        case ast.YieldFrom(value):
+            return _at(node, scope, loops.each, value_of(value, scope), scope.take)
+    return _collection(node, scope)
+
+
+def condition_of(node: Any, scope: Scope) -> Any:
+    """Its truth alone, which is less to merge than its value."""
+    if not isinstance(node, ast.BoolOp):
+        return truth(value_of(node, scope))
+    is_and, (first, *rest) = isinstance(node.op, ast.And), node.values
+    later = functools.partial(condition_of, ast.BoolOp(node.op, rest) if rest[1:] else rest[0], scope)
+    return now().branch(
+        condition_of(first, scope), *((later, lambda: False) if is_and else (lambda: True, later))
+    )
+
+
+def function_of(node: ast.FunctionDef | ast.Lambda, scope: Scope) -> Function:
+    given = node.args
+    named = {x.arg: value_of(usual, scope) for x, usual in zip(given.kwonlyargs, given.kw_defaults) if usual}
+    defaults = tuple(value_of(x, scope) for x in given.defaults)
+    return Function(node, scope.origin, scope.capture(), defaults, named, now())
+
+
+def assign(target: Any, value: Any, scope: Scope) -> None:
+    match target:
+        case ast.Name(name):
+            scope.assign(name, value)
+        case ast.Attribute(owner, name):
+            _at(target, scope, objects.set_attribute, value_of(owner, scope), scope.mangled(name), value)
+        case ast.Subscript(container, key):
+            _at(target, scope, operators.set_item, value_of(container, scope), value_of(key, scope), value)
+        case ast.Tuple(targets) | ast.List(targets):
+            scope.visit(target)
+            for each, entry in zip(targets, _unpacked(intrinsics.indexed(value), targets)):
+                assign(each.value if isinstance(each, ast.Starred) else each, entry, scope)
+
+
+def _unpacked(sequence: Any, targets: list[Any]) -> list[Any]:
+    count, needed = packing.length(sequence), len(targets)
+    star = next((place for place, x in enumerate(targets) if isinstance(x, ast.Starred)), None)
+    is_wrong = count != needed if star is None else count < needed - 1
+    found = "another number" if isinstance(count, Symbolic) else count
+    now().fail_if(is_wrong, f"ValueError: {needed} values are expected, and there are {found}")
+    if star is None:
+        return [packing.at(sequence, place) for place in range(needed)]
+    after = needed - 1 - star
+    rest = intrinsics.listed(intrinsics.part(sequence, star, -after or None, None))
+    return [
+        *(packing.at(sequence, k) for k in range(star)),
+        rest,
+        *(packing.at(sequence, count - after + k) for k in range(after)),
+    ]
+
+
+def _at(node: Any, scope: Scope, function: Callable[..., Any], *arguments: Any) -> Any:
+    scope.visit(node)
+    return function(*arguments)
+
+
+def _unary(operation: Any, value: Any) -> Any:
+    is_flag = isinstance(value, Symbolic | ops.Array) and packing.rank_of(value) == Rank.FLAG
+    now().lessons.negates_flags |= is_flag and operation is operator.invert
+    return intrinsics.over(value, operation)
+
+
+def _called(node: ast.Call, scope: Scope) -> Any:
+    function, arguments, named = value_of(node.func, scope), list[Any](), dict[str, Any]()
+    for argument in node.args:
+        is_starred = isinstance(argument, ast.Starred)
+        value = value_of(argument.value if isinstance(argument, ast.Starred) else argument, scope)
+        arguments += _at(argument, scope, entries_of, value) if is_starred else [value]
+    for keyword in node.keywords:
+        value = value_of(keyword.value, scope)
+        named |= {keyword.arg: value} if keyword.arg else packing.fields_of(value)
+    if function is super and not arguments:
+        instance = scope.read(scope.origin.__code__.co_varnames[0])
+        return (super if is_constant(instance) else objects.Super)(scope.read("__class__"), instance)
+    scope.visit(node)
+    found = now().call(function, *arguments, **named)
+    scope.visit(node)
+    return found
+
+
+def _compared(left: Any, rest: list[tuple[Any, Any]], scope: Scope) -> Any:
+    (comparison, node), *later = rest
+    right = value_of(node, scope)
+    scope.visit(node)
+    if type(comparison) in OPERATIONS:
+        found = operators.binary(OPERATIONS[type(comparison)], left, right)
+    else:
+        is_identity = isinstance(comparison, ast.Is | ast.IsNot)
+        found = operators.identical(left, right) if is_identity else operators.contains(right, left)
+        found = negated(found) if isinstance(comparison, ast.IsNot | ast.NotIn) else found
+    return (
+        now().branch(truth(found), lambda: _compared(right, later, scope), lambda: False) if later else found
+    )
+
+
+def _short_circuit(is_and: bool, operands: list[Any], scope: Scope) -> Any:
+    first = value_of(operands[0], scope)
+    if len(operands) == 1:
+        return first
+    arms = [lambda: _short_circuit(is_and, operands[1:], scope), lambda: first]
+    return now().branch(truth(first), *(arms if is_and else arms[::-1]))
+
+
+def _sequence(node: Any, entries: list[Any], scope: Scope) -> Any:
+    if not any(isinstance(x, ast.Starred) for x in entries):
+        values = [value_of(x, scope) for x in entries]
+        return tuple(values) if isinstance(node, ast.Tuple) else _at(node, scope, packing.new_list, values)
+    found = _at(node, scope, packing.new_list, [])
+    for entry in entries:
+        if isinstance(entry, ast.Starred):
+            _at(
+                entry, scope, loops.each, value_of(entry.value, scope), functools.partial(lists.append, found)
+            )
+        else:
+            lists.append(found, value_of(entry, scope))
+    return lists.as_kind(found, () if isinstance(node, ast.Tuple) else [])
+
+
+def _collection(node: Any, scope: Scope) -> Any:
+    match node:
+        case ast.GeneratorExp(entry, clauses):
+            return _generator(node, entry, clauses, scope)
+        case ast.ListComp(entry, clauses):
+            return _at(node, scope, intrinsics.listed, _generator(node, entry, clauses, scope))
+        case ast.DictComp(key, value, clauses):
+            pairs = _generator(node, ast.copy_location(ast.Tuple([key, value]), node), clauses, scope)
+            return _at(node, scope, now().call, library.dictionary, pairs)
+        case ast.Dict():
+            return _dictionary(node, scope)
+        case ast.Set(entries):
+            return _set(_sequence(node, entries, scope))
+        case ast.SetComp(entry, clauses):
+            return _set(_generator(node, entry, clauses, scope))
+        case ast.JoinedStr(parts):
+            return "".join(value_of(part, scope) for part in parts)
+        case ast.FormattedValue(value, conversion, layout):
+            if not natives.is_plain(found := value_of(value, scope)):
+                raise Uncompilable("a text cannot hold a value that differs between episodes")
+            convert = {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(conversion, lambda x: x)
+            return format(convert(natives.exported(found)), value_of(layout, scope) or "")
+    raise Uncompilable(f"`{ast.unparse(node)}` does not compile")
+
+
+def _dictionary(node: ast.Dict, scope: Scope) -> Record:
+    found = _at(node, scope, Record, dict, {})
+    for key, value in zip(node.keys, node.values):
+        if key:
+            operators.set_item(found, value_of(key, scope), value_of(value, scope))
+        else:
+            now().call(library.update, found, value_of(value, scope))
+    return found
+
+
+def _set(iterable: Any) -> set[Any]:
+    if not is_constant(entries := tuple(entries_of(iterable))):
+        raise Uncompilable("a set of values that differ between episodes does not compile; use a list")
+    return set(entries)
+
+
+def _generator(node: Any, entry: Any, clauses: list[ast.comprehension], outer: Scope) -> Generator:
+    first = value_of(clauses[0].iter, outer)
+    outer.visit(node)
+    scope = Scope(outer.origin, outer.capture(), {})
+    scope.shared = {
+        x.target.id for x in ast.walk(entry) if isinstance(x, ast.NamedExpr)
+    } & outer.contents.keys()
+
+    def run(rest: list[Any], take: Callable[[Any], None]) -> None:
+        if not rest:
+            take(value_of(entry, scope))
+        elif isinstance(clause := rest[0], ast.comprehension):
+
+            def body(value: Any) -> None:
+                assign(clause.target, value, scope)
+                run([*clause.ifs, *rest[1:]], take)
+
+            _at(
+                clause.iter,
+                scope,
+                loops.each,
+                first if clause is clauses[0] else value_of(clause.iter, scope),
+                body,
+            )
+        else:
+            now().when(condition_of(clause, scope), lambda: run(rest[1:], take))
+
+    return Generator(functools.partial(run, clauses))

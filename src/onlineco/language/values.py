@@ -1,0 +1,150 @@
+"""The values of traced code that never change: numbers, tuples, constants, and one of several."""
+
+import enum
+import operator
+import types
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onlineco import ops
+from onlineco.ops import Lanes, Symbolic
+
+FEW = 8  # entries, up to which selecting among all of them beats reading an array
+
+
+class Marker(enum.Enum):
+    UNSET = "a name or a key without a value"
+
+
+class Traced:
+    """The base of all that stands for a Python object while a function is traced."""
+
+    def fuses_with(self) -> Any:
+        """Those with the same answer can be `fused`."""
+        return id(self)
+
+    def fused(self, condition: Lanes, other: Any) -> Any:
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class OneOf(Traced):
+    """`values[index]`, where those are of kinds that no single value can stand for, such as 3 and None."""
+
+    values: Any  # a list, or a NumPy array of rows
+    index: Lanes
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Symbolic | int | float | np.number | np.bool_)
+
+
+def is_constant(value: Any) -> bool:
+    """Whether it is the same in all episodes, and no traced code can change it."""
+    if isinstance(value, tuple):
+        return all(map(is_constant, value))
+    if isinstance(value, slice):
+        return is_constant((value.start, value.stop, value.step))
+    if isinstance(value, types.MethodType):
+        return is_constant(value.__self__)
+    return not isinstance(value, Symbolic | Traced | ops.Array)
+
+
+def both(a: Lanes, b: Lanes) -> Lanes:
+    if not isinstance(a, Symbolic):
+        return b if a else False
+    return operator.and_(a, b) if isinstance(b, Symbolic) else both(b, a)
+
+
+def either(a: Lanes, b: Lanes) -> Lanes:
+    if not isinstance(a, Symbolic):
+        return True if a else b
+    return operator.or_(a, b) if isinstance(b, Symbolic) else either(b, a)
+
+
+def negated(flag: Lanes) -> Lanes:
+    flags: Lanes = flag
+    return ~flags if isinstance(flag, Symbolic) else not flag
+
+
+def like(example: Any, entries: Sequence[Any]) -> tuple[Any, ...]:
+    """A tuple of the same class."""
+    return getattr(example, "_make", tuple)(entries)
+
+
+def alternatives(value: Any) -> tuple[Any, Lanes]:
+    return (value.values, value.index) if isinstance(value, OneOf) else ([value], 0)
+
+
+def chosen(condition: Lanes, yes: Any, no: Any) -> Any:
+    """`yes if condition else no`, for any two values."""
+    if not isinstance(condition, Symbolic):
+        return yes if condition else no
+    if yes is no:
+        return yes
+    (firsts, first), (others, other) = alternatives(yes), alternatives(no)
+    if firsts is others:
+        return OneOf(firsts, ops.where(condition, first, other))
+    firsts, merged, places = list(firsts), list(others), []
+    kin: Callable[[Any], Any] = _kin if max(len(firsts), len(merged)) <= FEW else id
+    known = {kin(value): place for place, value in enumerate(merged)}
+    for number, value in enumerate(firsts):
+        places.append(place := known.setdefault(kin(value), len(merged)))
+        if place == len(merged):
+            merged.append(value)
+        elif merged[place] is not value:
+            merged[place] = _fused(both(condition, first == number), value, merged[place])
+    if len(merged) == 1:
+        return merged[0]
+    return OneOf(merged, ops.where(condition, one_of(places, first), other))
+
+
+def one_of(values: Any, index: Lanes) -> Any:
+    """`values[index]`, for an index that is in range wherever it matters."""
+    if not isinstance(index, Symbolic):
+        return values[index]
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        return ops.lookup(values, index) if values.ndim == 1 else OneOf(values, index)
+    values = list(values)
+    if all(value is values[0] for value in values):
+        return values[0]
+    are_numbers = [is_number(value) for value in values]
+    if all(are_numbers) and len(values) > 3 and all(map(is_constant, values)):
+        return ops.lookup(np.array(values), index)
+    if all(isinstance(value, tuple) and _kin(value) == _kin(values[0]) for value in values):
+        return like(values[0], [one_of(column, index) for column in zip(*values)])
+    if len(values) <= FEW or all(are_numbers) or any(isinstance(x, OneOf | ops.Array) for x in values):
+        found = values[-1]
+        for place in reversed(range(len(values) - 1)):
+            found = chosen(index == place, values[place], found)
+        return found
+    if not any(are_numbers):
+        return OneOf(values, index)
+    other = values[are_numbers.index(False)]
+    numbers = one_of([x if is_so else False for x, is_so in zip(values, are_numbers)], index)
+    others = one_of([other if is_so else x for x, is_so in zip(values, are_numbers)], index)
+    return chosen(one_of(are_numbers, index), numbers, others)
+
+
+def _kin(value: Any) -> Any:
+    if is_number(value):
+        return "number"
+    if isinstance(value, tuple | ops.Array):
+        return type(value), len(value)
+    if isinstance(value, Traced):
+        return value.fuses_with()
+    return (str, value) if isinstance(value, str) else id(value)
+
+
+def _fused(condition: Lanes, yes: Any, no: Any) -> Any:
+    if is_number(yes):
+        is_same = is_constant((yes, no)) and type(yes) is type(no) and yes == no
+        return yes if is_same else ops.where(condition, yes, no)
+    if isinstance(yes, ops.Array):
+        return ops.where(condition, yes, no)
+    if isinstance(yes, tuple):
+        return like(yes, [chosen(condition, *pair) for pair in zip(yes, no)])
+    return yes.fused(condition, no) if isinstance(yes, Traced) else yes

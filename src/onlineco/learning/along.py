@@ -1,0 +1,158 @@
+"""Batches for a system that forgets slowly: short branches along long runs, which end in a learned value.
+
+Each lane plays one run. From every `_WINDOW` steps of it, it picks a state with a chance in proportion to the
+weight of `undecided`, and branches there. So no run is played twice, however long it is.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onlineco import ops
+from onlineco.compiler.engine import Engine, Grid
+from onlineco.compiler.interpreter import leaves, shaped_like
+from onlineco.compiler.named import NamedKernel, NamedProgram, Results
+from onlineco.compiler.recorder import ChangingTable
+from onlineco.contract.draws import Draw
+from onlineco.core.devices import Array, cast, on_device
+from onlineco.core.rng import Purpose, Stream, starting_words
+from onlineco.core.rules import DECLINE, Values
+from onlineco.learning.episodes import Episode, Playing, begin, play, repeat_while
+from onlineco.learning.programs import Sampling
+from onlineco.learning.value import StateValue
+from onlineco.models.batch import Batch
+from onlineco.models.logits import spread_out
+from onlineco.ops import Lanes
+from onlineco.ops.arrays import only_if
+
+STRETCHES, SPAN = 3, 32  # of a branch after its first step, and the steps of each
+_GROUPS, _LANES = 4, 32
+_WINDOW, _UNCOUNTED = 16, 256  # steps
+
+
+class Pick(NamedTuple):
+    weight: Lanes  # of all the window's states so far
+    t: Lanes
+    state: Values
+    arrival: Values
+    action: Lanes
+
+
+class Walk(NamedTuple):
+    words: Values  # of the run
+    spare: Values  # words for the picks and the branches
+    state: Values
+
+
+class AlongSource:
+    def __init__(self, engine: Engine, program: Sampling, states: int, memory: Array | None) -> None:
+        self.program, self.task, self.picks = (
+            program,
+            program.task,
+            max(STRETCHES, states // (_GROUPS * _LANES)),
+        )
+        self.signs = (1.0, -1.0) if self.task.options > 1 else (1.0,)
+        size, options = self.task.dynamics.state_size, len(self.signs)
+        self.shapes = {
+            "variables": (options, program.basis.variable_count),
+            "signs": (options,),
+            "weight": (),
+            "rewards": (STRETCHES + 1,),
+            "states": (2, size, STRETCHES + 1),
+        }
+        notes = {name: self.picks * int(np.prod(shape)) for name, shape in self.shapes.items()}
+        traced = NamedProgram(self._run, {"policy": program.basis.table_shape}, notes, self.task.fast_math)
+        self.kernel, self.value = (
+            NamedKernel(engine, traced, _GROUPS, _LANES),
+            StateValue(engine, size, memory),
+        )
+        self.steps = on_device(np.zeros(self.picks, np.int64), engine.device)
+
+    def __call__(self, iteration: int, theta: Array) -> Batch:
+        found = self.kernel(iteration, policy=self.program.basis.fold(theta))
+        variables, signs, weight, rewards, states = (
+            found[name].reshape(*shape, self.picks, -1) for name, shape in self.shapes.items()
+        )
+        gains = self.value.gains(rewards, states, cast(weight > 0, "float32"))
+        played = _GROUPS * _LANES * (_UNCOUNTED + self.picks * (_WINDOW + 2 + 2 * STRETCHES * SPAN))
+        return Batch(
+            variables, signs[:, None] * signs * weight, signs * weight * gains, self.steps, played, self.signs
+        )
+
+    def _run(self, grid: Grid, policy: ChangingTable) -> Results:
+        learner, key = self.program.learner(policy), self.program.key
+        words, (episode,) = begin(grid, self.task, key)
+        spare = starting_words(key._replace(purpose=Purpose.BRANCHES), grid.iteration, grid.group, grid.lane)
+
+        def sample(number: Lanes, walk: Walk) -> Walk:
+            def note(name: str, plane: Lanes, value: Lanes) -> None:
+                grid.note(name, plane * self.picks + number, value)
+
+            stop = _UNCOUNTED + (number + 1) * _WINDOW
+            walk, pick = self._picked(grid, learner, walk, ops.where(number == 0, 0, stop - _WINDOW), stop)
+            with only_if(pick.weight > 0):
+                self._branch(grid, learner, pick, Stream(walk.spare).branched(ops.word(number)), note)
+            return walk
+
+        repeat_while(grid, lambda walk: 1.0, sample, Walk(words, spare, episode.state), 0, self.picks)
+        return {}
+
+    def _picked(self, grid: Grid, learner: Any, walk: Walk, start: Lanes, stop: Lanes) -> tuple[Walk, Pick]:
+        dynamics = self.task.dynamics
+
+        def advance(t: Lanes, both: tuple[Walk, Pick]) -> tuple[Walk, Pick]:
+            (words, spare, state), pick = both
+            stream = Stream(spare)
+
+            def look(arrival: Values, action: Lanes) -> None:
+                nonlocal pick
+                weight = ops.where(t >= _UNCOUNTED, self._weight(learner, t, state, arrival), 0.0)
+                is_new = stream() * (pick.weight + weight) < weight
+                pairs = zip(leaves((t, state, arrival, action)), leaves(pick[1:]))
+                pick = Pick(
+                    pick.weight + weight, *shaped_like(pick[1:], (ops.where(is_new, *x) for x in pairs))
+                )
+
+            step = dynamics.advance(t, words, state, learner, look=look)
+            return Walk(step.words, stream.words, step.state), pick
+
+        nothing = Pick(0.0, 0, walk.state, dynamics.arrive(start, walk.state, Draw(walk.words)), DECLINE)
+        return repeat_while(grid, lambda both: 1.0, advance, (walk, nothing), start, stop)
+
+    def _weight(self, learner: Any, *at: Any) -> Lanes:
+        if self.task.options > 1:
+            return learner.disagreement(*at)
+        declining, taking = learner.chances(*at)
+        return declining * taking
+
+    def _branch(self, grid: Grid, learner: Any, pick: Pick, stream: Stream, note: Any) -> None:
+        task, at, basis = self.task, (pick.t, pick.state, pick.arrival), self.program.basis
+        actions, weight = (0, DECLINE), pick.weight / _WINDOW
+        if task.options > 1:
+            pair = learner.pair(*at, pick.action, stream())
+            actions, weight = pair.actions, ops.where(weight > 0, weight * pair.weight, 0.0)
+        note("weight", 0, weight)
+        variables_of = basis.variables_by_option(*at)  # type: ignore[attr-defined]
+        for side, (sign, action) in enumerate(zip(self.signs, actions)):
+            note("signs", side, sign * (action >= 0))  # declining has φ = 0
+            for place, x in enumerate(spread_out(variables_of(ops.maximum(action, 0)))):
+                note("variables", side * basis.variable_count + place, ops.where(weight > 0, x, 0))
+
+        def noted(stretch: Lanes, playing: Playing) -> Playing:
+            first, second = playing.episodes
+            note(
+                "rewards", stretch, ops.where(weight > 0, first.total - second.total, 0.0) / task.reward_scale
+            )
+            for place, x in enumerate(spread_out(leaves((first.state, second.state)))):
+                note("states", place * (STRETCHES + 1) + stretch, ops.where(weight > 0, x, 0))
+            return playing._replace(
+                episodes=tuple(episode._replace(total=0.0) for episode in playing.episodes)
+            )
+
+        def one_stretch(number: Lanes, playing: Playing) -> Playing:
+            start = _UNCOUNTED + number * SPAN
+            return noted(number + 1, play(grid, task, learner, playing, start, start + SPAN))
+
+        outcomes = [task.dynamics.act(*at, action, draw := Draw(stream.words)) for action in actions]
+        branches = Playing(draw.words, tuple(Episode(1.0, reward, state) for state, reward, _ in outcomes))
+        repeat_while(grid, lambda playing: 1.0, one_stretch, noted(0 * grid.group, branches), 0, STRETCHES)

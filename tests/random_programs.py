@@ -1,0 +1,220 @@
+"""python tests/random_programs.py FIRST COUNT: compares the interpreter with every back end.
+
+Each program is played by `decide`'s back end on the interpreter's very draws, and by NumPy and numba on the
+same random numbers. `solve` is compared with a plain recursion over the interpreter. One program in 25 also
+runs on torch and on Triton's interpreter.
+"""
+
+import copy
+import gc
+import linecache
+import os
+import sys
+import types
+from collections import Counter
+
+import numpy as np
+from program_generator import Writer
+
+from onlineco import UserError, ops
+from onlineco.compiler.engine import record
+from onlineco.compiler.engines import make_engine
+from onlineco.compiler.faults import raise_first, with_room
+from onlineco.compiler.interpreter import Interpreter
+from onlineco.compiler.scalar import OnPython, flattened, unflattened
+from onlineco.contract.task import Task
+from onlineco.core.devices import on_device, to_host
+from onlineco.core.rng import Key, Purpose, starting_words
+from onlineco.core.rules import Deterministic
+from onlineco.evaluation.noted_draws import NotingDraw, RepeatingDraw
+from onlineco.exact.limits import Limits, Unsolvable
+from onlineco.exact.sight import hashed
+from onlineco.exact.solver import solve
+from onlineco.language.flat import as_json, in_python
+from onlineco.learning.episodes import begin, play
+
+KEY, STEPS, LANES, SOLVED_STEPS = Key(0, Purpose.SCORING), 5, 8, 2
+ERRORS = IndexError, ZeroDivisionError, AssertionError, TypeError
+
+
+def loaded(text, name):
+    """As a notebook's cell is."""
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__ = f"{name}.py"
+    linecache.cache[module.__file__] = len(text), None, text.splitlines(True), module.__file__
+    exec(compile(text, module.__file__, "exec"), vars(module))
+    return module
+
+
+def action_at(t, state, arrival):
+    return ops.where((t + arrival[0]) % 3 == 0, -1, 0)
+
+
+def digest(state):
+    return hashed(state) >> 44
+
+
+def one_by_one(task):
+    """Each lane's total and last state, or None after an error. The interpreter must agree at every step."""
+    dynamics, problem = task.dynamics, task.problem
+
+    def advance(t, words, state):
+        arrival = dynamics.arrive(t, state := dynamics.as_state(state), first := NotingDraw(words))
+        first.stream()
+        outcome = dynamics.act(
+            t, state, arrival, action_at(t, state, arrival), draw := NotingDraw(first.words)
+        )
+        return draw.words, arrival, draw.notes, digest(outcome.state), *outcome
+
+    start = OnPython(lambda words: dynamics.start(NotingDraw(words)), (0,) * 4)
+    first = unflattened(start.results, start([0] * 4))
+    step, found = OnPython(advance, 0, (0,) * 4, first), []
+    for lane in range(LANES):
+        words, state, own, total = starting_words(KEY, 0, 0, lane), first, problem.start(None), 0.0
+        for t in range(STEPS):
+            *values, code = played(step, [t, *words, *flattened(state)])
+            words, arrival, notes, mark, state, reward, done = unflattened(step.results, values)
+            try:
+                own, *outcome = RepeatingDraw(notes).given_to(
+                    problem.step, own, arrival, (t + arrival[0]) % 3 != 0, t
+                )
+            except ERRORS as error:
+                is_unused = isinstance(error, ZeroDivisionError)  # it need not reach a reward or a state
+                assert code or is_unused, f"only the interpreter raises {error!r}"
+                total = None if code else "unknown"
+                break
+            assert not code, f"only the trace raises {step.trace.faults[int(code) - 1].error}"
+            assert as_json(own) == as_json(in_python(state)), (t, own, in_python(state))
+            assert abs(outcome[0] - reward) < 1e-9 and outcome[1] == done, (t, outcome, reward, done)
+            total += reward
+            if done:
+                break
+        found.append((total, None if done else mark))
+    return found
+
+
+def played(step, values):
+    """With the code of its fault, in place of an error."""
+    faults, step.trace = step.trace.faults, step.trace._replace(faults=())
+    found = step(values)
+    step.trace = step.trace._replace(faults=faults)
+    if faults and found[-1] and faults[int(found[-1]) - 1].remedy:
+        raise_first(faults, found[-1])
+    return found if faults else [*found, 0]
+
+
+def traced(task):
+    def program(grid, _):
+        (ended,) = play(grid, task, Deterministic(action_at), begin(grid, task, KEY), 0, STEPS).episodes
+        return ended.total, digest(ended.state)
+
+    return record(program)
+
+
+def on_engines(task, engines):
+    trace, expected = traced(task), one_by_one(task)
+    found = {
+        "numpy": [
+            np.broadcast_to(x, (1, LANES))
+            for x in Interpreter(trace)(
+                (1, LANES), np.int64(0), np.zeros((1, 1), int), np.arange(LANES)[None]
+            )
+        ]
+    }
+    for engine in engines:
+        found[engine.name] = to_host(
+            engine.compile(trace, 1, LANES)(0, on_device(np.zeros(1, np.float32), engine.device))
+        )
+    for name, (totals, marks, *codes) in found.items():
+        for lane, (total, mark) in enumerate(expected):
+            code = int(codes[0][0, lane]) if codes else 0
+            if code and trace.faults[code - 1].remedy:
+                raise_first(trace.faults, code)
+            if total != "unknown":
+                assert bool(code) == (total is None), (name, lane, code)
+                assert code or (
+                    abs(totals[0, lane] - total) <= 1e-6 * abs(total) + 1e-9
+                    and mark in (None, marks[0, lane])
+                ), (name, lane)
+    return any(total is None for total, _ in expected)
+
+
+class Branching(Exception):
+    pass
+
+
+class Scripted:
+    """Gives the results that it is told, and then asks for each that could come next."""
+
+    def __init__(self, script):
+        self.script = list(script)
+
+    def categorical(self, weights):
+        if not self.script:
+            raise Branching([weight / sum(weights) for weight in weights])
+        return self.script.pop(0)
+
+    def integer(self, low, high):
+        return low + self.categorical([1] * (high - low + 1))
+
+    def chance(self, p):
+        return self.categorical([1 - p, p]) == 1
+
+    def binomial(self, trials, p):
+        return sum(self.chance(p) for _ in range(trials))
+
+
+def by_recursion(problem, t, state):
+    def worth(x, accept, script=()):
+        if len(script) > 5:
+            raise Unsolvable("too many draws")
+        try:
+            later, reward, done = problem.step(copy.deepcopy(state), (x,), accept, t, Scripted(script))
+        except Branching as branching:
+            return sum(p * worth(x, accept, (*script, k)) for k, p in enumerate(branching.args[0]))
+        return reward + (0 if done or t + 1 == problem.n else by_recursion(problem, t + 1, later))
+
+    return sum(max(worth(x, False), worth(x, True)) for x in range(-1, 3)) / 4
+
+
+def compared(seed, engines):
+    """What came of that program. A difference raises."""
+    kind = loaded(Writer(seed).text(), f"program_{seed}").Program
+    task = Task(kind(n=SOLVED_STEPS))
+    try:
+        has_error = with_room(lambda: on_engines(task, engines))
+    except UserError as error:
+        if "ZeroDivisionError" not in str(error) and "Error: " not in str(error):
+            raise
+        assert fails_at_once(task.problem)
+        return "always fails"
+    try:
+        value = by_recursion(task.problem, 0, task.problem.start(None))
+        assert abs(solve(task, Limits(), with_table=False).value - value) < 1e-9, "solve"
+    except (*ERRORS, Unsolvable):
+        return "fails in some lanes" if has_error else "played"
+    return "played and solved"
+
+
+def fails_at_once(problem):
+    try:
+        by_recursion(problem, 0, problem.start(None))
+    except ERRORS:
+        return True
+    raise AssertionError("only the trace raises")
+
+
+if __name__ == "__main__":
+    os.environ["TRITON_INTERPRET"] = "1"
+    first, count = map(int, sys.argv[1:3])
+    tally, engines = Counter(), [make_engine(name, "cpu", 1) for name in ("numba", "torch", "triton")]
+    gc.freeze()
+    for seed in range(first, first + count):
+        try:
+            tally[compared(seed, engines[: 1 if seed % 25 else 3])] += 1
+        except Exception as error:
+            tally["differs"] += 1
+            print(seed, type(error).__name__, str(error)[:300], flush=True)
+        if (seed + 1) % 100 == 0:
+            print(seed + 1, dict(tally), flush=True)
+    print(dict(tally))
