@@ -23,6 +23,8 @@ from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import ESTIMATORS, Undecided
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import Simulator
+from onlineco.learning.solvers import SOLVERS
+from onlineco.learning.update import StepRule, update
 from onlineco.models.batch import Batch
 from onlineco.problems import Network
 from onlineco.serving.descriptions import FeatureSet
@@ -125,6 +127,69 @@ def test_the_fisher_matrix_and_the_gradient_are_those_of_autograd(engine, signs)
     fisher = torch.einsum("jks,jsa,ksb->ab", curvature[:, :, 0], phi, phi) / 40
     gradient = torch.einsum("ks,ksa->a", slope[:, 0], phi) / 40
     assert_alike(local.statistics(batch), (fisher, gradient), rtol=1e-4, atol=1e-5)  # φ is float32
+
+
+def batch_of(variables, slope):
+    arrays = variables[None, :, None], np.ones((1, 1, 1, len(slope))), slope[None, None]
+    return Batch(*(x.astype(np.float32) for x in arrays), np.arange(1), signs=(1.0,))
+
+
+def first_update(engine, theta, variables, slope):
+    """The scores of accept/reject decisions before and after a step, and where φ says that they go."""
+    basis, batch = Task(Shelves(n=5)).features.learned(8), batch_of(variables, slope)
+    later, _ = update(theta, batch, 0, basis, StepRule(SOLVERS["kl"], 1.5, 1000, 1e-4), engine)
+    start = basis.linearised(theta, batch, 0, engine).theta
+    ends = (start, later, start + 1e-6 * (later - start))
+    before, after, near = (score(torch.tensor(x), torch.tensor(variables), 8).numpy() for x in ends)
+    return before, after, before + 1e6 * (near - before)
+
+
+def test_a_step_ends_near_where_the_features_say(engine):
+    random = np.random.default_rng(0)
+    x, theta = random.normal(size=(5, 2048)), np.append(random.normal(size=54), 0.01 * np.ones(8))
+    _, after, foreseen = first_update(engine, theta, x, np.sign(x[0] * x[1]))
+    assert np.sqrt(np.mean((after - foreseen) ** 2)) < 0.55
+
+
+def test_a_rare_flag_is_scaled_by_its_range(engine):
+    """By its deviation, it would be 45 in that state, and swamp every unit."""
+    x = np.random.default_rng(0).normal(size=(5, 2048))
+    x[4] = np.arange(2048) == 0
+    local = Task(Shelves(n=5)).features.learned(8).linearised(np.zeros(62), batch_of(x, x[0]), 0, engine)
+    assert 1 < local.inverse_spread[4] <= 6
+
+
+def test_the_scores_keep_their_level_where_declining_is_rare(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples" / "gallery")
+    problem = importlib.import_module("pricing").Pricing(n=200)
+    summary = onlineco.fit(problem, seed=100, settings={"device": "cpu", "npg.batch_size": 16}).summary
+    assert summary["value"] > 0.99 * summary["optimal_value"]
+
+
+def test_scores_that_no_sample_bears_out_shrink(engine):
+    x, theta = np.ones((5, 64)), np.ones(62)
+    before, after, _ = first_update(engine, theta, x, np.tile([1.0, -1.0], 32))
+    assert after == pytest.approx((1 - 0.03 * 1.5**2) * before, rel=1e-4)
+
+
+def test_the_reach_is_found_for_a_payoff_that_comes_late():
+    class Invest(onlineco.Problem):
+        long_run = True
+
+        def start(self, draw):
+            return [0.0] * 15
+
+        def arrive(self, t, due, draw):
+            return draw()
+
+        def observe(self, t, due, worth):
+            return {"worth": worth}
+
+        def step(self, due, worth, accept):
+            return [*due[1:], 3 * worth * accept], due[0] - accept, False
+
+    summary = onlineco.fit(Invest(n=1000), settings=QUICK | {"iterations.final": 10}).summary
+    assert summary["value"] == pytest.approx(2 / 3, rel=0.02)  # the integral of 3x − 1 from 1/3 to 1
 
 
 def test_a_stored_policy_plays_the_formula(tmp_path):

@@ -1,7 +1,8 @@
 """Batches for a system that forgets slowly: short branches along long runs, which end in a learned value.
 
 Each lane plays one run. From every `_WINDOW` steps of it, it picks a state with a chance in proportion to the
-weight of `undecided`, and branches there. So no run is played twice, however long it is.
+weight of `undecided`, and branches there. So no run is played twice, however long it is. Two actions that
+lead to the same state have no weight: a server with nothing to do is undecided for ever, and teaches nothing.
 """
 
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from onlineco.contract.draws import Draw
 from onlineco.core.devices import Array, cast, on_device
 from onlineco.core.rng import Purpose, Stream, starting_words
 from onlineco.core.rules import DECLINE, Values
-from onlineco.learning.episodes import Episode, Playing, begin, play, repeat_while
+from onlineco.learning.episodes import Episode, Playing, are_alike, begin, play, repeat_while
 from onlineco.learning.programs import Sampling
 from onlineco.learning.value import StateValue
 from onlineco.models.batch import Batch
@@ -28,6 +29,7 @@ from onlineco.ops.arrays import only_if
 STRETCHES, SPAN = 3, 32  # of a branch after its first step, and the steps of each
 _GROUPS, _LANES = 4, 32
 _WINDOW, _UNCOUNTED = 16, 256  # steps
+PACE = 0.25  # with longer steps, noise decides the fine choices firmly, and for good
 
 
 class Pick(NamedTuple):
@@ -35,7 +37,8 @@ class Pick(NamedTuple):
     t: Lanes
     state: Values
     arrival: Values
-    action: Lanes
+    actions: Values  # two that differ
+    words: Values  # for the first step of their branches
 
 
 class Walk(NamedTuple):
@@ -46,11 +49,8 @@ class Walk(NamedTuple):
 
 class AlongSource:
     def __init__(self, engine: Engine, program: Sampling, states: int, memory: Array | None) -> None:
-        self.program, self.task, self.picks = (
-            program,
-            program.task,
-            max(STRETCHES, states // (_GROUPS * _LANES)),
-        )
+        self.program, self.task = program, program.task
+        self.picks = max(STRETCHES, states // (_GROUPS * _LANES))
         self.signs = (1.0, -1.0) if self.task.options > 1 else (1.0,)
         size, options = self.task.dynamics.state_size, len(self.signs)
         self.shapes = {
@@ -62,10 +62,8 @@ class AlongSource:
         }
         notes = {name: self.picks * int(np.prod(shape)) for name, shape in self.shapes.items()}
         traced = NamedProgram(self._run, {"policy": program.basis.table_shape}, notes, self.task.fast_math)
-        self.kernel, self.value = (
-            NamedKernel(engine, traced, _GROUPS, _LANES),
-            StateValue(engine, size, memory),
-        )
+        self.kernel = NamedKernel(engine, traced, _GROUPS, _LANES)
+        self.value = StateValue(engine, size, memory)
         self.steps = on_device(np.zeros(self.picks, np.int64), engine.device)
 
     def __call__(self, iteration: int, theta: Array) -> Batch:
@@ -74,10 +72,9 @@ class AlongSource:
             found[name].reshape(*shape, self.picks, -1) for name, shape in self.shapes.items()
         )
         gains = self.value.gains(rewards, states, cast(weight > 0, "float32"))
-        played = _GROUPS * _LANES * (_UNCOUNTED + self.picks * (_WINDOW + 2 + 2 * STRETCHES * SPAN))
-        return Batch(
-            variables, signs[:, None] * signs * weight, signs * weight * gains, self.steps, played, self.signs
-        )
+        played = _GROUPS * _LANES * (_UNCOUNTED + self.picks * (3 * _WINDOW + 2 + 2 * STRETCHES * SPAN))
+        curvature, slope = signs[:, None] * signs * weight, signs * weight * gains
+        return Batch(variables, curvature, slope, self.steps, played, self.signs, PACE)
 
     def _run(self, grid: Grid, policy: ChangingTable) -> Results:
         learner, key = self.program.learner(policy), self.program.key
@@ -91,7 +88,7 @@ class AlongSource:
             stop = _UNCOUNTED + (number + 1) * _WINDOW
             walk, pick = self._picked(grid, learner, walk, ops.where(number == 0, 0, stop - _WINDOW), stop)
             with only_if(pick.weight > 0):
-                self._branch(grid, learner, pick, Stream(walk.spare).branched(ops.word(number)), note)
+                self._branch(grid, learner, pick, note)
             return walk
 
         repeat_while(grid, lambda walk: 1.0, sample, Walk(words, spare, episode.state), 0, self.picks)
@@ -106,31 +103,35 @@ class AlongSource:
 
             def look(arrival: Values, action: Lanes) -> None:
                 nonlocal pick
-                weight = ops.where(t >= _UNCOUNTED, self._weight(learner, t, state, arrival), 0.0)
+                at = t, state, arrival
+                weight, *found = self._offer(learner, at, action, stream)
                 is_new = stream() * (pick.weight + weight) < weight
-                pairs = zip(leaves((t, state, arrival, action)), leaves(pick[1:]))
-                pick = Pick(
-                    pick.weight + weight, *shaped_like(pick[1:], (ops.where(is_new, *x) for x in pairs))
-                )
+                kept = (ops.where(is_new, *x) for x in zip(leaves((*at, *found)), leaves(pick[1:])))
+                pick = Pick(pick.weight + weight, *shaped_like(pick[1:], kept))
 
             step = dynamics.advance(t, words, state, learner, look=look)
             return Walk(step.words, stream.words, step.state), pick
 
-        nothing = Pick(0.0, 0, walk.state, dynamics.arrive(start, walk.state, Draw(walk.words)), DECLINE)
+        arrival = dynamics.arrive(start, walk.state, Draw(walk.words))
+        nothing = Pick(0.0, 0, walk.state, arrival, (DECLINE, DECLINE), walk.spare)
         return repeat_while(grid, lambda both: 1.0, advance, (walk, nothing), start, stop)
 
-    def _weight(self, learner: Any, *at: Any) -> Lanes:
+    def _offer(self, learner: Any, at: Values, action: Lanes, stream: Stream) -> tuple[Lanes, Values, Values]:
+        """The weight of a branch here, its actions and its words."""
         if self.task.options > 1:
-            return learner.disagreement(*at)
-        declining, taking = learner.chances(*at)
-        return declining * taking
+            pair = learner.pair(*at, action, stream())
+            weight, actions = learner.disagreement(*at) * pair.weight, pair.actions
+        else:
+            declining, taking = learner.chances(*at)
+            weight, actions = declining * taking, (0, DECLINE)
+        words = stream.branched(0).words
+        with only_if(weight > 0):
+            one, other = (self.task.dynamics.act(*at, each, Draw(words)) for each in actions)
+        return ops.where((at[0] < _UNCOUNTED) | are_alike(one[:2], other[:2]), 0.0, weight), actions, words
 
-    def _branch(self, grid: Grid, learner: Any, pick: Pick, stream: Stream, note: Any) -> None:
+    def _branch(self, grid: Grid, learner: Any, pick: Pick, note: Any) -> None:
         task, at, basis = self.task, (pick.t, pick.state, pick.arrival), self.program.basis
-        actions, weight = (0, DECLINE), pick.weight / _WINDOW
-        if task.options > 1:
-            pair = learner.pair(*at, pick.action, stream())
-            actions, weight = pair.actions, ops.where(weight > 0, weight * pair.weight, 0.0)
+        actions, weight = pick.actions, pick.weight / _WINDOW
         note("weight", 0, weight)
         variables_of = basis.variables_by_option(*at)  # type: ignore[attr-defined]
         for side, (sign, action) in enumerate(zip(self.signs, actions)):
@@ -153,6 +154,6 @@ class AlongSource:
             start = _UNCOUNTED + number * SPAN
             return noted(number + 1, play(grid, task, learner, playing, start, start + SPAN))
 
-        outcomes = [task.dynamics.act(*at, action, draw := Draw(stream.words)) for action in actions]
+        outcomes = [task.dynamics.act(*at, action, draw := Draw(pick.words)) for action in actions]
         branches = Playing(draw.words, tuple(Episode(1.0, reward, state) for state, reward, _ in outcomes))
         repeat_while(grid, lambda playing: 1.0, one_stretch, noted(0 * grid.group, branches), 0, STRETCHES)

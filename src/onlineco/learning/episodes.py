@@ -102,11 +102,15 @@ def play(
     return repeat_while(grid, any_alive, advance_all, playing, start, stop)
 
 
+def are_alike(one: Values, other: Values) -> Lanes:
+    found: Lanes = True
+    for mine, theirs in zip(leaves(one), leaves(other)):
+        found = found & ((mine == theirs).all() if isinstance(mine, ops.Array) else mine == theirs)
+    return found
+
+
 def _ended_if_alike(first: Episode, second: Episode) -> tuple[Episode, Episode]:
-    are_alike = first.alive == second.alive
-    for mine, theirs in zip(leaves(first.state), leaves(second.state)):
-        are_alike = are_alike & ((mine == theirs).all() if isinstance(mine, ops.Array) else mine == theirs)
-    alive = ops.where(are_alike, 0.0, 1.0)
+    alive = ops.where(are_alike((first.alive, first.state), (second.alive, second.state)), 0.0, 1.0)
     return first._replace(alive=alive * first.alive), second._replace(alive=alive * second.alive)
 
 

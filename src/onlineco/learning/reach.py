@@ -17,7 +17,7 @@ from typing import Any
 
 from onlineco.compiler.engine import Engine
 from onlineco.core.devices import Array, library_of
-from onlineco.learning.along import SPAN, STRETCHES, AlongSource
+from onlineco.learning.along import PACE, SPAN, STRETCHES, AlongSource
 from onlineco.learning.drift import Drift
 from onlineco.learning.estimators import Undecided
 from onlineco.learning.programs import USUAL_RUN_LENGTH, Sampling
@@ -84,7 +84,8 @@ class CutSource:
             self.reach = self._reviewed(iteration, theta)
         if self.reach == VALUED:
             return self._along(iteration, theta)
-        return self._source()(iteration, theta, reach=abs(self.reach))
+        batch = self._source()(iteration, theta, reach=abs(self.reach))
+        return batch._replace(pace=PACE) if self.reach < 0 else batch
 
     def _reviewed(self, iteration: int, theta: Array) -> int:
         if self.reach is not None and self.reach <= VALUED:

@@ -15,6 +15,7 @@ from onlineco.models.unit_features import UnitFeatures, activation
 _UNITS = 24
 _RATE, _HALF_LIFE = 0.5, 60  # the share of a Gauss-Newton step, and the fits after which that has halved
 _DAMPING = 1e-3  # of the mean eigenvalue
+_BEND = 0.02  # see `tangent`; a share of the typical difference
 _TRUST = 0.3  # in the value at the end of a stretch, against the stretches that follow: 1 − λ
 
 
@@ -60,11 +61,9 @@ class StateValue:
         curvature = (signs[:, None] * signs)[..., None, None] * counts
         slope = signs[:, None, None] * counts * (targets - predicted) / scale
         batch = Batch(pairs, curvature, slope, xp.arange(len(counts), device=pairs.device), signs=(1.0, -1.0))
-        local, step = (
-            Tangent(self.memory[:-1] / units, self.features, batch, fits),
-            _RATE / (1 + fits / _HALF_LIFE),
-        )
-        g = local.unscaled(local.braked(_least_squares, *local.statistics(batch), step))
+        local = Tangent(self.memory[:-1] / units, self.features, batch, fits)
+        step = _RATE / (1 + fits / _HALF_LIFE)
+        g = local.unscaled(local.braked(_least_squares, *local.statistics(batch), step, _BEND))
         self.memory = xp.concat([(local.theta + step * g) * units, self.memory[-1:] + 1])
 
 

@@ -27,6 +27,7 @@ class Batch(NamedTuple):
     steps: Array  # [H]: the step of each row
     played: Array | None = None  # the environment steps that it took, if they were counted
     signs: tuple[float, ...] | None = None  # if each curvature is rrᵀ, with r_k = sign_k · √curvature_kk
+    pace: float = 1.0  # the share of the usual step that suits its noise
 
     @property
     def samples(self) -> tuple[Array, Array, Array]:

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from onlineco.core.devices import Array, beside, cast, copy_of, library_of
+from onlineco.core.devices import Array, beside, cast, library_of
 from onlineco.models.basis import Linearised, Solve, fisher_and_gradient
 from onlineco.models.batch import Batch, Sums, mean_over
 from onlineco.models.unit_features import UnitFeatures, activation
@@ -18,10 +18,7 @@ _BEND = 0.5  # how far a step may take the scores from where φ says, as a root 
 _MOST_BRAKES = 12
 _LEVEL = 0.02  # the weight of the scores' level, against that of their differences
 _LEVEL_STATES = 256
-_LONGEST = 4.0  # the most that a step may move the logit of any accept/reject decision
 _SHRINK = 0.03  # times the squared step: the share by which the scores fall back towards 0
-_RENEWING = 8  # a stage's first iterations, which its average of θ all but ignores
-_IDLE = 0.02  # a unit whose slope varies less than this over the batch is linear there
 _CONSTANT = 1e-5  # a variable's range over its size, below which it is only rounding
 _DEVIATIONS_IN_RANGE = 6
 _PIECE_ENTRIES = 2**17
@@ -37,12 +34,12 @@ class Tangent(Linearised):
         self.centre, self.inverse_spread = _standard(seen := cast(self.variables, "float64"))
         x = (seen - self.centre[:, None]) * self.inverse_spread[:, None]
         self.seen = self.xp.vstack([x, self.xp.ones_like(x[0])])
-        self.has_one_option = len(batch.slope) == 1
+        self.pace = batch.pace
         self.level_weight = _LEVEL * cast(batch.weights.mean(), "float64")
-        self.theta, self.outer = theta, copy_of(theta[-self.hidden :])
+        self.theta, self.outer = theta, theta[-self.hidden :]
         self.weights = self._standardised(theta[: -self.hidden].reshape(-1, self.hidden + 1))
-        if iteration < _RENEWING or not self.outer.any():
-            self._renew_idle_units(self.seen, iteration)
+        if not self.outer.any():
+            self._start_units(iteration)
         network = {
             "centre": self.centre,
             "scale": self.inverse_spread,
@@ -82,19 +79,17 @@ class Tangent(Linearised):
         some = self._phi(self.variables[:, :: 1 + self.variables.shape[1] // _LEVEL_STATES])
         # Declining scores 0. Where it is rare, F does not notice if all other scores sink together.
         level = self.level_weight / some.shape[1] * cast(some @ some.T, "float64")
-        g = self.braked(solve, fisher + level, gradient, step)
-        if self.has_one_option:  # a rare state can move far while the mean square stays small
-            moved = cast(g, "float32") @ self._phi(self.variables)
-            g = g / (step * abs(moved).max() / _LONGEST).clip(min=1)
+        g = self.braked(solve, fisher + level, gradient, step, _BEND * self.pace)
         # A state that is decided too firmly is never sampled again, even if it is decided wrongly.
-        g = g - _SHRINK * step * self._flat(self.weights, self.outer) * ~self._is_inner
+        shrink = _SHRINK * step / self.pace**0.5
+        g = g - shrink * self._flat(self.weights, self.outer) * ~self._is_inner
         return self.unscaled(g)
 
     def unscaled(self, g: Array) -> Array:
         """From a direction for the standardised variables."""
         return self._flat(self._raw(g[: -self.hidden].reshape(self.weights.shape)), g[-self.hidden :])
 
-    def braked(self, solve: Solve, fisher: Array, gradient: Array, step: float) -> Array:
+    def braked(self, solve: Solve, fisher: Array, gradient: Array, step: float, bend: float) -> Array:
         """Brakes the hidden weights until the score stays about linear over the step.
 
         While v is small, a step of the right length in the logits would move them very far.
@@ -102,7 +97,7 @@ class Tangent(Linearised):
         for brakes in range(_MOST_BRAKES):
             scale = cast(self.xp.where(self._is_inner, 0.5**brakes, 1.0), "float64")
             g = scale * solve(fisher * self.xp.outer(scale, scale), gradient * scale)
-            if not self._bend(step * g) > _BEND:
+            if not self._bend(step * g) > bend:
                 break
         return g
 
@@ -130,24 +125,13 @@ class Tangent(Linearised):
         z = cast(self.weights[:, :-1].T, "float32") @ x
         return x, z, *activation(z)
 
-    def _renew_idle_units(self, x: Array, iteration: int) -> None:
-        """A unit that is linear on the batch, as all are at θ = 0, hands that over and starts afresh."""
-        inner = self.weights[:, :-1]
-        z = inner.T @ x
-        values, slopes = activation(z)
-        is_idle = self.xp.std(slopes, axis=1, correction=0) < _IDLE
-        if not is_idle.any():
-            return
-        handed, slope = self.outer * is_idle, slopes.mean(axis=1)
-        self.weights[:, -1] += inner @ (handed * slope)
-        self.weights[-1, -1] += handed @ (values.mean(axis=1) - slope * z.mean(axis=1))
-
-        varies = x[:-1].any(axis=1)
-        fresh = beside(np.random.default_rng(iteration).normal(size=inner.shape), x)
+    def _start_units(self, iteration: int) -> None:
+        """At random, which changes no score while v is 0. So θ can start at 0, as in the paper."""
+        varies = self.seen[:-1].any(axis=1)
+        fresh = beside(np.random.default_rng(iteration).normal(size=(len(self.seen), self.hidden)), self.seen)
         fresh[:-1] *= varies[:, None] * _INPUT_SPREAD / varies.sum().clip(min=1) ** 0.5
         fresh[-1] *= _OFFSET_SPREAD
-        self.weights[:, :-1] = self.xp.where(is_idle, fresh, inner)
-        self.outer -= handed
+        self.weights[:, :-1] = fresh
         self.theta = self._flat(self._raw(self.weights), self.outer)
 
     def _standardised(self, raw: Array) -> Array:
