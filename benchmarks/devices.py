@@ -26,6 +26,7 @@ DEVICES = {
     "braking the hidden weights": {"onlineco.models.tangent._BEND": math.inf},
     "holding the scores' level": {"onlineco.models.tangent._LEVEL": 0.0},
     "shrinking the scores": {"onlineco.models.tangent._SHRINK": 0.0},
+    "renewing idle units": {"onlineco.models.tangent._RENEWING": 0},
     "a rare flag's spread": {"onlineco.models.tangent._DEVIATIONS_IN_RANGE": math.inf},
     "averaging": {"npg.average": False},
     "a falling step": {"npg.half_life": None},

@@ -137,8 +137,8 @@ def batch_of(variables, slope):
 def first_update(engine, theta, variables, slope):
     """The scores of accept/reject decisions before and after a step, and where φ says that they go."""
     basis, batch = Task(Shelves(n=5)).features.learned(8), batch_of(variables, slope)
-    later, _ = update(theta, batch, 0, basis, StepRule(SOLVERS["kl"], 1.5, 1000, 1e-4), engine)
-    start = basis.linearised(theta, batch, 0, engine).theta
+    later, _ = update(theta, batch, 9, basis, StepRule(SOLVERS["kl"], 1.5, 1000, 1e-4), engine)
+    start = basis.linearised(theta, batch, 9, engine).theta
     ends = (start, later, start + 1e-6 * (later - start))
     before, after, near = (score(torch.tensor(x), torch.tensor(variables), 8).numpy() for x in ends)
     return before, after, before + 1e6 * (near - before)
@@ -149,6 +149,14 @@ def test_a_step_ends_near_where_the_features_say(engine):
     x, theta = random.normal(size=(5, 2048)), np.append(random.normal(size=54), 0.01 * np.ones(8))
     _, after, foreseen = first_update(engine, theta, x, np.sign(x[0] * x[1]))
     assert np.sqrt(np.mean((after - foreseen) ** 2)) < 0.55
+
+
+def test_a_unit_that_is_linear_starts_afresh_and_no_score_changes(engine):
+    x, theta = np.random.default_rng(0).normal(size=(5, 2048)), np.ones(62)
+    theta[45] = 100  # the first unit's offset, far from its bend
+    renewed = Task(Shelves(n=5)).features.learned(8).linearised(theta, batch_of(x, x[0]), 1, engine).theta
+    before, after = (score(torch.tensor(each), torch.tensor(x), 8).numpy() for each in (theta, renewed))
+    assert abs(renewed[45]) < 10 and after == pytest.approx(before, abs=1e-3)
 
 
 def test_a_rare_flag_is_scaled_by_its_range(engine):

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import ROOT
+from random_programs import loaded
 
 import onlineco
 from onlineco import kit
@@ -42,9 +43,16 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
 
+def test_the_readmes_simulator_has_the_optimum_that_it_states():
+    text = (ROOT / "README.md").read_text()
+    (code,) = re.findall(r"```python\n(.*?)\npolicy = ", text, re.S)
+    value = onlineco.solve(loaded(code, "readme").Vans(n=60)).summary["value"]
+    assert f"The optimum is {value:.7g} " in text
+
+
 def test_the_page_on_exact_answers_runs(capsys):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "how-good.md").read_text(), re.S)
-    exec(code, {"__name__": __name__})
+    loaded(code, "how_good")
     value, *scores = capsys.readouterr().out.splitlines()
     assert float(value) == pytest.approx(14 / 3) and "learned is better" in scores[2]
 

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from onlineco.core.devices import Array, beside, cast, library_of
+from onlineco.core.devices import Array, beside, cast, copy_of, library_of
 from onlineco.models.basis import Linearised, Solve, fisher_and_gradient
 from onlineco.models.batch import Batch, Sums, mean_over
 from onlineco.models.unit_features import UnitFeatures, activation
@@ -19,6 +19,8 @@ _MOST_BRAKES = 12
 _LEVEL = 0.02  # the weight of the scores' level, against that of their differences
 _LEVEL_STATES = 256
 _SHRINK = 0.03  # times the squared step: the share by which the scores fall back towards 0
+_RENEWING = 8  # a stage's first iterations, which its average of θ all but ignores
+_IDLE = 0.02  # a unit whose slope varies less than this over the batch is linear there
 _CONSTANT = 1e-5  # a variable's range over its size, below which it is only rounding
 _DEVIATIONS_IN_RANGE = 6
 _PIECE_ENTRIES = 2**17
@@ -36,10 +38,10 @@ class Tangent(Linearised):
         self.seen = self.xp.vstack([x, self.xp.ones_like(x[0])])
         self.pace = batch.pace
         self.level_weight = _LEVEL * cast(batch.weights.mean(), "float64")
-        self.theta, self.outer = theta, theta[-self.hidden :]
+        self.theta, self.outer = theta, copy_of(theta[-self.hidden :])
         self.weights = self._standardised(theta[: -self.hidden].reshape(-1, self.hidden + 1))
-        if not self.outer.any():
-            self._start_units(iteration)
+        if iteration < _RENEWING or not self.outer.any():
+            self._renew_idle_units(self.seen, iteration)
         network = {
             "centre": self.centre,
             "scale": self.inverse_spread,
@@ -125,13 +127,24 @@ class Tangent(Linearised):
         z = cast(self.weights[:, :-1].T, "float32") @ x
         return x, z, *activation(z)
 
-    def _start_units(self, iteration: int) -> None:
-        """At random, which changes no score while v is 0. So θ can start at 0, as in the paper."""
-        varies = self.seen[:-1].any(axis=1)
-        fresh = beside(np.random.default_rng(iteration).normal(size=(len(self.seen), self.hidden)), self.seen)
+    def _renew_idle_units(self, x: Array, iteration: int) -> None:
+        """A unit that is linear on the batch, as all are at θ = 0, hands that over and starts afresh."""
+        inner = self.weights[:, :-1]
+        z = inner.T @ x
+        values, slopes = activation(z)
+        is_idle = self.xp.std(slopes, axis=1, correction=0) < _IDLE
+        if not is_idle.any():
+            return
+        handed, slope = self.outer * is_idle, slopes.mean(axis=1)
+        self.weights[:, -1] += inner @ (handed * slope)
+        self.weights[-1, -1] += handed @ (values.mean(axis=1) - slope * z.mean(axis=1))
+
+        varies = x[:-1].any(axis=1)
+        fresh = beside(np.random.default_rng(iteration).normal(size=inner.shape), x)
         fresh[:-1] *= varies[:, None] * _INPUT_SPREAD / varies.sum().clip(min=1) ** 0.5
         fresh[-1] *= _OFFSET_SPREAD
-        self.weights[:, :-1] = fresh
+        self.weights[:, :-1] = self.xp.where(is_idle, fresh, inner)
+        self.outer -= handed
         self.theta = self._flat(self._raw(self.weights), self.outer)
 
     def _standardised(self, raw: Array) -> Array:
