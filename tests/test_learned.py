@@ -398,7 +398,7 @@ def test_branches_that_stay_apart_end_in_a_value_and_resume_alike(tmp_path):
         return onlineco.fit(TwoQueues(n=5000), folder=tmp_path / folder, settings=settings)
 
     fit("cut", 36)
-    assert torch.load(tmp_path / "cut" / "checkpoint.pt")["progress"]["value"] is not None
+    assert torch.load(tmp_path / "cut" / "checkpoint.pt")["progress"]["memory"] is not None
     policy = fit("whole", 40)
     assert list(fit("cut", 40).theta) == list(policy.theta)
     both, dearer = 0.84 / 0.16, 0.42 / 0.58  # the mean lengths of M/M/1 queues

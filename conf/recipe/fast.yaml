@@ -11,7 +11,7 @@ iterations:
   patience: 3
 
 npg:
-  estimator: undecided
+  estimator: auto
   solver: kl
   lr: 4.0
   half_life: 100
@@ -61,3 +61,22 @@ if_learned:           # the features move with θ, so the steps are shorter
 if_rising:            # reservations' prices, whose rising terms are too alike for much damping
   iterations: *sparse_iterations
   npg: {<<: *sparse_steps, damping: 0.01}
+
+if_interpreted:       # a step takes a thousand times as long
+  curriculum:
+    work: 200000
+  iterations:
+    warmup: 20
+    warmup_check_every: null
+    final: 60
+    check_every: 10
+    patience: 4
+  npg:
+    lr: 3.0
+    half_life: 20
+    radius: 1000
+    damping: 0.03
+    reach: auto
+  log:
+    every: 20
+    episodes: null

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from onlineco.contract.problem import Problem
 from onlineco.contract.target import aimed
 from onlineco.contract.task import Task
@@ -15,7 +17,9 @@ from onlineco.core.nested import assign
 from onlineco.core.rng import MAX_SEED
 from onlineco.core.rules import Observer, Rule
 from onlineco.data.formats import is_frame
+from onlineco.interpreted.environment import Environment, Moment
 from onlineco.serving import descriptions
+from onlineco.serving.interpreted_ledger import chances_at
 from onlineco.serving.lineup import LEARNED, RULE, Lineup
 from onlineco.serving.policy import Decider
 from onlineco.serving.saved import SavedPolicy
@@ -51,9 +55,48 @@ class Policy(Decider):
         )
 
 
+class EnvironmentPolicy(Policy):
+    """The environment holds the state, so this keeps none."""
+
+    def __init__(self, saved: SavedPolicy, seed: int | None = None) -> None:
+        self._saved, self._task, self._seed, self.problem = saved, saved.task, seed, saved.problem
+        self._basis, self.theta = saved.on(saved.task)
+        self._rule, self._random = self._basis.policy(self.theta), np.random.default_rng(seed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._saved, self._seed), {"summary": self.summary, "history": self.history}
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("_lock", "_desk"):
+            raise UserError("an environment's policy keeps no state, and has neither ids nor prices")
+        raise AttributeError(name)
+
+    def __repr__(self) -> str:
+        return f"<Policy for {self._task.name}, {len(self.theta)} features>"
+
+    def reset(self) -> None:
+        pass
+
+    def decide(self, observation: Any, mask: Any = None) -> Any:
+        """The action. `mask` is as the environment gives it."""
+        if mask is None and isinstance(observation, dict):
+            mask = observation.get("action_mask")
+        environment: Any = self.problem
+        now = Moment(None, observation, mask)
+        for _ in environment.sizes:
+            chances = chances_at(self._task, self._rule, 0, now, ())[1:]
+            drawn = chances.argmax() if self._seed is None else self._random.choice(len(chances), p=chances)
+            now.chosen += (int(drawn),)
+        return environment.action(now.chosen)
+
+
+def _policy(saved: SavedPolicy, seed: int | None = None) -> Policy:
+    return (EnvironmentPolicy if saved.task.is_environment else Policy)(saved, seed)
+
+
 @without_traceback
 def fit(
-    problem: Problem,
+    problem: Any,
     data: Any = None,
     *,
     target: float | None = None,
@@ -65,6 +108,7 @@ def fit(
 ) -> Policy:
     """Train with the fast recipe.
 
+    `problem` may also be a Gymnasium environment, or a function that makes one.
     `data` is a table's path or a data frame. A `target` makes the policy maximise the chance that an
     episode's total reward reaches it. `seconds` is a budget of time, and a `quiet` run prints
     warnings alone. With a `folder`, the run is stored, and can be continued.
@@ -73,7 +117,7 @@ def fit(
     from onlineco.training import trainer
     from onlineco.training.settings import Job
 
-    _expect_problem(problem)
+    problem = _as_problem(problem)
     given = {"recipe": "fast", "seed": seed, "target": target, "seconds": seconds, "quiet": quiet}
     typed = {key: _plain(value) for key, value in {**given, **(settings or {})}.items()}
     if own := [key for key in typed if key.partition(".")[0] == "env"]:
@@ -81,7 +125,7 @@ def fit(
     source, frame = _table(data)
     groups = {key: value for key, value in typed.items() if key in _GROUPS}
     changes: dict[str, Any] = {
-        "name": type(problem).__name__,
+        "name": Task(problem).name,
         "env": descriptions.describe(problem),
         "threads": None,
         **source,
@@ -96,7 +140,7 @@ def fit(
         from onlineco.training.folder import run_in
 
         result = run_in(Path(folder), job, on_lightning=False)
-    policy = Policy(result.policy)
+    policy = _policy(result.policy)
     policy.summary, policy.history = result.summary, result.history
     return policy
 
@@ -122,7 +166,7 @@ def solve(problem: Problem, *, target: float | None = None) -> Policy:
     """
     from onlineco.evaluation.solving import solved
 
-    _expect_problem(problem)
+    problem = _as_problem(problem)
     saved, summary = solved(aimed(problem, _plain(target)), _plain(target))
     policy = Policy(saved)
     policy.summary = summary
@@ -132,7 +176,7 @@ def solve(problem: Problem, *, target: float | None = None) -> Policy:
 @without_traceback
 def evaluate(
     policy: Policy | Rule | Observer | Problem,
-    problem: Problem | None = None,
+    problem: Any = None,
     data: Any = None,
     *,
     rivals: Mapping[str, Policy | Rule | Observer] | None = None,
@@ -156,16 +200,14 @@ def evaluate(
     check_integer("episodes", 1 if episodes is None else episodes, 1, 10**7)
     check_integer("seed", seed, 0, MAX_SEED)
     check_choice("device", device, ("auto", "cpu", "cuda"))
-    if isinstance(policy, Problem):
-        problem = policy
+    if isinstance(policy, Problem) or hasattr(policy, "action_space"):
+        problem = policy = _as_problem(policy)
     lineup, (named, frame) = _lineup(policy, rivals or {}, _plain(target)), _table(data)
     saved, stored = lineup.learned, dict[str, Any]()
     if saved is None:
-        _expect_problem(problem)
-        assert problem
-        task = aimed(problem, lineup.target)
+        task = aimed(_as_problem(problem), lineup.target)
     else:
-        _expect_problem(problem := problem or saved.problem)
+        problem = _as_problem(saved.problem if problem is None else problem)
         if not descriptions.is_a(problem, type(saved.problem)):
             raise UserError(
                 f"this policy is for {type(saved.problem).__name__}, not {type(problem).__name__}"
@@ -217,7 +259,7 @@ def load_policy(
     classes: Any = [] if problem is None else problem if isinstance(problem, list | tuple) else [problem]
     if not all(isinstance(kind, type) and issubclass(kind, Problem) for kind in classes):
         raise UserError("problem= takes the class, since the file holds its fields")
-    return Policy(SavedPolicy.read(Path(path), classes, features), seed)
+    return _policy(SavedPolicy.read(Path(path), classes, features), seed)
 
 
 @without_traceback
@@ -230,11 +272,16 @@ def train(*overrides: str, folder: str | os.PathLike[str]) -> dict[str, Any]:
     return run_in(Path(folder), Job(compose(overrides), typed_keys(overrides))).summary
 
 
-def _expect_problem(problem: Any) -> None:
-    if not isinstance(problem, Problem):
-        raise UserError(
-            f"expected an instance of onlineco.Problem, such as Secretary(n=100), not {problem!r:.60}"
-        )
+def _as_problem(given: Any) -> Problem:
+    if isinstance(given, Problem):
+        return given
+    is_class = isinstance(given, type) and issubclass(given, Problem)
+    if hasattr(given, "action_space") or (callable(given) and not is_class):
+        return Environment.of(given)
+    raise UserError(
+        "expected an instance of onlineco.Problem, such as Secretary(n=100), or a Gymnasium environment, "
+        f"not {given!r:.60}"
+    )
 
 
 def _plain(value: Any) -> Any:

@@ -16,7 +16,7 @@ from onlineco.core.targets import find_target, is_ours
 from onlineco.language import results
 from onlineco.language.boundary import compiled, variables_in
 from onlineco.ops import Lanes
-from onlineco.ops.arrays import only_if
+from onlineco.ops.arrays import only_if, tracer
 
 MAX_OPTIONS = 10_000
 
@@ -129,6 +129,8 @@ def as_rule(given: Rule | Observer, options: int = 1) -> Rule:
 
     def decide(t: Lanes, state: Values, arrival: Values) -> Lanes:
         found = rule(t, state, arrival)
+        if found is None and options > 1 and tracer.get() is None:
+            return DECLINE
         if found is None or isinstance(found, str):
             raise UserError(f"a rule must return a flag or an option's index, not {found!r}")
         if options == 1 and not isinstance(found, tuple | list):

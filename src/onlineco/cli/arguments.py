@@ -5,6 +5,7 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import yaml
@@ -46,7 +47,8 @@ def open_policy(options: Namespace, file: str | None = None) -> tuple[SavedPolic
         raise UserError(f"{options.policy}: {error}") from None
     if "holdout" in changes["data"]:
         warn_idle(["data.holdout"], "nothing is trained")
-    return saved, aimed(problem, saved.target), changed(data, changes["data"])
+    task = replace(aimed(problem, saved.target), obstacle=saved.task.obstacle)
+    return saved, task, changed(data, changes["data"])
 
 
 def open_rivals(options: Namespace) -> dict[str, SavedPolicy]:

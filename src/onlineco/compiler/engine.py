@@ -47,6 +47,7 @@ Kernel = Callable[[int, Array], Array]
 class Engine:
     name: str
     device: Device = "cpu"
+    cores = 1  # that it may use
 
     def compile(self, trace: Trace, groups: int, lanes: int) -> Kernel:
         """Several threads may call the kernel at once."""

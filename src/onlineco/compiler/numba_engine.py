@@ -34,7 +34,7 @@ class NumbaEngine(Engine):
     name = "numba"
 
     def __init__(self, threads: int = 1) -> None:
-        self.threads = Threads(threads)
+        self.threads, self.cores = Threads(threads), threads
         # Once glibc has seen so large a block freed, it keeps smaller ones, and the shards' arrays are
         # not paged in afresh at each iteration.
         np.empty(_KEPT_BYTES, np.uint8)

@@ -71,6 +71,7 @@ class Recorder:
         self.arrays: dict[str, list[tuple[int, np.ndarray]]] = {name: [] for name in self.numbers}
         self.known: ChainMap[Any, Symbol] = ChainMap()  # results to use again, with a map for each open loop
         self.tables: dict[Any, tuple[Any, str, Kind, Any, list[Symbol]]] = {}
+        self.memos: dict[Any, Any] = {}  # for whoever works something out once for a trace
         self.ids, self.scopes, self.notes = itertools.count(1), [0], 0
         self._tokens: list[Any] = []
         self.loops: list[OpenLoop] = []

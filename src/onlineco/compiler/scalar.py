@@ -9,7 +9,7 @@ import numpy as np
 from onlineco import ops
 from onlineco.compiler.buffers import homes
 from onlineco.compiler.faults import raise_first
-from onlineco.compiler.interpreter import Interpreter, leaves, shaped_like
+from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.recorder import Recorder, stored
 from onlineco.compiler.trace import Kind, Loop, Node, Statement, Trace, is_float
 
@@ -31,16 +31,12 @@ class OnPython:
             self.trace = recorder.finish([recorder.cast(x) for x in leaves(self.results)], with_faults=True)
         scope: dict[str, Any] = {name: pool.data for name, pool in self.trace.pools.items()}
         scope |= {name: getattr(math, name) for name in ("exp", "log", "sqrt", "floor", "fmod")}
-        scope["single"] = np.float32
+        scope |= {"single": np.float32, "in_numpy": _in_numpy}
         exec(_source(self.trace), scope)  # the text holds only operations and numbers
         self._run: Any = scope["run"]
 
     def __call__(self, values: Sequence[Any]) -> list[Any]:
-        try:
-            found = self._run(values)
-        except (ArithmeticError, ValueError):
-            # Python raises where IEEE 754 gives an infinity or NaN, as in the unused side of a `where`.
-            found = [x.tolist() for x in Interpreter(self.trace)((), *(np.asarray(x)[()] for x in values))]
+        found = self._run(values)
         if self.trace.faults and (code := found.pop()):
             raise_first(self.trace.faults, code)
         return found
@@ -68,6 +64,11 @@ def _source(trace: Trace) -> str:
 
 def _block(statements: list[Statement]) -> Iterator[str]:
     for each in statements:
+        if isinstance(each, Node) and (name := _fallible(each)):
+            yield f"try: v{each.id} = {_expression(each)}"
+            operands = ", ".join(f"v{x.id}" for x in each.operands)
+            yield f"except (ArithmeticError, ValueError): v{each.id} = in_numpy({name!r}, {operands})"
+            continue
         if isinstance(each, Node):
             yield f"v{each.id} = {_expression(each)}"
             if each.operation == "put":
@@ -80,6 +81,19 @@ def _block(statements: list[Statement]) -> Iterator[str]:
             yield f" if not v{each.carried[0].id}: break"
         yield from (f" {line}" for line in _block(each.body))
         yield f" {carried} = {', '.join(_updates(each))}"
+
+
+def _fallible(node: Node) -> str | None:
+    """NumPy's name for an operation on which Python may raise, as in the unused side of a `where`."""
+    if node.operation in ("exp", "log", "sqrt", "floor", "fmod"):
+        return node.operation
+    return "divide" if node.operation == "/" else None
+
+
+@np.errstate(all="ignore")
+def _in_numpy(name: str, *operands: float) -> float:
+    """Which gives an infinity or NaN, as the engines do."""
+    return float(getattr(np, name)(*operands))
 
 
 def _updates(loop: Loop) -> Iterator[str]:

@@ -199,6 +199,8 @@ def aimed(problem: Problem, target: float | None) -> Task:
     if target is None:
         return task
     check_number("target", target, -1e15, 1e15)
+    if task.is_environment:
+        raise UserError("a policy for a target must see the total so far, which an environment does not show")
     if task.endless or task.long_run:
         raise UserError(f"a target is for the total of an episode, and {task.name} has no episodes")
     return Task(Target(inner=problem, target=target))

@@ -7,18 +7,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlineco.adapter.hooks import has_part, member_of, part_of
+from onlineco.adapter.hooks import defines, has_part, member_of, part_of
 from onlineco.adapter.signatures import Methods, as_rule, methods_of
+from onlineco.compiler.interpreter import leaves
 from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.features import Features
 from onlineco.contract.feeds import Feed
 from onlineco.contract.holdings import Holdings
 from onlineco.contract.parts import Answers, Inputs, Picture, Versions
+from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.problem import Problem
 from onlineco.contract.results import ExactModel
 from onlineco.contract.tables import Endless, Unfitted
+from onlineco.core.errors import UserError
 from onlineco.core.rules import Deterministic, Rule
 from onlineco.models.basis import Basis
+
+_INTERPRETED_WORK = 1024  # of a step, where a compiled one has 1 for each option
+
+
+class Outside:
+    """Marks a problem that stands for a Gymnasium environment."""
 
 
 class Player(NamedTuple):
@@ -32,19 +41,34 @@ class Player(NamedTuple):
 class Task:
     """The one description of a problem: its class is read here, and nothing above looks at that again.
 
-    Without a `feed`, the arrivals are the problem's own.
+    Without a `feed`, the arrivals are the problem's own. With an `obstacle` to compiling it, the interpreter
+    plays it.
     """
 
     problem: Problem
     feed: Feed | None = None
+    obstacle: str | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without its traces, which cannot be pickled."""
-        return Task, (self.problem, self.feed)
+        return Task, (self.problem, self.feed, self.obstacle)
 
     @property
     def name(self) -> str:
-        return type(self.problem).__name__
+        return self.problem.title if self.is_environment else type(self.problem).__name__  # type: ignore[attr-defined]
+
+    @property
+    def is_environment(self) -> bool:
+        """Gymnasium's, which ends its own episodes and has its own random numbers."""
+        return isinstance(self.problem, Outside)
+
+    @property
+    def has_clock(self) -> bool:
+        return not (self.long_run or self.is_environment)
+
+    @cached_property
+    def has_mask(self) -> bool:
+        return defines(self.problem, "eligible")
 
     @property
     def n(self) -> int:
@@ -65,7 +89,7 @@ class Task:
     @property
     def work(self) -> int:
         """A measure of the time that an episode takes."""
-        return self.n * self.options
+        return self.n * (_INTERPRETED_WORK if self.obstacle else self.options)
 
     @cached_property
     def reward_scale(self) -> float:
@@ -78,6 +102,8 @@ class Task:
 
     @cached_property
     def dynamics(self) -> Dynamics:
+        if self.obstacle:
+            raise UserError(f"this needs a problem that compiles, and {self.name} does not: {self.obstacle}")
         if not self.feed:
             return self.features.dynamics
         return Dynamics(self.methods, self.feed.tape(self.n, self.table, self.inputs.are_the_arrival))
@@ -124,12 +150,24 @@ class Task:
         """Whether it must be given a table before it can be played."""
         return self.rows is None and (self.endless is not None or self.table.stands_in)
 
+    @cached_property
+    def plain_arrival(self) -> Any:
+        """An example, from the interpreter."""
+        return self.methods.arrive(0, self.methods.start(draw := PlainDraw()), draw)
+
+    @property
+    def arrival_kinds(self) -> list[str]:
+        """Of each number in an arrival."""
+        if not self.obstacle:
+            return self.dynamics.arrival_kinds
+        return [x.dtype.name for part in leaves(self.plain_arrival) for x in np.ravel(part)]
+
     @property
     def flag_inputs(self) -> list[str]:
         """The names of those inputs that are yes or no."""
         if not self.inputs.are_the_arrival:
             return []
-        kinds = zip(self.inputs.input_names, self.dynamics.arrival_kinds)
+        kinds = zip(self.inputs.input_names, self.arrival_kinds)
         return [name for name, kind in kinds if kind == "bool"]
 
     def unfed(self) -> "Task":

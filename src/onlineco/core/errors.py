@@ -21,11 +21,15 @@ class Uncompilable(UserError):
     """Valid Python, which only the interpreter can play."""
 
 
+class OutsideRandomness(UserError):
+    pass
+
+
 def all_of(errors: Sequence[Exception]) -> UserError:
-    """One error that lists them. It is only `Uncompilable` if they all are."""
-    grave = [type(x) for x in errors if not isinstance(x, Uncompilable) and isinstance(x, UserError)]
-    kind = max(grave, key=lambda kind: len(kind.__mro__), default=Uncompilable)
-    return kind("\n".join(dict.fromkeys(line for error in errors for line in str(error).splitlines())))
+    """One error that lists them. After something that does not compile, the others may be mere echoes."""
+    kinds = (kind for kind in (OutsideRandomness, Uncompilable) if any(isinstance(x, kind) for x in errors))
+    lines = (line for error in errors for line in str(error).splitlines())
+    return next(kinds, UserError)("\n".join(dict.fromkeys(lines)))
 
 
 class SettingError(UserError):

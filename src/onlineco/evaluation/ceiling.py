@@ -83,6 +83,8 @@ _attempts: weakref.WeakKeyDictionary[Task, _Attempt] = weakref.WeakKeyDictionary
 def _attempt(task: Task) -> _Attempt:
     from onlineco.exact.solver import solve  # here, since most problems know their own optimum or bound
 
+    if task.obstacle:
+        return _Attempt(None, "the solver needs a problem that compiles")
     if task not in _attempts:
         try:
             value, states, exceeds_observe, *_ = solve(task, replace(_CHEAP), with_table=False)

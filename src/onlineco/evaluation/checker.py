@@ -7,6 +7,7 @@ import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,9 @@ from onlineco.core.errors import Uncompilable, UserError, all_of, without_traceb
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.targets import is_ours, place_of
 from onlineco.evaluation.rehearsal import Rehearsal
+from onlineco.interpreted.environment import OBSTACLE
+from onlineco.interpreted.layout import Layout
+from onlineco.interpreted.probe import probed
 from onlineco.learning.curricula import AtRandom, automatic
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import Simulator
@@ -40,6 +44,7 @@ _PACKAGE = str(Path(__file__).parents[1])
 _KEY = Key(0, Purpose.REWARD)
 _METHODS = ("start", "arrive", "observe", "step", "eligible", "must_accept", "candidates")
 _LANES = 512
+_COMPILED_SECONDS = 2e-8  # for each option in a step of a small problem
 _LONG = 1000  # steps, at which the slower engines take seconds
 _LARGEST_OBSERVED = 10
 
@@ -51,7 +56,10 @@ def check_problem(problem: Problem) -> list[str]:
 
 
 def check_with(task: Task, *choices: FeatureSet) -> list[str]:
-    checked, choices = check_code(task), choices or _usual_features(task)
+    checked = check_code(task := playable(task))
+    if task.obstacle:
+        return list(checked.warnings)
+    choices = choices or _usual_features(task)
     basis, *_ = [checked_basis(task, features) for features in choices]
     if task.n >= _LONG:
         log.warning(f"Each engine now plays {task.n:,} steps, which takes a while; a smaller n is quicker.")
@@ -103,9 +111,37 @@ def _is_rewarded_in_warmup(task: Task) -> bool:
 class Checked(NamedTuple):
     has_twin_options: bool = False  # that look alike to a policy
     warnings: tuple[str, ...] = ()
+    layout: Layout | None = None  # in the interpreter
 
 
 _checked: weakref.WeakKeyDictionary[Task, Checked] = weakref.WeakKeyDictionary()
+
+
+def playable(task: Task) -> Task:
+    """The task itself, or one for the interpreter if it does not compile."""
+    if task.is_environment:
+        return replace(task, obstacle=OBSTACLE)
+    try:
+        check_code(task)
+    except Uncompilable as error:
+        if task.rows is not None:
+            raise UserError(f"a problem on a table must compile; {error}") from None
+        task = replace(task, obstacle=str(error).splitlines()[0])
+        try:
+            check_code(task)
+        except UserError as mistake:
+            raise UserError(*all_of([mistake, error]).args) from None
+    return task
+
+
+def _interpreted(task: Task) -> Checked:
+    layout, has_twin_options, _, seconds = probed(task)
+    slower = float(f"{seconds / (_COMPILED_SECONDS * task.options):.1g}")
+    warning = (
+        f"{task.name} does not compile, so Python plays it, about {slower:,.0f} times more slowly. "
+        f"The cause is {task.obstacle}."
+    )
+    return Checked(has_twin_options, () if task.is_environment else (warning,), layout)
 
 
 def check_code(task: Task) -> Checked:
@@ -118,6 +154,9 @@ def check_code(task: Task) -> Checked:
         json.dumps(descriptions.describe(task.problem))
     except TypeError as error:
         raise UserError(f"{task.name}'s fields must fit in policy.json: {error}") from None
+    if task.obstacle:
+        _checked[task] = _interpreted(task)
+        return _checked[task]
     problems = list(descriptions.problems_in(task.problem))
     is_built_in = all(is_ours(type(problem).__module__) for problem in problems)
     if not is_built_in and (errors := list(_mistakes(task))):

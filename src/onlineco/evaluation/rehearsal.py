@@ -15,8 +15,7 @@ import numpy as np
 from onlineco import ops
 from onlineco.adapter.hooks import member_of
 from onlineco.compiler.faults import with_room
-from onlineco.compiler.interpreter import leaves
-from onlineco.compiler.scalar import OnPython, unflattened
+from onlineco.compiler.scalar import OnPython, flattened, unflattened
 from onlineco.contract.task import Task
 from onlineco.core.errors import Uncompilable, UserError
 from onlineco.core.options import Masked
@@ -37,6 +36,7 @@ log = logging.getLogger(__name__)
 _MOST_STEPS, _FEWEST_STEPS = 200, 12
 _WORK = 20_000  # steps, times the numbers in a state or the options
 _MOST_FOLLOWED = 50_000  # steps of a long run whose lists only grow
+_LOOKS_APART = 1.1  # the factor on the step, between two looks at those lists
 
 
 class Turn(NamedTuple):
@@ -70,29 +70,27 @@ class Rehearsal:
 
     def _compiled_episodes(self) -> list[tuple[Any, Values, list[Turn]]]:
         """These come first, since only they are sure to end."""
-        words, chance, found, played = (
-            starting_words(Key(0, Purpose.REWARD), 0, 0, 0),
-            random.Random(0),
-            [],
-            0,
-        )
+        words, chance = starting_words(Key(0, Purpose.REWARD), 0, 0, 0), random.Random(0)
         start = OnPython(self._start, words)
         turn = OnPython(self._turn, 0, (0, 0, 0), *unflattened(start.results, start(words))[:2])
+        found, played, options = [], 0, self.task.options
+        is_watched = self.task.long_run and self.dynamics.has_varying_lists
         while played < self.steps:
             place, state, draws = unflattened(start.results, start(words))
             first, turns, sizes = state, [], list[int]()
             for t in range(_MOST_FOLLOWED if self.task.long_run else self.task.n):
                 if played >= self.steps and not _only_grows(sizes):
                     break
-                proposed = (
-                    chance.randrange(DECLINE, self.task.options),
-                    *(chance.randrange(self.task.options) for _ in range(2)),
+                slots = (
+                    chance.randrange(DECLINE, options),
+                    chance.randrange(options),
+                    chance.randrange(options),
                 )
-                values = [x.storage.tolist() if isinstance(x, ops.Array) else x for x in leaves(state)]
-                step = unflattened(turn.results, turn([t, *proposed, *place, *values]))
+                step = unflattened(turn.results, turn([t, *slots, *place, *flattened(state)]))
                 place, state, played = step.words, step.state, played + 1
-                turns += [step] * (played <= self.steps)
-                if self.task.long_run and self.dynamics.has_varying_lists and t % (t // 16 + 1) == 0:
+                if played <= self.steps:
+                    turns.append(step)
+                if is_watched and t >= _LOOKS_APART ** len(sizes) + len(sizes) - 1:
                     sizes.append(len(list(_atoms(in_python(state)))))
                 if step.done:
                     break
@@ -104,14 +102,14 @@ class Rehearsal:
         state = self.dynamics.start(draw := NotingDraw(words))
         return draw.words, state, draw.notes
 
-    def _turn(self, t: Lanes, proposed: Values, words: Values, state: Values) -> Turn:
-        dynamics, (wanted, *options) = self.dynamics, proposed
+    def _turn(self, t: Lanes, slots: Values, words: Values, state: Values) -> Turn:
+        """`slots` say which candidate to take, and which two to look at."""
+        dynamics = self.dynamics
         arrival = dynamics.arrive(t, state := dynamics.as_state(state), arriving := NotingDraw(words))
         menu, observed = self.methods.choices.menu(t, state, arrival), self.methods.observe(t, state, arrival)
-        options = [ops.where(x < menu.count, _candidate(menu, x), DECLINE) for x in options]
-        action = Masked(Deterministic(lambda *at: wanted), self.methods.choices).choose(
-            t, state, arrival, 0.0
-        )
+        wanted, *options = (_candidate(menu, slot) for slot in slots)
+        rule = Masked(Deterministic(lambda *at: wanted), self.methods.choices)
+        action = rule.choose(t, state, arrival, 0.0)
         allowed = tuple((x >= 0) & ops.flag(menu.allowed(ops.maximum(x, 0))) for x in options)
         variables = tuple((x, *variables_of(observed(ops.maximum(x, 0)))) for x in options)
         outcome = dynamics.act(t, state, arrival, action, stepping := NotingDraw(arriving.words))
@@ -224,8 +222,8 @@ class Rehearsal:
 
 
 def _candidate(menu: Any, slot: Lanes) -> Lanes:
-    with only_if(slot < menu.count):
-        return menu.candidate(slot)
+    with only_if(is_there := (slot >= 0) & (menu.count > 0)):
+        return ops.where(is_there, menu.candidate(slot % ops.maximum(menu.count, 1)), DECLINE)
 
 
 def _only_grows(sizes: list[int]) -> bool:

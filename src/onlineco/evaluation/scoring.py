@@ -1,6 +1,7 @@
 """Scores for a policy beside the textbook rules: on simulated episodes, or on a table's own runs."""
 
 import dataclasses
+import logging
 import math
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,13 +14,16 @@ from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose
 from onlineco.data.source import DataSource
 from onlineco.evaluation.ceiling import Ceiling, ceiling_of, doubt, why_none
-from onlineco.evaluation.checker import check_code, check_rule
+from onlineco.evaluation.checker import check_code, check_rule, playable
 from onlineco.evaluation.replays import on_table
 from onlineco.evaluation.scores import Scores, compare
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import Simulator, traced
 from onlineco.serving.lineup import LEARNED, RULE, Lineup
+from onlineco.serving.saved import SavedPolicy
 from onlineco.sources import read_to_score
+
+log = logging.getLogger(__name__)
 
 
 class Simulation(NamedTuple):
@@ -31,17 +35,26 @@ class Simulation(NamedTuple):
 
 def usual_episodes(task: Task, work: int = 2**28) -> int:
     """Fewer where an episode is very long, or each step has many options or a large state."""
-    width = max(task.options, task.dynamics.state_size // 4)
+    width = task.work // task.n if task.obstacle else max(task.options, task.dynamics.state_size // 4)
     return max(1, min(2**18, work // (task.n * width)))
 
 
 def score(lineup: Lineup, task: Task, settings: DataSource, how: Simulation, frame: Any = None) -> Scores:
-    for name, rule in lineup.rules.items():
+    obstacles = (x.task.obstacle for x in lineup.entrants.values() if isinstance(x, SavedPolicy))
+    if obstacle := next(filter(None, obstacles), None):
+        task = dataclasses.replace(task, obstacle=obstacle)
+    elif settings.file is None and not task.lacks_arrivals:
+        task = playable(task)
+        for warning in check_code(task).warnings if task.obstacle else ():
+            log.warning(f"Warning: {warning}")
+    for name, rule in {} if task.obstacle else lineup.rules.items():
         check_rule(name, rule, Lineup({name: rule}, lineup.target).players(task)[name])
     if settings.file is None:
         if task.lacks_arrivals:
             raise UserError(f"{task.name} has no arrivals of its own; name a table to score it on")
         return simulated(lineup, task, how)
+    if task.obstacle:
+        raise UserError(f"a problem on a table must compile, and {task.name} does not: {task.obstacle}")
     saved = lineup.learned
     source = read_to_score(task, settings.after(saved.reading if saved else None), frame)
     if (count := len(source.rows.values)) < source.fewest_rows:
@@ -68,7 +81,10 @@ def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
     first = next(iter(programs))
     steps = len(programs) * episodes * task.n
     engine = make_engine(
-        "auto", how.device, None, lambda: Workload(traced(programs[first]).trace, steps, task.options)
+        "auto",
+        "cpu" if task.obstacle else how.device,
+        None,
+        lambda: Workload(traced(programs[first]).trace, steps, task.options),
     )
     for name, program in programs.items():
         try:
@@ -76,6 +92,7 @@ def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
         except UserError as error:
             raise error if name in (LEARNED, RULE) else UserError(f"under {name!r}: {error}") from None
     what = f"runs of {task.n} steps, per step" if task.long_run else f"episodes of {task.n} arrivals"
+    what = f"episodes of {task.name}" if task.is_environment else what
     result = compare(totals, f"{len(totals[first]):,} simulated {what}")
     result.notes.append(_on_ceiling(ceiling, totals) if ceiling else why_none(task))
     return result

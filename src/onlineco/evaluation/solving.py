@@ -7,7 +7,7 @@ from typing import Any
 from onlineco.contract.target import unaimed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
-from onlineco.evaluation.checker import check_code
+from onlineco.evaluation.checker import playable
 from onlineco.exact.limits import Limits, Unsolvable
 from onlineco.exact.solver import solve
 from onlineco.serving.descriptions import EXACT, HASHED, FeatureSet
@@ -19,8 +19,9 @@ log = logging.getLogger(__name__)
 def solved(task: Task, target: float | None) -> tuple[SavedPolicy, dict[str, Any]]:
     """The optimal policy, and its summary."""
     started = time.perf_counter()
-    if not (task.endless or task.lacks_arrivals):  # the solver has the better reason for refusing those
-        check_code(task)
+    has_arrivals = not (task.endless or task.lacks_arrivals)  # else the solver has the better reason
+    if has_arrivals and (obstacle := playable(task).obstacle):
+        raise UserError(f"`solve` needs a problem that compiles, and {task.name} does not: {obstacle}")
     try:
         value, states, exceeds_observe, table, is_hashed = solve(task, Limits())
     except Unsolvable as reason:

@@ -5,11 +5,10 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from onlineco.core.errors import Uncompilable, UserError, all_of
+from onlineco.core.errors import OutsideRandomness, Uncompilable, UserError, all_of
 from onlineco.core.targets import is_ours, place_of
 from onlineco.language import calls, flat, natives, packing, results
 from onlineco.language.machine import Left, Lessons, Machine, Retrace, at_work
-from onlineco.language.natives import OutsideRandomness
 from onlineco.language.scopes import Spoilt
 from onlineco.ops.arrays import tracer
 

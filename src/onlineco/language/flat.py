@@ -148,7 +148,7 @@ def _written(form: Any, value: Any, grow: packing.Grow) -> list[Any]:
             if names is not None:
                 fields = {
                     str(key): x
-                    for key, x in (value if isinstance(value, Mapping) else _fields(value)).items()
+                    for key, x in (value if isinstance(value, Mapping) else fields_in(value)).items()
                 }
                 value = [fields[str(name)] for name in names]
             return [x for part, entry in zip(parts, value, strict=True) for x in _written(part, entry, grow)]
@@ -180,7 +180,7 @@ def _zeros(form: Form | None) -> list[Any]:
     ]
 
 
-def _fields(value: Any) -> dict[str, Any]:
+def fields_in(value: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(value) and not hasattr(value, "__dict__"):
         return packing.fields_of(value)
     return vars(value)
@@ -197,5 +197,5 @@ def as_json(value: Any) -> Any:
     if isinstance(value, enum.Enum):
         return value.name
     return {
-        str(key): as_json(x) for key, x in (value if isinstance(value, Mapping) else _fields(value)).items()
+        str(key): as_json(x) for key, x in (value if isinstance(value, Mapping) else fields_in(value)).items()
     }

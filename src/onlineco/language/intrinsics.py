@@ -17,6 +17,7 @@ from onlineco.language.values import (
     Marker,
     OneOf,
     alternatives,
+    are_constant,
     is_constant,
     is_number,
     like,
@@ -40,7 +41,7 @@ def is_dictionary(value: Any) -> bool:
 
 def over(value: Any, function: Any) -> Any:
     """`function(value)`, which must change nothing. Over constants, that is one table."""
-    if isinstance(value, OneOf) and all(map(is_constant, value.values)):
+    if isinstance(value, OneOf) and are_constant(value.values):
         try:
             results = [function(x) for x in value.values]
         except Exception:  # for some of them, so each needs its own path
@@ -81,7 +82,7 @@ def truth(value: Any) -> Lanes:
             now().faults.settle(value)
             return ops.flag(value)
         case OneOf():
-            return over(value, truth)
+            return size(value) > 0 if is_sequence(value) else over(value, truth)
         case Record() | RecordView() if value.kind is not dict:
             own = getattr(value.kind, "__bool__", None) or getattr(value.kind, "__len__", None)
             return truth(now().call(own, value)) if own else True

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from onlineco import ops
-from onlineco.core.errors import Uncompilable, UserError
+from onlineco.core.errors import OutsideRandomness, Uncompilable, UserError
 from onlineco.core.targets import is_ours, is_users
 from onlineco.language import intrinsics, lists, packing
 from onlineco.language.flat import Flat, instance_of, opened
@@ -26,10 +26,6 @@ _CHANGING = {
     "popleft", "put", "remove", "reverse", "rotate", "setdefault", "sort", "subtract", "update",
 }  # fmt: skip
 _MOST_ADOPTED = 10_000  # entries; a longer result is taken for a table that nobody changes
-
-
-class OutsideRandomness(UserError):
-    pass
 
 
 def is_plain(value: Any) -> bool:

@@ -16,6 +16,7 @@ from onlineco.language.things import Record, RecordView, Spread, View
 from onlineco.language.values import (
     Marker,
     OneOf,
+    are_constant,
     both,
     chosen,
     either,
@@ -159,9 +160,7 @@ def item(container: Any, key: Any) -> Any:
         return container[key]
     if isinstance(container, ops.Array):
         return container[key]
-    is_table = (
-        isinstance(container, OneOf) and not _is_array(container) and all(map(is_constant, container.values))
-    )
+    is_table = isinstance(container, OneOf) and not _is_array(container) and are_constant(container.values)
     if is_table and is_constant(key) and not isinstance(key, slice):
         return over(container, lambda each: each[key])
     if isinstance(container, OneOf) and not (is_sequence(container) or _is_array(container)):

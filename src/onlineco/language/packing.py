@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -28,7 +28,17 @@ from onlineco.language.things import (
     Spread,
     View,
 )
-from onlineco.language.values import FEW, OneOf, Traced, alternatives, both, is_constant, is_number, one_of
+from onlineco.language.values import (
+    FEW,
+    OneOf,
+    Traced,
+    alternatives,
+    are_constant,
+    both,
+    is_number,
+    once_for_each,
+    one_of,
+)
 from onlineco.ops import Lanes, Symbolic
 
 ZEROS = {Rank.FLAG: False, Rank.WHOLE: 0, Rank.REAL: 0.0}
@@ -105,13 +115,28 @@ def fields_of(value: Any) -> dict[Any, Any]:
     )
 
 
+class _Rows(NamedTuple):
+    lengths: list[int]
+    starts: np.ndarray
+    entries: list[Any]
+
+
+@once_for_each
+def _end_to_end(rows: Any) -> _Rows | None:
+    """If they are all Python's own lists and tuples."""
+    if not all(isinstance(row, tuple | list) for row in rows):
+        return None
+    same: dict[int, int] = {}  # so that `one_of` can tell if they are all equal
+    lengths = [same.setdefault(len(row), len(row)) for row in rows]
+    return _Rows(lengths, np.cumsum([0, *lengths]), [x for row in rows for x in row])
+
+
 def length(sequence: Any) -> Lanes:
     match sequence:
         case OneOf(values, index) if isinstance(values, np.ndarray):
             return values.shape[1]
-        case OneOf(values, index) if all(isinstance(x, tuple | list) for x in values):
-            lengths = [len(x) for x in values]
-            return lengths[0] if len(set(lengths)) == 1 else one_of(lengths, index)
+        case OneOf(values, index) if rows := _end_to_end(values):
+            return one_of(rows.lengths, index)
         case OneOf():
             return now().split(sequence, length)
         case Spread():
@@ -132,6 +157,8 @@ def length(sequence: Any) -> Lanes:
 
 def most_entries(sequence: Any) -> int | None:
     if isinstance(sequence, OneOf) and not isinstance(sequence.values, np.ndarray):
+        if rows := _end_to_end(sequence.values):
+            return max(rows.lengths)
         each = [most_entries(x) for x in sequence.values if isinstance(x, Traced) or hasattr(x, "__len__")]
         return None if None in each else max(filter(None, each), default=0)
     if not isinstance(count := length(sequence), Symbolic):
@@ -144,9 +171,8 @@ def at(sequence: Any, index: Lanes) -> Any:
     match sequence:
         case OneOf(values, row) if isinstance(values, np.ndarray):
             return one_of(values.reshape(-1, *values.shape[2:]), row * values.shape[1] + index)
-        case OneOf(values, row) if len(values) > FEW and all(type(x) in (tuple, list) for x in values):
-            starts = np.cumsum([0, *map(len, values)])
-            return one_of([x for each in values for x in each], ops.lookup(starts, row) + index)
+        case OneOf(values, row) if len(values) > FEW and (rows := _end_to_end(values)):
+            return one_of(rows.entries, ops.lookup(rows.starts, row) + index)
         case OneOf():
             return now().split(sequence, lambda each: at(each, index))
         case Packed() | PackedView():
@@ -163,7 +189,7 @@ def at(sequence: Any, index: Lanes) -> Any:
     if isinstance(index, Symbolic) and not len(entries):
         raise IndexError("the list is empty")
     is_long = isinstance(index, Symbolic) and len(entries) > FEW and not isinstance(entries, np.ndarray)
-    if is_long and not all(map(is_constant, entries)):
+    if is_long and not are_constant(entries):
         if isinstance(sequence, Spread):
             sequence.pack()
         now().counts["long choices"] += 1

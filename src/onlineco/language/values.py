@@ -1,16 +1,20 @@
 """The values of traced code that never change: numbers, tuples, constants, and one of several."""
 
 import enum
+import functools
 import operator
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from onlineco import ops
 from onlineco.ops import Lanes, Symbolic
+from onlineco.ops.arrays import tracer
+
+Result = TypeVar("Result")
 
 FEW = 8  # entries, up to which selecting among all of them beats reading an array
 
@@ -51,6 +55,25 @@ def is_constant(value: Any) -> bool:
     if isinstance(value, types.MethodType):
         return is_constant(value.__self__)
     return not isinstance(value, Symbolic | Traced | ops.Array)
+
+
+def once_for_each(function: Callable[[Any], Result]) -> Callable[[Any], Result]:
+    """For a function of a list, which may be a user's table that a trace reads in hundreds of places."""
+
+    def remembering(values: Any) -> Result:
+        if len(values) <= FEW:
+            return function(values)
+        memos, key = tracer.get().memos, (function, id(values))
+        if key not in memos:
+            memos[key] = function(values), values  # which keeps its id from being used again
+        return memos[key][0]
+
+    return remembering
+
+
+@once_for_each
+def are_constant(values: Any) -> bool:
+    return all(map(is_constant, values))
 
 
 def both(a: Lanes, b: Lanes) -> Lanes:
@@ -108,25 +131,35 @@ def one_of(values: Any, index: Lanes) -> Any:
         return values[index]
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return ops.lookup(values, index) if values.ndim == 1 else OneOf(values, index)
-    values = list(values)
+    return _reader(values)(index)
+
+
+@once_for_each
+def _reader(given: Any) -> Callable[[Lanes], Any]:
+    values = list(given)
     if all(value is values[0] for value in values):
-        return values[0]
+        return lambda index: values[0]
     are_numbers = [is_number(value) for value in values]
-    if all(are_numbers) and len(values) > 3 and all(map(is_constant, values)):
-        return ops.lookup(np.array(values), index)
+    if all(are_numbers) and len(values) > 3 and are_constant(values):
+        return functools.partial(ops.lookup, np.array(values))
     if all(isinstance(value, tuple) and _kin(value) == _kin(values[0]) for value in values):
-        return like(values[0], [one_of(column, index) for column in zip(*values)])
+        columns = list(zip(*values))
+        return lambda index: like(values[0], [one_of(column, index) for column in columns])
     if len(values) <= FEW or all(are_numbers) or any(isinstance(x, OneOf | ops.Array) for x in values):
-        found = values[-1]
-        for place in reversed(range(len(values) - 1)):
-            found = chosen(index == place, values[place], found)
-        return found
+        return functools.partial(_in_turn, values)
     if not any(are_numbers):
-        return OneOf(values, index)
+        return functools.partial(OneOf, values)
     other = values[are_numbers.index(False)]
-    numbers = one_of([x if is_so else False for x, is_so in zip(values, are_numbers)], index)
-    others = one_of([other if is_so else x for x, is_so in zip(values, are_numbers)], index)
-    return chosen(one_of(are_numbers, index), numbers, others)
+    numbers = [x if is_so else False for x, is_so in zip(values, are_numbers)]
+    others = [other if is_so else x for x, is_so in zip(values, are_numbers)]
+    return lambda index: chosen(*(one_of(each, index) for each in (are_numbers, numbers, others)))
+
+
+def _in_turn(values: list[Any], index: Lanes) -> Any:
+    found = values[-1]
+    for place in reversed(range(len(values) - 1)):
+        found = chosen(index == place, values[place], found)
+    return found
 
 
 def _kin(value: Any) -> Any:

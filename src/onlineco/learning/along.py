@@ -118,6 +118,7 @@ class AlongSource:
 
     def _offer(self, learner: Any, at: Values, action: Lanes, stream: Stream) -> tuple[Lanes, Values, Values]:
         """The weight of a branch here, its actions and its words."""
+        t, state, arrival = at
         if self.task.options > 1:
             pair = learner.pair(*at, action, stream())
             weight, actions = learner.disagreement(*at) * pair.weight, pair.actions
@@ -126,8 +127,8 @@ class AlongSource:
             weight, actions = declining * taking, (0, DECLINE)
         words = stream.branched(0).words
         with only_if(weight > 0):
-            one, other = (self.task.dynamics.act(*at, each, Draw(words)) for each in actions)
-        return ops.where((at[0] < _UNCOUNTED) | are_alike(one[:2], other[:2]), 0.0, weight), actions, words
+            one, other = (self.task.dynamics.act(t, state, arrival, each, Draw(words)) for each in actions)
+        return ops.where((t < _UNCOUNTED) | are_alike(one[:2], other[:2]), 0.0, weight), actions, words
 
     def _branch(self, grid: Grid, learner: Any, pick: Pick, note: Any) -> None:
         task, at, basis = self.task, (pick.t, pick.state, pick.arrival), self.program.basis

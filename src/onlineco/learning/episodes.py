@@ -42,6 +42,11 @@ class Playing(NamedTuple):
 Look = Callable[[Lanes, Episode, Values, Lanes], None]  # of the step, the episode, its arrival and its action
 
 
+def uncounted_steps(task: Task) -> int:
+    """In which a long run forgets its start."""
+    return max(_LEAST_UNCOUNTED, task.n // 10) if task.long_run else 0
+
+
 def begin(grid: Grid, task: Task, key: Key) -> Playing:
     """Each lane's episode, before its first arrival."""
     draw = Draw(starting_words(key, grid.iteration, grid.group, grid.lane))
@@ -156,7 +161,7 @@ class Evaluation:
         task, rule = self.task, self.rule or self.basis.rule(policy)
         if self.is_deployed:
             rule = task.dynamics.deployed(rule)
-        uncounted = max(_LEAST_UNCOUNTED, task.n // 10) if task.long_run else 0
+        uncounted = uncounted_steps(task)
 
         def stretch(is_counted: Lanes, now: Playing) -> Playing:  # in a loop, so that it is compiled once
             afresh = Playing(now.words, tuple(episode._replace(total=0.0) for episode in now.episodes))

@@ -7,13 +7,16 @@ from onlineco import ops
 from onlineco.compiler.engine import Engine
 from onlineco.core.rules import certainty, sample
 from onlineco.learning.decision import Decision, dot
+from onlineco.learning.interpreted_twins import InterpretedTwins
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import BatchSource
+from onlineco.learning.twins import CompiledTwins, TwinSource
 from onlineco.learning.undecided import UndecidedSource
 from onlineco.ops import Lanes
 
 _AUTOMATIC_STATES = 25_600  # per iteration; fewer leave the Fisher matrix too noisy for long steps
 _MOST_SURVEYED_STEPS = 10**7
+_TWINS_STEPS, _MOST_TWINS = 2**16, 4096  # in a batch
 
 
 class Estimator:
@@ -112,4 +115,21 @@ class Undecided(Paired):
         )
 
 
-ESTIMATORS: dict[str, Estimator] = {"coin": Coin(), "paired": Paired(), "undecided": Undecided()}
+class Twins(Estimator):
+    """Compares whole runs that share their arrivals: see `twins`. N is the number of runs."""
+
+    max_options = Undecided.max_options
+
+    def batch_size(self, n: int, features: int) -> int:
+        return min(16 * max(1, round(_TWINS_STEPS / n / 16)), _MOST_TWINS)
+
+    def samples(self, n: int, batch_size: int, options: int) -> int:
+        return batch_size
+
+    def source(self, engine: Engine, program: Sampling, batch_size: int, reach: int | None = None) -> Any:
+        if program.task.obstacle:
+            return TwinSource(engine, program, InterpretedTwins(engine.cores, program, batch_size), reach)
+        return TwinSource(engine, program, CompiledTwins(engine, program, batch_size), reach)
+
+
+ESTIMATORS = {"coin": Coin(), "paired": Paired(), "undecided": Undecided(), "twins": Twins()}

@@ -16,20 +16,18 @@ from functools import cached_property
 from typing import Any
 
 from onlineco.compiler.engine import Engine
-from onlineco.core.devices import Array, library_of
+from onlineco.core.devices import Array
 from onlineco.learning.along import PACE, SPAN, STRETCHES, AlongSource
 from onlineco.learning.drift import Drift
 from onlineco.learning.estimators import Undecided
+from onlineco.learning.noise import Gauge
 from onlineco.learning.programs import USUAL_RUN_LENGTH, Sampling
-from onlineco.learning.solvers import dense
 from onlineco.models.batch import Batch
 from onlineco.models.learned import LearnedBasis
 
 _FIRST_LOOK, _SHORTEST = 48, 4  # steps
 _MARGIN = 1.5  # since a bias that one batch hides would still add up over many
 _ONSETS = 2.0  # the least reach
-_STANDS_OUT = 4.0  # standard deviations
-_RIDGE = 0.1  # of F's mean eigenvalue. It leaves few directions, in which a signal shows sooner.
 _FADED = 0.03  # of the largest mean square by which two branches differ in a step
 _MOST_GROWTH = 4  # at one review, since a policy that has only begun may never forget
 _REACHES_PER_RUN = 4
@@ -49,23 +47,23 @@ class CutSource:
         source_of: Callable[[Sampling], Any],
         states: int,
         reach: int | None,
-        value: Array | None,
+        memory: Array | None,
     ) -> None:
         self.engine, self.program, self.basis, self.source_of = engine, program, program.basis, source_of
         self.longest = max(program.task.n, USUAL_RUN_LENGTH)
         self.is_fixed = isinstance(program.reach, int)
         self.reach = program.reach if isinstance(program.reach, int) else reach
         self._sources: dict[int | None, Any] = {}
-        self.states, self._value = states, value
+        self.states, self._memory = states, memory
 
     @property
-    def value(self) -> Array | None:
+    def memory(self) -> Array | None:
         """What `along` has learned."""
-        return self._along.value.memory if "_along" in vars(self) else self._value
+        return self._along.value.memory if "_along" in vars(self) else self._memory
 
     @cached_property
     def _along(self) -> AlongSource:
-        return AlongSource(self.engine, self.program, self.states, self._value)
+        return AlongSource(self.engine, self.program, self.states, self._memory)
 
     @cached_property
     def _may_end_in_a_value(self) -> bool:
@@ -115,8 +113,7 @@ class CutSource:
         source, former = self._source(), self.reach or 0
         steps = last_signal = _SHORTEST
         batch = source(iteration, theta, reach=steps)
-        local, earlier = self.basis.linearised(theta, batch, iteration, self.engine), batch.slope
-        metric = _damped_inverse(self._dense(local, batch)[0])
+        gauge, earlier = Gauge(self.basis, theta, batch, iteration, self.engine), batch.slope
         differences = {steps: float((earlier**2).mean()) / steps}  # for each step of a stretch, by its end
         furthest = min(max(_MOST_GROWTH * former, 2 * _FIRST_LOOK), self.longest)
         furthest = min(furthest, STRETCHES * SPAN) if self._may_end_in_a_value else furthest
@@ -125,9 +122,7 @@ class CutSource:
             steps += length
             batch = source(iteration, theta, reach=steps)
             added, earlier = batch.slope - earlier, batch.slope
-            # With this curvature, the "Fisher matrix" is the spread of what each state adds to the gradient.
-            stretch = batch._replace(slope=added, curvature=added[:, None] * added[None])
-            if _stands_out(*self._dense(local, stretch), metric, math.prod(added.shape[1:])):
+            if gauge.stands_out(batch, added):
                 last_signal = steps
             differences[steps] = float((added**2).mean()) / length
         largest = max(differences.values())
@@ -139,23 +134,7 @@ class CutSource:
             return VALUED
         return min(int(max(_MARGIN * last_signal, _ONSETS * onset, min(faded, former))), self.longest)
 
-    def _dense(self, local: Any, batch: Batch) -> tuple[Array, Array]:
-        fisher, gradient = local.statistics(batch)
-        return dense(fisher, gradient, batch)
-
 
 def _next_length(steps: int) -> int:
     """4, 6, 8, 12, 16, 24, ..."""
     return steps * 3 // 2 if steps.bit_count() == 1 else steps * 4 // 3
-
-
-def _damped_inverse(fisher: Array) -> Array:
-    xp, ridge = library_of(fisher), _RIDGE * fisher.diagonal().mean().clip(min=1e-100)
-    return xp.linalg.inv(fisher + xp.diag(ridge * xp.ones_like(fisher[0])))
-
-
-def _stands_out(spread: Array, mean: Array, metric: Array, count: int) -> bool:
-    """If the true mean is 0, its squared length has the mean tr(A) and the variance 2 tr(A²)."""
-    noise = metric @ spread / count
-    excess = mean @ metric @ mean - noise.trace()
-    return bool(excess > _STANDS_OUT * (2 * (noise * noise.T).sum()) ** 0.5)

@@ -2,20 +2,25 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from onlineco.compiler.engine import Engine
 from onlineco.compiler.named import NamedKernel, NamedProgram
+from onlineco.contract.task import Task
 from onlineco.core.devices import Array, on_device, to_host
 from onlineco.core.errors import UserError
-from onlineco.learning.episodes import Evaluation
+from onlineco.core.rules import Rule
+from onlineco.interpreted.shards import scored
+from onlineco.interpreted.workers import Workers
+from onlineco.learning.episodes import Evaluation, uncounted_steps
 from onlineco.learning.programs import Sampling
-from onlineco.models.batch import Batch
+from onlineco.models.batch import Batch, even_slices
 
 _EPISODES_PER_GROUP, FEWEST_EPISODES = 512, 16
 _WORK_OF_A_GROUP = 2**25
+_MOST_SHARDS = 16
 
 
 class Estimate(NamedTuple):
@@ -49,6 +54,27 @@ class Compiled:
         return self.kernel(iteration, policy=self.basis.fold(theta), reach=np.array([reach]))
 
 
+class Interpreted:
+    """An evaluation, as `Compiled` gives it, for a problem that the interpreter plays."""
+
+    def __init__(self, engine: Engine, program: Evaluation, groups: int, lanes: int) -> None:
+        self.program, self.workers = program, Workers(engine.cores, program.task, program.rule)
+        shares = even_slices(groups, min(groups, _MOST_SHARDS))
+        self.shards = [range(share.start * lanes, share.stop * lanes) for share in shares]
+
+    def __call__(self, iteration: int, theta: Array) -> Mapping[str, Array]:
+        program, task = self.program, self.program.task
+        learner = None if program.rule else program.basis.policy(theta)
+        learner = learner.likeliest() if learner and program.is_deployed else learner
+        shards = [(learner, f"{program.key} {iteration}", x, uncounted_steps(task)) for x in self.shards]
+        totals, played = np.hstack(self.workers.map(_scored, shards))[:, None]
+        return {"total": totals / task.n if task.long_run else totals, "played": played}
+
+
+def _scored(task: Task, rule: Rule | None, learner: Any, *where: Any) -> np.ndarray:
+    return scored(task, rule or learner, *where)
+
+
 class BatchSource:
     """Algorithm 2's batches, with `lanes` states at each step."""
 
@@ -64,11 +90,13 @@ class Simulator:
     """Plays at least `episodes` fresh episodes for each value of `iteration`."""
 
     def __init__(self, engine: Engine, program: Evaluation, episodes: int, lanes: int | None = None) -> None:
-        is_large = program.task.long_run or program.task.work * _EPISODES_PER_GROUP > _WORK_OF_A_GROUP
-        lanes = lanes or (FEWEST_EPISODES if is_large else _EPISODES_PER_GROUP)
-        self.compiled = Compiled(engine, program, math.ceil(episodes / lanes), lanes)
+        task = program.task
+        is_large = task.long_run or task.work * _EPISODES_PER_GROUP > _WORK_OF_A_GROUP
+        lanes = lanes or (FEWEST_EPISODES if is_large or task.obstacle else _EPISODES_PER_GROUP)
+        kind = Interpreted if task.obstacle else Compiled
+        self.compiled = kind(engine, program, math.ceil(episodes / lanes), lanes)
         self.unused_theta, self.device = np.zeros(program.basis.size), engine.device
-        self.reward_scale = program.task.reward_scale
+        self.reward_scale = task.reward_scale
 
     def totals(self, theta: Array | None = None, iteration: int = 0) -> np.ndarray:
         return self.results(theta, iteration)["total"]

@@ -32,7 +32,6 @@ from onlineco.ops.arrays import tracer
 
 HIDDEN_UNITS = 16
 CLOCK_NAMES = ("share of the steps left", "1 / sqrt(steps left)")
-_MOST_FLAGGED = 12  # options
 _UNROLLED = 4  # variables; more go through a loop, so that the code does not grow with them
 
 
@@ -52,6 +51,7 @@ class LearnedBasis(LogitBasis):
     names_options: bool = False  # whether the score also sees which option it is for
 
     advice = Advice(tuning="learned", has_diagnostics=False, cost_grows_with="options", check_deployed=True)
+    most_flagged = 12  # options
 
     def __post_init__(self) -> None:
         check_size(self.size)
@@ -79,7 +79,7 @@ class LearnedBasis(LogitBasis):
             if self.horizon is None
             else ((self.horizon - t) / self.horizon, 1 / ops.sqrt(self.horizon - t))
         )
-        return lambda option: (*parts_of(observed(option)), *self._identity(option).values(), *clock)
+        return lambda option: (*parts_of(observed(option)), *self.identity(option).values(), *clock)
 
     def fold(self, theta: Any) -> Any:
         """v becomes a last row."""
@@ -132,13 +132,13 @@ class LearnedBasis(LogitBasis):
 
     @property
     def _all_names(self) -> list[str]:
-        return [*self.variable_names, *self._identity(0), *(() if self.horizon is None else CLOCK_NAMES)]
+        return [*self.variable_names, *self.identity(0), *(() if self.horizon is None else CLOCK_NAMES)]
 
-    def _identity(self, option: Lanes) -> dict[str, Lanes]:
+    def identity(self, option: Lanes) -> dict[str, Lanes]:
         """A few options may be mere names. Many are likelier to be in some order."""
         if not self.names_options:
             return {}
-        flagged = range(1, self.options - 1) if self.options <= _MOST_FLAGGED else ()
+        flagged = range(1, self.options - 1) if self.options <= self.most_flagged else ()
         return {"option": option} | {f"option is {k}": option == k for k in flagged}
 
     @cached_property

@@ -95,6 +95,38 @@ class Softmax(Rule):
         weight = 1 / (half / chance_of_others(first) + half / chance_of_others(second))
         return Pair((first, second), (chance_of(first), chance_of(second)), ops.where(half > 0, weight, 0.0))
 
+    def with_runner_up(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Pair:
+        """A draw, and a draw from the others, in one pass. The weight is the chance of those others."""
+        menu, logit, noise = (
+            self.choices.menu(t, state, arrival),
+            self.logits(t, state, arrival),
+            _noise(uniform),
+        )
+
+        def enter(option: Lanes, is_allowed: Lanes, so_far: Values) -> Values:
+            def ranked(so_far: Values) -> Values:
+                first, highest, second, next_highest, first_logit, top, total = so_far
+                own = ops.where(is_allowed, logit(option), NEVER)
+                score, new_top = own + noise(option), ops.maximum(top, own)
+                is_first, is_second = score > highest, score > next_highest
+                return (
+                    ops.where(is_first, option, first),
+                    ops.where(is_first, score, highest),
+                    ops.where(is_first, first, ops.where(is_second, option, second)),
+                    ops.where(is_first, highest, ops.where(is_second, score, next_highest)),
+                    ops.where(is_first, own, first_logit),
+                    new_top,
+                    total * _weight(top - new_top) + is_allowed * _weight(own - new_top),
+                )
+
+            return unless_none(is_allowed, ranked, so_far)
+
+        declining = ops.where(menu.is_forced, NEVER, 0.0)
+        start = DECLINE, declining + noise(DECLINE), DECLINE, NEVER, declining, declining, 1.0
+        first, _, second, next_highest, first_logit, top, total = menu.fold(enter, start)
+        others = ops.where(next_highest > NEVER / 2, 1 - _weight(first_logit - top) / total, 0.0)
+        return Pair((first, second), (), ops.maximum(others, 0.0))
+
     def _offer(self, t: Lanes, state: Values, arrival: Values) -> tuple[Menu, OfOption]:
         """For several passes over the options."""
         menu, logit = self.choices.menu(t, state, arrival), self.logits(t, state, arrival)
@@ -133,6 +165,11 @@ def _drawn(menu: Menu, logit: OfOption, uniform: Lanes) -> Lanes:
     An option's noise depends on it and `uniform` alone, so two episodes on the same numbers choose
     alike wherever they can, even from different menus.
     """
+    noise = _noise(uniform)
+    return menu.best(lambda option: logit(option) + noise(option), noise(DECLINE))
+
+
+def _noise(uniform: Lanes) -> OfOption:
     seed = ops.word(ops.floor(uniform * 2.0**24))
 
     def noise(option: Lanes) -> Lanes:
@@ -141,4 +178,4 @@ def _drawn(menu: Menu, logit: OfOption, uniform: Lanes) -> Lanes:
             bits = (bits ^ (bits >> shift)) * factor & MASK
         return -ops.log(-ops.log(ops.single(bits >> 9) * 2.0**-23 + 2.0**-24))
 
-    return menu.best(lambda option: logit(option) + noise(option), noise(DECLINE))
+    return noise

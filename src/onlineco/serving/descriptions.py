@@ -16,6 +16,9 @@ from onlineco.core.digests import code_digest, tables_digest
 from onlineco.core.errors import SettingError, UserError, section
 from onlineco.core.targets import find_target, name_of
 from onlineco.exact.sight import Hashing, Sight
+from onlineco.interpreted.environment import Environment
+from onlineco.interpreted.layout import Layout
+from onlineco.interpreted.scorer import InterpretedBasis
 from onlineco.language.flat import Flat, as_json, in_python
 from onlineco.models.basis import Basis
 from onlineco.models.exact_table import ExactTable
@@ -36,11 +39,19 @@ class FeatureSet(NamedTuple):
     degree: int | None
     own: Any = None
     names_options: bool = False
+    layout: Layout | None = None  # of the variables, if the interpreter plays the problem
 
     def basis(self, task: Task) -> Basis:
-        if self.kind == "learned":
+        found: Any
+        if self.layout:
+            found = InterpretedBasis.of(task, self.layout, self.degree, self.names_options)
+        elif task.obstacle:
+            raise UserError(
+                f"these features need a problem that compiles, and {task.name} does not: {task.obstacle}"
+            )
+        elif self.kind == "learned":
             found = task.features.learned(self.degree)
-            found = dataclasses.replace(found, names_options=True) if self.names_options else found  # type: ignore[type-var]
+            found = dataclasses.replace(found, names_options=True) if self.names_options else found
         elif self.kind in EXACT_KINDS:
             sight = Sight(task) if self.kind == EXACT else Hashing(Sight(task))
             found = ExactTable(self.degree or 1, sight.width, task.options, sight)
@@ -92,6 +103,8 @@ def among(classes: Sequence[type[Problem]], or_subclass: bool = False) -> Finder
         for kind in classes:
             if name in [base.__name__ for base in (kind.__mro__ if or_subclass else [kind])]:
                 return kind
+        if target == name_of(Environment):
+            return Environment
         if target in _BUILT_IN:
             return getattr(problems, _BUILT_IN[target])
         if classes:

@@ -13,6 +13,7 @@ from onlineco.core.rng import MAX_SEED
 from onlineco.data.clock import LOCAL
 from onlineco.serving.episode import EpisodeLedger
 from onlineco.serving.inputs import InputChecker
+from onlineco.serving.interpreted_ledger import InterpretedLedger
 from onlineco.serving.ranges import Watch
 from onlineco.serving.requests import Requests, as_request
 from onlineco.serving.saved import SavedPolicy
@@ -41,9 +42,13 @@ class Desk:
         self.task, self.seed, self.name = task, seed, type(saved.problem).__name__
         self.inputs, self.watch = InputChecker(task, saved.reading, data), Watch(task.inputs, saved.ranges)
         self.basis, self.theta = saved.on(task)
-        self.ledger: OwnLedger | EpisodeLedger
+        self.ledger: OwnLedger | EpisodeLedger | InterpretedLedger
         if endless := task.endless:
             self.ledger = OwnLedger(lambda: endless.ledger(saved.view(task)))
+        elif task.is_environment:
+            raise UserError(f"a policy for {task.name} decides in Python, as in policy.decide(observation)")
+        elif task.obstacle:
+            self.ledger = InterpretedLedger(task, self.basis.policy(self.theta), seed)
         else:
             self.ledger = EpisodeLedger(task, self.basis.policy(self.theta), seed, bool(data.get("group")))
         self.requests, self.decided, self.episodes_ended = Requests(), 0, 0

@@ -23,7 +23,7 @@ from onlineco.language.flat import as_json, in_python
 from onlineco.ops import Lanes
 from onlineco.serving.descriptions import plain
 from onlineco.serving.forms import one_state
-from onlineco.serving.outcomes import Awaited, Outcomes
+from onlineco.serving.outcomes import Awaited, Outcomes, checked_outcomes
 
 log = logging.getLogger(__name__)
 
@@ -134,8 +134,7 @@ class EpisodeLedger:
 
     @_with_room
     def price(self, values: tuple[float, ...]) -> float:
-        """Walks from the value offered until the decision turns, and then narrows down where."""
-        task, names, place = self.task, self.inputs.input_names, priced_input(self.task)
+        task, place = self.task, priced_input(self.task)
         step, memory = (0, None) if self.is_over else (min(self.step, task.n - 1), self.memory)
         words, state, ended = self._begun()
         if ended:
@@ -145,17 +144,7 @@ class EpisodeLedger:
             arrival = self.inputs.perceive(memory, (*values[:place], value, *values[place + 1 :]))[1]
             return self._advance(self.likeliest, step, words, state, self._typed(arrival), None)[0] == 0
 
-        near, least = values[place], 0.0 if names[place] in self.inputs.non_negative else -math.inf
-        is_accepted, scale = accepts(near), abs(near) or task.reward_scale
-        for stride in _STRIDES:
-            far = max(values[place] + (-scale if is_accepted else scale) * stride, least)
-            if accepts(far) != is_accepted:
-                low, high = sorted((near, far))
-                while low < (middle := (low + high) / 2) < high:
-                    low, high = (low, middle) if accepts(middle) else (middle, high)
-                return high
-            near = far
-        return least if is_accepted else math.inf
+        return least_accepted(task, accepts, values[place])
 
     def receipt(self, answer: Any) -> Any:
         """For `give_back`: what the last decision took."""
@@ -175,7 +164,7 @@ class EpisodeLedger:
         self.values, self.memory, self.ended, self.awaited = values, memory, False, None
 
     def checked_outcomes(self, outcomes: Mapping[str, Any]) -> dict[str, Any]:
-        return self.replays.checked(outcomes)
+        return checked_outcomes(self.outcomes, outcomes)
 
     @_with_room
     def report(self, outcomes: Mapping[str, Any]) -> None:
@@ -243,13 +232,7 @@ class EpisodeLedger:
 
     def _go_on_unreported(self) -> None:
         if self.awaited and not self.has_warned and self.replays.is_guessed(self.awaited):
-            self.has_warned = True
-            missing = [name for name in self.outcomes if name not in self.awaited.reported]
-            advice = f"report {' and '.join(missing)}" if missing else "name its draws with `draw.outcome`"
-            log.warning(
-                "Warning: what came of the last decision is not known, so the policy goes on from a "
-                f"simulated outcome. To prevent that, {advice}, or assign the true state."
-            )
+            self.has_warned = warn_of_a_guess([x for x in self.outcomes if x not in self.awaited.reported])
 
     def _typed(self, arrival: Values) -> Values:
         """A whole number stays one, so that it can be shifted or serve as an index."""
@@ -285,6 +268,30 @@ class EpisodeLedger:
             examples = t, 0.0, tuple(words), unflattened(self.form, state), tuple(arrival)
             self.traced[key] = OnPython(advance, *examples)
         return self.traced[key](given)
+
+
+def warn_of_a_guess(missing: list[str]) -> bool:
+    advice = f"report {' and '.join(missing)}" if missing else "name its draws with `draw.outcome`"
+    log.warning(
+        "Warning: what came of the last decision is not known, so the policy goes on from a "
+        f"simulated outcome. To prevent that, {advice}, or assign the true state."
+    )
+    return True
+
+
+def least_accepted(task: Task, accepts: Callable[[float], bool], offered: float) -> float:
+    """Walks from the value offered until the decision turns, and then narrows down where."""
+    least = 0.0 if task.inputs.input_names[priced_input(task)] in task.inputs.non_negative else -math.inf
+    near, is_accepted, scale = offered, accepts(offered), abs(offered) or task.reward_scale
+    for stride in _STRIDES:
+        far = max(offered + (-scale if is_accepted else scale) * stride, least)
+        if accepts(far) != is_accepted:
+            low, high = sorted((near, far))
+            while low < (middle := (low + high) / 2) < high:
+                low, high = (low, middle) if accepts(middle) else (middle, high)
+            return high
+        near = far
+    return least if is_accepted else math.inf
 
 
 def priced_input(task: Task) -> int:

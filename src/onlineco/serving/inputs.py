@@ -73,7 +73,7 @@ class InputChecker:
 
     def _in_order(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         names = self.names
-        if not names and self.task.dynamics.arrival_kinds:  # an empty arrival needs no names
+        if not names and self.task.arrival_kinds:  # an empty arrival needs no names
             raise UserError(f"{self.task.name} needs `inputs`, the names of an arrival's entries")
         pairs = list(zip(names, values))
         for name, value in named.items():

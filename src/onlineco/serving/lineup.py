@@ -64,18 +64,24 @@ class Lineup:
             raise UserError(f"its target is {own_target}, but the scores are for {self.target or 'none'}")
         if own_target is None and self.target is not None:
             aim: Any = task.problem
-            inner, rule = replace(self, target=None)._player(entrant, Task(aim.inner, task.feed), is_first)
-            return Player(Task(aim.around(inner.problem), task.feed), Unaware(rule))
+            inner, rule = replace(self, target=None)._player(
+                entrant, replace(task, problem=aim.inner), is_first
+            )
+            return Player(replace(task, problem=aim.around(inner.problem)), Unaware(rule))
+        if task.obstacle and not isinstance(entrant, SavedPolicy):
+            adapted = task.problem.adapted(entrant) if task.is_environment else entrant  # type: ignore[attr-defined]
+            return Player(task, as_rule(adapted, task.options))
         if not isinstance(entrant, SavedPolicy):
             return Player(task, task.dynamics.deployed(as_rule(entrant, task.options), sampled=True))
         if not is_first:
             task = own_task(entrant, task)
         basis, theta = entrant.on(task)
-        return Player(task, task.dynamics.deployed(basis.policy(theta)))
+        rule = basis.policy(theta)
+        return Player(task, rule.likeliest() if task.obstacle else task.dynamics.deployed(rule))
 
 
 def own_task(rival: SavedPolicy, task: Task) -> Task:
     """The same episodes, but with the scales that give the rival's features their meaning."""
     if not is_a(task.problem, type(rival.task.problem)):
         raise UserError(f"this policy is for {type(rival.problem).__name__}, not {task.name}")
-    return Task(task.inputs.fitted_as(rival.task.problem), task.feed)
+    return replace(task, problem=task.inputs.fitted_as(rival.task.problem))

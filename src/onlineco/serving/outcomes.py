@@ -32,28 +32,27 @@ class Awaited(Checked):
     reported: dict[str, Any]
 
 
+def checked_outcomes(kinds: Mapping[str, str], given: Mapping[str, Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in given.items():
+        if name not in kinds:
+            known = f"its outcomes are {', '.join(kinds)}" if kinds else "see `draw.outcome`"
+            raise UserError(f"the problem's step has no outcome named {name}; {known}")
+        if not (isinstance(value, Real | np.bool_) and math.isfinite(value)):
+            raise UserError(f"{name} must be a finite number, not {value!r}")
+        kind, number = kinds[name], float(value)
+        if kind == "bool" and number not in (0, 1):
+            raise UserError(f"{name} must be true or false, not {value!r}")
+        if kind.startswith("int") and (number % 1 or abs(number) >= 2**53):
+            raise UserError(f"{name} must be a whole number, not {value!r}")
+        found[name] = bool(number) if kind == "bool" else int(number) if kind.startswith("int") else number
+    return found
+
+
 class Outcomes:
     def __init__(self, dynamics: Dynamics) -> None:
-        self.dynamics, self.kinds = dynamics, dynamics.outcomes
+        self.dynamics = dynamics
         self.traced: dict[Any, OnPython] = {}
-
-    def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for name, value in given.items():
-            if name not in self.kinds:
-                known = f"its outcomes are {', '.join(self.kinds)}" if self.kinds else "see `draw.outcome`"
-                raise UserError(f"the problem's step has no outcome named {name}; {known}")
-            if not (isinstance(value, Real | np.bool_) and math.isfinite(value)):
-                raise UserError(f"{name} must be a finite number, not {value!r}")
-            kind, number = self.kinds[name], float(value)
-            if kind == "bool" and number not in (0, 1):
-                raise UserError(f"{name} must be true or false, not {value!r}")
-            if kind.startswith("int") and (number % 1 or abs(number) >= 2**53):
-                raise UserError(f"{name} must be a whole number, not {value!r}")
-            found[name] = (
-                bool(number) if kind == "bool" else int(number) if kind.startswith("int") else number
-            )
-        return found
 
     def kept(self, values: list[Any]) -> list[Any]:
         """A flattened state, for `Awaited`. With lists whose length varies, that is its JSON alone."""

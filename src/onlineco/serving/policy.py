@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from onlineco.data.source import ID
 from onlineco.serving.descriptions import as_now_defined
 from onlineco.serving.desk import Desk
 from onlineco.serving.forms import entries
+from onlineco.serving.interpreted_ledger import chances_at
 from onlineco.serving.requests import key_of
 from onlineco.serving.saved import SavedPolicy
 
@@ -28,17 +30,17 @@ class Decider:
 
     def __init__(self, saved: SavedPolicy, seed: int | None = None, task: Task | None = None) -> None:
         self._saved, self._task = saved, (task or saved.task).unfed()
-        self.problem, self._dynamics = unaimed(self._task, saved.target), self._task.dynamics
+        self.problem, self._seed = unaimed(self._task, saved.target), seed
         self._desk = Desk(saved, self._task, seed, saved.data or {})
         self._basis, self.theta = self._desk.basis, self._desk.theta
-        learned = self._dynamics.deployed(self._basis.policy(self.theta), sampled=True)
-        self._stepper, self._seed = Stepper(self._task, learned), seed
         self._lock = threading.RLock()  # threads may share a policy
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy compiles its own code, and goes on from the present state."""
         public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        task, trained = (Task(as_now_defined(x.problem), x.feed) for x in (self._task, self._saved.task))
+        task, trained = (
+            replace(x, problem=as_now_defined(x.problem)) for x in (self._task, self._saved.task)
+        )
         public.pop("problem")
         return (
             type(self),
@@ -86,15 +88,20 @@ class Decider:
         """
         if not self._task.long_run and not np.all((np.asarray(t) >= 0) & (np.asarray(t) < self.problem.n)):
             raise UserError(f"t must be from 0 to {self.problem.n - 1}")
-        at = (
-            entries("state", state, self._dynamics.state),
-            entries("arrival", arrival, self._dynamics.arrival),
-        )
+        if self._task.obstacle:
+            return chances_at(self._task, self._basis.policy(self.theta), t, state, arrival)
+        dynamics = self._task.dynamics
+        at = entries("state", state, dynamics.state), entries("arrival", arrival, dynamics.arrival)
         found = self._stepper.chances(t, *at)
         shape = np.broadcast_shapes(
             np.shape(t), *(x.storage.shape[1:] if isinstance(x, ops.Array) else x.shape for x in leaves(at))
         )
         return np.stack([np.broadcast_to(x, shape) for x in found], axis=-1)
+
+    @cached_property
+    def _stepper(self) -> Stepper:
+        learned = self._task.dynamics.deployed(self._basis.policy(self.theta), sampled=True)
+        return Stepper(self._task, learned)
 
     @property
     def feature_names(self) -> list[str]:

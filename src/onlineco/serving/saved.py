@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,15 @@ from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_choice, check_integer, check_numbers, section
 from onlineco.core.validation import validated
 from onlineco.data.reading import Reading
+from onlineco.interpreted.layout import Layout
 from onlineco.models.basis import MAX_FEATURES, MAX_TABLE_ENTRIES, Basis
 from onlineco.serving import descriptions
 from onlineco.serving.descriptions import EXACT_KINDS, FEATURE_KINDS, FeatureSet
 from onlineco.storage import records
 
 log = logging.getLogger(__name__)
+
+_TRAINED_SO = "this policy was trained in the interpreter"
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class SavedPolicy:
                 "kind": self.features.kind,
                 "degree": self.features.degree,
                 "names_options": self.features.names_options,
+                "layout": self.features.layout and self.features.layout._asdict(),
             },
             "problem": descriptions.describe(self.problem),
             "target": self.target,
@@ -85,7 +89,7 @@ class SavedPolicy:
             saved = cls(
                 theta,
                 chosen,
-                aimed(restored, content["target"]),
+                replace(aimed(restored, content["target"]), obstacle=chosen.layout and _TRAINED_SO),
                 data and {**data},
                 ranges,
                 content["target"],
@@ -107,6 +111,10 @@ class SavedPolicy:
         """The same policy's basis and θ for another n, distribution or table."""
         if self.is_exact and descriptions.describe(task.problem) != descriptions.describe(self.task.problem):
             raise UserError("an exact policy holds for its own problem alone; solve this one")
+        if task.is_environment and task.problem.spaces != self.task.problem.spaces:  # type: ignore[attr-defined]
+            raise UserError(
+                f"this policy is for {self.task.name}, whose spaces differ from those of {task.name}"
+            )
         basis = self.features.basis(task)
         theta = basis.adopt(self.theta)
         if len(theta) != basis.size:
@@ -125,12 +133,13 @@ def measure_of(task: Task, target: float | None) -> str:
     return "total" if target is None else "chance"
 
 
-def _features(kind: Any, degree: int | None, names_options: bool, own: Any) -> FeatureSet:
+def _features(kind: Any, degree: int | None, names_options: bool, layout: Any, own: Any) -> FeatureSet:
     most = MAX_TABLE_ENTRIES if kind in EXACT_KINDS else MAX_FEATURES
     check_integer("features.degree", 1 if degree is None else degree, 1, most)
     if not isinstance(kind, dict):
         check_choice("features.kind", kind, (*FEATURE_KINDS, *EXACT_KINDS))
-        return FeatureSet(kind, degree, names_options=names_options is True)
+        layout = layout and Layout(**layout | {"names": tuple(map(str, layout["names"]))})
+        return FeatureSet(kind, degree, None, names_options is True, layout)
     if own is None:
         raise UserError(
             f"its features are {kind['_target_']}, which is not built in; "

@@ -142,7 +142,7 @@ def _settings_from_3(old: Content) -> Content:
 
 
 def _policy_from_3(old: Content) -> Content:
-    return old | {"features": old["features"] | {"names_options": False}}
+    return old | {"features": old["features"] | {"names_options": False, "layout": None}}
 
 
 def _state_from_1(old: Content) -> Content:

@@ -50,8 +50,9 @@ class Board:
         self._add_scalars(
             {f"end/{key}": summary[key] for key in ("value", "gap") if summary[key] is not None}, step
         )
-        pixels = pictures.pixels(policy, ceiling_of(policy.task))
-        self.writer.add_image("policy", pixels, step, dataformats="HWC")
+        if not policy.task.obstacle:
+            pixels = pictures.pixels(policy, ceiling_of(policy.task))
+            self.writer.add_image("policy", pixels, step, dataformats="HWC")
 
     def _add_hparams(self, settings: dict[str, Any]) -> None:
         """Into this file.

@@ -38,7 +38,9 @@ def run_in(path: Path, job: Job, in_sweep: bool = False, on_lightning: bool = Tr
     settings = validated(Settings, job.config)
     with logging_to_console(f"[{path.name}] " if in_sweep else "", settings.quiet):
         if stored := _stored_settings(path):
-            job = _with_former_defaults(job, upgrades.former_defaults(stored, job.typed))
+            job = _with_former_defaults(
+                job, _chosen(stored, job) | upgrades.former_defaults(stored, job.typed)
+            )
         plan, engine = prepared(job, validated(Settings, job.config), is_new=not stored)
         if stored:
             plan.identity["release"] = stored["release"]
@@ -64,6 +66,15 @@ def _stored_settings(path: Path) -> dict[str, Any] | None:
 
         return checkpoint.load(path / records.CHECKPOINT)[0]
     return None
+
+
+def _chosen(stored: dict[str, Any], job: Job) -> dict[str, Any]:
+    """The estimator that the run began with is not measured again."""
+    is_open = job.config["npg"]["estimator"] == "auto" and stored.get("npg.estimator") in (
+        "undecided",
+        "twins",
+    )
+    return {"npg.estimator": stored["npg.estimator"]} if is_open else {}
 
 
 def _with_former_defaults(job: Job, former: dict[str, Any]) -> Job:

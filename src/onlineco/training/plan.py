@@ -12,6 +12,7 @@ from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.rules import Rule
 from onlineco.data.source import IN_MEMORY
+from onlineco.learning.estimators import Twins
 from onlineco.learning.programs import USUAL_RUN_LENGTH, Sampling
 from onlineco.learning.reach import CutSource
 from onlineco.models.basis import Basis
@@ -36,6 +37,7 @@ class Stage:
     batch_size: int
     states: int  # in a batch
     samples_per_iteration: int
+    episodes_per_iteration: float  # that would take about as long
     earlier_iterations: int = 0  # in the same phase
     earlier_samples: int = 0
     is_optional: bool = False  # it runs only if the stage before has paid
@@ -82,15 +84,16 @@ class Plan:
         self, stage: Stage, sampling: Sampling, engine: Engine, progress: Progress
     ) -> Callable[..., Batch]:
         """What draws the stage's batches."""
+        estimator = self.recipe.estimator
 
         def source_of(program: Sampling) -> Any:
-            return self.recipe.estimator.source(engine, program, stage.batch_size)
+            return estimator.source(engine, program, stage.batch_size)
 
-        return (
-            CutSource(engine, sampling, source_of, stage.states, progress.reach, progress.value)
-            if sampling.cuts_branches
-            else source_of(sampling)
-        )
+        if isinstance(estimator, Twins):
+            return estimator.source(engine, sampling, stage.batch_size, progress.reach)
+        if sampling.cuts_branches:
+            return CutSource(engine, sampling, source_of, stage.states, progress.reach, progress.memory)
+        return source_of(sampling)
 
     def first_theta(self, stage: Stage, previous: np.ndarray | None) -> np.ndarray:
         """`previous` is the θ that the stage before ended with."""

@@ -18,10 +18,10 @@ from onlineco.core.errors import UserError, section
 from onlineco.core.nested import flatten
 from onlineco.core.rng import Key, Purpose
 from onlineco.evaluation.ceiling import ceiling_of
-from onlineco.evaluation.checker import check_code
+from onlineco.evaluation.checker import check_code, playable
 from onlineco.learning import curricula
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.estimators import Estimator
+from onlineco.learning.estimators import Estimator, Twins
 from onlineco.learning.programs import USUAL_RUN_LENGTH
 from onlineco.learning.sampling import Simulator, traced
 from onlineco.serving import descriptions
@@ -30,12 +30,15 @@ from onlineco.serving.saved import SavedPolicy
 from onlineco.sources import read_source
 from onlineco.sources.base import Source
 from onlineco.storage import records, upgrades
+from onlineco.training.choice import chosen_estimator
 from onlineco.training.plan import Plan, Stage
 from onlineco.training.recipe import Recipe, recipe_for
 from onlineco.training.settings import MAX_LANES, Job, Settings
 
 _MAX_BATCH_NUMBERS = 2 * 10**8
+_STEPS_PER_BRANCH = 32  # in the long run, about
 _FAR_TOO_LARGE = 8  # times `curriculum.work`
+_PROBE_WORK = 2**24  # in the interpreter
 _PROBE_EPISODES, _PROBE_KEY = 4096, Key(0, Purpose.CURRICULUM)
 
 
@@ -53,12 +56,11 @@ def make_plan(job: Job, settings: Settings) -> Plan:
     task, held_out, data_digest, later_digest = _with_data(
         aimed(problem, settings.target), settings, job.frame
     )
-    settings, kind = _usual_features(settings, task)
+    settings, kind = _usual_features(settings, task := playable(task))
     recipe = recipe_for(task, settings, kind, job.typed)
     settings = recipe.settings
     final = _stage(recipe, "final", 0, task, settings.iterations.final)
     first = curricula.given_warmup(settings.warmup, task)
-    _check_options(settings, final)
 
     saved, easier, work = None, list[Task](), _affordable_work(settings, task)
     match settings.curriculum.kind if settings.sampler.uses_curriculum else None:
@@ -68,8 +70,13 @@ def make_plan(job: Job, settings: Settings) -> Plan:
             easier = [first]
         case "multi_step":
             easier = curricula.multi_step(first, task)
-        case "auto":
+        case "auto" if not task.is_environment:
             easier = curricula.automatic(task, lambda each: _at_random(recipe, each), work)
+
+    if settings.npg.estimator == "auto":
+        recipe = recipe.with_estimator(chosen_estimator(recipe, [*easier, task][0], _on_cpu(settings)))
+        settings, final = recipe.settings, _stage(recipe, "final", 0, task, settings.iterations.final)
+    _check_options(settings, final)
 
     digests = {
         "env code": descriptions.code_of(problem),
@@ -96,14 +103,21 @@ def engine_for(plan: Plan) -> Engine:
         steps, last = sum(x.iterations * x.samples_per_iteration * x.task.n for x in stages), stages[-1]
         return Workload(traced(Evaluation(last.task, last.basis, _PROBE_KEY)).trace, steps, last.task.options)
 
+    if plan.final.task.obstacle:
+        return make_engine("numba", "cpu", plan.settings.threads)
     return make_engine(plan.settings.engine, plan.settings.device, plan.settings.threads, workload)
 
 
+def _on_cpu(settings: Settings) -> Engine:
+    """For trials, which a GPU would take longer to compile."""
+    return make_engine("torch" if settings.engine == "torch" else "numba", "cpu", settings.threads)
+
+
 def _at_random(recipe: Recipe, task: Task) -> curricula.AtRandom:
-    """On the CPU, since a GPU would take longer to compile it."""
-    settings, basis = recipe.settings, recipe.features.basis(task)
-    engine = make_engine("torch" if settings.engine == "torch" else "numba", "cpu", settings.threads)
-    results = Simulator(engine, Evaluation(task, basis, _PROBE_KEY, basis.naive()), _PROBE_EPISODES).results()
+    basis = recipe.features.basis(task)
+    episodes = max(_PROBE_WORK // task.work, 1) if task.obstacle else _PROBE_EPISODES
+    program = Evaluation(task, basis, _PROBE_KEY, basis.naive())
+    results = Simulator(_on_cpu(recipe.settings), program, episodes).results()
     return curricula.AtRandom(results["total"], results["played"])
 
 
@@ -135,7 +149,8 @@ def _usual_features(settings: Settings, task: Task) -> tuple[Settings, str]:
         return settings.model_copy(
             update={"features": features}
         ), "learned" if own.kind == "learned" else "tailored"
-    return settings, "tailored" if task.features.are_tailored or settings.features.degree else "learned"
+    is_tailored = (task.features.are_tailored or settings.features.degree) and not task.obstacle
+    return settings, "tailored" if is_tailored else "learned"
 
 
 def _identity(settings: Settings, problem: Problem, known: dict[str, Any]) -> dict[str, Any]:
@@ -179,8 +194,11 @@ def _stage(recipe: Recipe, phase: str, number: int, task: Task, iterations: int)
         raise UserError(
             f"this npg.estimator serves {estimator.max_options} options, not {task.options}; use +recipe=fast"
         )
-    n, batch_size = USUAL_RUN_LENGTH if task.long_run else task.n, recipe.batch_size(task, basis)
-    options = task.options if task.options <= Estimator.max_options else 2
+    is_cut = task.long_run and not isinstance(estimator, Twins)
+    n, batch_size = USUAL_RUN_LENGTH if is_cut else task.n, recipe.batch_size(task, basis)
+    options = (
+        task.options if task.options <= Estimator.max_options and not isinstance(estimator, Twins) else 2
+    )
     numbers_per_state = max((options + 3) ** 2, options * basis.variable_count)
     states, limit = (
         estimator.states(n, batch_size),
@@ -190,7 +208,8 @@ def _stage(recipe: Recipe, phase: str, number: int, task: Task, iterations: int)
         key = "env.n" if phase == "final" else "warmup.n"
         raise UserError(f"{key} and npg.batch_size make {states:,} states in a batch; the limit is {limit:,}")
     samples = estimator.samples(n, batch_size, task.options)
-    return Stage(phase, number, task, basis, iterations, batch_size, states, samples)
+    episodes = samples * _STEPS_PER_BRANCH / task.n if is_cut else samples
+    return Stage(phase, number, task, basis, iterations, batch_size, states, samples, episodes)
 
 
 def _check_options(settings: Settings, final: Stage) -> None:
@@ -198,6 +217,8 @@ def _check_options(settings: Settings, final: Stage) -> None:
     is_threshold = settings.sampler.uses_curriculum and settings.curriculum.kind == "random_threshold"
     if is_threshold and not (task.answers.threshold(0) and settings.sampler.states == "curriculum"):
         raise UserError("curriculum=random_threshold is a sampler for env=secretary with mode=fix_samp_curl")
+    if learner.estimator == "twins" and (settings.sampler.states != "current" or settings.reg.coef):
+        raise UserError(f"twins learn from their own play alone, so mode {settings.mode} cannot use them")
     if settings.log.bound:
         model = task.exact_model(final.basis, settings.reg.coef)
         if not (model and model.theorem6(None, learner.lr, learner.radius, np.linalg.solve)):

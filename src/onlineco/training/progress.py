@@ -24,7 +24,7 @@ class Progress:
     steps: dict[str, int] = field(default_factory=lambda: {"warmup": 0, "final": 0})  # if counted
     engine: str | None = None  # and its device, as last used
     reach: int | None = None  # of the branches, if they are cut
-    value: Array | None = None  # in which they may end
+    memory: Array | None = None  # what else the source of batches has learned
     is_skipped: bool = False  # the final phase, since the warm-up found that it would not pay
     is_out_of_time: bool = False  # the stage has had its share of `seconds`
     # The stage's running diagnostics, and the iterations that they have yet to take in.
@@ -51,7 +51,7 @@ class Progress:
 
     def with_arrays(self, change: Callable[[Array], Array]) -> "Progress":
         """A copy, with each of its arrays changed."""
-        single = ("theta", "average", "best", "leader", "previous_theta", "value")
+        single = ("theta", "average", "best", "leader", "previous_theta", "memory")
         changes = {name: change(x) for name in single if (x := getattr(self, name)) is not None}
         changes |= {name: list(map(change, getattr(self, name))) for name in ("thetas", "directions")}
         return replace(self, **changes)

@@ -1,7 +1,8 @@
 """Turns the settings into plain numbers and parts for one problem. Nothing here plays an episode."""
 
+import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from onlineco.contract.task import Task
@@ -10,17 +11,19 @@ from onlineco.core.errors import UserError
 from onlineco.core.nested import assign, flatten
 from onlineco.core.validation import validated
 from onlineco.evaluation.checker import check_code, checked_basis
-from onlineco.learning.estimators import ESTIMATORS, Estimator
+from onlineco.learning.estimators import ESTIMATORS, Estimator, Twins
+from onlineco.learning.interpreted_twins import STEPS, run_length
 from onlineco.learning.programs import USUAL_RUN_LENGTH
 from onlineco.learning.solvers import solver_of
 from onlineco.learning.update import StepRule
 from onlineco.models.basis import MAX_FEATURES, Basis
+from onlineco.models.rollouts import TWINS
 from onlineco.serving import descriptions
 from onlineco.serving.descriptions import FeatureSet
 from onlineco.training.settings import Settings
 
 _BATCH_PER_OPTION, _MOST_FOR_OPTIONS = 4, 96
-_SMALLEST_BATCH = 4
+_SMALLEST_BATCH, _FEWEST_INTERPRETED = 4, 32
 _ENTRIES_PER_STEP = 12  # of a state, for each option, whose prices cost about as much as a plain step
 _WITH_SECONDS = {"iterations.final": 100, "iterations.patience": 4}  # factors
 
@@ -33,9 +36,21 @@ class Recipe:
     step_rule: StepRule
     identity: dict[str, Any]  # of the parts that are the user's own, with their code
 
+    def with_estimator(self, name: str) -> "Recipe":
+        npg = self.settings.npg.model_copy(update={"estimator": name})
+        return replace(
+            self, settings=self.settings.model_copy(update={"npg": npg}), estimator=ESTIMATORS[name]
+        )
+
     def batch_size(self, task: Task, basis: Basis) -> int:
-        if self.settings.npg.batch_size:
-            return self.settings.npg.batch_size
+        given = self.settings.npg.batch_size
+        if isinstance(self.estimator, Twins):  # in whole sets
+            usual = self.estimator.batch_size(task.n, basis.size)
+            if task.obstacle:
+                usual = max(STEPS // run_length(task.n, task.long_run), _FEWEST_INTERPRETED)
+            return TWINS * math.ceil((given or usual) / TWINS)
+        if given:
+            return given
         n = USUAL_RUN_LENGTH if task.long_run else task.n
         size = self.estimator.batch_size(n * _step_cost(task, basis), basis.size)
         if task.long_run:  # branches are short there, so each option can afford more comparisons
@@ -61,7 +76,16 @@ def recipe_for(task: Task, settings: Settings, usual_kind: str, typed: Collectio
 
     given_kind = usual_kind if settings.features.kind == "auto" else settings.features.kind
     kind, own_features = found("features.kind", given_kind)
-    estimator_name, own_estimator = found("npg.estimator", settings.npg.estimator)
+    usual_estimator = "twins" if task.obstacle else "undecided"
+    is_open = settings.npg.estimator == "auto"
+    estimator_name, own_estimator = found(
+        "npg.estimator", usual_estimator if is_open else settings.npg.estimator
+    )
+    if task.obstacle and (kind, estimator_name) != ("learned", "twins"):
+        raise UserError(
+            f"{task.name} needs +recipe=fast, with its own features and estimator, "
+            f"since it does not compile: {task.obstacle}"
+        )
     solver_name, own_solver = found("npg.solver", settings.npg.solver)
     estimator = own_estimator or ESTIMATORS[estimator_name]
     if not isinstance(estimator, Estimator):
@@ -74,7 +98,9 @@ def recipe_for(task: Task, settings: Settings, usual_kind: str, typed: Collectio
     if names_options is None:  # options that change with the size must share their weights
         is_fixed = rehearsal.has_twin_options and task.resized(max(1, task.n // 2)).options == task.options
         names_options = kind == "learned" and is_fixed
-    features = FeatureSet(kind, settings.features.degree, own_features, names_options and kind == "learned")
+    features = FeatureSet(
+        kind, settings.features.degree, own_features, names_options and kind == "learned", rehearsal.layout
+    )
     basis = checked_basis(task, features)
     if basis.size > MAX_FEATURES and solver_name != "kl":
         raise UserError(f"{basis.size:,} features need npg.solver=kl; the others' limit is {MAX_FEATURES:,}")

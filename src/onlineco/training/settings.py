@@ -113,7 +113,7 @@ class Learner(Checked):
     batch_size: Episodes | None
     radius: Annotated[float, Field(gt=0, le=10**9)]
     solver: Annotated[Any, AfterValidator(_name_or_own("damped", "exact", "normalised", "kl"))]
-    estimator: Annotated[Any, AfterValidator(_name_or_own(*ESTIMATORS))]
+    estimator: Annotated[Any, AfterValidator(_name_or_own("auto", *ESTIMATORS))]
     damping: Annotated[float, Field(ge=1e-14, le=10**6)]
     half_life: Annotated[float, Field(ge=1, le=MAX_ITERATIONS)] | None
     average: bool
@@ -124,7 +124,7 @@ class Learner(Checked):
 class FeatureChoice(Checked):
     kind: Annotated[Any, AfterValidator(_name_or_own("auto", *FEATURE_KINDS))]
     degree: Annotated[int, Field(ge=1, le=MAX_FEATURES)] | None
-    tuning: Literal["dense", "sparse", "learned", "rising"] | None = None
+    tuning: Literal["dense", "sparse", "learned", "rising", "interpreted"] | None = None
     names_options: bool | None = None
 
 
@@ -164,6 +164,7 @@ class Settings(Checked):
     if_sparse: dict[str, Any]
     if_learned: dict[str, Any]
     if_rising: dict[str, Any]
+    if_interpreted: dict[str, Any]
 
     @property
     def affordable_work(self) -> int | None:
@@ -176,7 +177,7 @@ class Settings(Checked):
 
     @property
     def tunings(self) -> dict[str, dict[str, Any]]:
-        return {"sparse": self.if_sparse, "learned": self.if_learned, "rising": self.if_rising}
+        return {name.removeprefix("if_"): value for name, value in self if name.startswith("if_")}
 
     @property
     def mode(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from onlineco.compiler.engine import Engine
 from onlineco.core.devices import Array, copy_of, on_device, to_host
 from onlineco.learning.reach import CutSource
+from onlineco.learning.twins import TwinSource
 from onlineco.learning.update import averaged, update
 from onlineco.models.batch import Batch
 from onlineco.storage.records import Row
@@ -121,8 +122,8 @@ class StageRun:
         """Brings `progress` up to date."""
         progress, now = self.progress, time.perf_counter()
         check_finite(progress.theta)
-        if isinstance(source := vars(self).get("source"), CutSource):
-            progress.reach, progress.value = source.reach, source.value
+        if isinstance(source := vars(self).get("source"), CutSource | TwinSource):
+            progress.reach, progress.memory = source.reach, source.memory
         progress.seconds[self.stage.phase] += now - self.clock
         progress.steps[self.stage.phase] += int(self.played)
         self.clock, self.played = now, 0

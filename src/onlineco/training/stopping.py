@@ -22,8 +22,7 @@ log = logging.getLogger(__name__)
 
 _WARMUP_SHARE = 0.4  # of `seconds`, at most
 _LEAST_GAIN, _LEAST_WARMUP_GAIN = 1e-4, 3e-3  # of the value; the next stage redoes a warm-up's finer points
-_SAMPLES_PER_EPISODE = 12  # of training, for each episode that the checks play
-_STEPS_PER_SAMPLE = 32  # in the long run, about
+_TRAINED_PER_CHECKED = 12  # episodes
 _CLEARLY = 2  # standard errors
 _JUDGING_WORK, _MOST_JUDGED = 2**24, 4096  # for each policy, to tell whether a stage has paid
 _WORTH_A_STAGE = 1e-3  # the share of the value that a stage of `curriculum.work` must promise
@@ -57,12 +56,8 @@ class Stopping:
     """
 
     def __init__(self, plan: Plan, progress: Progress, engine: Engine) -> None:
-        self.plan, self.progress, self.engine, self.stage = (
-            plan,
-            progress,
-            engine,
-            plan.stages[progress.stage],
-        )
+        self.plan, self.progress, self.engine = plan, progress, engine
+        self.stage = plan.stages[progress.stage]
         self.deadline = time.perf_counter() + seconds_for(plan, self.stage, progress)
         self.limit = 0 if progress.is_skipped else self.stage.iterations
         self.checks = self._checks() if self.limit else None
@@ -70,9 +65,7 @@ class Stopping:
         self._leaders_totals: np.ndarray | None = None
         if self.checks:
             task, basis = self.stage.task, self.stage.basis
-            episodes = self.checks.every * self.stage.samples_per_iteration // _SAMPLES_PER_EPISODE
-            if task.long_run:
-                episodes = episodes * _STEPS_PER_SAMPLE // task.n
+            episodes = int(self.checks.every * self.stage.episodes_per_iteration / _TRAINED_PER_CHECKED)
             self._model = task.exact_model(basis)
             if not self._model:
                 program = Evaluation(task, basis, self._key, None, basis.advice.check_deployed)

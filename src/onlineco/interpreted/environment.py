@@ -1,0 +1,231 @@
+"""A Gymnasium environment as a problem. The entries of a `MultiDiscrete` action are chosen one by one."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from onlineco.contract.plain_draws import PlainDraw
+from onlineco.contract.problem import MAX_STEPS, Problem
+from onlineco.contract.task import Outside, Task
+from onlineco.core.digests import code_digest
+from onlineco.core.errors import SettingError, UserError
+from onlineco.core.rules import Rule
+from onlineco.interpreted.episode import TRUNCATED, blaming
+from onlineco.interpreted.shards import scored
+
+OBSTACLE = "it is a Gymnasium environment"
+_PROBED = 4  # episodes
+
+
+@dataclass(slots=True)
+class Moment:
+    """The state of an episode."""
+
+    environment: Any
+    observation: Any
+    mask: Any = None
+    chosen: tuple[int, ...] = ()  # the entries of the action so far, from 0
+    planned: Any = None  # by a hand-written rule, which gives them all at once
+
+
+@dataclass(frozen=True, kw_only=True)
+class Environment(Problem, Outside):
+    """`n` is the time limit or, without one, the most decisions that random play took."""
+
+    n: int = None  # type: ignore[assignment]
+    id: str | None = None  # if `gymnasium.make` gives it as it is
+    title: str | None = None
+    spaces: list[Any] | None = None  # of its observations and its actions
+    code: str | None = None  # a digest of its class
+    make: Callable[[], Any] | None = field(default=None, metadata={"stored": False}, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.spaces is None:
+            with blaming("the environment"):
+                self._read(self._made())
+        super().__post_init__()
+
+    @classmethod
+    def of(cls, given: Any) -> "Environment":
+        """From an environment, which is left as it is, or a function that makes one."""
+        is_function = isinstance(given, type) or not hasattr(given, "action_space")
+        return cls(make=given if is_function else functools.partial(_copy_of, given))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__ if name in vars(self)}
+
+    @property
+    def options(self) -> int:
+        return max(self.sizes)
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """Of the action's entries."""
+        assert self.spaces
+        return np.ravel(self.spaces[1][1]).tolist()
+
+    def start(self, draw: PlainDraw) -> Moment:  # type: ignore[override]
+        environment = self._idle.pop() if self._idle else self._made()
+        observation, info = environment.reset(seed=draw.key >> 97)
+        return Moment(environment, observation, _mask_of(environment, observation, info))
+
+    def arrive(self, t: int, now: Moment, draw: PlainDraw) -> tuple[()]:  # type: ignore[override]
+        return ()
+
+    def observe(self, t: int, now: Moment, arrival: Any) -> np.ndarray:  # type: ignore[override]
+        seen, count, done = self._flatten(now.observation), len(self.sizes), len(now.chosen)
+        if count == 1:
+            return seen
+        return np.concatenate([seen, np.arange(count) == done, now.chosen, [0] * (count - 1 - done)])
+
+    def must_accept(self, t: int, now: Moment, arrival: Any) -> bool:  # type: ignore[override]
+        return True
+
+    def candidates(self, t: int, now: Moment, arrival: Any) -> Any:  # type: ignore[override]
+        entry = len(now.chosen)
+        if now.mask is None:
+            return range(self.sizes[entry])
+        mask = np.concatenate([np.ravel(x) for x in now.mask]) if isinstance(now.mask, tuple) else now.mask
+        if np.size(mask) != sum(self.sizes):
+            raise UserError(f"the action mask must have {sum(self.sizes)} entries, not {np.size(mask)}")
+        first = sum(self.sizes[:entry])
+        if not (found := np.flatnonzero(np.ravel(mask)[first : first + self.sizes[entry]]).tolist()):
+            raise UserError("the action mask allows no action")
+        return found
+
+    def step(self, now: Moment, arrival: Any, option: int, draw: PlainDraw) -> Any:  # type: ignore[override]
+        now.chosen += (option,)
+        if len(now.chosen) < len(self.sizes):
+            return now, 0.0, False
+        environment = now.environment
+        environment.unwrapped.np_random = draw.generator  # which keeps twins in step
+        observation, reward, is_over, is_truncated, info = environment.step(self.action(now.chosen))
+        if is_over or is_truncated:
+            self._idle.append(environment)
+            return Moment(None, copy.deepcopy(observation)), float(reward), bool(is_over) or TRUNCATED
+        return (
+            Moment(environment, observation, _mask_of(environment, observation, info)),
+            float(reward),
+            False,
+        )
+
+    def action(self, chosen: tuple[int, ...]) -> Any:
+        assert self.spaces
+        kind, counts, starts = self.spaces[1]
+        return chosen[0] + starts if kind == "Discrete" else np.reshape(chosen, np.shape(counts)) + starts
+
+    def adapted(self, rule: Callable[..., Any]) -> Callable[[int, Moment, Any], int]:
+        """From a function of an observation, and perhaps of a `mask`, that returns an action."""
+        assert self.spaces
+        starts, takes_mask = self.spaces[1][2], "mask" in inspect.signature(rule).parameters
+
+        def decide(t: int, now: Moment, arrival: Any) -> int:
+            if not now.chosen:
+                action = rule(now.observation, mask=now.mask) if takes_mask else rule(now.observation)
+                now.planned = np.ravel(np.subtract(action, starts))
+            option = int(now.planned[len(now.chosen)])
+            if option not in self.candidates(t, now, arrival):
+                raise UserError("the rule chose an action that is masked, or outside the action space")
+            return option
+
+        return decide
+
+    def baselines(self) -> Mapping[str, Any]:
+        return {"random": _AtRandom(self)}
+
+    @cached_property
+    def _idle(self) -> list[Any]:
+        """Copies whose episodes have ended."""
+        return []
+
+    @cached_property
+    def _flatten(self) -> Callable[[Any], Any]:
+        import gymnasium
+
+        from onlineco.interpreted.spaces import rebuilt
+
+        assert self.spaces
+        space = rebuilt(self.spaces[0])
+        return functools.partial(gymnasium.spaces.flatten.dispatch(type(space)), space)
+
+    def _made(self) -> Any:
+        import gymnasium
+
+        if self.make:
+            return self.make()
+        if self.id is None:
+            raise UserError(
+                f"{self.title} cannot be made from an id, so give it too, as in evaluate(policy, env)"
+            )
+        try:  # an id may name a module to import, which a stored file must not bring about
+            return gymnasium.make(self.id if self.spaces is None else gymnasium.spec(self.id))
+        except (gymnasium.error.Error, ImportError) as error:
+            raise SettingError(f"id: {error}") from None
+
+    def _read(self, environment: Any) -> None:
+        import gymnasium
+
+        from onlineco.interpreted.spaces import described
+
+        if not isinstance(environment, gymnasium.Env):
+            raise UserError(f"expected one Gymnasium environment, not {environment!r:.60}")
+        if not isinstance(
+            environment.action_space, gymnasium.spaces.Discrete | gymnasium.spaces.MultiDiscrete
+        ):
+            raise UserError(
+                f"the action space must be Discrete or MultiDiscrete, not {environment.action_space!s:.60}; "
+                "wrap the environment so that it offers a list of actions"
+            )
+        spec, kind = environment.spec, type(environment.unwrapped)
+        is_as_registered = spec and spec.id in gymnasium.registry and spec == gymnasium.spec(spec.id)
+        found = {
+            "id": spec.id if spec and (is_as_registered or self.id) else None,
+            "title": spec.id if spec else kind.__name__,
+            "spaces": [described(environment.observation_space), described(environment.action_space)],
+            "code": code_digest(kind),
+        }
+        vars(self).update(found, n=MAX_STEPS, _idle=[environment])
+        if spec and spec.max_episode_steps:
+            longest = spec.max_episode_steps * len(self.sizes)
+        else:
+            longest = scored(Task(self, None, OBSTACLE), self.baselines()["random"], "n", range(_PROBED), 0)[
+                1
+            ].max()
+        vars(self)["n"] = min(int(longest), MAX_STEPS)
+
+
+@dataclass(frozen=True)
+class _AtRandom(Rule):
+    environment: Environment
+
+    def choose(self, t: int, now: Any, arrival: Any, uniform: float) -> int:
+        allowed = self.environment.candidates(t, now, arrival)
+        return allowed[int(uniform * len(allowed))]
+
+
+def _copy_of(environment: Any) -> Any:
+    try:
+        return copy.deepcopy(environment)
+    except Exception as error:
+        raise UserError(
+            f"the environment cannot be copied ({error}); give a function that makes one"
+        ) from None
+
+
+def _mask_of(environment: Any, observation: Any, info: Any) -> Any:
+    """In any of the three usual places."""
+    if "action_mask" in info:
+        return info["action_mask"]
+    if isinstance(observation, dict) and "action_mask" in observation:
+        return observation["action_mask"]
+    return (
+        environment.get_wrapper_attr("action_masks")()
+        if environment.has_wrapper_attr("action_masks")
+        else None
+    )

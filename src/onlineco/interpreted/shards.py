@@ -1,0 +1,166 @@
+"""A shard of episodes, which advance together. What it gives depends on its name alone."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onlineco.contract.plain_draws import PlainDraw
+from onlineco.contract.problem import MAX_STEPS
+from onlineco.contract.task import Task
+from onlineco.core.errors import UserError
+from onlineco.core.rules import Rule
+from onlineco.interpreted.episode import TRUNCATED, Episode, blaming
+from onlineco.interpreted.scorer import Scorer, Sight, softmax
+from onlineco.models.rollouts import TWINS
+
+_KEY_BITS = 128
+_SCORED_TOGETHER = 64
+
+
+class Turn(NamedTuple):
+    """One step of the lanes that are still playing."""
+
+    lanes: list[int]
+    rewards: list[float]
+    sight: Sight | None = None
+    logits: Any = None
+    ranks: Any = None  # the columns of the action that was taken, and of a draw from the others
+    cut_lanes: list[int] = []  # noqa: RUF012
+    cut_sight: Sight | None = None  # what those would have seen next
+
+
+class Played(NamedTuple):
+    """Rounds of N episodes, one below the other. A round has a spare last row, and ended lanes have zeros."""
+
+    variables: np.ndarray  # [2, V, H, N], and the next three likewise, as in `Rollouts`
+    signs: np.ndarray
+    others: np.ndarray
+    rewards: np.ndarray
+    seen: np.ndarray  # [the layout's variables, H, N]: the mean over the options
+    is_alive: np.ndarray  # [H, N]
+    is_cut: np.ndarray  # [H, N]: in the row after an episode was truncated, which has what it would have seen
+    steps: np.ndarray  # [H]
+
+
+def turns(task: Task, rule: Rule, names: list[str], twins: int, stop: int | None) -> Iterator[Turn]:
+    """Each name stands for the arrivals of that many lanes. Without a `stop`, episodes end by themselves."""
+    draw, lucks = PlainDraw(), [random.Random(name) for name in names]
+    own = np.random.default_rng(random.Random(f"{names[0]} decisions").getrandbits(_KEY_BITS))
+    playing: dict[int, Episode] = {}
+    for key in (luck.getrandbits(_KEY_BITS) for luck in lucks):
+        for _ in range(twins):
+            draw.restart(key)
+            playing[len(playing)] = Episode(task, draw, task.methods.start(draw))
+
+    def arrive(episodes: dict[int, Episode]) -> None:
+        keys = [luck.getrandbits(_KEY_BITS) for luck in lucks]
+        for lane, episode in episodes.items():
+            episode.arrive(keys[lane // twins])
+
+    arrive(playing)
+    for t in range(1, (stop or MAX_STEPS) + 1):
+        turn, actions = _decided(rule, playing, own)
+        keys, cut = [luck.getrandbits(_KEY_BITS) for luck in lucks], {}
+        for lane, action in zip(turn.lanes, actions):
+            reward, done = playing[lane].act(action, keys[lane // twins])
+            turn.rewards.append(reward)
+            if done is TRUNCATED or (t == stop and task.long_run):
+                cut[lane] = playing[lane]
+            if done or t == stop:
+                del playing[lane]
+        arrive(playing | cut)
+        if cut and twins > 1 and isinstance(rule, Scorer):
+            turn = turn._replace(cut_lanes=list(cut), cut_sight=rule.look_at(list(cut.values())))
+        yield turn
+        if not playing:
+            return
+    raise UserError(
+        f"an episode of {task.name} did not end within {MAX_STEPS:,} steps; "
+        "wrap it in gymnasium.wrappers.TimeLimit"
+    )
+
+
+def _decided(rule: Rule, playing: dict[int, Episode], own: np.random.Generator) -> tuple[Turn, list[int]]:
+    lanes, episodes = list(playing), list(playing.values())
+    if not isinstance(rule, Scorer):
+        return Turn(lanes, []), [episode.chosen_by(rule, own.random()) for episode in episodes]
+    logits = rule.logits(sight := rule.look_at(episodes))
+    scores = logits if rule.is_greedy else logits + own.gumbel(size=logits.shape)
+    ranks = np.argsort(-scores, axis=1, kind="stable")[:, :2]
+    return Turn(lanes, [], sight, logits, ranks), sight.actions[np.arange(len(lanes)), ranks[:, 0]].tolist()
+
+
+@contextmanager
+def as_shard(task: Task, name: str) -> Iterator[None]:
+    """An environment may use the global generators. They are seeded for it, and then put back."""
+    before = random.getstate(), np.random.get_state()
+    random.seed(name)
+    np.random.seed(random.getrandbits(32))
+    try:
+        with blaming(task.name):
+            yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])
+
+
+def scored(task: Task, rule: Rule, name: str, episodes: range, uncounted: int) -> np.ndarray:
+    """[2, episodes]: the totals, and the steps that were played."""
+    found = np.zeros((2, len(episodes)))
+    stop = uncounted + task.n if task.has_clock or task.long_run else None
+    with as_shard(task, f"{name} {episodes.start}"):
+        for first in range(0, len(episodes), _SCORED_TOGETHER):
+            names = [f"{name} {number}" for number in episodes[first : first + _SCORED_TOGETHER]]
+            for t, turn in enumerate(turns(task, rule, names, 1, stop)):
+                found[0, first:][turn.lanes] += np.multiply(turn.rewards, t >= uncounted)
+                found[1, first:][turn.lanes] += 1
+    return found
+
+
+def twinned(task: Task, rule: Scorer, name: str, lanes: int, steps: int, stop: int | None) -> Played:
+    """Plays rounds until it has that many steps."""
+    rounds: list[list[Turn]] = []
+    with as_shard(task, name):
+        while steps > 0:
+            names = [f"{name} {len(rounds)} {number}" for number in range(lanes // TWINS)]
+            rounds.append(list(turns(task, rule, names, TWINS, stop)))
+            steps -= sum(len(turn.lanes) for turn in rounds[-1])
+    rows = [(t, turn) for own in rounds for t, turn in enumerate([*own, None])]
+    found = _empty(rule, len(rows), lanes)._replace(steps=np.array([t for t, _ in rows]))
+    by_room: dict[int, list[tuple[int, Turn]]] = {}
+    for row, (_, turn) in enumerate(rows):
+        if turn and turn.sight:
+            by_room.setdefault(turn.sight.actions.shape[1], []).append((row, turn))
+        if turn and turn.cut_sight:
+            found.is_cut[row + 1, turn.cut_lanes] = True
+            found.seen[:, row + 1, turn.cut_lanes] = turn.cut_sight.rows.mean(axis=1).T
+    for alike in by_room.values():
+        _enter(found, rule, alike)
+    return found
+
+
+def _empty(rule: Scorer, rows: int, lanes: int) -> Played:
+    count = len(rule.layout.names)
+    leading = (2, count + rule.identities.shape[1] + len(rule.clock(0))), (2,), (), (), (count,)
+    numbers = [np.zeros((*shape, rows, lanes), np.float32) for shape in leading]
+    return Played(*numbers, *np.zeros((2, rows, lanes), bool), np.zeros(rows))  # type: ignore[call-arg]
+
+
+def _enter(found: Played, rule: Scorer, alike: list[tuple[int, Any]]) -> None:
+    """Turns whose arrays have the same width, by their rows."""
+    at = np.array([(row, lane) for row, turn in alike for lane in turn.lanes]).T
+    (row, lane), each = at, np.arange(at.shape[1])
+    parts = ((x.rewards, x.sight.rows, x.sight.actions, x.logits, x.ranks) for _, x in alike)
+    rewards, seen, actions, logits, ranks = map(np.concatenate, zip(*parts))
+    chances = softmax(logits)
+    chances[each, ranks[:, 0]] = 0
+    found.others[row, lane], found.rewards[row, lane] = chances.sum(axis=1), rewards
+    found.seen[:, row, lane], found.is_alive[row, lane] = seen.mean(axis=1).T, True
+    for side, (sign, column) in enumerate(zip((1, -1), ranks.T)):
+        own = seen[each, (column - 1).clip(0, seen.shape[1] - 1)]
+        variables = own, rule.identities[actions[each, column]], rule.clock(found.steps[row])
+        found.variables[side][:, row, lane] = np.hstack(variables).T
+        found.signs[side, row, lane] = sign * (column > 0)
