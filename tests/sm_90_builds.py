@@ -16,7 +16,7 @@ from test_learned import Server, Shelves
 
 from onlineco.contract.task import Task
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.estimators import Undecided
+from onlineco.learning.estimators import Twins, Undecided
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import BatchSource, Simulator
 from onlineco.models.unit_features import UnitFeatures
@@ -65,7 +65,14 @@ def plain_python():
         Building("plain Python").compile(traced(Task(program)), 1, 16)
 
 
+def twins():
+    for problem in (Shelves(n=4), Server(n=8)):
+        task = Task(problem)
+        Twins().source(Building("twins"), Sampling(task, task.features.learned(2), KEY), 32)
+
+
 KINDS = {
+    "twins": twins,
     "plain Python": plain_python,
     "algorithm 2": algorithm_2,
     "polynomials": lambda: fast_recipe(PAPER["decision"]),

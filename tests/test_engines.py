@@ -129,6 +129,7 @@ def test_every_operation(name, device, fast_math):
     ("kind", "kernels"),
     [
         ("plain Python", 4),
+        ("twins", 2),
         ("algorithm 2", 10),
         ("polynomials", 3),
         ("prices", 3),

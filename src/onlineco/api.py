@@ -213,10 +213,8 @@ def evaluate(
                 f"this policy is for {type(saved.problem).__name__}, not {type(problem).__name__}"
             )
         # Another problem object starts from its class's defaults, but the features must stay the policy's.
-        task, stored = (
-            aimed(Task(problem).inputs.fitted_as(saved.problem), lineup.target),
-            dict(saved.data or {}),
-        )
+        task = aimed(Task(problem).inputs.fitted_as(saved.problem), lineup.target)
+        stored = dict(saved.data or {})
         if not named and stored.get("file") == IN_MEMORY and saved.task.rows is not None:
             edges = saved.task.feed.edges if saved.task.feed else None
             task = fed(task, saved.task.rows, edges, stored.get("episodes"), trained=True)

@@ -76,10 +76,8 @@ class _Episodes:
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """An episode that had ended starts again instead."""
-        step, again = (
-            self.stepper.advance(~self.ended, self.t, self.words, self.state, self.arrival, actions - 1),
-            self.ended,
-        )
+        step = self.stepper.advance(~self.ended, self.t, self.words, self.state, self.arrival, actions - 1)
+        again = self.ended
         self.words, self.state, self.t = step.words, step.state, np.where(again, 0, self.t + 1)
         if again.any():
             self.words, first = self.stepper.start(self.words)
@@ -145,15 +143,11 @@ class ProblemEnv(gymnasium.Env[np.ndarray, Any]):
     metadata = _METADATA
 
     def __init__(self, problem: Problem, render_mode: str | None = None) -> None:
-        self.problem, self.render_mode, self._episodes = (
-            problem,
-            render_mode,
-            _Episodes(problem, 1, render_mode),
-        )
-        self.observation_space, self.action_space = (
-            self._episodes.observation_space,
-            self._episodes.action_space,
-        )
+        self.problem = problem
+        self.render_mode = render_mode
+        self._episodes = _Episodes(problem, 1, render_mode)
+        self.observation_space = self._episodes.observation_space
+        self.action_space = self._episodes.action_space
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -186,10 +180,8 @@ class ProblemVectorEnv(VectorEnv):
         check_integer("num_envs", num_envs, 1, 10**7)
         self.problem, self.num_envs, self.render_mode = problem, num_envs, render_mode
         self._episodes = episodes = _Episodes(problem, num_envs, render_mode)
-        self.single_observation_space, self.single_action_space = (
-            episodes.observation_space,
-            episodes.action_space,
-        )
+        self.single_observation_space = episodes.observation_space
+        self.single_action_space = episodes.action_space
         self.observation_space = batch_space(episodes.observation_space, num_envs)
         self.action_space = batch_space(episodes.action_space, num_envs)
 

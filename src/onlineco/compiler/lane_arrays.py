@@ -49,14 +49,10 @@ def _for_every_lane(
     after: list[ir.Value],
 ) -> ir.Value:
     count, addresses = positions.type.count, b.gep(base, [_INT(0)])
-    addresses.indices, addresses.type = (
-        [positions],
-        ir.VectorType(base.type, count),
-    )  # llvmlite has no vector form
-    name, every = (
-        f"masked.{name}.v{count}{base.type.pointee.intrinsic_name}.v{count}p0",
-        full(ir.VectorType(_FLAG, count), 1),
-    )
+    # llvmlite has no vector form.
+    addresses.indices, addresses.type = [positions], ir.VectorType(base.type, count)
+    name = f"masked.{name}.v{count}{base.type.pointee.intrinsic_name}.v{count}p0"
+    every = full(ir.VectorType(_FLAG, count), 1)
     return vector_math.call(b, name, result, *before, addresses, _INT(4), every, *after)
 
 

@@ -331,9 +331,8 @@ class Recorder:
         return self.apply("floor", (a - rest) / b + 0.5) - is_across, ops.where(is_across, rest + b, rest)
 
     def _floor(self, x: Symbol) -> Symbol:
-        limit = (
-            2.0**30 if self.fast_math else 2.0**63 - 1024
-        )  # back ends disagree on what does not fit, and on NaN
+        # Back ends disagree on what does not fit, and on NaN.
+        limit = 2.0**30 if self.fast_math else 2.0**63 - 1024
         return self.cast(self.apply("floor", ops.minimum(ops.maximum(x, -limit), limit)), self.whole)
 
     def _lookup(self, table: Any, row: Any, column: Any) -> Symbol:
@@ -368,16 +367,13 @@ class Recorder:
             kind: Kind
             start: Any
             if isinstance(table, ChangingTable):
-                pool, kind, start = (
-                    "table",
-                    "float32",
-                    table.start and self._constant(table.start, "int32", shared=False),
-                )
+                pool = "table"
+                kind = "float32"
+                start = table.start and self._constant(table.start, "int32", shared=False)
             else:
                 kind = self._plain_kind(table.max())
-                is_small = (
-                    not is_float(kind) and np.abs(table.astype(float)).max() <= 2**24
-                )  # 32 bits are quicker to gather
+                # 32 bits are quicker to gather.
+                is_small = not is_float(kind) and np.abs(table.astype(float)).max() <= 2**24
                 is_single = table.dtype == np.float32 or kind == "float32" or is_small
                 pool = "singles" if is_single else "doubles" if is_float(kind) else "ints"
                 self.arrays[pool].append((len(self.numbers["ints"]), table))

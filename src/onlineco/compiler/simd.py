@@ -56,10 +56,8 @@ class Lowering:
             self.splat(arguments["first_lane"]), ir.Constant(self.lanes_of(INT), list(range(self.width)))
         )
         arguments["lane"] = lane
-        self.inside, self.outputs = (
-            b.icmp_signed("<", lane, self.splat(arguments["lanes"])),
-            len(trace.outputs),
-        )
+        self.inside = b.icmp_signed("<", lane, self.splat(arguments["lanes"]))
+        self.outputs = len(trace.outputs)
         self.block(trace.statements)
         for k, output in enumerate(trace.outputs):
             self.write(INT(k), self.vector(output))

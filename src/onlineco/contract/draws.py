@@ -53,9 +53,8 @@ class Categories:
             raise UserError(f"{_WEIGHTS} in each row")
         self.count, self.chances = weights.shape[1], weights / weights.sum(axis=1, keepdims=True)
         if self.count <= _FEW_CATEGORIES:
-            self.edges = (
-                weights.cumsum(axis=1) / weights.cumsum(axis=1)[:, -1:]
-            )  # no draw reaches the last, 1
+            sums = weights.cumsum(axis=1)
+            self.edges = sums / sums[:, -1:]  # no draw reaches the last, 1
         else:
             # Side by side, since a large table's time goes into fetching it from memory.
             self.kept_and_alias = np.stack(_alias_tables(weights), -1, dtype=np.float32).reshape(
@@ -68,10 +67,8 @@ def _alias_tables(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     to its alias.
     """
     (count, width), order = weights.shape, np.argsort(weights, axis=1)
-    kept, alias = (
-        weights * width / weights.sum(axis=1, keepdims=True),
-        np.tile(np.arange(width), (len(weights), 1)),
-    )
+    kept = weights * width / weights.sum(axis=1, keepdims=True)
+    alias = np.tile(np.arange(width), (len(weights), 1))
     rows, light, heavy = np.arange(count), np.zeros(count, dtype=int), np.full(count, width - 1)
     for _ in range(width - 1):
         # The heaviest tops up the lightest, until it falls short itself and the next heaviest tops it up.

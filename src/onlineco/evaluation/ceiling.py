@@ -90,10 +90,8 @@ def _attempt(task: Task) -> _Attempt:
             value, states, exceeds_observe, *_ = solve(task, replace(_CHEAP), with_table=False)
             name, method = "optimum", f"solved exactly, {counted(states, 'state')}"
             if exceeds_observe:
-                name, method = (
-                    "upper bound",
-                    "the optimum for a policy that sees all of the state and the arrival",
-                )
+                name = "upper bound"
+                method = "the optimum for a policy that sees all of the state and the arrival"
             _attempts[task] = _Attempt(Ceiling(name, Optimum(value, 0.0, method), is_solved=True))
         except TooLarge:
             _attempts[task] = _Attempt(None, "it is too large to solve in passing, but `solve` goes further")

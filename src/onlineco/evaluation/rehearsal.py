@@ -81,11 +81,7 @@ class Rehearsal:
             for t in range(_MOST_FOLLOWED if self.task.long_run else self.task.n):
                 if played >= self.steps and not _only_grows(sizes):
                     break
-                slots = (
-                    chance.randrange(DECLINE, options),
-                    chance.randrange(options),
-                    chance.randrange(options),
-                )
+                slots = [chance.randrange(least, options) for least in (DECLINE, 0, 0)]
                 step = unflattened(turn.results, turn([t, *slots, *place, *flattened(state)]))
                 place, state, played = step.words, step.state, played + 1
                 if played <= self.steps:
@@ -149,11 +145,9 @@ class Rehearsal:
                 )
 
     def _compare_choices(self, t: int, state: Any, arrival: Any, turn: Turn) -> None:
-        at, choices, ((one, *seen), (other, *also_seen)) = (
-            (t, state, arrival),
-            self.methods.choices,
-            turn.variables,
-        )
+        at = (t, state, arrival)
+        choices = self.methods.choices
+        ((one, *seen), (other, *also_seen)) = turn.variables
         self.has_twin_options |= all(turn.are_allowed) and one != other and seen == also_seen
         self._check("must_accept", lambda *at: bool(choices.must_accept(*at)), at, turn.is_forced)
         if one >= 0:
@@ -161,9 +155,8 @@ class Rehearsal:
 
         def observe(*at: Any) -> Any:
             found = list(_atoms(self.methods.observe(*at)(one), is_sorted=False))
-            return (
-                found if len(found) == len(seen) and all(isinstance(x, int | float) for x in found) else seen
-            )
+            is_comparable = len(found) == len(seen) and all(isinstance(x, int | float) for x in found)
+            return found if is_comparable else seen
 
         if turn.are_allowed[0] and not self.dynamics.has_varying_lists:
             self._check("observe", observe, at, seen)
@@ -264,11 +257,6 @@ def _has_shared_parts(value: Any, seen: set[int]) -> bool:
         if id(value) in seen:
             return True
         seen.add(id(value))
-    inner = (
-        value
-        if isinstance(value, tuple | list | collections.deque)
-        else value.values()
-        if isinstance(value, Mapping)
-        else getattr(value, "__dict__", {}).values()
-    )
-    return any(_has_shared_parts(x, seen) for x in inner)
+    if not isinstance(value, tuple | list | collections.deque):
+        value = (value if isinstance(value, Mapping) else getattr(value, "__dict__", {})).values()
+    return any(_has_shared_parts(x, seen) for x in value)

@@ -56,7 +56,8 @@ class Sight:
     def _consequences(self, t: Lanes, draw: Draw, state: Values, arrival: Values, option: Lanes) -> Values:
         choices, fresh = self._choices(t, state, arrival, option), self.dynamics.arrive(t, state, draw)
         later, reward, done = self.dynamics.act(t, state, arrival, option, draw)
-        return choices, fresh, reward, done, self.state(later), self.state(state)
+        fault = tracer.get().faults.first.value  # a 0 in the place of an entry could bring one about
+        return choices, fresh, reward, done, fault, self.state(later), self.state(state)
 
     def _read_by(self, function: Callable[..., Values]) -> tuple[list[bool], list[bool]]:
         """A trace keeps only the arguments that its results need."""

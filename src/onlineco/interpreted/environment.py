@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,10 +18,10 @@ from onlineco.core.digests import code_digest
 from onlineco.core.errors import SettingError, UserError
 from onlineco.core.rules import Rule
 from onlineco.interpreted.episode import TRUNCATED, blaming
-from onlineco.interpreted.shards import scored
+from onlineco.interpreted.shards import as_shard, global_generators, turns
 
 OBSTACLE = "it is a Gymnasium environment"
-_PROBED = 4  # episodes
+_PROBED = "abcd"  # the names of a few episodes
 
 
 @dataclass(slots=True)
@@ -43,6 +44,7 @@ class Environment(Problem, Outside):
     title: str | None = None
     spaces: list[Any] | None = None  # of its observations and its actions
     code: str | None = None  # a digest of its class
+    uses_globals: bool = False  # whether it draws from `random`, or from NumPy's global generator
     make: Callable[[], Any] | None = field(default=None, metadata={"stored": False}, compare=False)
 
     def __post_init__(self) -> None:
@@ -72,7 +74,7 @@ class Environment(Problem, Outside):
 
     def start(self, draw: PlainDraw) -> Moment:  # type: ignore[override]
         environment = self._idle.pop() if self._idle else self._made()
-        observation, info = environment.reset(seed=draw.key >> 97)
+        observation, info = environment.reset(seed=self._seed(draw))
         return Moment(environment, observation, _mask_of(environment, observation, info))
 
     def arrive(self, t: int, now: Moment, draw: PlainDraw) -> tuple[()]:  # type: ignore[override]
@@ -105,15 +107,13 @@ class Environment(Problem, Outside):
             return now, 0.0, False
         environment = now.environment
         environment.unwrapped.np_random = draw.generator  # which keeps twins in step
+        self._seed(draw)
         observation, reward, is_over, is_truncated, info = environment.step(self.action(now.chosen))
         if is_over or is_truncated:
             self._idle.append(environment)
             return Moment(None, copy.deepcopy(observation)), float(reward), bool(is_over) or TRUNCATED
-        return (
-            Moment(environment, observation, _mask_of(environment, observation, info)),
-            float(reward),
-            False,
-        )
+        mask = _mask_of(environment, observation, info)
+        return Moment(environment, observation, mask), float(reward), False
 
     def action(self, chosen: tuple[int, ...]) -> Any:
         assert self.spaces
@@ -154,6 +154,13 @@ class Environment(Problem, Outside):
         space = rebuilt(self.spaces[0])
         return functools.partial(gymnasium.spaces.flatten.dispatch(type(space)), space)
 
+    def _seed(self, draw: PlainDraw) -> int:
+        seed = draw.key >> 97
+        if self.uses_globals:  # this takes as long as a small environment's step
+            random.seed(seed)
+            np.random.seed(seed)
+        return seed
+
     def _made(self) -> Any:
         import gymnasium
 
@@ -191,13 +198,12 @@ class Environment(Problem, Outside):
             "code": code_digest(kind),
         }
         vars(self).update(found, n=MAX_STEPS, _idle=[environment])
-        if spec and spec.max_episode_steps:
-            longest = spec.max_episode_steps * len(self.sizes)
-        else:
-            longest = scored(Task(self, None, OBSTACLE), self.baselines()["random"], "n", range(_PROBED), 0)[
-                1
-            ].max()
-        vars(self)["n"] = min(int(longest), MAX_STEPS)
+        task, limit = Task(self, None, OBSTACLE), spec and spec.max_episode_steps
+        with as_shard(task, "reading"):
+            before = repr(global_generators())
+            longest = max(sum(1 for _ in turns(task, _AtRandom(self), [name], 1, None)) for name in _PROBED)
+            vars(self)["uses_globals"] = repr(global_generators()) != before
+        vars(self)["n"] = min(limit * len(self.sizes) if limit else longest, MAX_STEPS)
 
 
 @dataclass(frozen=True)
@@ -224,8 +230,6 @@ def _mask_of(environment: Any, observation: Any, info: Any) -> Any:
         return info["action_mask"]
     if isinstance(observation, dict) and "action_mask" in observation:
         return observation["action_mask"]
-    return (
-        environment.get_wrapper_attr("action_masks")()
-        if environment.has_wrapper_attr("action_masks")
-        else None
-    )
+    if environment.has_wrapper_attr("action_masks"):
+        return environment.get_wrapper_attr("action_masks")()
+    return None

@@ -10,8 +10,9 @@ from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
 from onlineco.core.rules import DECLINE
-from onlineco.interpreted.episode import Episode, blaming
+from onlineco.interpreted.episode import Episode
 from onlineco.interpreted.layout import Layout
+from onlineco.interpreted.shards import as_shard
 
 _STEPS, _MOST_OBSERVED = 300, 2000
 
@@ -24,7 +25,7 @@ class Probe(NamedTuple):
 
 
 def probed(task: Task) -> Probe:
-    with blaming(task.name):
+    with as_shard(task, "probe"):
         started = time.perf_counter()
         rewards, offers, is_shared, outcomes = _played(task)
         seconds = time.perf_counter() - started

@@ -93,10 +93,14 @@ def _decided(rule: Rule, playing: dict[int, Episode], own: np.random.Generator) 
     return Turn(lanes, [], sight, logits, ranks), sight.actions[np.arange(len(lanes)), ranks[:, 0]].tolist()
 
 
+def global_generators() -> tuple[Any, Any]:
+    return random.getstate(), np.random.get_state()
+
+
 @contextmanager
 def as_shard(task: Task, name: str) -> Iterator[None]:
     """An environment may use the global generators. They are seeded for it, and then put back."""
-    before = random.getstate(), np.random.get_state()
+    before = global_generators()
     random.seed(name)
     np.random.seed(random.getrandbits(32))
     try:

@@ -60,25 +60,19 @@ def run_in_machine(owner: Any, work: Callable[[], Any]) -> Any:
 
 def variables_in(owner: Any, values: Any) -> Any:
     """Flat values, as a policy sees them."""
-    return (
-        values
-        if tracer.get() is None
-        else run_in_machine(owner, lambda: results.as_variables(natives.adopted(values)))
-    )
+    if tracer.get() is None:
+        return values
+    return run_in_machine(owner, lambda: results.as_variables(natives.adopted(values)))
 
 
 class _Call:
     def __init__(self, function: Any, owner: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
-        self.function, self.lessons, self.arguments, self.named = (
-            function,
-            lessons_of(owner),
-            arguments,
-            named,
-        )
-        self.recorder, self.package = (
-            tracer.get(),
-            (getattr(function, "__module__", None) or "").partition(".")[0],
-        )
+        self.function = function
+        self.lessons = lessons_of(owner)
+        self.arguments = arguments
+        self.named = named
+        self.recorder = tracer.get()
+        self.package = (getattr(function, "__module__", None) or "").partition(".")[0]
         self.boxed, self.place = {box: box.value for box in self.recorder.boxes}, self.recorder.faults.place
         self.possible = dict(self.recorder.faults.possible)
         self.draws = [(x, x.position()) for x in (*arguments, *named.values()) if hasattr(x, "stream")]
@@ -127,9 +121,8 @@ class _Call:
             if not machine.findings:
                 return machine.attempt(lambda: finish(found))
         except Left:
-            machine.findings = (
-                machine.findings or [fault.error for _, fault in machine.faults.possible.values()][-1:]
-            )
+            last_fault = [fault.error for _, fault in machine.faults.possible.values()][-1:]
+            machine.findings = machine.findings or last_fault
         except Spoilt:
             pass
         except (UserError, NameError, RecursionError) as error:

@@ -167,9 +167,9 @@ def _compared(left: Any, rest: list[tuple[Any, Any]], scope: Scope) -> Any:
         is_identity = isinstance(comparison, ast.Is | ast.IsNot)
         found = operators.identical(left, right) if is_identity else operators.contains(right, left)
         found = negated(found) if isinstance(comparison, ast.IsNot | ast.NotIn) else found
-    return (
-        now().branch(truth(found), lambda: _compared(right, later, scope), lambda: False) if later else found
-    )
+    if later:
+        return now().branch(truth(found), lambda: _compared(right, later, scope), lambda: False)
+    return found
 
 
 def _short_circuit(is_and: bool, operands: list[Any], scope: Scope) -> Any:

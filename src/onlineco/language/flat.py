@@ -111,11 +111,9 @@ def _read(form: Any, leaves: Iterator[Any]) -> Any:
 
 
 def _sequence(kind: Any, entries: list[Any]) -> Any:
-    return (
-        collections.deque(entries, kind.maxlen)
-        if isinstance(kind, Deque)
-        else getattr(kind, "_make", kind)(entries)
-    )
+    if isinstance(kind, Deque):
+        return collections.deque(entries, kind.maxlen)
+    return getattr(kind, "_make", kind)(entries)
 
 
 def flat_from(given: Any, example: Flat, what: str) -> Flat:

@@ -96,11 +96,9 @@ def keys_of(record: Any) -> Any:
 
 def _by_index(sequence: Any, body: Callable[[Any], None]) -> None:
     machine, site, index = now(), now().site, 0
-    is_rolled, first, draws = (
-        machine.lessons.is_rolled.get(site),
-        len(machine.recorder.block),
-        machine.counts["draws"],
-    )
+    is_rolled = machine.lessons.is_rolled.get(site)
+    first = len(machine.recorder.block)
+    draws = machine.counts["draws"]
 
     def goes_on(index: Lanes) -> Lanes:
         return index < packing.length(sequence)

@@ -43,9 +43,8 @@ def is_walked(function: Any) -> bool:
 def call_native(function: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
     machine, owner = now(), getattr(function, "__self__", function)
     module = getattr(function, "__module__", None) or ""
-    is_internal = (
-        module.startswith("onlineco.language") and not hasattr(function, "__wrapped__")
-    ) or module == lists.__name__
+    is_in_language = module.startswith("onlineco.language") and not hasattr(function, "__wrapped__")
+    is_internal = is_in_language or module == lists.__name__
     if is_internal or getattr(owner, "_fields", None) or module == "_operator":
         return function(*arguments, **named)  # these take traced values as they are
     if hasattr(owner, "stream"):
@@ -82,9 +81,8 @@ def call_native(function: Any, arguments: tuple[Any, ...], named: dict[str, Any]
 def _for_draw(function: Any, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     for argument in arguments:
         now().faults.settle(argument)
-    rows = (
-        arguments[0] if getattr(function, "__name__", "") == "categorical" and len(arguments) == 1 else None
-    )
+    is_categorical = getattr(function, "__name__", "") == "categorical" and len(arguments) == 1
+    rows = arguments[0] if is_categorical else None
     if (
         isinstance(rows, OneOf)
         and all(map(is_constant, rows.values))

@@ -189,9 +189,9 @@ def log_gamma(x: Any) -> Any:
     if x <= 0:
         raise ValueError("compiled code has the gamma function of positive numbers alone")
     far, shift = x + 15.0, sum(ops.log(x + k) for k in range(15))
-    series = (
-        1 / 12 - (1 / 360 - (1 / 1260 - (1 / 1680 - 1 / 1188 / far**2) / far**2) / far**2) / far**2
-    ) / far
+    series = sum(
+        1 / (divisor * far ** (2 * k + 1)) for k, divisor in enumerate((12, -360, 1260, -1680, 1188))
+    )
     return (far - 0.5) * ops.log(far) - far + math.log(2 * math.pi) / 2 + series - shift
 
 

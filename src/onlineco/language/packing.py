@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -108,11 +108,9 @@ def _has_fields(value: Any) -> bool:
 def fields_of(value: Any) -> dict[Any, Any]:
     if isinstance(value, Record | RecordView):
         return value.fields()
-    return (
-        value
-        if isinstance(value, dict)
-        else {x.name: getattr(value, x.name) for x in dataclasses.fields(value)}
-    )
+    if isinstance(value, dict):
+        return value
+    return {x.name: getattr(value, x.name) for x in dataclasses.fields(value)}
 
 
 class _Rows(NamedTuple):
@@ -240,11 +238,9 @@ def places_of(parts: tuple[Form, ...], place: Place) -> Iterator[Place]:
 def read_leaves(form: Form | None, place: Place) -> list[Any]:
     def read(column: Box, size: int) -> Any:
         array = column.value
-        return (
-            ops.tabulate(size, lambda k: array.inside(place.index * size + k))
-            if size
-            else array.inside(place.index)
-        )
+        if size:
+            return ops.tabulate(size, lambda k: array.inside(place.index * size + k))
+        return array.inside(place.index)
 
     return [read(column, size) for column, (_, size) in zip(place.columns, forms.leaves_in(form))]
 
@@ -264,11 +260,10 @@ def write_leaves(place: Place, leaves: list[Any]) -> None:
         )
 
     for column, leaf in zip(place.columns, leaves):
-        column.value = (
-            write_all(column.value, leaf)
-            if isinstance(leaf, ops.Array)
-            else write(column.value, place.index, leaf)
-        )
+        if isinstance(leaf, ops.Array):
+            column.value = write_all(column.value, leaf)
+        else:
+            column.value = write(column.value, place.index, leaf)
 
 
 def write_value(form: Form | None, place: Place, value: Any) -> None:
@@ -484,11 +479,9 @@ def built(form: Form, leaves: Iterator[Any], site: Site, grow: Grow = None) -> A
     parts = [built(part, leaves, (*site, k), grow) for k, part in enumerate(form.parts)]
     if form.names is not None:
         return Record(form.kind, dict(zip(form.names, parts)), site)
-    return (
-        getattr(form.kind, "_make", tuple)(parts)
-        if forms.is_tuple(form.kind)
-        else new_list(parts, form.kind, site)
-    )
+    if forms.is_tuple(form.kind):
+        return getattr(form.kind, "_make", tuple)(parts)
+    return new_list(parts, form.kind, site)
 
 
 def _built_column(form: Column, leaves: Iterator[Any], site: Site, grow: Grow) -> Any:
@@ -527,16 +520,13 @@ def _packed(form: Column, value: Any, site: Site, grow: Grow) -> Packed:
 
 
 def things_in(value: Any) -> Iterator[Thing]:
+    inner: Iterable[Any] = ()
     if isinstance(value, Thing):
         yield value
-    inner = (
-        value.values
-        if isinstance(value, OneOf)
-        else value.contents.values()
-        if isinstance(value, Thing)
-        else value
-    )
-    for each in (
-        inner if isinstance(value, OneOf | Thing | tuple) and not isinstance(inner, np.ndarray) else ()
-    ):
+        inner = value.contents.values()
+    elif isinstance(value, OneOf) and not isinstance(value.values, np.ndarray):
+        inner = value.values
+    elif isinstance(value, tuple):
+        inner = value
+    for each in inner:
         yield from things_in(each)

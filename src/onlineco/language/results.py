@@ -26,9 +26,9 @@ def _with_arrays(form: forms.Form, is_whole: bool) -> forms.Form:
         return form
     if is_whole or forms.is_tuple(form.kind):
         return dataclasses.replace(form, parts=tuple(_with_arrays(x, False) for x in form.parts))
-    return (
-        forms.as_column(form) if form.parts and all(isinstance(x, forms.Number) for x in form.parts) else form
-    )
+    if form.parts and all(isinstance(x, forms.Number) for x in form.parts):
+        return forms.as_column(form)
+    return form
 
 
 def as_outcome(value: Any) -> Any:

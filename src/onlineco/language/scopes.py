@@ -124,8 +124,6 @@ class Scope(Thing):
 
     def mangled(self, name: str) -> str:
         *outer, _ = self.origin.__qualname__.split(".")
-        return (
-            f"_{outer[-1].lstrip('_')}{name}"
-            if outer and name.startswith("__") and not name.endswith("__")
-            else name
-        )
+        if outer and name.startswith("__") and not name.endswith("__"):
+            return f"_{outer[-1].lstrip('_')}{name}"
+        return name

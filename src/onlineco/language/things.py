@@ -171,12 +171,10 @@ class RecordView(View):
 
     def __init__(self, form: Any, place: Place, read: Callable[[], Contents]) -> None:
         super().__init__(place)
-        self.form, self.kind, self.read, self.seen = (
-            form,
-            form.kind,
-            read,
-            Thing(read(), (*now().site, "seen")),
-        )
+        self.form = form
+        self.kind = form.kind
+        self.read = read
+        self.seen = Thing(read(), (*now().site, "seen"))
 
     def fields(self) -> Contents:
         is_current = self.status.contents["current"]

@@ -37,10 +37,8 @@ class InterpretedTwins:
         self.stop = length if task.has_clock or task.long_run else None
 
     def __call__(self, iteration: int, theta: np.ndarray) -> Rollouts:
-        rule, names = (
-            self.program.basis.policy(theta),
-            (f"{self.program.key} {iteration} {k}" for k in range(self.shards)),
-        )
+        rule = self.program.basis.policy(theta)
+        names = (f"{self.program.key} {iteration} {k}" for k in range(self.shards))
         shards = self.workers.map(
             twinned, [(rule, name, self.lanes, self.steps, self.stop) for name in names]
         )

@@ -22,21 +22,21 @@ class Gauge:
         self.metric = xp.linalg.inv(fisher + xp.diag(ridge * xp.ones_like(fisher[0])))
 
     def stands_out(self, batch: Batch, slope: Array) -> bool:
-        """Whether this part of the batch's slope adds to the gradient."""
-        clarity, error = self.clarity(batch, slope)
-        return clarity > _STANDS_OUT * error
+        """Whether this part of the batch's slope adds to the gradient.
 
-    def clarity(self, batch: Batch, slope: Array) -> tuple[float, float]:
-        """The squared length of that gradient over that of its noise, and the error if the former is 0.
-
-        Noise alone has a squared length with the mean tr(A) and the variance 2 tr(A²).
+        If its true mean is 0, its squared length has the mean tr(A) and the variance 2 tr(A²).
         """
+        noise, mean = self._noise(batch, slope)
+        excess = mean @ self.metric @ mean - noise.trace()
+        return bool(excess > _STANDS_OUT * (2 * (noise * noise.T).sum()) ** 0.5)
+
+    def variance(self, batch: Batch) -> float:
+        return float(self._noise(batch, batch.slope)[0].trace())
+
+    def _noise(self, batch: Batch, slope: Array) -> tuple[Array, Array]:
         # With this curvature, the "Fisher matrix" is the spread of what each state adds to the gradient.
         spread, mean = self._dense(batch._replace(slope=slope, curvature=slope[:, None] * slope[None]))
-        noise = self.metric @ spread / math.prod(slope.shape[1:])
-        if not (size := float(noise.trace())) > 0:
-            return 0.0, 0.0
-        return float(mean @ self.metric @ mean) / size - 1, float(2 * (noise * noise.T).sum()) ** 0.5 / size
+        return self.metric @ spread / math.prod(slope.shape[1:]), mean
 
     def _dense(self, batch: Batch) -> tuple[Array, Array]:
         fisher, gradient = self.local.statistics(batch)

@@ -16,6 +16,7 @@ from functools import cached_property
 from typing import Any
 
 from onlineco.compiler.engine import Engine
+from onlineco.contract.task import Task
 from onlineco.core.devices import Array
 from onlineco.learning.along import PACE, SPAN, STRETCHES, AlongSource
 from onlineco.learning.drift import Drift
@@ -35,6 +36,11 @@ _APART = 0.3  # of that largest mean square, at the end of the longest branches
 _MOST_VALUED = 64  # numbers in a state
 _MOST_UNSTABLE = 32  # iterations
 VALUED = 0  # stands for the reach while branches end in a value; a negative reach stands for short runs
+
+
+def can_have_a_value(task: Task) -> bool:
+    dynamics = task.dynamics
+    return task.long_run and 0 < dynamics.state_size <= _MOST_VALUED and not dynamics.has_varying_lists
 
 
 class CutSource:
@@ -67,14 +73,9 @@ class CutSource:
 
     @cached_property
     def _may_end_in_a_value(self) -> bool:
-        program, dynamics = self.program, self.program.task.dynamics
-        is_plain = (
-            program.reach == "auto"
-            and isinstance(program.estimator, Undecided)
-            and not (program.sampler or program.reg)
-        )
-        is_small = 0 < dynamics.state_size <= _MOST_VALUED and not dynamics.has_varying_lists
-        return is_plain and is_small and program.task.long_run and isinstance(self.basis, LearnedBasis)
+        program, is_learned = self.program, isinstance(self.basis, LearnedBasis)
+        is_plain = isinstance(program.estimator, Undecided) and not (program.sampler or program.reg)
+        return program.reach == "auto" and is_learned and is_plain and can_have_a_value(program.task)
 
     def __call__(self, iteration: int, theta: Array) -> Batch:
         is_due = iteration >= 8 and iteration.bit_count() == 1

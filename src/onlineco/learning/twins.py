@@ -1,8 +1,8 @@
 """An estimator that never copies a state, for systems whose branches never meet again.
 
 A few runs share their arrivals, and each decision is credited with what its run earned afterwards beyond the
-others. So a sample costs one step. In the long run the credit fades, over a *reach* that is found as for
-branches: it ends with the last stretch whose part of the gradient stands out from its own noise.
+others. So a sample costs one step. In the long run the credit fades, over a *reach*. That grows while
+what a longer one adds to the gradient stands out from its own noise.
 """
 
 from collections.abc import Callable
@@ -27,8 +27,8 @@ from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
 
 PACE = 0.2
-_SHORTEST, _GROWTH, _FIRST_LOOK = 3, 3, 81  # of the reaches that are tried
-_MARGIN = 4  # since a bias that one batch hides would still add up over many
+LEAST_REACH, _LEAST_WITH_A_VALUE = 128, 20  # steps. One batch seldom shows an effect that is weak and long.
+_GROWTH = 3
 
 
 class TwinSource:
@@ -42,14 +42,14 @@ class TwinSource:
         self.engine, self.basis, self.play = engine, program.basis, play
         self.is_fixed = isinstance(program.reach, int)
         self.reach = program.reach if isinstance(program.reach, int) else reach
-        self.fades = program.cuts_branches
+        self.fades, self.has_a_value = program.cuts_branches, bool(program.task.obstacle)
 
     def __call__(self, iteration: int, theta: Array) -> Batch:
         rollouts = self.play(iteration, theta)
         is_due = self.reach is None or (iteration >= 8 and iteration.bit_count() == 1)
         fades = self.fades or rollouts.is_cut
         if fades and is_due and not self.is_fixed:
-            self.reach = max(self.reach or 0, self._measured(rollouts, iteration, theta))
+            self.reach = self._measured(rollouts, iteration, theta)
         return self.batch_of(rollouts, credit(rollouts, self.reach if fades else None))
 
     def batch_of(self, rollouts: Rollouts, gains: Array) -> Batch:
@@ -59,14 +59,15 @@ class TwinSource:
         return Batch(variables, curvature, slope, steps, played, (1.0, -1.0)[: len(signs)], PACE)
 
     def _measured(self, rollouts: Rollouts, iteration: int, theta: Array) -> int:
-        found, earlier = _SHORTEST, self.batch_of(rollouts, credit(rollouts, _SHORTEST))
-        gauge, reach = Gauge(self.basis, theta, earlier, iteration, self.engine), _SHORTEST
-        while (reach := _GROWTH * reach) <= min(max(_GROWTH * found, _FIRST_LOOK), len(rollouts.rewards)):
-            batch = self.batch_of(rollouts, credit(rollouts, reach))
-            if gauge.stands_out(batch, batch.slope - earlier.slope):
-                found = reach
-            earlier = batch
-        return _MARGIN * found
+        reach = self.reach or (_LEAST_WITH_A_VALUE if self.has_a_value else LEAST_REACH)
+        earlier = self.batch_of(rollouts, credit(rollouts, reach))
+        gauge = Gauge(self.basis, theta, earlier, iteration, self.engine)
+        while reach < len(rollouts.rewards):
+            later = self.batch_of(rollouts, credit(rollouts, _GROWTH * reach))
+            if not gauge.stands_out(later, later.slope - earlier.slope):
+                break
+            reach, earlier = _GROWTH * reach, later
+        return reach
 
 
 def credit(rollouts: Rollouts, reach: int | None) -> Array:

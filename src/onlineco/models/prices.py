@@ -120,10 +120,8 @@ class PriceBasis(LogitBasis):
         from scipy import sparse
 
         count, (cells, width) = len(t), self.cells.shape
-        weights, places = (
-            variables[::2].T.ravel(),
-            variables[1::2].T.ravel().astype(np.int32).clip(0, cells - 1),
-        )
+        weights = variables[::2].T.ravel()
+        places = variables[1::2].T.ravel().astype(np.int32).clip(0, cells - 1)
         touched = sparse.csr_array(
             (weights, places, np.arange(count + 1) * (len(variables) // 2)), shape=(count, cells)
         )

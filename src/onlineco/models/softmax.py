@@ -97,11 +97,9 @@ class Softmax(Rule):
 
     def with_runner_up(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Pair:
         """A draw, and a draw from the others, in one pass. The weight is the chance of those others."""
-        menu, logit, noise = (
-            self.choices.menu(t, state, arrival),
-            self.logits(t, state, arrival),
-            _noise(uniform),
-        )
+        menu = self.choices.menu(t, state, arrival)
+        logit = self.logits(t, state, arrival)
+        noise = _noise(uniform)
 
         def enter(option: Lanes, is_allowed: Lanes, so_far: Values) -> Values:
             def ranked(so_far: Values) -> Values:

@@ -57,11 +57,9 @@ class EpisodeLedger:
         self.is_direct = self.inputs.are_the_arrival
         self.rule, self.likeliest = dynamics.deployed(learned, seed is not None), dynamics.deployed(learned)
         self.are_whole = [kind.startswith("int") for kind in dynamics.arrival_kinds]
-        self.words, self.outcomes, self.replays = (
-            _first_words(seed or 0),
-            dynamics.outcomes,
-            Outcomes(dynamics),
-        )
+        self.words = _first_words(seed or 0)
+        self.outcomes = dynamics.outcomes
+        self.replays = Outcomes(dynamics)
         self.values: list[Any] = []
         self._lay_out()
         self.taken: tuple[Values, int, list[Any]] | None = None  # by the last decision, and from which state

@@ -98,10 +98,8 @@ class Outcomes:
             return done, after
 
         if key not in self.traced:
-            state, arrival = (
-                unflattened(dynamics.state, self._state(last)),
-                unflattened(tuple(last.arrival), last.arrival),
-            )
+            state = unflattened(dynamics.state, self._state(last))
+            arrival = unflattened(tuple(last.arrival), last.arrival)
             told = tuple(last.reported.values())
             self.traced[key] = OnPython(
                 step, tuple(last.random), last.step, last.option, state, arrival, told

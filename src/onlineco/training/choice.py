@@ -1,9 +1,7 @@
 """Chooses between twins and branches, by measuring which gives the clearer gradient for its work."""
 
 import logging
-import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,15 +10,18 @@ from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose
 from onlineco.learning.estimators import Twins, Undecided
 from onlineco.learning.noise import Gauge
-from onlineco.learning.programs import USUAL_RUN_LENGTH, Sampling
+from onlineco.learning.programs import Sampling
+from onlineco.learning.reach import can_have_a_value
+from onlineco.learning.twins import LEAST_REACH
 from onlineco.models.batch import Batch
+from onlineco.models.rollouts import TWINS
 from onlineco.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
-_RUNS, _BRANCH_BATCH = 8, 4  # N for the trial of each
-_CLEARER = 4  # since their steps are shorter, and branches gain more as the policy grows sure
-_DOUBT = 2.0  # standard errors, which go against twins
+_BRANCH_BATCH, _RUN_LENGTH = 4, 1024  # of the branches' trial
+_SHORT = 100  # steps. Twins save about as many times the work as a branch is long, at the most.
+_CLEARER = 25  # since their steps are shorter, and branches gain more as the policy grows sure
 _STEPS = 2**13  # of the twins' trial, at least
 _FEATURES_PER_STEP = 8  # of a sample, whose share of F then takes as long as one option's score
 
@@ -32,13 +33,16 @@ def chosen_estimator(recipe: Recipe, task: Task, engine: Engine) -> str:
         return "twins"
     if recipe.features.kind != "learned" or settings.sampler.states != "current" or settings.reg.coef:
         return "undecided"
+    if can_have_a_value(task) if task.long_run else task.n < _SHORT:
+        log.info("It trains with branches, which are too short here for twins to gain on them.")
+        return "undecided"
     key = Key(settings.seed, Purpose.CURRICULUM)
     program = Sampling(task, recipe.features.basis(task), key, reach=settings.npg.reach)
     advantage = advantage_of_twins(engine, program)
     has_twins = advantage >= _CLEARER
     log.info(
-        f"It trains with {'twins' if has_twins else 'branches'}. For the same work, twins gave "
-        f"{advantage:.2g} times the signal to noise of branches, and need {_CLEARER}."
+        f"It trains with {'twins' if has_twins else 'branches'}. For the same work, branches had "
+        f"{advantage:.3g} times the noise of twins, which take over at {_CLEARER}."
     )
     return "twins" if has_twins else "undecided"
 
@@ -49,17 +53,19 @@ def advantage_of_twins(engine: Engine, program: Sampling) -> float:
     Work is counted in steps and not timed, so that a run repeats.
     """
     task, theta = program.task, np.zeros(program.basis.size)
-    twins = Twins().source(engine, program, _RUNS * max(1, _STEPS // (_RUNS * task.n)))
-    twins_batch = twins(0, theta)
-    cut = replace(program, estimator=Undecided(), run_length=USUAL_RUN_LENGTH if task.long_run else None)
-    branches: Any = Undecided().source(engine, cut, _BRANCH_BATCH)
-    gauge = Gauge(program.basis, theta, twins_batch, 0, engine)
+    program = replace(
+        program, reach=LEAST_REACH if program.reach == "auto" and task.long_run else program.reach
+    )
+    twins = Twins().source(engine, program, TWINS * max(1, _STEPS // (TWINS * task.n)))(0, theta)
+    length = min(task.n, _RUN_LENGTH) if task.long_run else None
+    source = Undecided().source(
+        engine, replace(program, estimator=Undecided(), run_length=length), _BRANCH_BATCH
+    )
+    branches = source(0, theta, reach=program.reach if isinstance(program.reach, int) else 0)
+    gauge = Gauge(program.basis, theta, twins, 0, engine)
 
-    def clarity_per_work(batch: Batch, errors: float) -> float:
-        clarity, error = gauge.clarity(batch, batch.slope)
+    def cost(batch: Batch) -> float:
         summing = batch.slope[0].size * program.basis.size / _FEATURES_PER_STEP / task.options
-        return max(clarity + errors * error, 0.0) / (float(batch.played or 0) + summing)
+        return gauge.variance(batch) * (float(batch.played or 0) + summing)
 
-    twins_own = clarity_per_work(twins_batch, -_DOUBT)
-    branches_own = clarity_per_work(branches(0, theta, reach=twins.reach or 0), _DOUBT)
-    return twins_own / branches_own if branches_own else math.inf if twins_own else 0.0
+    return cost(branches) / own if (own := cost(twins)) else 0.0

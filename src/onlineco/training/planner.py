@@ -200,10 +200,8 @@ def _stage(recipe: Recipe, phase: str, number: int, task: Task, iterations: int)
         task.options if task.options <= Estimator.max_options and not isinstance(estimator, Twins) else 2
     )
     numbers_per_state = max((options + 3) ** 2, options * basis.variable_count)
-    states, limit = (
-        estimator.states(n, batch_size),
-        min(MAX_LANES, _MAX_BATCH_NUMBERS // numbers_per_state),
-    )
+    states = estimator.states(n, batch_size)
+    limit = min(MAX_LANES, _MAX_BATCH_NUMBERS // numbers_per_state)
     if states > limit:
         key = "env.n" if phase == "final" else "warmup.n"
         raise UserError(f"{key} and npg.batch_size make {states:,} states in a batch; the limit is {limit:,}")

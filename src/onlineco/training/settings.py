@@ -18,9 +18,8 @@ from onlineco.serving.descriptions import FEATURE_KINDS
 from onlineco.storage.summary import SAMPLERS
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-CONF = (
-    _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
-)  # wheel or checkout
+_IS_A_WHEEL = (_PACKAGE / "conf").is_dir()
+CONF = (_PACKAGE if _IS_A_WHEEL else _PACKAGE.parents[1]) / "conf"
 FREE_KEYS = ("iterations.final", "threads", "checkpoint.seconds", "quiet")  # they change no result so far
 MAX_ITERATIONS = 10**9
 MAX_LANES = 10**7

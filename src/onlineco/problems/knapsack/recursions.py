@@ -73,10 +73,8 @@ def _one_more_item(
         gain = np.zeros_like(rejected)
         for item in range(len(sizes)):
             if sizes[item] <= left:
-                chance, accepted = (
-                    chances[item],
-                    table[left - sizes[item], low - values[item] : high - values[item]],
-                )
+                chance = chances[item]
+                accepted = table[left - sizes[item], low - values[item] : high - values[item]]
                 for k in range(len(gain)):
                     gain[k] += chance * max(accepted[k] - rejected[k], zero)
         for k in range(len(gain)):

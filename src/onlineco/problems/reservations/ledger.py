@@ -31,11 +31,9 @@ class Ledger:
 
     def __init__(self, problem: Any, beta: float, table: list[Any]) -> None:
         self.problem, self.calendar, self.kinds = problem, problem.calendar, problem.kinds
-        self.units, self.market, self.risk = (
-            Units(self.kinds.capacities),
-            problem.scheme.market(),
-            problem.cancelling,
-        )
+        self.units = Units(self.kinds.capacities)
+        self.market = problem.scheme.market()
+        self.risk = problem.cancelling
         self.beta, self.pricing = beta, problem.scheme.pricing(self.units)
         self.books, self.empty = Books(problem, self.units), Entry(self.kinds.count)
         self.terms = {"period": self.calendar.in_words(1), "times": "dates" if problem.dated else "numbers"}

@@ -1,0 +1,144 @@
+"""`fit` on Gymnasium environments, beside Stable-Baselines3's PPO with ten times its CPU time.
+
+python benchmarks/environments.py [NAME ...]    # with the extra `peer` and `pip install --no-deps or-gym`
+python benchmarks/environments.py --processes   # two processes beside one
+python benchmarks/environments.py --ray         # and a local Ray cluster, which needs `pip install ray`
+
+Both learners have one core, and are scored by this file on the same seeds. PPO has the library's defaults,
+eight environments, normalised observations and rewards, and masks where there are any.
+"""
+
+import argparse
+import functools
+import importlib
+import sys
+import time
+
+import gymnasium
+import joblib
+import numpy as np
+from batch import print_heading, print_row
+from records import fit
+
+SECONDS, EPISODES = 10, 300
+
+
+class FromOrGym(gymnasium.Env):
+    """OR-Gym (Hubbs et al., 2020) has the interface that Gymnasium replaced, and NumPy's global generator."""
+
+    def __init__(self, module: str, name: str) -> None:
+        for old in ("", ".spaces", ".utils", ".envs", ".envs.registration"):
+            sys.modules.setdefault(f"gym{old}", importlib.import_module(f"gymnasium{old}"))
+        kind = getattr(importlib.import_module(f"or_gym.envs.classic_or.{module}"), name)
+        self.inner = type(name, (kind,), {"seed": lambda self: None})(mask=True)
+        self.action_space = self.inner.action_space
+        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, self.reset()[0].shape)
+
+    def reset(self, seed=None, options=None):
+        if seed is not None:
+            np.random.seed(seed)
+        return self.seen(self.inner.reset()), {}
+
+    def step(self, action):
+        observation, reward, is_over, _ = self.inner.step(int(action))
+        return self.seen(observation), reward, is_over, False, {}
+
+    def seen(self, observation):
+        self.mask = np.asarray(observation["action_mask"]) > 0
+        return np.asarray(observation["state"], np.float32)
+
+    def action_masks(self):
+        return self.mask
+
+
+class WithMasks(gymnasium.Wrapper):
+    """Where sb3-contrib looks for them."""
+
+    def reset(self, **named):
+        observation, self.info = self.env.reset(**named)
+        return observation, self.info
+
+    def step(self, action):
+        *found, self.info = self.env.step(action)
+        return *found, self.info
+
+    def action_masks(self):
+        if self.env.has_wrapper_attr("action_masks"):
+            return self.env.get_wrapper_attr("action_masks")()
+        return self.info.get("action_mask", np.ones(self.action_space.n)) > 0
+
+
+ENVIRONMENTS = {
+    "online knapsack": functools.partial(FromOrGym, "knapsack", "OnlineKnapsackEnv"),
+    "bin packing": functools.partial(FromOrGym, "binpacking", "BinPackingEnv"),
+    **{name: functools.partial(gymnasium.make, name) for name in ("CartPole-v1", "FrozenLake-v1", "Taxi-v4")},
+}
+
+
+def score(make, act) -> tuple[float, float]:
+    """The mean total, and its standard error."""
+    environment, totals = WithMasks(make()), np.zeros(EPISODES)
+    for episode in range(EPISODES):
+        (observation, _), ends = environment.reset(seed=10**6 + episode), [False]
+        while not any(ends):
+            observation, reward, *ends, _ = environment.step(act(observation, environment.action_masks()))
+            totals[episode] += reward
+    return totals.mean(), totals.std() / EPISODES**0.5
+
+
+def ppo(make, seconds: float) -> tuple[float, float]:
+    import torch
+    from sb3_contrib import MaskablePPO
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    torch.set_num_threads(1)
+    is_box = isinstance(make().observation_space, gymnasium.spaces.Box)
+    environments = VecNormalize(DummyVecEnv([lambda: WithMasks(make())] * 8), norm_obs=is_box)
+    model = MaskablePPO("MlpPolicy", environments, n_steps=256, seed=0, device="cpu")
+    start = time.process_time()
+    while time.process_time() - start < seconds:
+        model.learn(1, reset_num_timesteps=False)
+
+    def act(observation, mask):
+        return int(model.predict(environments.normalize_obs(observation), None, None, True, mask)[0])
+
+    return score(make, act)
+
+
+def beside_ppo(names: list[str]) -> None:
+    print_heading("Environment", "`fit`", "Seconds", "PPO", "Seconds")
+    for name in names or ENVIRONMENTS:
+        policy, seconds = fit(ENVIRONMENTS[name], seconds=SECONDS, threads=1)
+        ours, theirs = score(ENVIRONMENTS[name], policy.decide), ppo(ENVIRONMENTS[name], 10 * seconds)
+        cells = ["{:.4g} ± {:.2g}".format(*x) for x in (ours, theirs)]
+        print_row(name, cells[0], f"{seconds:.0f}", cells[1], f"{10 * seconds:.0f}")
+
+
+def on_workers(with_ray: bool) -> None:
+    def trained(threads):
+        return fit(ENVIRONMENTS["FrozenLake-v1"], threads=threads, **{"iterations.patience": 100})
+
+    (one, alone), (two, shared) = trained(1), trained(2)
+    are_equal = np.array_equal(one.theta, two.theta)
+    print(f"{alone:.1f} s / {shared:.1f} s = {alone / shared:.2f}; the same θ: {are_equal}")
+    if with_ray:
+        import ray
+        from ray.util.joblib import register_ray
+
+        ray.init(num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1")
+        register_ray()
+        with joblib.parallel_config(backend="ray", n_jobs=2):
+            policy, seconds = trained(1)
+        print(f"on Ray: {seconds:.1f} s; the same θ: {np.array_equal(one.theta, policy.theta)}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--processes", action="store_true")
+    parser.add_argument("--ray", action="store_true")
+    options = parser.parse_args()
+    if options.processes or options.ray:
+        on_workers(options.ray)
+    else:
+        beside_ppo(options.names)
