@@ -25,6 +25,7 @@ WHOLE = "none"
 DEVICES = {
     "braking the hidden weights": {"onlineco.models.tangent._BEND": math.inf},
     "holding the scores' level": {"onlineco.models.tangent._LEVEL": 0.0},
+    "a limit on one logit's move": {"onlineco.models.tangent._LONGEST": math.inf},
     "shrinking the scores": {"onlineco.models.tangent._SHRINK": 0.0},
     "renewing idle units": {"onlineco.models.tangent._RENEWING": 0},
     "a rare flag's spread": {"onlineco.models.tangent._DEVIATIONS_IN_RANGE": math.inf},

@@ -399,8 +399,8 @@ def test_branches_that_stay_apart_end_in_a_value_and_resume_alike(tmp_path):
 
     fit("cut", 36)
     assert torch.load(tmp_path / "cut" / "checkpoint.pt")["progress"]["memory"] is not None
-    policy = fit("whole", 40)
-    assert list(fit("cut", 40).theta) == list(policy.theta)
+    policy = fit("whole", 150)
+    assert list(fit("cut", 150).theta) == list(policy.theta)
     both, dearer = 0.84 / 0.16, 0.42 / 0.58  # the mean lengths of M/M/1 queues
     assert onlineco.evaluate(policy, episodes=2048)["learned"].mean == pytest.approx(
         -both - 2 * dearer, rel=0.03

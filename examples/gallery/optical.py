@@ -92,16 +92,18 @@ class Optical(onlineco.Problem):
 
     def observe(self, t, net, request, option):
         (links, width), slot = self.route(request[0] * PATHS + option // SLOTS, request[1]), option % SLOTS
-        half, total, top, cubes, sides, slivers = slot >= 50, 0, 0, 0, 0, 0
+        half, common, total, top, cubes, sides, slivers = slot >= 50, -1, 0, 0, 0, 0, 0
         below, above = (block(x, 1, WINDOWS[half]) for x in (slot - 1, slot + width))
         for link in links:
             used, free = net.used[link], net.free[link][half]
             total, top, cubes = total + used, max(top, used), cubes + used * used * used
+            common &= free
             for side, wide in ((below, free << 1 & free << 2), (above, free >> 1 & free >> 2)):
                 sides, slivers = sides + (free & side != 0), slivers + (free & side & ~wide != 0)
         place = {"slots": width * len(links), "hops": len(links), "width": width, "slot": slot}
         loads = {"top load": top, "load": width * total, "load cubed": width * cubes}
-        return place | loads | {"open sides": sides, "slivers left": slivers}
+        gaps = {"open sides": sides, "slivers left": slivers, "fills its gap": not common & (below | above)}
+        return place | loads | gaps
 
     def flip(self, net, path, slot, width, sign):
         for link in self.paths[path][0]:

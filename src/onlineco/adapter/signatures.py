@@ -70,7 +70,7 @@ def choices_of(problem: Any) -> Choices:
 def observer_of(method: Callable[..., Any], choices: Choices) -> Observer:
     """`observe` or one like it, compiled. It need not work for an option that is not eligible."""
     observe = compiled(method, results.as_variables)
-    if observe is method or not (choices.options == 1 or takes_option(method)):
+    if observe is method or not (choices.options == 1 or takes(method, "option")):
         return observe
 
     @functools.wraps(observe)
@@ -97,15 +97,15 @@ def _seeing_all(problem: Any) -> Observer:
     return observe
 
 
-def takes_option(method: Callable[..., Any]) -> bool:
-    return "option" in inspect.signature(method).parameters
+def takes(method: Callable[..., Any], parameter: str) -> bool:
+    return parameter in inspect.signature(method).parameters
 
 
 def by_option(
     method: Callable[..., Any], options: int, is_flag: bool = False
 ) -> Callable[[Lanes, Values, Values], OfOption]:
     """A method of (t, state, arrival) may take `option`, or give a tuple with an entry for each."""
-    if takes_option(method):
+    if takes(method, "option"):
         return lambda *at: lambda option: method(*at, option=option)
     return lambda *at: _picking(method(*at), options, getattr(method, "__name__", "a method"), is_flag)
 

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import inspect
 import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from onlineco.adapter.signatures import takes
 from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.problem import MAX_STEPS, Problem
 from onlineco.contract.task import Outside, Task
@@ -123,7 +123,7 @@ class Environment(Problem, Outside):
     def adapted(self, rule: Callable[..., Any]) -> Callable[[int, Moment, Any], int]:
         """From a function of an observation, and perhaps of a `mask`, that returns an action."""
         assert self.spaces
-        starts, takes_mask = self.spaces[1][2], "mask" in inspect.signature(rule).parameters
+        starts, takes_mask = self.spaces[1][2], takes(rule, "mask")
 
         def decide(t: int, now: Moment, arrival: Any) -> int:
             if not now.chosen:

@@ -5,7 +5,7 @@ import random
 import time
 from typing import Any, NamedTuple
 
-from onlineco.adapter.signatures import takes_option
+from onlineco.adapter.signatures import takes
 from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
@@ -44,7 +44,7 @@ def probed(task: Task) -> Probe:
 
 def _played(task: Task) -> tuple[list[float], list[list[Any]], bool, dict[str, Any]]:
     luck, draw, rewards, offers = random.Random(0), PlainDraw(), list[float](), list[list[Any]]()
-    is_shared, observed = not takes_option(task.methods.observer), 0
+    is_shared, observed = not takes(task.methods.observer, "option"), 0
     while len(rewards) < _STEPS:
         draw.restart(luck.getrandbits(128))
         episode, done = Episode(task, draw, task.methods.start(draw)), False

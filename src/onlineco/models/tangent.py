@@ -18,6 +18,7 @@ _BEND = 0.5  # how far a step may take the scores from where φ says, as a root 
 _MOST_BRAKES = 12
 _LEVEL = 0.02  # the weight of the scores' level, against that of their differences
 _LEVEL_STATES = 256
+_LONGEST = 4.0  # the most that a step may move the logit of any accept/reject decision
 _SHRINK = 0.03  # times the squared step: the share by which the scores fall back towards 0
 _RENEWING = 8  # a stage's first iterations, which its average of θ all but ignores
 _IDLE = 0.02  # a unit whose slope varies less than this over the batch is linear there
@@ -36,7 +37,7 @@ class Tangent(Linearised):
         self.centre, self.inverse_spread = _standard(seen := cast(self.variables, "float64"))
         x = (seen - self.centre[:, None]) * self.inverse_spread[:, None]
         self.seen = self.xp.vstack([x, self.xp.ones_like(x[0])])
-        self.pace = batch.pace
+        self.pace, self.has_one_option = batch.pace, len(batch.slope) == 1
         self.level_weight = _LEVEL * cast(batch.weights.mean(), "float64")
         self.theta, self.outer = theta, copy_of(theta[-self.hidden :])
         self.weights = self._standardised(theta[: -self.hidden].reshape(-1, self.hidden + 1))
@@ -82,6 +83,9 @@ class Tangent(Linearised):
         # Declining scores 0. Where it is rare, F does not notice if all other scores sink together.
         level = self.level_weight / some.shape[1] * cast(some @ some.T, "float64")
         g = self.braked(solve, fisher + level, gradient, step, _BEND * self.pace)
+        if self.has_one_option:  # a rare state can move far while the mean square stays small
+            moved = cast(g, "float32") @ self._phi(self.variables)
+            g = g / (step * abs(moved).max() / _LONGEST).clip(min=1)
         # A state that is decided too firmly is never sampled again, even if it is decided wrongly.
         shrink = _SHRINK * step / self.pace**0.5
         g = g - shrink * self._flat(self.weights, self.outer) * ~self._is_inner
