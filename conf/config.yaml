@@ -14,6 +14,8 @@ device: auto          # auto, cpu, cuda
 engine: auto          # auto, torch, numba, triton
 threads: 1            # null takes the free cores, as `fit` does
 target: null          # if set, maximise the chance that an episode's total reward reaches it
+discount: null        # if set, what a reward is worth if it comes one step later
+at_most: null         # limits on the means of measures, as in {lost: 0.25}
 seconds: null         # if set, training ends after about this long, with the best policy so far
 quiet: false          # print warnings alone
 

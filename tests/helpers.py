@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from onlineco import Policy, Problem
-from onlineco.contract.target import aimed
+from onlineco.contract.aim import Aim
 from onlineco.core.devices import to_host
 from onlineco.core.rng import Key, Purpose
 from onlineco.data.source import IN_MEMORY, DataSource
@@ -71,7 +71,7 @@ def events_of(folder):
 
 def untrained(problem, log=None, seed=None, target=None, **data):
     """With a `seed` it tosses coins. Without one, a policy for reservations accepts all that fits."""
-    task, stored, reading = aimed(problem, target), None, None
+    task, stored, reading = Aim(target).task(problem), None, None
     if log is not None:
         is_file = isinstance(log, Path)
         settings = DataSource(file=str(log) if is_file else IN_MEMORY, **data)
@@ -80,7 +80,7 @@ def untrained(problem, log=None, seed=None, target=None, **data):
     features = FeatureSet("tailored" if task.features.are_tailored else "learned", None)
     theta = np.zeros(features.basis(task).size)
     theta[0] = seed is None
-    return Policy(SavedPolicy(theta, features, task, stored, {}, target, reading), seed)
+    return Policy(SavedPolicy(theta, features, task, stored, {}, Aim(target), reading), seed)
 
 
 def two_legs(capacities=(2, 2)):

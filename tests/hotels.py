@@ -58,7 +58,7 @@ def with_any_prices(case, seed):
     theta = random.normal(0.1, 0.12, len(saved.theta)) * random.integers(2, size=len(saved.theta))
     theta[0] = 1
     return onlineco.Policy(
-        SavedPolicy(theta, saved.features, saved.task, saved.data, {}, None, saved.reading)
+        SavedPolicy(theta, saved.features, saved.task, saved.data, {}, saved.aim, saved.reading)
     )
 
 

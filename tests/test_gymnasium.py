@@ -44,7 +44,9 @@ def test_the_environments_play_the_same_task_within_tight_bounds(engine, problem
 
     expected = Simulator(
         engine,
-        Evaluation(Task(problem), problem.basis("polynomial", 1), KEY, as_rule(in_turn, problem.options)),
+        Evaluation(
+            Task(problem), problem.basis("polynomial", 1), KEY, as_rule(in_turn, Task(problem).choices)
+        ),
         10**6,
     )()
     assert totals.mean() == pytest.approx(expected.value, abs=4 * totals.std() / np.sqrt(len(totals)))

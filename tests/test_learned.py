@@ -15,7 +15,7 @@ from onlineco.compiler.engines import make_engine
 from onlineco.compiler.interpreter import OnNumPy
 from onlineco.compiler.named import NamedProgram
 from onlineco.compiler.trace import walk
-from onlineco.contract.target import aimed
+from onlineco.contract.aim import Aim
 from onlineco.contract.task import Task
 from onlineco.core.devices import on_device
 from onlineco.evaluation.portrait import panels_of
@@ -317,7 +317,7 @@ class Wagers(onlineco.Problem):
 
 
 def test_a_target_counts_the_final_total_alone(engine):
-    task = aimed(Wagers(n=3), 1)
+    task = Aim(target=1).task(Wagers(n=3))
     basis = task.features.learned(1)
     always = np.where(np.array(basis.names) == "1, into the score", 50.0, 0.0)
     totals = Simulator(engine, Evaluation(task, basis, KEY), 40_000).totals(always)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from onlineco.contract.aim import Aim
 from onlineco.contract.problem import Problem
-from onlineco.contract.target import aimed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_choice, check_integer, without_traceback
 from onlineco.core.nested import assign
@@ -100,6 +100,8 @@ def fit(
     data: Any = None,
     *,
     target: float | None = None,
+    discount: float | None = None,
+    at_most: Mapping[str, float] | None = None,
     seconds: float | None = None,
     quiet: bool = False,
     seed: int = 0,
@@ -110,15 +112,17 @@ def fit(
 
     `problem` may also be a Gymnasium environment, or a function that makes one.
     `data` is a table's path or a data frame. A `target` makes the policy maximise the chance that an
-    episode's total reward reaches it. `seconds` is a budget of time, and a `quiet` run prints
-    warnings alone. With a `folder`, the run is stored, and can be continued.
+    episode's total reward reaches it. A `discount` is what a reward is worth if it comes one step later.
+    `at_most` holds limits on the means of measures, by name. `seconds` is a budget of time, and a `quiet` run
+    prints warnings alone. With a `folder`, the run is stored, and can be continued.
     `settings` changes any key or group, as in `{"iterations.final": 300, "mode": "direct"}`.
     """
     from onlineco.training import trainer
     from onlineco.training.settings import Job
 
     problem = _as_problem(problem)
-    given = {"recipe": "fast", "seed": seed, "target": target, "seconds": seconds, "quiet": quiet}
+    aim = Aim(target, discount, at_most)._asdict()
+    given = {"recipe": "fast", "seed": seed, **aim, "seconds": seconds, "quiet": quiet}
     typed = {key: _plain(value) for key, value in {**given, **(settings or {})}.items()}
     if own := [key for key in typed if key.partition(".")[0] == "env"]:
         raise UserError(f"{own[0]} is the problem's own; give it to the class")
@@ -159,7 +163,7 @@ def _config(groups: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @without_traceback
-def solve(problem: Problem, *, target: float | None = None) -> Policy:
+def solve(problem: Problem, *, target: float | None = None, discount: float | None = None) -> Policy:
     """The exactly optimal policy of a finite problem. `summary["value"]` is its value.
 
     It raises a UserError, with the reason, for a problem that is continuous or too large.
@@ -167,7 +171,7 @@ def solve(problem: Problem, *, target: float | None = None) -> Policy:
     from onlineco.evaluation.solving import solved
 
     problem = _as_problem(problem)
-    saved, summary = solved(aimed(problem, _plain(target)), _plain(target))
+    saved, summary = solved(problem, Aim(_plain(target), _plain(discount)))
     policy = Policy(saved)
     policy.summary = summary
     return policy
@@ -181,6 +185,7 @@ def evaluate(
     *,
     rivals: Mapping[str, Policy | Rule | Observer] | None = None,
     target: float | None = None,
+    discount: float | None = None,
     episodes: int | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -191,7 +196,7 @@ def evaluate(
 
     `rivals` are further policies or rules, by name. A rule is written as a baseline is, and may also take the
     policy's place, with its `problem` and perhaps a `target`. A problem in that place scores the rivals and
-    its baselines alone. `settings` holds `data.*` keys.
+    its baselines alone. A `discount` takes the place of the policy's own. `settings` holds `data.*` keys.
     """
     from onlineco.data.source import IN_MEMORY, changed
     from onlineco.evaluation import scoring
@@ -202,10 +207,13 @@ def evaluate(
     check_choice("device", device, ("auto", "cpu", "cuda"))
     if isinstance(policy, Problem) or hasattr(policy, "action_space"):
         problem = policy = _as_problem(policy)
-    lineup, (named, frame) = _lineup(policy, rivals or {}, _plain(target)), _table(data)
+    lineup, (named, frame) = (
+        _lineup(policy, rivals or {}, target=_plain(target), discount=_plain(discount)),
+        _table(data),
+    )
     saved, stored = lineup.learned, dict[str, Any]()
     if saved is None:
-        task = aimed(_as_problem(problem), lineup.target)
+        task = lineup.aim.task(_as_problem(problem))
     else:
         problem = _as_problem(saved.problem if problem is None else problem)
         if not descriptions.is_a(problem, type(saved.problem)):
@@ -213,7 +221,7 @@ def evaluate(
                 f"this policy is for {type(saved.problem).__name__}, not {type(problem).__name__}"
             )
         # Another problem object starts from its class's defaults, but the features must stay the policy's.
-        task = aimed(Task(problem).inputs.fitted_as(saved.problem), lineup.target)
+        task = lineup.aim.task(Task(problem).inputs.fitted_as(saved.problem))
         stored = dict(saved.data or {})
         if not named and stored.get("file") == IN_MEMORY and saved.task.rows is not None:
             edges = saved.task.feed.edges if saved.task.feed else None
@@ -224,7 +232,7 @@ def evaluate(
     return scoring.score(lineup, task, changed(stored, changes), how, frame)
 
 
-def _lineup(first: Any, rivals: Mapping[str, Any], target: float | None) -> Lineup:
+def _lineup(first: Any, rivals: Mapping[str, Any], **changes: Any) -> Lineup:
     if not isinstance(rivals, Mapping) or not all(isinstance(name, str) for name in rivals):
         raise UserError('rivals must be a dictionary by name, as in {"last week\'s": other}')
     own = {} if isinstance(first, Problem) else {LEARNED if isinstance(first, Policy) else RULE: first}
@@ -237,7 +245,8 @@ def _lineup(first: Any, rivals: Mapping[str, Any], target: float | None) -> Line
                 "evaluate needs a policy from fit or load_policy, or a function of (t, state, arrival), "
                 f"not {type(entrant).__name__}"
             )
-    return Lineup(entrants, first._saved.target if target is None and isinstance(first, Policy) else target)
+    aim = first._saved.aim if isinstance(first, Policy) else Aim()
+    return Lineup(entrants, aim._replace(**{key: x for key, x in changes.items() if x is not None}))
 
 
 @without_traceback

@@ -10,6 +10,7 @@ import functools
 import inspect
 import numbers
 import weakref
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 _TYPES: tuple[Any, ...] = (bool, numbers.Real, tuple | list, str | None)
@@ -51,7 +52,8 @@ def member_of(problem: Any, name: str) -> Any:
     if inspect.isfunction(default):
         return _method(type(problem), name).__get__(problem, type(problem))
     found = getattr(problem, name)
-    return default if _is_field(type(problem), name) and not _is_like(found, default) else found
+    is_listing = name == "options" and isinstance(found, Collection) and not isinstance(found, str)
+    return found if is_listing or not _is_field(type(problem), name) or _is_like(found, default) else default
 
 
 def is_changed(thing: Any, base: type, *members: str) -> bool:

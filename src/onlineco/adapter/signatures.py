@@ -9,16 +9,20 @@ from typing import Any, NamedTuple
 
 from onlineco import ops
 from onlineco.adapter.hooks import defines, member_of, part_of
+from onlineco.adapter.listing import Listing
+from onlineco.adapter.placed import placed_choices, placed_observer
 from onlineco.core.errors import SettingError, UserError, expect_tuple
 from onlineco.core.options import Choices, OfOption
 from onlineco.core.rules import DECLINE, Deterministic, Observer, Rule, Values, accepting_if
 from onlineco.core.targets import find_target, is_ours
 from onlineco.language import results
 from onlineco.language.boundary import compiled, variables_in
+from onlineco.language.forms import Rank
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if, tracer
 
 MAX_OPTIONS = 10_000
+_YES_OR_NO = Choices()
 
 Step = Callable[[Values, Values, Lanes, Lanes, Any], Any]  # of (state, arrival, action, t, draw)
 
@@ -34,19 +38,33 @@ class Methods(NamedTuple):
     long_run: bool
 
     def observe(self, t: Lanes, state: Values, arrival: Values) -> OfOption:
-        return by_option(self.observer, self.choices.options)(t, state, arrival)
+        return by_option(self.observer, self.choices.rows)(t, state, arrival)
 
 
 def methods_of(problem: Any) -> Methods:
-    choices = choices_of(problem)
+    spoken = spoken_methods(problem)
+    if not (listing := spoken.choices.listing):
+        return spoken
+    choices = placed_choices(spoken.choices)
+
+    def step(state: Values, arrival: Values, action: Lanes, t: Lanes, draw: Any) -> Any:
+        return spoken.step(state, arrival, listing.value(action), t, draw)
+
+    observer = placed_observer(spoken.observer, takes(spoken.observer, "option"), choices)
+    return spoken._replace(observer=observer, step=step, choices=choices)
+
+
+def spoken_methods(problem: Any) -> Methods:
+    """Where the options are listed, these take their values."""
+    choices = _spoken_choices(problem)
     start, arrive = (compiled(member_of(problem, name), results.as_state) for name in ("start", "arrive"))
     step = compiled(member_of(problem, "step"), results.as_outcome, may_change=True)
     observe = member_of(problem, "observe") if defines(problem, "observe") else _seeing_all(problem)
     return Methods(
         start,
         arrive,
-        observer_of(observe, choices),
-        _step(step, choices.options),
+        compiled(observe, results.as_variables) if choices.listing else observer_of(observe, choices),
+        _step(step, choices),
         choices,
         member_of(problem, "long_run") is True,
     )
@@ -54,22 +72,37 @@ def methods_of(problem: Any) -> Methods:
 
 def choices_of(problem: Any) -> Choices:
     """What can be chosen in `problem`, for a basis or a baseline."""
+    spoken = _spoken_choices(problem)
+    return placed_choices(spoken) if spoken.listing else spoken
+
+
+def _spoken_choices(problem: Any) -> Choices:
     options, eligible, must_accept, candidates = (
         member_of(problem, name) for name in ("options", "eligible", "must_accept", "candidates")
     )
-    if not isinstance(options, Integral) or not 1 <= int(options) <= MAX_OPTIONS:
-        raise UserError(f"options must be a whole number from 1 to {MAX_OPTIONS:,}, not {options!r:.60}")
+    listing = Listing(options) if hasattr(options, "__len__") and len(options) <= MAX_OPTIONS else None
+    count = listing.options if listing else options
+    if not isinstance(count, Integral) or not 1 <= int(count) <= MAX_OPTIONS:
+        raise UserError(
+            f"options must be a whole number from 1 to {MAX_OPTIONS:,}, or list at most as many values, "
+            f"not {options!r:.60}"
+        )
     return Choices(
-        int(options),
-        by_option(compiled(eligible, results.as_flags), int(options), is_flag=True),
+        int(count),
+        by_option(compiled(eligible, results.as_flags), 1 if listing else int(count), is_flag=True),
         compiled(must_accept, results.as_flags),
-        compiled(candidates, results.as_candidates),
+        compiled(
+            candidates, functools.partial(results.as_candidates, rank=Rank.REAL if listing else Rank.WHOLE)
+        ),
+        listing,
     )
 
 
 def observer_of(method: Callable[..., Any], choices: Choices) -> Observer:
     """`observe` or one like it, compiled. It need not work for an option that is not eligible."""
     observe = compiled(method, results.as_variables)
+    if choices.listing:
+        return placed_observer(observe, takes(method, "option"), choices)
     if observe is method or not (choices.options == 1 or takes(method, "option")):
         return observe
 
@@ -97,6 +130,17 @@ def _seeing_all(problem: Any) -> Observer:
     return observe
 
 
+def reward_and_measures(given: Any) -> tuple[Lanes, dict[str, Lanes]]:
+    """From the second result of `step`."""
+    if not isinstance(given, Mapping):
+        return given, {}
+    if "reward" not in given or not all(isinstance(name, str) for name in given):
+        raise UserError(
+            'step must give its measures by name, beside the reward: {"reward": ..., "lost": ...}'
+        )
+    return given["reward"], {name: x for name, x in given.items() if name != "reward"}
+
+
 def takes(method: Callable[..., Any], parameter: str) -> bool:
     return parameter in inspect.signature(method).parameters
 
@@ -120,10 +164,14 @@ def as_action(given: Any, options: int) -> Lanes:
     return action
 
 
-def as_rule(given: Rule | Observer, options: int = 1) -> Rule:
+def as_rule(given: Rule | Observer, choices: Choices = _YES_OR_NO) -> Rule:
     """From a user's rule, or from a function that says whether to accept, or which option to take."""
+    options, listing = choices.options, choices.listing
     if isinstance(given, Rule):
-        return given if is_ours(type(given).__module__) else _OwnRule(given, options)
+        return given if is_ours(type(given).__module__) else _OwnRule(given, choices)
+    if listing:
+        spoken = compiled(given, results.as_option)
+        return Deterministic(lambda *at: listing.action(spoken(*at)), options)
 
     rule = compiled(given, results.as_action)
 
@@ -156,32 +204,36 @@ def instantiate(description: dict[str, Any], found: Any = None) -> Any:
 @dataclass(frozen=True)
 class _OwnRule(Rule):
     rule: Rule
-    options: int
+    choices: Choices
 
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
         return compiled(self.rule.chances, results.as_flags)(t, state, arrival)
 
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
-        return as_action(
-            compiled(self.rule.choose, results.as_action)(t, state, arrival, uniform), self.options
-        )
+        listing = self.choices.listing
+        choose = compiled(self.rule.choose, results.as_option if listing else results.as_action)
+        found = choose(t, state, arrival, uniform)
+        return listing.action(found) if listing else as_action(found, self.choices.options)
 
     def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
         return self.rule.entropy(t, state, arrival)
 
     def likeliest(self) -> Rule:
-        return as_rule(self.rule.likeliest(), self.options)
+        return as_rule(self.rule.likeliest(), self.choices)
 
 
-def _step(step: Callable[..., Any], options: int) -> Step:
+def _step(step: Callable[..., Any], choices: Choices) -> Step:
     """Its third parameter is `option`, or else takes flags. Any of `option`, `t` and `draw` may follow."""
     third, *later = list(inspect.signature(step).parameters)[2:] or ["accept"]
+    options = choices.options
 
     def adapted(state: Values, arrival: Values, action: Lanes, t: Lanes, draw: Any) -> Any:
         offered = {"option": action, "t": t, "draw": draw}
         named = {name: offered[name] for name in later if name in offered}
         if third == "option":
             return step(state, arrival, option=action, **named)
+        if choices.listing:
+            return step(state, arrival, action, **named)
         if "option" in later:  # flags for thousands of options would take long to trace
             return step(state, arrival, None, **named)
         flags = tuple(action == option for option in range(options))

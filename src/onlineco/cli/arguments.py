@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from onlineco.contract.target import aimed
+from onlineco.contract.aim import Aim
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, section
 from onlineco.core.nested import assign
@@ -47,8 +47,13 @@ def open_policy(options: Namespace, file: str | None = None) -> tuple[SavedPolic
         raise UserError(f"{options.policy}: {error}") from None
     if "holdout" in changes["data"]:
         warn_idle(["data.holdout"], "nothing is trained")
-    task = replace(aimed(problem, saved.target), obstacle=saved.task.obstacle)
+    task = replace(aim_for(options, saved).task(problem), obstacle=saved.task.obstacle)
     return saved, task, changed(data, changes["data"])
+
+
+def aim_for(options: Namespace, saved: SavedPolicy) -> Aim:
+    discount = getattr(options, "discount", None)
+    return saved.aim if discount is None else saved.aim._replace(discount=discount)
 
 
 def open_rivals(options: Namespace) -> dict[str, SavedPolicy]:

@@ -31,7 +31,8 @@ def run(options: Namespace) -> None:
         text = io.TextIOWrapper(sys.stdin.buffer, encoding=source.encoding, newline="")
         stream = Stream(text, desk, source.after(saved.reading), options.price)
         stream.group = kept and kept.group
-        print("row,decision,price" if options.price else "row,decision", flush=True)
+        names = task.choices.listing.names if task.choices.turns else ("decision",)
+        print(",".join(["row", *names, *["price"] * options.price]), flush=True)
         for row, cells in stream:
             try:
                 word, price, has_changed = stream.reply(row, cells)

@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 
-from onlineco.cli.arguments import open_policy, open_rivals, warn_idle
+from onlineco.cli.arguments import aim_for, open_policy, open_rivals, warn_idle
 from onlineco.core.errors import check_integer
 from onlineco.core.rng import MAX_SEED
 from onlineco.evaluation import scoring
@@ -27,7 +27,7 @@ def run(options: Namespace) -> None:
     elif not how.resample:
         warn_idle([f"--{key}" for key in given], "a table is replayed; add --resample")
     scores = scoring.score(
-        Lineup({LEARNED: saved, **open_rivals(options)}, saved.target), task, source, how
+        Lineup({LEARNED: saved, **open_rivals(options)}, aim_for(options, saved)), task, source, how
     ).as_json()
     if options.json:
         print(json.dumps(records.strict(scores), indent=2))

@@ -105,6 +105,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     solve.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="its fields, as in env.n=50")
     solve.add_argument("--target", type=float, help="maximise the chance that the total reward reaches this")
+    for command in (evaluate, solve):
+        command.add_argument(
+            "--discount", type=float, help="what a reward is worth if it comes one step later"
+        )
     solve.add_argument("--save", metavar="FILE", type=Path, help="write the policy, for evaluate and decide")
 
     theorem = commands.add_parser("theorem7", help="Theorem 7's formulas beside the computed κ, as n grows")

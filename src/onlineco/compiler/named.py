@@ -44,7 +44,8 @@ class NamedProgram:
     def _unnamed(self, grid: Grid, _: ChangingTable) -> list[Lanes]:
         places = _end_to_end({name: math.prod(shape) for name, shape in self.inputs.items()})
         tables = {name: ChangingTable(shape, places[name].start) for name, shape in self.inputs.items()}
-        notes = dict(self.notes)
+        notes, recorder = dict(self.notes), tracer.get()
+        recorder.changing_size = sum(map(math.prod, self.inputs.values()))
 
         def note(name: str, plane: Lanes, value: Lanes) -> None:
             grid.note(_end_to_end(notes)[name].start + plane, sum(notes.values()), value)
@@ -54,7 +55,8 @@ class NamedProgram:
             if any(isinstance(x, ops.Array) for x in values):  # as notes, which a loop can write
                 notes[name] = sum(len(x) if isinstance(x, ops.Array) else 1 for x in values)
                 _note_all(functools.partial(note, name), results.pop(name))
-        faults = {_FAULTS: int(bool(tracer.get().faults.possible))}
+        faults = {_FAULTS: int(bool(recorder.faults.possible))}
+        self.dials = [numbers for numbers, _ in recorder.dials]
         self.planes = _end_to_end({name: len(x) for name, x in results.items()} | faults | notes)
         return [value for values in results.values() for value in values]
 
@@ -86,7 +88,8 @@ class NamedKernel:
 
     def __call__(self, iteration: int, **arrays: Array) -> dict[str, Array]:
         program, device = self._program, self._engine.device
-        tables = [cast(on_device(arrays[name], device), "float32").ravel() for name in program.inputs]
+        given = [*(arrays[name] for name in program.inputs), *program.dials]
+        tables = [cast(on_device(x, device), "float32").ravel() for x in given]
         stack = self._kernel(iteration, library_of(tables[0]).concat(tables) if tables else np.zeros(1))
         found = {name: stack[planes] for name, planes in program.planes.items()}
         codes = found.pop(_FAULTS)

@@ -75,6 +75,8 @@ class Recorder:
         self.ids, self.scopes, self.notes = itertools.count(1), [0], 0
         self._tokens: list[Any] = []
         self.loops: list[OpenLoop] = []
+        self.dials: list[tuple[np.ndarray, ChangingTable]] = []
+        self.changing_size = 0  # of the changing table, so far
         self.faults = Faults(self)
         self.boxes: list[Box] = [self.faults.first]
 
@@ -112,6 +114,13 @@ class Recorder:
             without_dead_code(self.constants + self.block, set(nodes)), nodes, (), self.ids
         )
         return Trace(statements, nodes, pools, self.fast_math, self.notes, faults)
+
+    def dial(self, numbers: np.ndarray) -> ChangingTable:
+        """For an array that changes in place. A `NamedKernel` reads it anew at each call."""
+        if not any(known is numbers for known, _ in self.dials):
+            self.dials.append((numbers, ChangingTable(numbers.shape, self.changing_size)))
+            self.changing_size += numbers.size
+        return next(table for known, table in self.dials if known is numbers)
 
     def filled(self, size: int, value: Any) -> Symbol:
         if not 1 <= size <= MAX_ARRAY:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
-from onlineco.adapter.signatures import Methods, as_rule
+from onlineco.adapter.signatures import Methods, as_rule, reward_and_measures
 from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.recorder import Recorder, stored
 from onlineco.compiler.trace import COMPARISONS, Node, walk
@@ -32,6 +32,7 @@ class Outcome(NamedTuple):
     state: Values
     reward: Lanes
     done: Lanes
+    measures: Values
 
 
 class Transition(NamedTuple):
@@ -41,6 +42,7 @@ class Transition(NamedTuple):
     state: Values
     reward: Lanes
     done: Lanes
+    measures: Values
 
 
 class Dynamics:
@@ -48,6 +50,7 @@ class Dynamics:
 
     def __init__(self, methods: Methods, tape: Tape | None = None) -> None:
         self.methods, self.options, self._tape = methods, methods.choices.options, tape
+        self.choices = methods.choices
         self._states, self._arrivals = Shape(self._settle), Shape(self._settle)
         self._settle()
 
@@ -123,22 +126,29 @@ class Dynamics:
         return _ranked(self._arrivals, _symbols("arrive", self.methods.arrive(t, state, draw), t))
 
     def act(self, t: Lanes, state: Values, arrival: Values, action: Lanes, draw: Draw) -> Outcome:
-        after, reward, done = self._stepped(t, state, arrival, action, draw)
-        return Outcome(self.as_state(after), reward, done | self._tape.ends(t, draw) if self._tape else done)
+        after, reward, done, measures = self._stepped(t, state, arrival, action, draw)
+        done = done | self._tape.ends(t, draw) if self._tape else done
+        return Outcome(self.as_state(after), reward, done, measures)
 
     def _stepped(self, t: Lanes, state: Values, arrival: Values, action: Lanes, draw: Draw) -> Outcome:
-        found = self.methods.step(state, arrival, ops.floor(t.apply("cast", action)), t, draw)
-        after, reward, done = expect_tuple("step", found, 3, "state, reward and done")
+        places = [ops.floor(t.apply("cast", x)) for x in leaves((action,))]
+        found = self.methods.step(state, arrival, places if isinstance(action, tuple) else places[0], t, draw)
+        after, earned, done = expect_tuple("step", found, 3, "state, reward and done")
+        reward, measures = reward_and_measures(earned)
+        self.measure_names = tuple(measures)
         if self.methods.long_run and done is not False:
             raise UserError("with long_run, there is no end: step's third result, done, must be False")
         reward, done = _symbols("step", (reward, done), t)
         if rank_of(done) == Rank.REAL:
             raise UserError("step's third result, done, must be a comparison's result, True or False")
-        return Outcome(_symbols("step's state", after, t), ops.real(reward), ops.flag(done))
+        amounts = tuple(map(ops.real, _symbols("step", tuple(measures.values()), t)))
+        return Outcome(_symbols("step's state", after, t), ops.real(reward), ops.flag(done), amounts)
 
     def may_take(self, t: Lanes, state: Values, arrival: Values, action: Lanes) -> Lanes:
         """Whether a policy could, and so whether `step` must work for it."""
-        menu = self.methods.choices.menu(t, state, arrival)
+        if self.choices.turns:  # only a policy's own actions are tried
+            return True
+        menu = self.choices.menu(t, state, arrival)
         return ops.where(
             action < 0, ~ops.flag(menu.is_forced), ops.flag(menu.allowed(ops.maximum(action, 0)))
         )
@@ -166,16 +176,18 @@ class Dynamics:
         return Transition(draw.words, arrival, action, *outcome)
 
     def obeying(self, rule: Rule) -> Rule:
-        """`rule`, but never declining where the problem forbids that."""
-        adapted = as_rule(rule, self.options)
-        if self.is_forced and not rule.is_constrained:
-            return Masked(adapted, self.methods.choices, bars=False)
+        """`rule`, but never declining where the problem forbids that, nor taking a value that is barred."""
+        adapted = as_rule(rule, self.choices)
+        if self.is_forced and not (
+            rule.is_constrained or (self.choices.listing and isinstance(rule, Masked))
+        ):
+            return Masked(adapted, self.choices, bars=bool(self.choices.listing))
         return adapted
 
     def deployed(self, rule: Rule, sampled: bool = False) -> Rule:
         """`rule` as `decide` plays it: on its likeliest action, and declining what can do no good."""
-        played = as_rule(rule if sampled else rule.likeliest(), self.options)
-        return played if rule.is_constrained else Masked(played, self.methods.choices)
+        played = as_rule(rule if sampled else rule.likeliest(), self.choices)
+        return played if rule.is_constrained else Masked(played, self.choices)
 
     def as_state(self, values: Any) -> Values:
         return _ranked(self._states, values)

@@ -1,6 +1,7 @@
 """The part of a problem that says what its policy is a function of."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +14,7 @@ from onlineco.core.options import Choices
 from onlineco.core.rules import Observer, Values
 from onlineco.models.basis import MAX_FEATURES, Basis
 from onlineco.models.learned import HIDDEN_UNITS, LearnedBasis
-from onlineco.models.logits import parts_of
+from onlineco.models.logits import named_parts, parts_of
 from onlineco.models.polynomial import PolynomialBasis, time_powers
 from onlineco.ops import Lanes
 
@@ -44,6 +45,7 @@ class Features(Part):
         choices = dynamics.methods.choices if kind == "tailored" or dynamics.options > 1 else Choices()
 
         def polynomials(observe: Observer, time_terms: int, terms: int, total: int | None) -> Basis:
+            observe = _with_identity(observe, choices) if choices.listing else observe
             names = dynamics.names(by_option(observe, dynamics.options))
             clock = time_powers(problem.n, 1 if dynamics.methods.long_run else time_terms)
             return PolynomialBasis(observe, clock, (terms,) * len(names), choices, total, names)
@@ -51,7 +53,7 @@ class Features(Part):
         tailored = observer_of(self.tailored_features, dynamics.methods.choices)
         if kind == "tailored" and dynamics.probe(by_option(tailored, dynamics.options)) is not None:
             return polynomials(tailored, degree or _USUAL_DEGREE, terms=2, total=1)
-        count = len(dynamics.names(dynamics.methods.observe))
+        count = len(dynamics.names(dynamics.methods.observe)) + bool(choices.listing)
         if degree or _USUAL_DEGREE ** (count + 1) <= MAX_FEATURES:
             return polynomials(observe, degree or _USUAL_DEGREE, degree or _USUAL_DEGREE, None)
         total = next((total for total in (3, 2) if math.comb(count + total, total) <= _MOST_PRODUCTS), 1)
@@ -63,7 +65,7 @@ class Features(Part):
 
     def learned_over(self, observe: Observer, hidden: int | None) -> Basis:
         problem, dynamics = self.problem, self.dynamics
-        observed = by_option(observe, dynamics.options)
+        observed = by_option(observe, dynamics.choices.rows)
         parts = parts_of(dynamics.probe(observed))
         return LearnedBasis(
             observe=observe,
@@ -89,3 +91,12 @@ class Features(Part):
     def observation_bounds(self) -> list[tuple[float, float]] | None:
         """The least and the most of each observed variable. By default they are derived from the code."""
         return None
+
+
+def _with_identity(observe: Observer, choices: Choices) -> Callable[..., Any]:
+    def with_identity(t: Lanes, state: Values, arrival: Values, option: Lanes) -> Any:
+        return named_parts(by_option(observe, 1)(t, state, arrival)(option)) | choices.listing.identity(
+            option
+        )
+
+    return with_identity

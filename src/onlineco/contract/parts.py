@@ -63,11 +63,11 @@ class Inputs(Part):
         """Real numbers, in the order of `inputs` → what to remember (at first None) and the arrival."""
         return memory, values
 
-    def answer(self, memory: Any, arrival: Values, option: int) -> tuple[Any, bool | int | None]:
+    def answer(self, memory: Any, arrival: Values, option: Any) -> tuple[Any, Any]:
         """What to remember, and what `decide` returns for the option that was taken (−1 for none)."""
-        if member_of(self.problem, "options") == 1:
-            return memory, option == 0
-        return memory, None if option < 0 else option
+        if hasattr(options := member_of(self.problem, "options"), "__len__"):  # it is one of their values
+            return memory, option
+        return memory, option == 0 if options == 1 else None if option < 0 else option
 
     def watched(self, values: Sequence[Any]) -> dict[str, Any]:
         """From the inputs, as numbers or columns: what should stay in the range that training saw."""

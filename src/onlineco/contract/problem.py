@@ -25,7 +25,8 @@ class Problem(ProblemHooks):
 
     Subclass it as a frozen dataclass, and write `step` in ordinary Python, with all randomness from `draw`.
     `t` counts steps from 0. With several options, `observe`, `eligible` and `step` take a parameter `option`,
-    which in `step` is −1 for declining.
+    which in `step` is −1 for declining. `options` may also list values, or be a dictionary of such lists for
+    several choices. `option` is then one of them, and there is no declining.
     """
 
     n: int
@@ -61,7 +62,10 @@ class Problem(ProblemHooks):
         return state, arrival
 
     def step(self, state: Values, arrival: Values, accept: Any) -> tuple[Values, Lanes, Lanes]:
-        """The next state, the reward, and whether the episode ends. It may also take `t` and `draw`."""
+        """The next state, the reward, and whether the episode ends. It may also take `t` and `draw`.
+
+        In the place of the reward it may give a dictionary, with further measures beside `"reward"`.
+        """
         raise NotImplementedError
 
     def eligible(self, t: Lanes, state: Values, arrival: Values) -> Any:

@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
+from onlineco.adapter.signatures import reward_and_measures
 from onlineco.contract.draws import Draw
 from onlineco.contract.features import Features
 from onlineco.contract.holdings import Holdings, Taken
 from onlineco.contract.parts import Answers
-from onlineco.contract.problem import Problem
 from onlineco.contract.results import Bound
 from onlineco.contract.task import Task
 from onlineco.contract.wrapper import InnerVersions, Wrapper
-from onlineco.core.errors import UserError, check_number
 from onlineco.core.rules import Rule, Values
 from onlineco.models.basis import Basis
 from onlineco.models.logits import named_parts
@@ -116,6 +115,7 @@ class Target(Wrapper):
 
     target: float
     blur: float = 0.0
+    discount: float | None = None
 
     Versions = TargetVersions
     Answers = TargetAnswers
@@ -133,20 +133,23 @@ class Target(Wrapper):
     def observe(self, t: Lanes, state: Values, arrival: Values, option: Lanes = 0) -> Any:
         inner, earned = state
         needed = (self.target - earned) / (abs(self.target) or self.inner_task.reward_scale)
-        return named_parts(super().observe(t, inner, arrival, option)) | {
-            "share of the target needed": needed
-        }
+        observed = super().observe(t, inner, arrival, option)
+        named = observed if isinstance(observed, Mapping) else named_parts(observed)
+        return {**named, "share of the target needed": needed}
 
     def step(  # type: ignore[override]
         self, state: Values, arrival: Values, option: Lanes, t: Lanes, draw: Draw
-    ) -> tuple[Values, Lanes, Lanes]:
+    ) -> tuple[Values, Any, Lanes]:
         """The reward is the change in success, since a later loss may undo it."""
         inner, earned = state
-        inner, reward, done = super().step(inner, arrival, option, t, draw)
+        inner, found, done = super().step(inner, arrival, option, t, draw)
+        reward, measures = reward_and_measures(found)
+        reward = Task(self.inner, discount=self.discount).discounted(reward, t)
         before = self._success(earned)
         if self.blur or self.least_enough <= 0:  # otherwise the step is free of t, which `solve` makes use of
             before = ops.where(t == 0, 0.0, before)
-        return Pursuit(inner, earned + reward), self._success(earned + reward) - before, done
+        gain = self._success(earned + reward) - before
+        return Pursuit(inner, earned + reward), {"reward": gain, **measures} if measures else gain, done
 
     def eligible(self, t: Lanes, state: Values, arrival: Values, option: Lanes = 0) -> Lanes:
         return super().eligible(t, Pursuit(*state).inner, arrival, option)
@@ -191,22 +194,3 @@ class Unaware(Rule):
 
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
         return self.rule.choose(t, Pursuit(*state).inner, arrival, uniform)
-
-
-def aimed(problem: Problem, target: float | None) -> Task:
-    """The problem as it is, or with that target."""
-    task = Task(problem)
-    if target is None:
-        return task
-    check_number("target", target, -1e15, 1e15)
-    if task.is_environment:
-        raise UserError("a policy for a target must see the total so far, which an environment does not show")
-    if task.endless or task.long_run:
-        raise UserError(f"a target is for the total of an episode, and {task.name} has no episodes")
-    return Task(Target(inner=problem, target=target))
-
-
-def unaimed(task: Task, target: float | None) -> Problem:
-    """The problem that `aimed` was given, as it has since been fitted on a table."""
-    problem: Any = task.problem
-    return problem if target is None else problem.inner

@@ -1,14 +1,16 @@
 """A problem with the source of its arrivals. It is what the rest of the package works with."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlineco import ops
 from onlineco.adapter.hooks import defines, has_part, member_of, part_of
-from onlineco.adapter.signatures import Methods, as_rule, methods_of
+from onlineco.adapter.signatures import Methods, Step, as_rule, methods_of, reward_and_measures
 from onlineco.compiler.interpreter import leaves
 from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.features import Features
@@ -20,10 +22,14 @@ from onlineco.contract.problem import Problem
 from onlineco.contract.results import ExactModel
 from onlineco.contract.tables import Endless, Unfitted
 from onlineco.core.errors import UserError
+from onlineco.core.options import Choices
 from onlineco.core.rules import Deterministic, Rule
 from onlineco.models.basis import Basis
+from onlineco.ops.arrays import tracer
 
 _INTERPRETED_WORK = 1024  # of a step, where a compiled one has 1 for each option
+_LEAST_UNCOUNTED = 200  # steps at the start of a long run
+_NEGLIGIBLE = 1e-6  # the weight at which a discounted run ends
 
 
 class Outside:
@@ -48,10 +54,13 @@ class Task:
     problem: Problem
     feed: Feed | None = None
     obstacle: str | None = None
+    discount: float | None = None
+    limits: Mapping[str, float] = field(default_factory=dict)  # on the means of measures
+    prices: np.ndarray | None = None  # for the learner: of each limited measure, taken off the reward
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without its traces, which cannot be pickled."""
-        return Task, (self.problem, self.feed, self.obstacle)
+        return Task, (self.problem, self.feed, self.obstacle, self.discount, self.limits, self.prices)
 
     @property
     def name(self) -> str:
@@ -76,20 +85,59 @@ class Task:
 
     @cached_property
     def methods(self) -> Methods:
-        return methods_of(self.problem)
+        found = methods_of(self.problem)
+        if self.prices is None:
+            return found
+        return found._replace(step=_priced(found.step, list(self.limits), self.prices))
+
+    @property
+    def choices(self) -> Choices:
+        return self.methods.choices
 
     @property
     def options(self) -> int:
-        return self.methods.choices.options
+        return self.choices.options
+
+    @property
+    def turns(self) -> int:
+        """The decisions in a step. An environment's entries are made one by one too."""
+        return len(self.problem.sizes) if self.is_environment else self.choices.count  # type: ignore[attr-defined]
 
     @property
     def long_run(self) -> bool:
         return self.methods.long_run
 
     @property
+    def is_per_step(self) -> bool:
+        """Whether its value is the mean reward of a step."""
+        return self.long_run and not self.discount
+
+    @property
+    def uncounted_steps(self) -> int:
+        """In which a long run forgets its start."""
+        return max(_LEAST_UNCOUNTED, self.n // 10) if self.is_per_step else 0
+
+    @property
+    def scored_steps(self) -> int:
+        if self.long_run and self.discount:
+            return math.ceil(math.log(_NEGLIGIBLE) / math.log(self.discount))
+        return self.n
+
+    @property
+    def measure_divisor(self) -> float:
+        """In the long run a measure is per step, with a discount too."""
+        if not self.long_run:
+            return 1.0
+        return 1 / (1 - self.discount) if self.discount else self.n
+
+    def discounted(self, amount: Any, steps: Any) -> Any:
+        """What it is worth if it comes that many steps from now."""
+        return amount * ops.exp(steps * math.log(self.discount)) if self.discount else amount
+
+    @property
     def work(self) -> int:
         """A measure of the time that an episode takes."""
-        return self.n * (_INTERPRETED_WORK if self.obstacle else self.options)
+        return self.scored_steps * (_INTERPRETED_WORK if self.obstacle else self.options)
 
     @cached_property
     def reward_scale(self) -> float:
@@ -105,7 +153,7 @@ class Task:
         if self.obstacle:
             raise UserError(f"this needs a problem that compiles, and {self.name} does not: {self.obstacle}")
         if not self.feed:
-            return self.features.dynamics
+            return self.features.dynamics if self.prices is None else Dynamics(self.methods)
         return Dynamics(self.methods, self.feed.tape(self.n, self.table, self.inputs.are_the_arrival))
 
     @cached_property
@@ -170,25 +218,44 @@ class Task:
         kinds = zip(self.inputs.input_names, self.arrival_kinds)
         return [name for name, kind in kinds if kind == "bool"]
 
+    @cached_property
+    def without_limits(self) -> "Task":
+        return replace(self, limits={}) if self.limits else self
+
     def unfed(self) -> "Task":
-        return Task(self.problem) if self.feed else self
+        return replace(self, feed=None) if self.feed else self
 
     def resized(self, n: int, **changes: Any) -> "Task":
-        return replace(self, problem=self.versions.resized(n, **changes))
+        limits = {name: x if self.long_run else x * n / self.n for name, x in self.limits.items()}
+        return replace(self, problem=self.versions.resized(n, **changes), limits=limits)
 
     def eased(self, totals_at_random: Callable[["Task"], np.ndarray]) -> list["Task"]:
         easier = self.versions.eased(lambda problem: totals_at_random(replace(self, problem=problem)))
         return [replace(self, problem=problem) for problem in easier]
 
     def exact_model(self, basis: Basis, reg: float = 0.0) -> ExactModel | None:
-        """The problem's own, which holds for its own arrivals alone."""
-        return None if self.feed else self.answers.exact_model(basis, reg)
+        """The problem's own, which holds for its own arrivals and its plain total alone."""
+        return None if self.feed or self.discount or self.limits else self.answers.exact_model(basis, reg)
 
     def baselines(self) -> dict[str, Player]:
         found = {}
         for name, given in member_of(self.problem, "baselines")().items():
             if isinstance(given, Problem):  # it is played on the same draws, and takes every arrival
-                found[name] = Player(Task(given, self.feed), Deterministic(lambda t, state, arrival: 0))
+                found[name] = Player(
+                    Task(given, self.feed, None, self.discount), Deterministic(lambda t, state, arrival: 0)
+                )
             else:
-                found[name] = Player(self, as_rule(given, self.options))
+                found[name] = Player(self, as_rule(given, self.choices))
         return found
+
+
+def _priced(step: Step, names: list[str], prices: np.ndarray) -> Step:
+    def priced(*arguments: Any) -> Any:
+        state, earned, done = step(*arguments)
+        (reward, measures), recorder = reward_and_measures(earned), tracer.get()
+        for k, name in enumerate(names):
+            price = ops.lookup(recorder.dial(prices), recorder.cast(k)) if recorder else prices[k]
+            reward = reward - price * measures.get(name, 0)
+        return state, reward, done
+
+    return priced

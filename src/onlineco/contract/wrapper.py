@@ -12,7 +12,7 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.adapter.hooks import DYNAMICS, RESTS_ON, Forwarded, is_changed, member_of, members_of
-from onlineco.adapter.signatures import Methods
+from onlineco.adapter.signatures import Methods, spoken_methods
 from onlineco.contract import features, holdings, parts
 from onlineco.contract.draws import Draw
 from onlineco.contract.features import Features
@@ -147,7 +147,8 @@ class Wrapper(Problem):
         return self._methods.step(state, arrival, option, t, draw)
 
     def eligible(self, t: Lanes, state: Values, arrival: Values, option: Lanes = 0) -> Lanes:
-        return ops.flag(self._methods.choices.allowed(t, state, arrival)(option))
+        found = self._methods.choices.allowed(t, state, arrival)(option)
+        return found if self._methods.choices.listing else ops.flag(found)
 
     def must_accept(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
         return self._methods.choices.must_accept(t, state, arrival)
@@ -160,8 +161,8 @@ class Wrapper(Problem):
         return {name: self.around(x) if isinstance(x, Problem) else x for name, x in rules.items()}
 
     @property
-    def options(self) -> int:
-        return self.inner_task.options
+    def options(self) -> Any:
+        return member_of(self.inner, "options")
 
     @property
     def long_run(self) -> bool:
@@ -179,6 +180,6 @@ class Wrapper(Problem):
     def inner_task(self) -> Task:
         return Task(self.inner)
 
-    @property
+    @cached_property
     def _methods(self) -> Methods:
-        return self.inner_task.methods
+        return spoken_methods(self.inner)

@@ -1,11 +1,13 @@
 """What can be chosen in a state, and the mask that holds any rule to it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from onlineco import ops
 from onlineco.core.rules import DECLINE, Observer, Rule, Values
+from onlineco.core.turns import Partway, Turns
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if, unless_none
 
@@ -67,6 +69,33 @@ class Choices:
     allowed: Callable[..., OfOption] = lambda t, state, arrival: lambda option: True
     must_accept: Observer = lambda t, state, arrival: False
     candidates: Observer = lambda t, state, arrival: None
+    listing: Any = None  # of the options' values, if they have any: see `adapter.listing`
+    turns: Turns | None = None  # if a step has several choices
+    allows_whole: Callable[..., OfOption] = lambda t, state, arrival: lambda action: True  # of those
+
+    @property
+    def count(self) -> int:
+        """Of the choices in a step."""
+        return len(self.turns) if self.turns else 1
+
+    @property
+    def rows(self) -> int:
+        """That a method without the parameter `option` may give, one for each."""
+        return 1 if self.listing else self.options
+
+    def chosen(self, arrival: Values, choose: Callable[[Any], Lanes]) -> Any:
+        """The action. `choose` is given the arrival, or a `Partway` for each choice."""
+        return self.turns.chosen(arrival, choose) if self.turns else choose(arrival)
+
+    def parting(self, arrival: Values, actions: Values) -> tuple[Any, Values]:
+        return self.turns.parting(arrival, actions) if self.turns else (arrival, actions)
+
+    def whole_menu(self, t: Lanes, state: Values, arrival: Values) -> Menu:
+        """With several choices, its options are the numbers of all their combinations."""
+        if not (turns := self.turns):
+            return self.menu(t, state, arrival)
+        count, allows = math.prod(turns.sizes), self.allows_whole(t, state, arrival)
+        return Menu(count, count, lambda slot: slot, lambda number: allows(turns.as_action(number)), True)
 
     def menu(self, t: Lanes, state: Values, arrival: Values) -> Menu:
         at = t, state, arrival
@@ -95,7 +124,16 @@ class Masked(Rule):
 
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
         action = self.rule.choose(t, state, arrival, uniform)
-        menu = self.choices.menu(t, state, arrival)
+        if not (turns := self.choices.turns):
+            return self._held(self.choices.menu(t, state, arrival), action)
+        wanted = turns.as_action(action)
+
+        def held(at: Partway) -> Lanes:
+            return self._held(self.choices.menu(t, state, at), turns.option(at.choice, wanted))
+
+        return turns.chosen(arrival, held)
+
+    def _held(self, menu: Menu, action: Lanes) -> Lanes:
         if self.bars:
             option = 0 if menu.options == 1 else ops.maximum(action, 0)
             action = ops.where(ops.flag(menu.allowed(option)), action, DECLINE)

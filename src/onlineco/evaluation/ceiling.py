@@ -25,7 +25,7 @@ class Ceiling(NamedTuple):
 
     def rule(self, task: Task) -> Rule | None:
         """The optimal policy, if that is known."""
-        return as_rule(self.found.policy(), task.options) if self.found.policy else None
+        return as_rule(self.found.policy(), task.choices) if self.found.policy else None
 
     def is_beaten(self, value: float, stderr: float) -> bool:
         top = self.found.value
@@ -50,6 +50,13 @@ def ceiling_of(task: Task) -> Ceiling | None:
     """The problem's own optimum, else the solver's if that is cheap to find, else the problem's bound."""
     if task.feed:  # the answers speak of the problem's own arrivals
         return None
+    if task.limits:
+        free = ceiling_of(task.without_limits)
+        return free and Ceiling(
+            "upper bound", Optimum(*free.found[:2], f"the {free.name} without the limits")
+        )
+    if task.discount:  # and of its plain total
+        return _attempt(task).ceiling
     return (
         _own("optimum", task.answers.optimum())
         or _attempt(task).ceiling
@@ -67,6 +74,7 @@ def _own(name: str, given: Optimum | float | None) -> Ceiling | None:
 def why_none(task: Task) -> str:
     if task.feed:
         return "The optimum is unknown for episodes that are cut from a table."
+    task = task.without_limits
     if task.answers.why_no_optimum:
         return f"The optimum is unknown: {task.answers.why_no_optimum}, and {_attempt(task).obstacle}."
     return f"The optimum is unknown: {_attempt(task).obstacle}."
@@ -122,7 +130,7 @@ def summary_keys(
     keys |= {"optimum_note": None}
     if ceiling.name != "optimum":
         return keys | _bound_keys(ceiling) | {"gap": top + error - value}
-    if ceiling.is_solved and (bound := _own("upper bound", task.answers.upper_bound())):
+    if ceiling.is_solved and not task.discount and (bound := _own("upper bound", task.answers.upper_bound())):
         keys |= _bound_keys(bound)  # programs may rely on it
     return keys | {"optimal_value": top, "optimal_error": error, "optimal_method": method, "gap": top - value}
 

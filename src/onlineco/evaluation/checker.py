@@ -112,6 +112,7 @@ class Checked(NamedTuple):
     has_twin_options: bool = False  # that look alike to a policy
     warnings: tuple[str, ...] = ()
     layout: Layout | None = None  # in the interpreter
+    measure_names: tuple[str, ...] = ()
 
 
 _checked: weakref.WeakKeyDictionary[Task, Checked] = weakref.WeakKeyDictionary()
@@ -135,13 +136,13 @@ def playable(task: Task) -> Task:
 
 
 def _interpreted(task: Task) -> Checked:
-    layout, has_twin_options, _, seconds = probed(task)
+    layout, has_twin_options, _, measure_names, seconds = probed(task)
     slower = float(f"{seconds / (_COMPILED_SECONDS * task.options):.1g}")
     warning = (
         f"{task.name} does not compile, so Python plays it, about {slower:,.0f} times more slowly. "
         f"The cause is {task.obstacle}."
     )
-    return Checked(has_twin_options, () if task.is_environment else (warning,), layout)
+    return Checked(has_twin_options, () if task.is_environment else (warning,), layout, measure_names)
 
 
 def check_code(task: Task) -> Checked:
@@ -166,7 +167,8 @@ def check_code(task: Task) -> Checked:
         raise UserError(f"inputs has {len(names)} names, but an arrival has {entries} entries")
     if task.endless or not any(place_of(member_of(x, name)) for x in problems for name in _METHODS):
         return Checked()
-    _checked[task] = Checked(Rehearsal(task).has_twin_options, tuple(_on_declining(task)))
+    warnings = tuple(_on_declining(task))
+    _checked[task] = Checked(Rehearsal(task).has_twin_options, warnings, None, task.dynamics.measure_names)
     return _checked[task]
 
 

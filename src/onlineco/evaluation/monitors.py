@@ -8,6 +8,7 @@ import numpy as np
 
 from onlineco.compiler.engine import Engine
 from onlineco.contract.results import ExactModel
+from onlineco.contract.task import Task
 from onlineco.core.devices import Array, library_of, to_host
 from onlineco.core.rng import Purpose, numpy_stream
 from onlineco.core.rules import Rule
@@ -54,12 +55,18 @@ class SampledMonitor:
     """Draws on its own random streams, so that it cannot disturb training."""
 
     def __init__(
-        self, engine: Engine, training: Sampling, lanes: int, episodes: int, comparator: Rule | None
+        self,
+        engine: Engine,
+        task: Task,
+        training: Sampling,
+        lanes: int,
+        episodes: int,
+        comparator: Rule | None,
     ):
         self.engine, self.training = engine, training
         key = training.key._replace
         is_deployed = training.basis.advice.check_deployed
-        evaluation = Evaluation(training.task, training.basis, key(purpose=Purpose.REWARD), None, is_deployed)
+        evaluation = Evaluation(task, training.basis, key(purpose=Purpose.REWARD), None, is_deployed)
         self.simulator = Simulator(engine, evaluation, episodes)
         if comparator:
             star = replace(

@@ -14,11 +14,12 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.adapter.hooks import member_of
+from onlineco.adapter.signatures import reward_and_measures
 from onlineco.compiler.faults import with_room
 from onlineco.compiler.scalar import OnPython, flattened, unflattened
 from onlineco.contract.task import Task
 from onlineco.core.errors import Uncompilable, UserError
-from onlineco.core.options import Masked
+from onlineco.core.options import Choices, Masked
 from onlineco.core.rng import Key, Purpose, starting_words
 from onlineco.core.rules import DECLINE, Deterministic, Values
 from onlineco.core.targets import place_of
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 _MOST_STEPS, _FEWEST_STEPS = 200, 12
 _WORK = 20_000  # steps, times the numbers in a state or the options
 _MOST_FOLLOWED = 50_000  # steps of a long run whose lists only grow
+_TRIED = 4  # actions in each step, if there are several choices
 _LOOKS_APART = 1.1  # the factor on the step, between two looks at those lists
 
 
@@ -53,6 +55,7 @@ class Turn(NamedTuple):
     state: Values
     reward: Lanes
     done: Lanes
+    measures: Values
 
 
 class Rehearsal:
@@ -72,8 +75,10 @@ class Rehearsal:
         """These come first, since only they are sure to end."""
         words, chance = starting_words(Key(0, Purpose.REWARD), 0, 0, 0), random.Random(0)
         start = OnPython(self._start, words)
-        turn = OnPython(self._turn, 0, (0, 0, 0), *unflattened(start.results, start(words))[:2])
-        found, played, options = [], 0, self.task.options
+        turn = OnPython(
+            self._turn, 0, (0,) * len(self._slots(chance)), *unflattened(start.results, start(words))[:2]
+        )
+        found, played = [], 0
         is_watched = self.task.long_run and self.dynamics.has_varying_lists
         while played < self.steps:
             place, state, draws = unflattened(start.results, start(words))
@@ -81,7 +86,7 @@ class Rehearsal:
             for t in range(_MOST_FOLLOWED if self.task.long_run else self.task.n):
                 if played >= self.steps and not _only_grows(sizes):
                     break
-                slots = [chance.randrange(least, options) for least in (DECLINE, 0, 0)]
+                slots = self._slots(chance)
                 step = unflattened(turn.results, turn([t, *slots, *place, *flattened(state)]))
                 place, state, played = step.words, step.state, played + 1
                 if played <= self.steps:
@@ -94,17 +99,24 @@ class Rehearsal:
             words = place[:4]
         return found
 
+    def _slots(self, chance: random.Random) -> list[int]:
+        """Which candidate to take and which two to look at, and then a value for each of several choices."""
+        sizes = self.task.choices.turns.sizes if self.task.choices.turns else ()
+        return [
+            *(chance.randrange(x, self.task.options) for x in (DECLINE, 0, 0)),
+            *map(chance.randrange, sizes),
+        ]
+
     def _start(self, words: Values) -> Values:
         state = self.dynamics.start(draw := NotingDraw(words))
         return draw.words, state, draw.notes
 
     def _turn(self, t: Lanes, slots: Values, words: Values, state: Values) -> Turn:
-        """`slots` say which candidate to take, and which two to look at."""
         dynamics = self.dynamics
         arrival = dynamics.arrive(t, state := dynamics.as_state(state), arriving := NotingDraw(words))
         menu, observed = self.methods.choices.menu(t, state, arrival), self.methods.observe(t, state, arrival)
-        wanted, *options = (_candidate(menu, slot) for slot in slots)
-        rule = Masked(Deterministic(lambda *at: wanted), self.methods.choices)
+        wanted, *options = (_candidate(menu, slot) for slot in slots[:3])
+        rule = Masked(Deterministic(lambda *at: tuple(slots[3:]) or wanted), self.methods.choices)
         action = rule.choose(t, state, arrival, 0.0)
         allowed = tuple((x >= 0) & ops.flag(menu.allowed(ops.maximum(x, 0))) for x in options)
         variables = tuple((x, *variables_of(observed(ops.maximum(x, 0)))) for x in options)
@@ -131,12 +143,16 @@ class Rehearsal:
                 own = self._check("arrive", methods.arrive, (t, state), turn.arrival, turn.arrival_draws)
                 arrival = arrival if self._is_branch_free or own is None else own
             self._compare_choices(t, state, arrival, turn)
+            if self.task.choices.turns and self.task.has_mask:
+                _check_reach(self.task.choices, t, state, arrival)
 
             def step(state: Any, draw: Any) -> Any:
-                later, reward, done = methods.step(state, arrival, turn.action, t, draw)  # noqa: B023
-                return later, reward, bool(done or (self.task.feed and turn.done))  # noqa: B023
+                later, earned, done = methods.step(state, arrival, turn.action, t, draw)  # noqa: B023
+                reward, measures = reward_and_measures(earned)
+                amounts = tuple(measures.get(name, 0) for name in self.dynamics.measure_names)
+                return later, reward, bool(done or (self.task.feed and turn.done)), amounts  # noqa: B023
 
-            found = self._check("step", step, (state,), turn[-3:], turn.step_draws)
+            found = self._check("step", step, (state,), turn[-4:], turn.step_draws)
             state, compiled = found and found[0], turn.state
             if not self._is_branch_free and _has_shared_parts(state, set()):
                 raise Uncompilable(
@@ -212,6 +228,20 @@ class Rehearsal:
     def _place(self, name: str) -> str:
         places = (place_of(member_of(problem, name)) for problem in problems_in(self.task.problem))
         return next(filter(None, places), self.task.name)
+
+
+def _check_reach(choices: Choices, t: int, state: Any, arrival: Any) -> None:
+    """That choosing in turn can lead to whatever is eligible as a whole."""
+    turns: Any = choices.turns
+    chance, allows = random.Random(t), choices.allows_whole(t, state, arrival)
+    for action in filter(allows, (tuple(map(chance.randrange, turns.sizes)) for _ in range(_TRIED))):
+        for k, name in enumerate(choices.listing.names):
+            if not choices.allowed(t, state, turns.partway(arrival, k, action))(turns.option(k, action)):
+                raise UserError(
+                    f"`eligible` allows {choices.listing.value(action)}, but not its {name} while the later "
+                    "choices have their first values; list first a value that is always allowed, or give a "
+                    "dictionary with a flag for each choice, which reads no later one"
+                )
 
 
 def _candidate(menu: Any, slot: Lanes) -> Lanes:

@@ -20,6 +20,7 @@ def on_table(lineup: Lineup, fitted: Task, source: Source) -> Scores:
     """`fitted` holds what the textbook rules were fitted on."""
     replayed = source.replay(lineup, fitted)
     result = compare(replayed.totals, replayed.description, replayed.are_blocks)
+    result = result.with_measures(replayed.measures or {}, fitted.limits)
     if replayed.hindsight:
         result.scores.append(_hindsight(replayed))
     result.notes.extend(replayed.notes)

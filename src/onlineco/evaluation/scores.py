@@ -1,6 +1,7 @@
 """What each rule earned on the same episodes, and how sure the differences are."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from onlineco.evaluation.intervals import half_width, interval, verdict
 from onlineco.serving.lineup import DRAWING, LEARNED
 
 _MANY = 100  # episodes; fewer may well be equal by chance
+_ROUNDING = 1e-9
 
 
 class Score(NamedTuple):
@@ -30,24 +32,58 @@ class Scores:
     timeline: dict[str, Any] | None = None  # of a replay: see `replays`
     figures: dict[str, dict[str, float]] | None = None  # by rule: see `Account`
     assumptions: list[str] | None = None
+    measures: dict[str, dict[str, Score]] | None = None  # by rule, and then by the name that `step` gives
 
     def __getitem__(self, rule: str) -> Score:
         return {score.rule: score for score in self.scores}[rule]
 
     def __repr__(self) -> str:
         width, first = max(len(score.rule) for score in self.scores), self.scores[0].rule
-        lines = (
-            f"{x.rule:{width}}  {x.mean:.6g}  ({x.low:.6g} to {x.high:.6g})  "
-            + (
+        lines = []
+        for x in self.scores:
+            gain = (
                 x.verdict
                 and f"{first} is {x.verdict}, by {x.gain:.4g} ({x.gain_low:.4g} to {x.gain_high:.4g})"
             )
-            for x in self.scores
-        )
+            lines.append(f"{x.rule:{width}}  {_with_interval(x)}  {gain}")
+            measures = (self.measures or {}).get(x.rule, {})
+            lines += [f"{'  ' + name:{width}}  {_with_interval(own)}" for name, own in measures.items()]
         return "\n".join([self.episodes, *map(str.rstrip, lines), *self.notes])
 
     def as_json(self) -> dict[str, Any]:
-        return {**vars(self), "scores": [score._asdict() for score in self.scores]}
+        measures = {
+            rule: {name: {"mean": x.mean, "low": x.low, "high": x.high} for name, x in own.items()}
+            for rule, own in (self.measures or {}).items()
+        }
+        return {**vars(self), "scores": [score._asdict() for score in self.scores], "measures": measures}
+
+    def with_measures(
+        self, totals: Mapping[str, Mapping[str, np.ndarray]], limits: Mapping[str, float]
+    ) -> "Scores":
+        """`totals` are by rule, and then by measure."""
+        measures = {
+            rule: {name: Score(rule, *interval(x)) for name, x in own.items()}
+            for rule, own in totals.items()
+            if own
+        }
+        notes = [
+            f"The limit on {name} is {limit:g}, and is exceeded by: {'; '.join(rules)}."
+            for name, limit in limits.items()
+            if (
+                rules := [
+                    rule for rule, own in measures.items() if name in own and exceeds(own[name].low, limit)
+                ]
+            )
+        ]
+        return replace(self, measures=measures or None, notes=[*self.notes, *notes])
+
+
+def exceeds(amount: float, limit: float) -> bool:
+    return amount > limit + _ROUNDING * abs(limit)
+
+
+def _with_interval(score: Score) -> str:
+    return f"{score.mean:.6g}  ({score.low:.6g} to {score.high:.6g})"
 
 
 def in_a_sentence(rule: str) -> str:

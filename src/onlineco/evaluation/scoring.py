@@ -17,7 +17,7 @@ from onlineco.evaluation.ceiling import Ceiling, ceiling_of, doubt, why_none
 from onlineco.evaluation.checker import check_code, check_rule, playable
 from onlineco.evaluation.replays import on_table
 from onlineco.evaluation.scores import Scores, compare
-from onlineco.learning.episodes import Evaluation
+from onlineco.learning.episodes import Evaluation, measures_in
 from onlineco.learning.sampling import Simulator, traced
 from onlineco.serving.lineup import LEARNED, RULE, Lineup
 from onlineco.serving.saved import SavedPolicy
@@ -35,8 +35,10 @@ class Simulation(NamedTuple):
 
 def usual_episodes(task: Task, work: int = 2**28) -> int:
     """Fewer where an episode is very long, or each step has many options or a large state."""
-    width = task.work // task.n if task.obstacle else max(task.options, task.dynamics.state_size // 4)
-    return max(1, min(2**18, work // (task.n * width)))
+    width = (
+        task.work // task.scored_steps if task.obstacle else max(task.options, task.dynamics.state_size // 4)
+    )
+    return max(1, min(2**18, work // (task.scored_steps * width)))
 
 
 def score(lineup: Lineup, task: Task, settings: DataSource, how: Simulation, frame: Any = None) -> Scores:
@@ -48,7 +50,7 @@ def score(lineup: Lineup, task: Task, settings: DataSource, how: Simulation, fra
         for warning in check_code(task).warnings if task.obstacle else ():
             log.warning(f"Warning: {warning}")
     for name, rule in {} if task.obstacle else lineup.rules.items():
-        check_rule(name, rule, Lineup({name: rule}, lineup.target).players(task)[name])
+        check_rule(name, rule, Lineup({name: rule}, lineup.aim).players(task)[name])
     if settings.file is None:
         if task.lacks_arrivals:
             raise UserError(f"{task.name} has no arrivals of its own; name a table to score it on")
@@ -78,8 +80,8 @@ def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
         players["optimal policy"] = Player(task, optimal)
     episodes, totals = how.episodes or usual_episodes(task), {}
     programs = {name: Evaluation(player.task, basis, key, player.rule) for name, player in players.items()}
-    first = next(iter(programs))
-    steps = len(programs) * episodes * task.n
+    first, measures = next(iter(programs)), {}
+    steps = len(programs) * episodes * task.scored_steps
     engine = make_engine(
         "auto",
         "cpu" if task.obstacle else how.device,
@@ -88,14 +90,22 @@ def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
     )
     for name, program in programs.items():
         try:
-            totals[name] = Simulator(engine, program, episodes).totals()
+            found = Simulator(engine, program, episodes).results()
+            totals[name], measures[name] = found["total"], measures_in(found)
         except UserError as error:
             raise error if name in (LEARNED, RULE) else UserError(f"under {name!r}: {error}") from None
-    what = f"runs of {task.n} steps, per step" if task.long_run else f"episodes of {task.n} arrivals"
-    what = f"episodes of {task.name}" if task.is_environment else what
-    result = compare(totals, f"{len(totals[first]):,} simulated {what}")
+    result = compare(totals, f"{len(totals[first]):,} simulated {_episodes_in_words(task)}")
+    result = result.with_measures(measures, task.limits)
     result.notes.append(_on_ceiling(ceiling, totals) if ceiling else why_none(task))
     return result
+
+
+def _episodes_in_words(task: Task) -> str:
+    if task.is_per_step:
+        return f"runs of {task.n} steps, per step"
+    what = f"episodes of {task.name}" if task.is_environment else f"episodes of {task.n} arrivals"
+    what = "runs" if task.long_run else what
+    return f"{what}, discounted by {task.discount:g} a step" if task.discount else what
 
 
 def _on_ceiling(ceiling: Ceiling, totals: dict[str, np.ndarray]) -> str:

@@ -4,28 +4,28 @@ import logging
 import time
 from typing import Any
 
-from onlineco.contract.target import unaimed
-from onlineco.contract.task import Task
+from onlineco.contract.aim import Aim
+from onlineco.contract.problem import Problem
 from onlineco.core.errors import UserError
 from onlineco.evaluation.checker import playable
 from onlineco.exact.limits import Limits, Unsolvable
 from onlineco.exact.solver import solve
 from onlineco.serving.descriptions import EXACT, HASHED, FeatureSet
-from onlineco.serving.saved import SavedPolicy, measure_of
+from onlineco.serving.saved import SavedPolicy
 
 log = logging.getLogger(__name__)
 
 
-def solved(task: Task, target: float | None) -> tuple[SavedPolicy, dict[str, Any]]:
+def solved(problem: Problem, aim: Aim) -> tuple[SavedPolicy, dict[str, Any]]:
     """The optimal policy, and its summary."""
-    started = time.perf_counter()
+    started, task = time.perf_counter(), aim.task(problem)
     has_arrivals = not (task.endless or task.lacks_arrivals)  # else the solver has the better reason
     if has_arrivals and (obstacle := playable(task).obstacle):
         raise UserError(f"`solve` needs a problem that compiles, and {task.name} does not: {obstacle}")
     try:
         value, states, exceeds_observe, table, is_hashed = solve(task, Limits())
     except Unsolvable as reason:
-        name = type(unaimed(task, target)).__name__
+        name = type(problem).__name__
         raise UserError(
             f"{name} cannot be solved exactly, since {reason}. `fit` can learn a policy"
         ) from None
@@ -33,12 +33,12 @@ def solved(task: Task, target: float | None) -> tuple[SavedPolicy, dict[str, Any
     if exceeds_observe:
         log.warning("Warning: the optimal policy uses more of the state or the arrival than `observe` shows.")
     summary = {
-        "measure": measure_of(task, target),
+        "measure": aim.measure(task),
         "value": value,
         "value_stderr": 0.0,
         "states": states,
         "seconds": time.perf_counter() - started,
     }
     return SavedPolicy(
-        table.ravel(), FeatureSet(HASHED if is_hashed else EXACT, len(table)), task, target=target
+        table.ravel(), FeatureSet(HASHED if is_hashed else EXACT, len(table)), task, aim=aim
     ), summary

@@ -4,6 +4,7 @@ A *situation* is a state with its arrival. A *move* is a situation with an actio
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -11,11 +12,12 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.interpreter import leaves
+from onlineco.compiler.recorder import MAX_ARRAY
 from onlineco.contract.draws import Draw
 from onlineco.contract.task import Task
 from onlineco.core.rules import Values
 from onlineco.exact.arrivals import Dependent, Independent
-from onlineco.exact.limits import Limits, Unsolvable
+from onlineco.exact.limits import Limits, TooLarge, Unsolvable
 from onlineco.exact.numbering import Numbering
 from onlineco.exact.outcomes import Outcomes
 from onlineco.exact.rows import Growing, matrix, stacked
@@ -46,6 +48,9 @@ class Model:
 
     def __init__(self, task: Task, limits: Limits) -> None:
         self.task, self.dynamics, self.limits, self.sight = task, task.dynamics, limits, Sight(task)
+        self.options = math.prod(task.choices.turns.sizes) if task.choices.turns else task.options
+        if self.options > MAX_ARRAY:
+            raise TooLarge(f"its choices have {self.options:,} combinations, and the limit is {MAX_ARRAY:,}")
         at, size = (self.dynamics.state, self.dynamics.arrival), self.dynamics.state_size
         self._arrive = Outcomes(self._arrival, at[:1], limits)
         self._allow = Outcomes(self._allowed, at, limits)
@@ -88,7 +93,7 @@ class Model:
         return {"arrival": self.sight.arrival(self.dynamics.arrive(t, state, draw))}
 
     def _allowed(self, t: Lanes, draw: Draw, state: Values, arrival: Values) -> dict[str, Any]:
-        menu = self.dynamics.methods.choices.menu(t, state, arrival)
+        menu = self.dynamics.choices.whole_menu(t, state, arrival)
         options, is_forced = ops.tabulate(menu.options, menu.allowed) != 0, ops.flag(menu.is_forced)
         if menu.options == 1:  # the only option is forced even if it is not eligible
             return {"flags": (~is_forced, options[0] | is_forced)}
@@ -99,12 +104,12 @@ class Model:
             known, arrival = arrival, self.dynamics.arrive(t, state, draw)
             for mine, theirs in zip(leaves(known), leaves(self.sight.arrival(arrival))):
                 draw.require((mine == theirs).all() if isinstance(mine, ops.Array) else mine == theirs)
-        later, reward, done = self.dynamics.act(t, state, arrival, action, draw)
+        later, reward, done, _ = self.dynamics.act(t, state, arrival, action, draw)
         return {"state": self.sight.state(later), "reward": reward, "done": done}
 
     def _move_rows(self, t: int, situations: np.ndarray) -> Iterator[Moves]:
-        self.limits.expect(situations.shape[1] * max(self._step.combinations, self.task.options // 8))
-        size = max(1, _MOST_FLAGS // (self.task.options + len(situations)))
+        self.limits.expect(situations.shape[1] * max(self._step.combinations, self.options // 8))
+        size = max(1, _MOST_FLAGS // (self.options + len(situations)))
         for start in range(0, situations.shape[1], size):
             some = situations[:, start : start + size]
             flags = np.hstack([chunk.results["flags"] for chunk in self._allow(t, some)])

@@ -46,16 +46,18 @@ class Sight:
         return _blanked(arrival, self.known)
 
     def _choices(self, t: Lanes, state: Values, arrival: Values, option: Lanes) -> Values:
-        menu = self.dynamics.methods.choices.menu(t, state, arrival)
+        menu = self.dynamics.choices.whole_menu(t, state, arrival)
         return menu.allowed(option), menu.is_forced
 
     def _seen(self, t: Lanes, draw: Draw, state: Values, arrival: Values, option: Lanes) -> Values:
-        observed = parts_of(self.dynamics.methods.observe(t, state, arrival)(option))
+        turns = self.dynamics.choices.turns
+        partway: Any = turns.partway(arrival, option, turns.as_action(option)) if turns else arrival
+        observed = parts_of(self.dynamics.methods.observe(t, state, partway)(option))
         return *observed, self._choices(t, state, arrival, option)
 
     def _consequences(self, t: Lanes, draw: Draw, state: Values, arrival: Values, option: Lanes) -> Values:
         choices, fresh = self._choices(t, state, arrival, option), self.dynamics.arrive(t, state, draw)
-        later, reward, done = self.dynamics.act(t, state, arrival, option, draw)
+        later, reward, done, _ = self.dynamics.act(t, state, arrival, option, draw)
         fault = tracer.get().faults.first.value  # a 0 in the place of an entry could bring one about
         return choices, fresh, reward, done, fault, self.state(later), self.state(state)
 

@@ -15,7 +15,8 @@ Note = Callable[[int, np.ndarray], None]  # of a step, and the best action in ea
 
 def optimal_value(model: Model, note: Note | None = None) -> float:
     """The steps are noted from the last to the first."""
-    values = _per_step(model, note) if model.task.long_run else _totals(model, note)
+    task = model.task
+    values = (_per_step if task.is_per_step else _discounted if task.long_run else _totals)(model, note)
     return float(model.start @ values[: len(model.start)])
 
 
@@ -24,12 +25,33 @@ def _totals(model: Model, note: Note | None) -> np.ndarray:
     model.limits.sweep(sum(map(_size, model.layers)) // steps + model.situations.count, times=steps)
     values = np.zeros(model.states.count)
     for t, (arrivals, moves) in reversed(list(enumerate(model.layers))):
-        worth = moves.rewards + moves.onward @ values
+        worth = moves.rewards + (model.task.discount or 1.0) * (moves.onward @ values)
         best = _best(moves, worth)
         if note:
             note(t, _first_best(moves, worth, best))
         values = _padded(arrivals @ _padded(best, model.situations.count), model.states.count)
     return values
+
+
+def _discounted(model: Model, note: Note | None) -> np.ndarray:
+    """By MacQueen's bounds: the least and the largest change of a sweep go on for ever, at the most."""
+    (layer,), discount = model.layers, model.task.discount
+    assert discount
+    (arrivals, moves), values, to_come = layer, np.zeros(model.states.count), discount / (1 - discount)
+    while True:
+        model.limits.sweep(_size(layer))
+        worth = moves.rewards + discount * (moves.onward @ values)
+        best = _best(moves, worth)
+        change = arrivals @ best - values
+        values += change
+        found = values + to_come * (change.min() + change.max()) / 2
+        if np.ptp(change) <= max(
+            _TIE * np.abs(found).max() / to_come, _ROUNDING / 100 * np.abs(values).max()
+        ):
+            break
+    if note:
+        note(0, _first_best(moves, worth, best))
+    return found
 
 
 def _per_step(model: Model, note: Note | None) -> np.ndarray:

@@ -3,8 +3,8 @@
 import copy
 import functools
 import random
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -45,6 +45,7 @@ class Environment(Problem, Outside):
     spaces: list[Any] | None = None  # of its observations and its actions
     code: str | None = None  # a digest of its class
     uses_globals: bool = False  # whether it draws from `random`, or from NumPy's global generator
+    measures: list[str] | None = None  # the entries of `info` that are limited
     make: Callable[[], Any] | None = field(default=None, metadata={"stored": False}, compare=False)
 
     def __post_init__(self) -> None:
@@ -58,6 +59,9 @@ class Environment(Problem, Outside):
         """From an environment, which is left as it is, or a function that makes one."""
         is_function = isinstance(given, type) or not hasattr(given, "action_space")
         return cls(make=given if is_function else functools.partial(_copy_of, given))
+
+    def measuring(self, names: Iterable[str]) -> "Environment":
+        return replace(self, measures=list(names))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__ if name in vars(self)}
@@ -109,11 +113,14 @@ class Environment(Problem, Outside):
         environment.unwrapped.np_random = draw.generator  # which keeps twins in step
         self._seed(draw)
         observation, reward, is_over, is_truncated, info = environment.step(self.action(now.chosen))
+        reward = float(reward)
+        if self.measures:
+            reward = {"reward": reward} | {name: float(info[name]) for name in self.measures if name in info}
         if is_over or is_truncated:
             self._idle.append(environment)
-            return Moment(None, copy.deepcopy(observation)), float(reward), bool(is_over) or TRUNCATED
+            return Moment(None, copy.deepcopy(observation)), reward, bool(is_over) or TRUNCATED
         mask = _mask_of(environment, observation, info)
-        return Moment(environment, observation, mask), float(reward), False
+        return Moment(environment, observation, mask), reward, False
 
     def action(self, chosen: tuple[int, ...]) -> Any:
         assert self.spaces

@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from onlineco.adapter.signatures import reward_and_measures
 from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
 from onlineco.core.rules import DECLINE, Rule
 from onlineco.core.targets import is_ours, is_users
+from onlineco.core.turns import Partway
 
 TRUNCATED = "truncated"  # in the place of `done`: the episode is cut off, and would have gone on
 
@@ -24,12 +26,17 @@ class Episode:
         self.state, self.t = state, 0
         self.all_options = range(task.options)
         self.has_mask = task.has_mask
+        self.is_partway = False  # through the choices of a step
+        self.measures: dict[str, float] = {}  # of the last step
 
     def arrive(self, key: int) -> None:
-        self.draw.restart(key)
-        self.meet(self.methods.arrive(self.t, self.state, self.draw))
+        if not self.is_partway:
+            self.draw.restart(key)
+            self.meet(self.methods.arrive(self.t, self.state, self.draw))
 
     def meet(self, arrival: Any) -> None:
+        if (turns := self.choices.turns) and not isinstance(arrival, Partway):
+            arrival = Partway(arrival, 0, (0,) * len(turns))
         self.arrival, choices, at = arrival, self.choices, (self.t, self.state, arrival)
         options = choices.candidates(*at)
         if isinstance(options, tuple) and len(options) == 2 and callable(options[1]):
@@ -49,18 +56,41 @@ class Episode:
 
     def chosen_by(self, rule: Rule, uniform: float) -> int:
         """A hand-written rule is held to what is allowed."""
-        action = int(rule.choose(self.t, self.state, self.arrival, uniform))
+        if turns := self.choices.turns:
+            if not self.is_partway:
+                self.planned = rule.choose(self.t, self.state, self.arrival.arrival, uniform)
+            action = int(turns.option(self.arrival.choice, self.planned))
+        else:
+            action = int(rule.choose(self.t, self.state, self.arrival, uniform))
         if action in self.options:
             return action
         return DECLINE if self.may_decline else self.options[0]
 
     def act(self, action: int, key: int) -> tuple[float, Any]:
-        """The reward, and whether the episode ends."""
+        """The reward, and whether the episode ends. A step is taken once its last choice is made."""
+        if not self.choices.turns:
+            return self.step(self.arrival, action, key)
+        chosen = self.choose(action)
+        return (0.0, False) if self.is_partway else self.step(self.arrival.arrival, chosen, key)
+
+    def choose(self, option: int) -> Any:
+        """One of several choices. It gives the action so far."""
+        turns: Any = self.choices.turns
+        arrival, choice, chosen = self.arrival
+        chosen = turns.taking(chosen, choice, option)
+        self.is_partway, self.measures = choice + 1 < len(turns), {}
+        if self.is_partway:
+            self.meet(Partway(arrival, choice + 1, chosen))
+        return chosen
+
+    def step(self, arrival: Any, action: Any, key: int) -> tuple[float, Any]:
         self.draw.restart(key)
-        found = self.methods.step(self.state, self.arrival, action, self.t, self.draw)
+        found = self.methods.step(self.state, arrival, action, self.t, self.draw)
         if not isinstance(found, tuple | list) or len(found) != 3:
             raise UserError("step must give 3 values: the state, the reward and whether the episode ends")
         self.state, reward, done = found
+        if isinstance(reward, dict) or self.measures:
+            reward, self.measures = reward_and_measures(reward)
         if not math.isfinite(reward):
             raise UserError(f"step gave a reward of {reward} at step {self.t}")
         if done and self.methods.long_run:

@@ -21,13 +21,14 @@ class Probe(NamedTuple):
     layout: Layout
     has_twin_options: bool  # that look alike to a policy
     outcomes: dict[str, Any]  # an example of each
+    measure_names: tuple[str, ...]
     seconds_per_step: float
 
 
 def probed(task: Task) -> Probe:
     with as_shard(task, "probe"):
         started = time.perf_counter()
-        rewards, offers, is_shared, outcomes = _played(task)
+        rewards, offers, is_shared, outcomes, measures = _played(task)
         seconds = time.perf_counter() - started
         if not offers:
             raise UserError(f"{task.name} had no eligible option in {len(rewards)} steps of random play")
@@ -39,25 +40,29 @@ def probed(task: Task) -> Probe:
             )
     rows = ([tuple(layout.row(x)) for x in own] for own in offers)
     has_twins = task.options > 1 and (is_shared or any(len(set(own)) < len(own) for own in rows))
-    return Probe(layout, has_twins, outcomes, seconds / len(rewards))
+    return Probe(layout, has_twins, outcomes, tuple(measures), seconds / len(rewards))
 
 
-def _played(task: Task) -> tuple[list[float], list[list[Any]], bool, dict[str, Any]]:
+def _played(task: Task) -> tuple[list[float], list[list[Any]], bool, dict[str, Any], dict[str, float]]:
     luck, draw, rewards, offers = random.Random(0), PlainDraw(), list[float](), list[list[Any]]()
     is_shared, observed = not takes(task.methods.observer, "option"), 0
+    measures: dict[str, float] = {}
     while len(rewards) < _STEPS:
         draw.restart(luck.getrandbits(128))
         episode, done = Episode(task, draw, task.methods.start(draw)), False
         while not done and episode.t < task.n and len(rewards) < _STEPS:
             episode.arrive(luck.getrandbits(128))
             if len(episode.options) and observed < _MOST_OBSERVED:
-                is_shared = is_shared and not _has_a_row_for_each(episode.observed(True)[0], task.options)
+                is_shared = is_shared and not _has_a_row_for_each(
+                    episode.observed(True)[0], task.choices.rows
+                )
                 offers.append(_snapshot(episode.observed(is_shared)))
                 observed += len(offers[-1])
             action = luck.choice([*episode.options, *[DECLINE] * episode.may_decline])
             reward, done = episode.act(action, luck.getrandbits(128))
             rewards.append(reward)
-    return rewards, offers, is_shared, draw.outcomes
+            measures |= episode.measures
+    return rewards, offers, is_shared, draw.outcomes, measures
 
 
 def _has_a_row_for_each(observed: Any, options: int) -> bool:

@@ -15,6 +15,7 @@ from onlineco.interpreted.episode import Episode
 from onlineco.interpreted.layout import Layout
 from onlineco.models.basis import Advice
 from onlineco.models.learned import HIDDEN_UNITS, LearnedBasis
+from onlineco.models.logits import spread_out
 from onlineco.ops import Lanes
 
 _AFFORDABLE_FEATURES = 2048  # with more variables, there are fewer units
@@ -40,7 +41,7 @@ class InterpretedBasis(LearnedBasis):
     def of(cls, task: Task, layout: Layout, hidden: int | None, names_options: bool) -> "InterpretedBasis":
         horizon, count = task.n if task.has_clock else None, len(layout.names)
         hidden = hidden or min(max(_AFFORDABLE_FEATURES // count, 2), HIDDEN_UNITS)
-        options = Choices(task.options)
+        options = Choices(task.options, listing=task.choices.listing)
         return cls(tuple, options, layout.names, (0,) * count, horizon, hidden, names_options, layout=layout)
 
     def fold(self, theta: Any) -> Any:
@@ -54,7 +55,7 @@ class InterpretedBasis(LearnedBasis):
 
     @cached_property
     def _identities(self) -> np.ndarray:
-        return np.array([list(self.identity(option).values()) for option in range(self.options)], np.float32)
+        return np.array([spread_out(self.identity(x).values()) for x in range(self.options)], np.float32)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,15 +21,24 @@ _SCORED_TOGETHER = 64
 
 
 class Turn(NamedTuple):
-    """One step of the lanes that are still playing."""
+    """One decision of the lanes that are still playing."""
 
     lanes: list[int]
     rewards: list[float]
+    measures: list[dict[str, float]]
     sight: Sight | None = None
     logits: Any = None
     ranks: Any = None  # the columns of the action that was taken, and of a draw from the others
     cut_lanes: list[int] = []  # noqa: RUF012
     cut_sight: Sight | None = None  # what those would have seen next
+
+
+class Scored(NamedTuple):
+    """With a number for each episode."""
+
+    totals: np.ndarray
+    steps: np.ndarray
+    measures: dict[str, np.ndarray]
 
 
 class Played(NamedTuple):
@@ -42,7 +51,7 @@ class Played(NamedTuple):
     seen: np.ndarray  # [the layout's variables, H, N]: the mean over the options
     is_alive: np.ndarray  # [H, N]
     is_cut: np.ndarray  # [H, N]: in the row after an episode was truncated, which has what it would have seen
-    steps: np.ndarray  # [H]
+    steps: np.ndarray  # [H]: the decisions since its round began
 
 
 def turns(task: Task, rule: Rule, names: list[str], twins: int, stop: int | None) -> Iterator[Turn]:
@@ -61,12 +70,14 @@ def turns(task: Task, rule: Rule, names: list[str], twins: int, stop: int | None
             episode.arrive(keys[lane // twins])
 
     arrive(playing)
+    stop = stop and stop * task.choices.count
     for t in range(1, (stop or MAX_STEPS) + 1):
         turn, actions = _decided(rule, playing, own)
         keys, cut = [luck.getrandbits(_KEY_BITS) for luck in lucks], {}
         for lane, action in zip(turn.lanes, actions):
             reward, done = playing[lane].act(action, keys[lane // twins])
             turn.rewards.append(reward)
+            turn.measures.append(playing[lane].measures)
             if done is TRUNCATED or (t == stop and task.long_run):
                 cut[lane] = playing[lane]
             if done or t == stop:
@@ -86,11 +97,13 @@ def turns(task: Task, rule: Rule, names: list[str], twins: int, stop: int | None
 def _decided(rule: Rule, playing: dict[int, Episode], own: np.random.Generator) -> tuple[Turn, list[int]]:
     lanes, episodes = list(playing), list(playing.values())
     if not isinstance(rule, Scorer):
-        return Turn(lanes, []), [episode.chosen_by(rule, own.random()) for episode in episodes]
+        return Turn(lanes, [], []), [episode.chosen_by(rule, own.random()) for episode in episodes]
     logits = rule.logits(sight := rule.look_at(episodes))
     scores = logits if rule.is_greedy else logits + own.gumbel(size=logits.shape)
     ranks = np.argsort(-scores, axis=1, kind="stable")[:, :2]
-    return Turn(lanes, [], sight, logits, ranks), sight.actions[np.arange(len(lanes)), ranks[:, 0]].tolist()
+    return Turn(lanes, [], [], sight, logits, ranks), sight.actions[
+        np.arange(len(lanes)), ranks[:, 0]
+    ].tolist()
 
 
 def global_generators() -> tuple[Any, Any]:
@@ -111,16 +124,22 @@ def as_shard(task: Task, name: str) -> Iterator[None]:
         np.random.set_state(before[1])
 
 
-def scored(task: Task, rule: Rule, name: str, episodes: range, uncounted: int) -> np.ndarray:
-    """[2, episodes]: the totals, and the steps that were played."""
-    found = np.zeros((2, len(episodes)))
-    stop = uncounted + task.n if task.has_clock or task.long_run else None
+def scored(task: Task, rule: Rule, name: str, episodes: range) -> Scored:
+    found = Scored(np.zeros(len(episodes)), np.zeros(len(episodes)), {})
+    stop = task.uncounted_steps + task.scored_steps if task.has_clock or task.long_run else None
     with as_shard(task, f"{name} {episodes.start}"):
         for first in range(0, len(episodes), _SCORED_TOGETHER):
             names = [f"{name} {number}" for number in episodes[first : first + _SCORED_TOGETHER]]
-            for t, turn in enumerate(turns(task, rule, names, 1, stop)):
-                found[0, first:][turn.lanes] += np.multiply(turn.rewards, t >= uncounted)
-                found[1, first:][turn.lanes] += 1
+            for decisions, turn in enumerate(turns(task, rule, names, 1, stop)):
+                t = decisions // task.turns
+                weight = task.discounted(1.0, t) * (t >= task.uncounted_steps)
+                found.totals[first:][turn.lanes] += np.multiply(turn.rewards, weight)
+                found.steps[first:][turn.lanes] += 1 / task.turns
+                for lane, measures in zip(turn.lanes, turn.measures):
+                    for measure, amount in measures.items():
+                        if measure not in found.measures:
+                            found.measures[measure] = np.zeros(len(episodes))
+                        found.measures[measure][first + lane] += weight * amount
     return found
 
 
@@ -142,7 +161,7 @@ def twinned(task: Task, rule: Scorer, name: str, lanes: int, steps: int, stop: i
             found.is_cut[row + 1, turn.cut_lanes] = True
             found.seen[:, row + 1, turn.cut_lanes] = turn.cut_sight.rows.mean(axis=1).T
     for alike in by_room.values():
-        _enter(found, rule, alike)
+        _enter(found, rule, alike, task.choices.count)
     return found
 
 
@@ -153,7 +172,7 @@ def _empty(rule: Scorer, rows: int, lanes: int) -> Played:
     return Played(*numbers, *np.zeros((2, rows, lanes), bool), np.zeros(rows))  # type: ignore[call-arg]
 
 
-def _enter(found: Played, rule: Scorer, alike: list[tuple[int, Any]]) -> None:
+def _enter(found: Played, rule: Scorer, alike: list[tuple[int, Any]], choices: int) -> None:
     """Turns whose arrays have the same width, by their rows."""
     at = np.array([(row, lane) for row, turn in alike for lane in turn.lanes]).T
     (row, lane), each = at, np.arange(at.shape[1])
@@ -165,6 +184,6 @@ def _enter(found: Played, rule: Scorer, alike: list[tuple[int, Any]]) -> None:
     found.seen[:, row, lane], found.is_alive[row, lane] = seen.mean(axis=1).T, True
     for side, (sign, column) in enumerate(zip((1, -1), ranks.T)):
         own = seen[each, (column - 1).clip(0, seen.shape[1] - 1)]
-        variables = own, rule.identities[actions[each, column]], rule.clock(found.steps[row])
+        variables = own, rule.identities[actions[each, column]], rule.clock(found.steps[row] // choices)
         found.variables[side][:, row, lane] = np.hstack(variables).T
         found.signs[side, row, lane] = sign * (column > 0)

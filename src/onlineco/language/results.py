@@ -4,14 +4,16 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from onlineco import ops
 from onlineco.core.errors import UserError
 from onlineco.core.rules import DECLINE
 from onlineco.language import flat, forms, intrinsics, packing
 from onlineco.language.machine import now
 from onlineco.language.scopes import Function
-from onlineco.language.things import Packed, Spread
-from onlineco.language.values import FEW, OneOf, chosen, is_number, like
+from onlineco.language.things import Packed, Record, Spread
+from onlineco.language.values import FEW, Marker, OneOf, alternatives, chosen, is_number, like, one_of
 from onlineco.ops import Symbolic
 
 
@@ -35,7 +37,25 @@ def as_outcome(value: Any) -> Any:
     if not intrinsics.is_sequence(value) or len(entries := intrinsics.entries_of(value)) != 3:
         raise UserError("step must give 3 values: the state, the reward and whether the episode ends")
     state, reward, done = entries
-    return as_state(state), intrinsics.number(reward, "the reward must be a number"), _flag(done)
+    return as_state(state), _as_reward(reward), _flag(done)
+
+
+def _as_reward(value: Any) -> Any:
+    """Or a dictionary with further measures, each of which is 0 where it is left out."""
+    each, place = alternatives(value)
+    if not any(map(_is_dictionary, each)):
+        return intrinsics.number(value, "the reward must be a number")
+    tables = [packing.fields_of(x) if _is_dictionary(x) else {"reward": x} for x in each]
+    found = {}
+    for name in dict.fromkeys(name for table in tables for name in table):
+        own = one_of([table.get(name, 0) for table in tables], place)
+        own, is_absent = intrinsics.without(own, lambda x: x is Marker.UNSET)
+        found[name] = chosen(is_absent, 0, intrinsics.number(own, f"the measure {name} must be a number"))
+    return found
+
+
+def _is_dictionary(value: Any) -> bool:
+    return isinstance(value, dict) or (isinstance(value, Record) and value.kind is dict)
 
 
 def _flag(value: Any) -> Any:
@@ -43,7 +63,9 @@ def _flag(value: Any) -> Any:
 
 
 def as_flags(value: Any) -> Any:
-    """One, or one for each option."""
+    """One, one for each option, or a dictionary with one for each choice."""
+    if _is_dictionary(value):
+        return {name: _flag(x) for name, x in packing.fields_of(value).items()}
     if isinstance(value, Packed):
         return packing.as_array(value)
     if intrinsics.is_sequence(value):
@@ -59,7 +81,16 @@ def as_action(value: Any) -> Any:
     return as_flags(value) if intrinsics.is_sequence(value) else value
 
 
-def as_candidates(value: Any) -> Any:
+def as_option(value: Any) -> Any:
+    """What a rule gives where the options are listed: a value, or one for each choice."""
+    if isinstance(value, OneOf) and not isinstance(value.values, np.ndarray):
+        return one_of(list(map(as_option, value.values)), value.index)
+    if _is_dictionary(value):
+        return {name: as_option(x) for name, x in packing.fields_of(value).items()}
+    return tuple(map(as_option, intrinsics.entries_of(value))) if intrinsics.is_sequence(value) else value
+
+
+def as_candidates(value: Any, rank: forms.Rank = forms.Rank.WHOLE) -> Any:
     if value is None or (
         isinstance(value, tuple)
         and len(value) == 2
@@ -71,9 +102,9 @@ def as_candidates(value: Any) -> Any:
     if most is None:
         sequence = intrinsics.listed(sequence)
         most = packing.most_entries(sequence)
-    form = forms.Column(list, forms.Number(forms.Rank.WHOLE), max(most or 1, 1), None)
+    form = forms.Column(list, forms.Number(rank), max(most or 1, 1), None)
     _, options = packing.leaves_of(form, sequence)
-    return count, lambda slot: ops.floor(options[slot])
+    return count, lambda slot: ops.floor(options[slot]) if rank == forms.Rank.WHOLE else options[slot]
 
 
 def as_variables(value: Any) -> Any:

@@ -21,7 +21,7 @@ from onlineco.core.rules import DECLINE, Values
 from onlineco.learning.episodes import Episode, Playing, are_alike, begin, play, repeat_while
 from onlineco.learning.programs import Sampling
 from onlineco.learning.value import StateValue
-from onlineco.models.batch import Batch
+from onlineco.models.batch import Batch, Pace
 from onlineco.models.logits import spread_out
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
@@ -29,7 +29,7 @@ from onlineco.ops.arrays import only_if
 STRETCHES, SPAN = 3, 32  # of a branch after its first step, and the steps of each
 _GROUPS, _LANES = 4, 32
 _WINDOW, _UNCOUNTED = 16, 256  # steps
-PACE = 0.25  # with longer steps, noise decides the fine choices firmly, and for good
+PACE = Pace(0.25, shrink=2.0)  # with longer steps, noise decides the fine choices firmly, and for good
 
 
 class Pick(NamedTuple):
@@ -64,6 +64,7 @@ class AlongSource:
         traced = NamedProgram(self._run, {"policy": program.basis.table_shape}, notes, self.task.fast_math)
         self.kernel = NamedKernel(engine, traced, _GROUPS, _LANES)
         self.value = StateValue(engine, size, memory)
+        self.factors = (self.task.discount or 1.0, (self.task.discount or 1.0) ** SPAN)
         self.steps = on_device(np.zeros(self.picks, np.int64), engine.device)
 
     def __call__(self, iteration: int, theta: Array) -> Batch:
@@ -71,7 +72,7 @@ class AlongSource:
         variables, signs, weight, rewards, states = (
             found[name].reshape(*shape, self.picks, -1) for name, shape in self.shapes.items()
         )
-        gains = self.value.gains(rewards, states, cast(weight > 0, "float32"))
+        gains = self.value.gains(rewards, states, cast(weight > 0, "float32"), self.factors)
         played = _GROUPS * _LANES * (_UNCOUNTED + self.picks * (3 * _WINDOW + 2 + 2 * STRETCHES * SPAN))
         curvature, slope = signs[:, None] * signs * weight, signs * weight * gains
         return Batch(variables, curvature, slope, self.steps, played, self.signs, PACE)
@@ -113,7 +114,10 @@ class AlongSource:
             return Walk(step.words, stream.words, step.state), pick
 
         arrival = dynamics.arrive(start, walk.state, Draw(walk.words))
-        nothing = Pick(0.0, 0, walk.state, arrival, (DECLINE, DECLINE), walk.spare)
+        turns = self.task.choices.turns
+        nothing = Pick(
+            0.0, 0, walk.state, arrival, (turns.as_action(0) if turns else DECLINE,) * 2, walk.spare
+        )
         return repeat_while(grid, lambda both: 1.0, advance, (walk, nothing), start, stop)
 
     def _offer(self, learner: Any, at: Values, action: Lanes, stream: Stream) -> tuple[Lanes, Values, Values]:
@@ -121,7 +125,7 @@ class AlongSource:
         t, state, arrival = at
         if self.task.options > 1:
             pair = learner.pair(*at, action, stream())
-            weight, actions = learner.disagreement(*at) * pair.weight, pair.actions
+            weight, actions = learner.disagreement(*at, action) * pair.weight, pair.actions
         else:
             declining, taking = learner.chances(*at)
             weight, actions = declining * taking, (0, DECLINE)
@@ -134,10 +138,11 @@ class AlongSource:
         task, at, basis = self.task, (pick.t, pick.state, pick.arrival), self.program.basis
         actions, weight = pick.actions, pick.weight / _WINDOW
         note("weight", 0, weight)
-        variables_of = basis.variables_by_option(*at)  # type: ignore[attr-defined]
-        for side, (sign, action) in enumerate(zip(self.signs, actions)):
-            note("signs", side, sign * (action >= 0))  # declining has φ = 0
-            for place, x in enumerate(spread_out(variables_of(ops.maximum(action, 0)))):
+        partway, options = task.choices.parting(pick.arrival, actions)
+        variables_of = basis.variables_by_option(pick.t, pick.state, partway)  # type: ignore[attr-defined]
+        for side, (sign, option) in enumerate(zip(self.signs, options)):
+            note("signs", side, sign * (option >= 0))  # declining has φ = 0
+            for place, x in enumerate(spread_out(variables_of(ops.maximum(option, 0)))):
                 note("variables", side * basis.variable_count + place, ops.where(weight > 0, x, 0))
 
         def noted(stretch: Lanes, playing: Playing) -> Playing:
@@ -147,14 +152,12 @@ class AlongSource:
             )
             for place, x in enumerate(spread_out(leaves((first.state, second.state)))):
                 note("states", place * (STRETCHES + 1) + stretch, ops.where(weight > 0, x, 0))
-            return playing._replace(
-                episodes=tuple(episode._replace(total=0.0) for episode in playing.episodes)
-            )
+            return playing._replace(episodes=(first.afresh(), second.afresh()))
 
         def one_stretch(number: Lanes, playing: Playing) -> Playing:
             start = _UNCOUNTED + number * SPAN
-            return noted(number + 1, play(grid, task, learner, playing, start, start + SPAN))
+            return noted(number + 1, play(grid, task, learner, playing, start, start + SPAN, now=start))
 
         outcomes = [task.dynamics.act(*at, action, draw := Draw(pick.words)) for action in actions]
-        branches = Playing(draw.words, tuple(Episode(1.0, reward, state) for state, reward, _ in outcomes))
+        branches = Playing(draw.words, tuple(Episode(1.0, x.reward, x.state) for x in outcomes))
         repeat_while(grid, lambda playing: 1.0, one_stretch, noted(0 * grid.group, branches), 0, STRETCHES)

@@ -35,8 +35,8 @@ class Drift:
         def stretch(number: Lanes, now: Playing) -> Playing:
             stop = _FIRST << number
             start = ops.where(number == 0, 0, stop >> 1)
-            afresh = now._replace(episodes=tuple(episode._replace(total=0.0) for episode in now.episodes))
-            later = play(grid, program.task, program.learner(policy), afresh, start, stop)
+            afresh = now._replace(episodes=tuple(episode.afresh() for episode in now.episodes))
+            later = play(grid, program.task, program.learner(policy), afresh, start, stop, now=start)
             grid.note("mean", number, later.episodes[0].total / (stop - start))
             return later
 

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +13,7 @@ from onlineco.compiler.engine import Grid
 from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.named import Results
 from onlineco.contract.draws import Draw
+from onlineco.contract.dynamics import Transition
 from onlineco.contract.task import Task
 from onlineco.core.rng import Key, starting_words
 from onlineco.core.rules import Rule, Values
@@ -22,7 +23,7 @@ from onlineco.ops.arrays import only_if
 
 Carried = TypeVar("Carried")
 
-_LEAST_UNCOUNTED = 200  # steps at the start of a long run
+MEASURE = "measure "  # before its name, among a kernel's results
 
 
 class Episode(NamedTuple):
@@ -30,6 +31,10 @@ class Episode(NamedTuple):
     total: Lanes  # of the regularised rewards
     state: Values
     steps: Lanes = 0.0  # that it has played
+    measures: Values = ()  # their totals, if it starts with any
+
+    def afresh(self) -> "Episode":
+        return self._replace(total=0.0, measures=(0.0,) * len(self.measures))
 
 
 class Playing(NamedTuple):
@@ -42,16 +47,12 @@ class Playing(NamedTuple):
 Look = Callable[[Lanes, Episode, Values, Lanes], None]  # of the step, the episode, its arrival and its action
 
 
-def uncounted_steps(task: Task) -> int:
-    """In which a long run forgets its start."""
-    return max(_LEAST_UNCOUNTED, task.n // 10) if task.long_run else 0
-
-
-def begin(grid: Grid, task: Task, key: Key) -> Playing:
+def begin(grid: Grid, task: Task, key: Key, with_measures: bool = False) -> Playing:
     """Each lane's episode, before its first arrival."""
     draw = Draw(starting_words(key, grid.iteration, grid.group, grid.lane))
     state = task.dynamics.start(draw)
-    return Playing(draw.words, (Episode(1.0, 0.0, state),))
+    measures = (0.0,) * len(task.dynamics.measure_names) if with_measures else ()
+    return Playing(draw.words, (Episode(1.0, 0.0, state, measures=measures),))
 
 
 def play(
@@ -65,9 +66,11 @@ def play(
     look: Look | None = None,
     until_alike: bool = False,
     are_possible: Values = (),
+    now: Lanes = 0,
 ) -> Playing:
     """Follow `rule` from step `start` to just before `stop`. An ended episode adds nothing.
 
+    A discount counts from the step `now`.
     `until_alike` ends two episodes once they are in the same state, since they would earn the same. Only an
     episode that a policy could have reached, and that `are_possible` says so of, can go wrong.
     """
@@ -85,26 +88,30 @@ def play(
 
         with only_if((episode.alive > 0) & is_possible):
             step = dynamics.advance(t, words, episode.state, rule, look=before_acting)
-        return step.words, Episode(
-            alive=ops.where(step.done, 0.0, episode.alive),
-            total=episode.total + ops.where(episode.alive > 0, step.reward + bonus, 0.0),
-            state=step.state,
-            steps=episode.steps + episode.alive,
-        )
+        return step.words, _after(task, episode, step._replace(reward=step.reward + bonus), t - now)
 
-    def advance_all(t: Lanes, now: Playing) -> Playing:
-        words, episodes = zip(
-            *(
-                advance(t, now.words, *pair)
-                for pair in zip(now.episodes, itertools.chain(are_possible, itertools.repeat(True)))
-            )
-        )
+    def advance_all(t: Lanes, so_far: Playing) -> Playing:
+        pairs = zip(so_far.episodes, itertools.chain(are_possible, itertools.repeat(True)))
+        words, episodes = zip(*(advance(t, so_far.words, *pair) for pair in pairs))
         return Playing(words[0], _ended_if_alike(*episodes) if until_alike else episodes)
 
-    def any_alive(now: Playing) -> Lanes:
-        return functools.reduce(ops.maximum, (episode.alive for episode in now.episodes))
+    def any_alive(so_far: Playing) -> Lanes:
+        return functools.reduce(ops.maximum, (episode.alive for episode in so_far.episodes))
 
     return repeat_while(grid, any_alive, advance_all, playing, start, stop)
+
+
+def _after(task: Task, episode: Episode, step: Transition, delay: Lanes) -> Episode:
+    def added(total: Lanes, amount: Lanes) -> Lanes:
+        return total + ops.where(episode.alive > 0, task.discounted(amount, delay), 0.0)
+
+    return Episode(
+        alive=ops.where(step.done, 0.0, episode.alive),
+        total=added(episode.total, step.reward),
+        state=step.state,
+        steps=episode.steps + episode.alive,
+        measures=tuple(map(added, episode.measures, step.measures)),
+    )
 
 
 def are_alike(one: Values, other: Values) -> Lanes:
@@ -161,18 +168,27 @@ class Evaluation:
         task, rule = self.task, self.rule or self.basis.rule(policy)
         if self.is_deployed:
             rule = task.dynamics.deployed(rule)
-        uncounted = uncounted_steps(task)
+        uncounted = task.uncounted_steps
 
         def stretch(is_counted: Lanes, now: Playing) -> Playing:  # in a loop, so that it is compiled once
-            afresh = Playing(now.words, tuple(episode._replace(total=0.0) for episode in now.episodes))
+            afresh = Playing(now.words, tuple(episode.afresh() for episode in now.episodes))
             return play(grid, task, rule, afresh, is_counted * uncounted, uncounted + is_counted * task.n)
 
-        first = begin(grid, task, self.key)
-        if self.is_plain_total or not task.long_run:
-            (ended,) = play(grid, task, rule, first, 0, task.n).episodes
-            return {"total": _in_two(ended.total), "played": [ended.steps]}
+        first = begin(grid, task, self.key, with_measures=True)
+        if self.is_plain_total or not task.is_per_step:
+            (ended,) = play(grid, task, rule, first, 0, task.scored_steps).episodes
+            return {"total": _in_two(ended.total), "played": [ended.steps], **_measures(task, ended)}
         (ended,) = repeat_while(grid, lambda now: 1.0, stretch, first, 0, 2).episodes
-        return {"total": _in_two(ended.total / task.n), "played": [ended.steps]}
+        return {"total": _in_two(ended.total / task.n), "played": [ended.steps], **_measures(task, ended)}
+
+
+def _measures(task: Task, ended: Episode) -> Results:
+    totals = zip(task.dynamics.measure_names, ended.measures)
+    return {MEASURE + name: _in_two(total / task.measure_divisor) for name, total in totals}
+
+
+def measures_in(results: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(MEASURE): x for name, x in results.items() if name.startswith(MEASURE)}
 
 
 def _in_two(total: Lanes) -> list[Lanes]:
@@ -198,13 +214,12 @@ class Replay:
             arrival = tuple(ops.lookup(entry, grid.lane * n + t) for entry in entries)
             with only_if(episode.alive > 0):
                 step = self.task.dynamics.advance(t, now.words, episode.state, self.rule, arrival)
-            grid.note("action", t, episode.alive * (step.action + 1))
-            goes_on = ~step.done & (t + 1 < ops.lookup(self.lengths, grid.lane))
-            total = episode.total + ops.where(episode.alive > 0, step.reward, 0.0)
-            return Playing(step.words, (Episode(episode.alive * goes_on, total, step.state),))
+            grid.note("action", t, episode.alive * (next(leaves((step.action,))) + 1))
+            is_last = step.done | (t + 1 >= ops.lookup(self.lengths, grid.lane))
+            return Playing(step.words, (_after(self.task, episode, step._replace(done=is_last), t),))
 
-        first = begin(grid, self.task, self.key)
+        first = begin(grid, self.task, self.key, with_measures=True)
         (ended,) = repeat_while(grid, lambda now: now.episodes[0].alive, advance, first, 0, n).episodes
         # A kernel's results are float32. These three add up to the total, to every digit.
         rest = ended.total - ops.single(ended.total)
-        return {"total": [ended.total, rest, rest - ops.single(rest)]}
+        return {"total": [ended.total, rest, rest - ops.single(rest)], **_measures(self.task, ended)}

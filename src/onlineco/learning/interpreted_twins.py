@@ -30,14 +30,18 @@ class InterpretedTwins:
 
     def __init__(self, cores: int, program: Sampling, episodes: int) -> None:
         self.program, task = program, program.task
-        self.workers, length = Workers(cores, task), run_length(task.n, task.long_run)
+        self.cores, self.workers, length = cores, Workers(cores, task), run_length(task.n, task.long_run)
         self.shards = min(2 ** math.floor(math.log2(max(episodes // _SHARD, 1))), _MOST_SHARDS)
         self.lanes = min(4 * (episodes // self.shards // 4), _WIDEST)
-        self.steps = length * (episodes // self.shards // self.lanes) * self.lanes * 3 // 4
+        self.steps = (
+            length * task.choices.count * (episodes // self.shards // self.lanes) * self.lanes * 3 // 4
+        )
         self.stop = length if task.has_clock or task.long_run else None
 
     def __call__(self, iteration: int, theta: np.ndarray) -> Rollouts:
-        rule = self.program.basis.policy(theta)
+        task, rule = self.program.task, self.program.basis.policy(theta)
+        if task.prices is not None:  # the workers have those of the last iteration
+            self.workers = Workers(self.cores, task)
         names = (f"{self.program.key} {iteration} {k}" for k in range(self.shards))
         shards = self.workers.map(
             twinned, [(rule, name, self.lanes, self.steps, self.stop) for name in names]
@@ -46,8 +50,9 @@ class InterpretedTwins:
         played = Played(*(np.concatenate(x, axis=-2) for x in planes), np.concatenate(steps))  # type: ignore[call-arg]
         is_cut = bool(played.is_cut.any())
         discount = 1 - 1 / played.steps.max() if is_cut else 1.0
+        discount = task.discount ** (1 / task.turns) if task.discount else discount
         goes_on = (discount * (np.diff(played.steps, append=0) > 0)).astype(np.float32)[:, None]
-        values = _values(played, goes_on, self.program.task.has_clock)
+        values = _values(played, goes_on, task.has_clock)
         surprises = played.is_alive * (played.rewards + goes_on * np.roll(values, -1, axis=0) - values)
         variables, signs, others, *_ = played
         return Rollouts(

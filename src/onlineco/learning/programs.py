@@ -54,7 +54,7 @@ class Sampling:
     @property
     def first_step(self) -> int:
         """A long run must first forget its start."""
-        return self.steps // 4 if self.task.long_run else 0
+        return self.steps // 4 if self.task.is_per_step else 0
 
     def steps_for_basis(self, steps: Any) -> Any:
         """In the long run they are all alike."""
@@ -126,6 +126,8 @@ class Visit:
 
     def returns(self, *actions: Any) -> list[Lanes]:
         """The learner's total after each action, in units of the reward's scale."""
+        if self.task.choices.turns:
+            return self._returns(actions)
         return self._returns([as_action(action, self.task.options) for action in actions])
 
     def _reach(self) -> Playing:
@@ -147,7 +149,7 @@ class Visit:
         for action, is_possible in zip(actions, are_possible):
             draw = Draw(self.words)
             with only_if(is_possible):
-                state, reward, done = self.task.dynamics.act(*self.at, action, draw)
+                state, reward, done, _ = self.task.dynamics.act(*self.at, action, draw)
             total = so_far + ops.where(alive > 0, reward, 0.0)
             branches.append(Episode(ops.where(done, 0.0, alive), total, state, steps=alive))
         playing, reg = Playing(draw.words, tuple(branches)), self.program.reg
@@ -162,6 +164,7 @@ class Visit:
             None,
             until_alike,
             are_possible,
+            now=self.h,
         )
         self.steps = self.reached.steps + sum(episode.steps for episode in ended.episodes)
         return [episode.total for episode in ended.episodes]

@@ -118,7 +118,11 @@ class CutSource:
         differences = {steps: float((earlier**2).mean()) / steps}  # for each step of a stretch, by its end
         furthest = min(max(_MOST_GROWTH * former, 2 * _FIRST_LOOK), self.longest)
         furthest = min(furthest, STRETCHES * SPAN) if self._may_end_in_a_value else furthest
-        while steps < min(max(2 * last_signal, former or _FIRST_LOOK), furthest):
+
+        def are_apart() -> bool:
+            return self._may_end_in_a_value and differences[steps] >= _APART * max(differences.values())
+
+        while steps < furthest and (steps < max(2 * last_signal, former or _FIRST_LOOK) or are_apart()):
             length = _next_length(steps) - steps
             steps += length
             batch = source(iteration, theta, reach=steps)
@@ -131,7 +135,7 @@ class CutSource:
             return min(max(2 * former, steps), self.longest)
         onset = min(end for end, difference in differences.items() if difference >= largest / 2)
         faded = max(end for end, difference in differences.items() if difference >= _FADED * largest)
-        if self._may_end_in_a_value and differences[steps] >= _APART * largest:
+        if are_apart():
             return VALUED
         return min(int(max(_MARGIN * last_signal, _ONSETS * onset, min(faded, former))), self.longest)
 

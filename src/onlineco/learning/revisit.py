@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from onlineco import ops
 from onlineco.compiler.engine import Grid
 from onlineco.compiler.recorder import ChangingTable
+from onlineco.core.options import Choices
 from onlineco.core.rng import Purpose, Stream, starting_words
 from onlineco.core.rules import Rule, Values
 from onlineco.learning.episodes import Playing, begin, play
@@ -19,18 +20,21 @@ _MOST_COMPARED = 32  # entries of a state; larger ones seldom meet again, and ta
 class Surveyed(NamedTuple):
     episode: Lanes
     total: Lanes
-    actions: ChangingTable | None  # [n, episodes], if they were noted
+    actions: ChangingTable | None  # [n × choices, episodes], if they were noted
 
 
 @dataclass(frozen=True)
 class _Repeating(Rule):
     actions: ChangingTable
     episode: Lanes
+    choices: Choices
 
     is_constrained = True
 
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
-        return ops.floor(ops.lookup(self.actions, t, self.episode))
+        count = self.choices.count
+        places = tuple(ops.floor(ops.lookup(self.actions, t * count + k, self.episode)) for k in range(count))
+        return places if self.choices.turns else places[0]
 
 
 class Revisit(Visit):
@@ -45,14 +49,15 @@ class Revisit(Visit):
         self, program: Sampling, grid: Grid, policy: Any, h: Lanes, reach: Any, surveyed: Surveyed
     ) -> None:
         self.surveyed = surveyed
-        # Only the learner's own, unregularised and uncut endings are returns of the learner's.
-        self.reuses_ending = program.reuses_endings and not (program.sampler or program.reg or reach)
+        # Only the learner's own, plain and uncut endings are returns of the learner's.
+        is_plain = not (program.sampler or program.reg or reach or program.task.discount)
+        self.reuses_ending = program.reuses_endings and is_plain
         super().__init__(program, grid, policy, h, reach)
 
     @property
     def _surveyor(self) -> Rule:
         if self.surveyed.actions:
-            return _Repeating(self.surveyed.actions, self.surveyed.episode)
+            return _Repeating(self.surveyed.actions, self.surveyed.episode, self.task.choices)
         return self.task.dynamics.obeying(self.program.sampler or self.learner)
 
     def _reach(self) -> Playing:

@@ -1,7 +1,7 @@
 """Programs, compiled and ready to call: batches for the learner, and estimates of a policy's value."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,9 @@ from onlineco.contract.task import Task
 from onlineco.core.devices import Array, on_device, to_host
 from onlineco.core.errors import UserError
 from onlineco.core.rules import Rule
-from onlineco.interpreted.shards import scored
+from onlineco.interpreted.shards import Scored, scored
 from onlineco.interpreted.workers import Workers
-from onlineco.learning.episodes import Evaluation, uncounted_steps
+from onlineco.learning.episodes import MEASURE, Evaluation
 from onlineco.learning.programs import Sampling
 from onlineco.models.batch import Batch, even_slices
 
@@ -66,12 +66,22 @@ class Interpreted:
         program, task = self.program, self.program.task
         learner = None if program.rule else program.basis.policy(theta)
         learner = learner.likeliest() if learner and program.is_deployed else learner
-        shards = [(learner, f"{program.key} {iteration}", x, uncounted_steps(task)) for x in self.shards]
-        totals, played = np.hstack(self.workers.map(_scored, shards))[:, None]
-        return {"total": totals / task.n if task.long_run else totals, "played": played}
+        shards = [(learner, f"{program.key} {iteration}", x) for x in self.shards]
+        found = self.workers.map(_scored, shards)
+
+        def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
+            return np.concatenate(list(parts))[None]
+
+        return {
+            "total": joined(x.totals for x in found) / (task.n if task.is_per_step else 1),
+            "played": joined(x.steps for x in found),
+        } | {
+            MEASURE + name: joined(x.measures.get(name, 0 * x.totals) for x in found) / task.measure_divisor
+            for name in dict.fromkeys([*task.limits, *(name for x in found for name in x.measures)])
+        }
 
 
-def _scored(task: Task, rule: Rule | None, learner: Any, *where: Any) -> np.ndarray:
+def _scored(task: Task, rule: Rule | None, learner: Any, *where: Any) -> Scored:
     return scored(task, rule or learner, *where)
 
 
@@ -96,7 +106,7 @@ class Simulator:
         kind = Interpreted if task.obstacle else Compiled
         self.compiled = kind(engine, program, math.ceil(episodes / lanes), lanes)
         self.unused_theta, self.device = np.zeros(program.basis.size), engine.device
-        self.reward_scale = task.reward_scale
+        self.task = task
 
     def totals(self, theta: Array | None = None, iteration: int = 0) -> np.ndarray:
         return self.results(theta, iteration)["total"]
@@ -109,12 +119,13 @@ class Simulator:
         results = {
             name: to_host(planes).sum(axis=0, dtype=np.float64).ravel() for name, planes in found.items()
         }
-        if not np.isfinite(results["total"]).all():
-            raise UserError("step gave a reward of NaN or infinity; `onlineco check` says at which step")
+        for name in (name for name, x in results.items() if not np.isfinite(x).all()):
+            what = "a reward" if name == "total" else f"the {name} a value"
+            raise UserError(f"step gave {what} of NaN or infinity; `onlineco check` says at which step")
         return results
 
     def __call__(self, theta: Array | None = None, iteration: int = 0) -> Estimate:
-        return estimate_of(self.totals(theta, iteration), self.reward_scale)
+        return estimate_of(self.totals(theta, iteration), self.task.reward_scale)
 
 
 def estimate_of(totals: np.ndarray, reward_scale: float) -> Estimate:

@@ -7,6 +7,7 @@ what a longer one adds to the gradient stands out from its own noise.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,17 @@ from onlineco.compiler.named import NamedKernel, NamedProgram, Results
 from onlineco.core.devices import Array, cast, copy_of, library_of, on_device
 from onlineco.core.rng import Purpose, Stream, starting_words
 from onlineco.core.rules import DECLINE, Rule, Values
-from onlineco.learning.episodes import Episode, Playing, begin, repeat_while, uncounted_steps
+from onlineco.core.turns import Partway
+from onlineco.learning.episodes import Episode, Playing, begin, repeat_while
 from onlineco.learning.noise import Gauge
 from onlineco.learning.programs import Sampling
-from onlineco.models.batch import Batch
+from onlineco.models.batch import Batch, Pace
 from onlineco.models.logits import spread_out
 from onlineco.models.rollouts import TWINS, Rollouts
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
 
-PACE = 0.2
+PACE = Pace(0.2, shrink=0.2**2)
 LEAST_REACH, _LEAST_WITH_A_VALUE = 128, 20  # steps. One batch seldom shows an effect that is weak and long.
 _GROWTH = 3
 
@@ -42,15 +44,17 @@ class TwinSource:
         self.engine, self.basis, self.play = engine, program.basis, play
         self.is_fixed = isinstance(program.reach, int)
         self.reach = program.reach if isinstance(program.reach, int) else reach
-        self.fades, self.has_a_value = program.cuts_branches, bool(program.task.obstacle)
+        self.task = program.task
 
     def __call__(self, iteration: int, theta: Array) -> Batch:
         rollouts = self.play(iteration, theta)
         is_due = self.reach is None or (iteration >= 8 and iteration.bit_count() == 1)
-        fades = self.fades or rollouts.is_cut
+        fades = self.is_fixed or (not self.task.discount and (self.task.long_run or rollouts.is_cut))
         if fades and is_due and not self.is_fixed:
             self.reach = self._measured(rollouts, iteration, theta)
-        return self.batch_of(rollouts, credit(rollouts, self.reach if fades else None))
+        return self.batch_of(
+            rollouts, self._credit(rollouts, self.reach) if fades else credit(rollouts, None)
+        )
 
     def batch_of(self, rollouts: Rollouts, gains: Array) -> Batch:
         """F = ½ E[(φ_a − φ_b)(φ_a − φ_b)ᵀ] and ∇ = E[gain (φ_a − φ_b)], for the action a and any draw b."""
@@ -58,12 +62,15 @@ class TwinSource:
         curvature, slope = signs[:, None] * signs * (others / 2), signs * (others * gains)
         return Batch(variables, curvature, slope, steps, played, (1.0, -1.0)[: len(signs)], PACE)
 
+    def _credit(self, rollouts: Rollouts, reach: Any) -> Array:
+        return credit(rollouts, reach * self.task.turns)
+
     def _measured(self, rollouts: Rollouts, iteration: int, theta: Array) -> int:
-        reach = self.reach or (_LEAST_WITH_A_VALUE if self.has_a_value else LEAST_REACH)
-        earlier = self.batch_of(rollouts, credit(rollouts, reach))
+        reach = self.reach or (_LEAST_WITH_A_VALUE if self.task.obstacle else LEAST_REACH)
+        earlier = self.batch_of(rollouts, self._credit(rollouts, reach))
         gauge = Gauge(self.basis, theta, earlier, iteration, self.engine)
         while reach < len(rollouts.rewards):
-            later = self.batch_of(rollouts, credit(rollouts, _GROWTH * reach))
+            later = self.batch_of(rollouts, self._credit(rollouts, _GROWTH * reach))
             if not gauge.stands_out(later, later.slope - earlier.slope):
                 break
             reach, earlier = _GROWTH * reach, later
@@ -91,8 +98,8 @@ class CompiledTwins:
     """Plays `lanes` episodes or long runs in a kernel."""
 
     def __init__(self, engine: Engine, program: Sampling, lanes: int) -> None:
-        self.program, self.task, self.n = program, program.task, program.task.n
-        self.uncounted = uncounted_steps(self.task)
+        self.program, self.task, self.turns = program, program.task, program.task.turns
+        self.uncounted, self.n = self.task.uncounted_steps, self.task.n * self.turns  # a row for each choice
         sides = min(self.task.options, 2)
         self.shapes = {
             "variables": (sides, program.basis.variable_count),
@@ -103,12 +110,15 @@ class CompiledTwins:
         notes = {name: self.n * int(np.prod(shape)) for name, shape in self.shapes.items()}
         traced = NamedProgram(self._run, {"policy": program.basis.table_shape}, notes, self.task.fast_math)
         self.kernel = NamedKernel(engine, traced, 1, lanes)
-        self.steps = on_device(program.steps_for_basis(np.arange(self.n)), engine.device)
+        self.steps = on_device(program.steps_for_basis(np.arange(self.n) // self.turns), engine.device)
 
     def __call__(self, iteration: int, theta: Array) -> Rollouts:
         found = self.kernel(iteration, policy=self.program.basis.fold(theta))
         planes = {name: found[name].reshape(*shape, self.n, -1) for name, shape in self.shapes.items()}
-        return Rollouts(**planes, steps=self.steps, played=cast(found["played"], "float64").sum())
+        goes_on = (self.task.discount or 1.0) ** (1 / self.turns)
+        return Rollouts(
+            **planes, steps=self.steps, goes_on=goes_on, played=cast(found["played"], "float64").sum()
+        )
 
     def _run(self, grid: Grid, policy: Any) -> Results:
         program, task = self.program, self.task
@@ -117,20 +127,20 @@ class CompiledTwins:
         def advance(t: Lanes, now: Playing) -> Playing:
             (episode,) = now.episodes
 
-            def note(name: str, plane: Lanes, value: Lanes) -> None:
-                """The uncounted steps all write to the first row."""
-                row = ops.maximum(t - self.uncounted, 0)
+            def note(choice: Lanes, name: str, plane: Lanes, value: Lanes) -> None:
+                """The uncounted steps all write to the first rows."""
+                row = ops.maximum(t - self.uncounted, 0) * self.turns + choice
                 grid.note(name, plane * self.n + row, ops.where(episode.alive > 0, value, 0))
 
             rule = _Twin(program, program.learner(policy), own.branched(ops.word(t))(), note)
             with only_if(episode.alive > 0):
                 step = task.dynamics.advance(t, now.words, episode.state, rule)
-            note("rewards", 0, step.reward / task.reward_scale)
+            note(self.turns - 1, "rewards", 0, step.reward / task.reward_scale)
             alive = ops.where(step.done, 0.0, episode.alive)
             return Playing(step.words, (Episode(alive, 0.0, step.state, episode.steps + episode.alive),))
 
         first = begin(grid._replace(lane=grid.lane >> (TWINS.bit_length() - 1)), task, program.key)
-        stop = self.uncounted + self.n
+        stop = self.uncounted + task.n
         (ended,) = repeat_while(grid, lambda now: now.episodes[0].alive, advance, first, 0, stop).episodes
         return {"played": [ended.steps]}
 
@@ -142,28 +152,34 @@ class _Twin(Rule):
     program: Sampling
     learner: Any
     uniform: Lanes
-    note: Callable[[str, Lanes, Lanes], None]
+    note: Callable[..., None]  # of the choice, a name, a plane and a value
 
     is_constrained = True
 
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
-        at, basis = (t, state, arrival), self.program.basis
+        return self.program.task.choices.chosen(arrival, lambda partway: self._noted((t, state, partway)))
+
+    def _noted(self, at: Any) -> Lanes:
+        basis, note = (
+            self.program.basis,
+            partial(self.note, at[2].choice if isinstance(at[2], Partway) else 0),
+        )
         if self.program.task.options == 1:
             declining, taking = self.learner.chances(*at)
             accepts = self.uniform < taking
-            self._note_side(0, ops.where(accepts, 1.0, -1.0), basis.variables(*at)[0])
-            self.note("others", 0, ops.where(accepts, declining, taking))
+            self._note_side(note, 0, ops.where(accepts, 1.0, -1.0), basis.variables(*at)[0])
+            note("others", 0, ops.where(accepts, declining, taking))
             return ops.where(accepts, 0, DECLINE)
         actions, _, others = self.learner.with_runner_up(*at, self.uniform)
         variables_of = basis.variables_by_option(*at)  # type: ignore[attr-defined]
         for side, (sign, action) in enumerate(zip((1.0, -1.0), actions)):
             with only_if(counts := (action >= 0) & (others > 0)):
                 variables = variables_of(ops.maximum(action, 0))
-            self._note_side(side, sign * counts, variables)
-        self.note("others", 0, others)
+            self._note_side(note, side, sign * counts, variables)
+        note("others", 0, others)
         return actions[0]
 
-    def _note_side(self, side: int, sign: Lanes, variables: Values) -> None:
-        self.note("signs", side, sign)
+    def _note_side(self, note: Callable[..., None], side: int, sign: Lanes, variables: Values) -> None:
+        note("signs", side, sign)
         for place, x in enumerate(spread_out(variables), start=side * self.program.basis.variable_count):
-            self.note("variables", place, ops.where(sign != 0, x, 0))
+            note("variables", place, ops.where(sign != 0, x, 0))

@@ -17,6 +17,7 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.engine import Engine, Grid
+from onlineco.compiler.interpreter import leaves
 from onlineco.compiler.named import NamedKernel, NamedProgram, Results
 from onlineco.compiler.recorder import ChangingTable
 from onlineco.core.devices import Array, beside, cast, library_of
@@ -77,7 +78,7 @@ class UndecidedSource:
         self.has_options = task.options > 1
         # With one option, choosing again is quicker than reading what was chosen.
         self.length = program.first_step + program.steps
-        noted_actions = self.length if self.has_options else 0
+        noted_actions = self.length * task.choices.count if self.has_options else 0
 
         policy = program.basis.table_shape
         notes = {"weight": self.length, "action": noted_actions}
@@ -123,8 +124,9 @@ class UndecidedSource:
         def note(t: Lanes, episode: Episode, arrival: Values, action: Lanes) -> None:
             at = t, episode.state, arrival
             if self.has_options:
-                weight = learner.disagreement(*at)
-                grid.note("action", t, action)
+                weight = learner.disagreement(*at, action)
+                for k, place in enumerate(leaves((action,))):
+                    grid.note("action", t * task.choices.count + k, place)
             else:
                 (weight,) = curvature(program.actor(learner).chances(*at), learner.chances(*at))
             grid.note("weight", t, ops.where((episode.alive > 0) & (t >= program.first_step), weight, 0.0))
@@ -188,16 +190,16 @@ class UndecidedSource:
         pair = learner.pair(*visit.at, first, second_uniform)
         counts = (pair.weight > 0) & (visit.reached.alive > 0)
 
-        variables_of = basis.variables_by_option(*visit.at)
-        variables = [x for action in pair.actions for x in variables_of(ops.maximum(action, 0))]
+        t, state, arrival = visit.at
+        partway, options = self.task.choices.parting(arrival, pair.actions)
+        variables_of = basis.variables_by_option(t, state, partway)
+        variables = [x for option in options for x in variables_of(ops.maximum(option, 0))]
         values = [
             total + program.reg * ops.minimum(surprise(chance), program.entropy_clip)
             for total, chance in zip(visit.returns(*pair.actions), pair.chances)
         ]
         gain = values[0] - values[1]
-        signs = [
-            sign * (counts & (action >= 0)) for sign, action in zip(_SIGNS, pair.actions)
-        ]  # −1 has φ = 0
+        signs = [sign * (counts & (option >= 0)) for sign, option in zip(_SIGNS, options)]  # −1 has φ = 0
         return {
             "variables": [ops.where(counts, x, 0) for x in variables],
             "curvature": [pair.weight * row * column for row in signs for column in signs],

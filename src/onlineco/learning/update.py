@@ -32,7 +32,7 @@ def update(
     local = basis.linearised(theta, batch, iteration, engine)
     fisher, gradient = rule.solver.prepare(*local.statistics(batch), batch)
     step = rule.lr / (1 + iteration / rule.half_life) if rule.half_life else rule.lr
-    g = local.direction(lambda *given: batch.pace * rule.solve(*given), fisher, gradient, step)
+    g = local.direction(lambda *given: batch.pace.step * rule.solve(*given), fisher, gradient, step)
     return local.theta + step * g, g
 
 

@@ -35,22 +35,23 @@ class StateValue:
         z = weights[:-1].T @ states.reshape(len(states), -1) + weights[-1][:, None]
         return (z[-1] + theta[-_UNITS:] @ activation(z[:-1])[0]).reshape(states.shape[1:])
 
-    def gains(self, rewards: Array, states: Array, counts: Array) -> Array:
+    def gains(self, rewards: Array, states: Array, counts: Array, factors: tuple[float, float]) -> Array:
         """What the first branch earns beyond the second for ever, as [H, N]. The value also learns from them.
 
         `rewards` [stretches, H, N] are their differences in each stretch, and `states` [2, V, stretches,
-        H, N] those at the end of each. Only the samples that `counts` says so of are real.
+        H, N] those at the end of each. Only the samples that `counts` says so of are real. `factors`
+        are the discounts over the first stretch, and over each other.
         """
         xp = library_of(rewards)
         ends = self(states[0]) - self(states[1])
         later = [ends[-1]]
         for k in reversed(range(1, len(rewards))):
-            later.insert(0, rewards[k] + _TRUST * ends[k] + (1 - _TRUST) * later[0])
+            later.insert(0, rewards[k] + factors[1] * (_TRUST * ends[k] + (1 - _TRUST) * later[0]))
         rows = xp.arange(rewards.shape[1], device=rewards.device)
         stretch = rows % (len(rewards) - 1)  # each row teaches at one of its stretches
         targets = xp.stack(later)[stretch, rows]
         self._fit(states[:, :, stretch, rows], targets, ends[stretch, rows], counts)
-        return rewards[0] + later[0]
+        return rewards[0] + factors[0] * later[0]
 
     def _fit(self, pairs: Array, targets: Array, predicted: Array, counts: Array) -> None:
         xp, fits = library_of(pairs), int(self.memory[-1])

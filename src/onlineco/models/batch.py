@@ -14,6 +14,16 @@ _MOST_KEPT = 2**25  # numbers in all the shards' Fisher matrices
 _ON_A_GPU = 64  # times as many states at a time, since each operation is a launch
 
 
+class Pace(NamedTuple):
+    """What suits a batch's noise, as shares of the usual."""
+
+    step: float = 1.0
+    shrink: float = 1.0  # see `tangent`
+
+
+_USUAL = Pace()
+
+
 class Batch(NamedTuple):
     """Algorithm 2's samples: N lanes at each of H steps, with K options and V variables.
 
@@ -27,7 +37,7 @@ class Batch(NamedTuple):
     steps: Array  # [H]: the step of each row
     played: Array | None = None  # the environment steps that it took, if they were counted
     signs: tuple[float, ...] | None = None  # if each curvature is rrᵀ, with r_k = sign_k · √curvature_kk
-    pace: float = 1.0  # the share of the usual step that suits its noise
+    pace: Pace = _USUAL
 
     @property
     def samples(self) -> tuple[Array, Array, Array]:

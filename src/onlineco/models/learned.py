@@ -7,6 +7,7 @@ them, so a policy needs no scales of its own; `tangent` scales them anew for eac
 
 from __future__ import annotations
 
+import contextvars
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,12 +24,11 @@ from onlineco.core.options import Choices, OfOption
 from onlineco.core.rules import Rule, Values
 from onlineco.models.basis import Advice, Linearised, check_size
 from onlineco.models.batch import Batch
-from onlineco.models.logits import LogitBasis, parts_of
-from onlineco.models.softmax import Softmax
+from onlineco.models.logits import LogitBasis, names_of, parts_of
 from onlineco.models.tangent import Tangent
 from onlineco.models.unit_features import UnitFeatures, activation
 from onlineco.ops import Lanes
-from onlineco.ops.arrays import tracer
+from onlineco.ops.arrays import OneHot, tracer
 
 HIDDEN_UNITS = 16
 CLOCK_NAMES = ("share of the steps left", "1 / sqrt(steps left)")
@@ -73,7 +73,7 @@ class LearnedBasis(LogitBasis):
 
     def variables_by_option(self, t: Lanes, state: Values, arrival: Values) -> OfOption:
         """Arrays stay arrays."""
-        observed = by_option(self.observe, self.options)(t, state, arrival)
+        observed = by_option(self.observe, self.choices.rows)(t, state, arrival)
         clock = (
             ()
             if self.horizon is None
@@ -89,7 +89,7 @@ class LearnedBasis(LogitBasis):
     def rule(self, table: Any) -> Rule:
         if self.options == 1:
             return super().rule(table)
-        return Softmax(self.choices, lambda *at: self.logits(table, *at), is_costly=True)
+        return self._softmax(lambda *at: self.logits(table, *at), is_costly=True)
 
     def logits(self, table: Any, t: Lanes, state: Values, arrival: Values) -> OfOption:
         """What does not depend on the option is added up just once."""
@@ -130,16 +130,23 @@ class LearnedBasis(LogitBasis):
             weights = weights[former:]
         return np.append(np.vstack([*found, weights]), theta[-self.hidden :])
 
-    @property
+    @cached_property
     def _all_names(self) -> list[str]:
-        return [*self.variable_names, *self.identity(0), *(() if self.horizon is None else CLOCK_NAMES)]
+        identity = names_of(self._first_identity) if self._first_identity else ()
+        return [*self.variable_names, *identity, *(() if self.horizon is None else CLOCK_NAMES)]
 
     def identity(self, option: Lanes) -> dict[str, Lanes]:
         """A few options may be mere names. Many are likelier to be in some order."""
+        if self.choices.listing:
+            return self.choices.listing.identity(option)
         if not self.names_options:
             return {}
         flagged = range(1, self.options - 1) if self.options <= self.most_flagged else ()
         return {"option": option} | {f"option is {k}": option == k for k in flagged}
+
+    @cached_property
+    def _first_identity(self) -> dict[str, Any]:
+        return contextvars.Context().run(self.identity, 0)  # outside any trace
 
     @cached_property
     def _features(self) -> dict[Engine, UnitFeatures]:
@@ -152,8 +159,11 @@ class LearnedBasis(LogitBasis):
     def _added(self, table: Any, sums: Values, parts: Sequence[Any]) -> Values:
         """`sums` of the units and the score, plus each part times its rows. A part of None is left out."""
         numbers, rows, row = [], [], 0
-        for part, length in zip(parts, itertools.chain(self.lengths, itertools.repeat(0))):
-            if part is not None and length:
+        own = (len(x) if isinstance(x, ops.Array) else 0 for x in self._first_identity.values())
+        for part, length in zip(parts, itertools.chain(self.lengths, own, itertools.repeat(0))):
+            if isinstance(part, OneHot):
+                sums = _plus(sums, ops.single(tracer.get().cast(part.value)), _row(table, row + part.place))
+            elif part is not None and length:
                 sums = _added_in_loop(table, sums, part, np.arange(row, row + length))
             elif part is not None:
                 numbers.append(ops.single(part))

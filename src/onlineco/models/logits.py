@@ -11,6 +11,7 @@ from onlineco.core.errors import UserError
 from onlineco.core.options import Choices, Masked, OfOption
 from onlineco.core.rules import Rule, Values, accepting_if, bounded
 from onlineco.models.basis import Basis
+from onlineco.models.in_turn import InTurn
 from onlineco.models.softmax import Softmax
 from onlineco.ops import Lanes
 
@@ -43,12 +44,16 @@ class LogitBasis(Basis):
 
     def rule(self, table: Any) -> Rule:
         logits = functools.partial(self.logits, table)
-        return Softmax(self.choices, logits) if self.options > 1 else Masked(Logistic(logits), self.choices)
+        return self._softmax(logits) if self.options > 1 else Masked(Logistic(logits), self.choices)
 
     def naive(self) -> Rule:
         if self.options > 1:
-            return Softmax(self.choices, lambda t, state, arrival: lambda option: 0.0)
+            return self._softmax(lambda t, state, arrival: lambda option: 0.0)
         return Masked(_FairCoin(), self.choices)
+
+    def _softmax(self, logits: Callable[..., OfOption], is_costly: bool = False) -> Rule:
+        each = Softmax(self.choices, logits, is_costly=is_costly)
+        return InTurn(each, self.choices.turns) if self.choices.turns else each
 
 
 @dataclass(frozen=True)

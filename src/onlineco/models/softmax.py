@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onlineco import ops
 from onlineco.core.options import NEVER, Choices, Menu, OfOption
@@ -71,7 +71,7 @@ class Softmax(Rule):
         spread = _spread(*self._offer(t, state, arrival))
         return ops.log(spread.total) - spread.weighted_logits / spread.total
 
-    def disagreement(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
+    def disagreement(self, t: Lanes, state: Values, arrival: Values, taken: Any = None) -> Lanes:
         return _spread(*self._offer(t, state, arrival)).disagreement
 
     def pair(self, t: Lanes, state: Values, arrival: Values, first: Lanes, uniform: Lanes) -> Pair:
@@ -168,12 +168,18 @@ def _drawn(menu: Menu, logit: OfOption, uniform: Lanes) -> Lanes:
 
 
 def _noise(uniform: Lanes) -> OfOption:
+    spun = spun_from(uniform)
+    return lambda option: -ops.log(-ops.log(spun(option)))
+
+
+def spun_from(uniform: Lanes) -> OfOption:
+    """Further uniform numbers, one for each whole number from −1."""
     seed = ops.word(ops.floor(uniform * 2.0**24))
 
-    def noise(option: Lanes) -> Lanes:
-        bits = ((seed << 8) + (ops.word(option + 1) * 0x9E3779B9 & MASK)) & MASK
+    def spun(number: Lanes) -> Lanes:
+        bits = ((seed << 8) + (ops.word(number + 1) * 0x9E3779B9 & MASK)) & MASK
         for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):  # MurmurHash3's constants
             bits = (bits ^ (bits >> shift)) * factor & MASK
-        return -ops.log(-ops.log(ops.single(bits >> 9) * 2.0**-23 + 2.0**-24))
+        return ops.single(bits >> 9) * 2.0**-23 + 2.0**-24
 
-    return noise
+    return spun

@@ -82,12 +82,12 @@ class Tangent(Linearised):
         some = self._phi(self.variables[:, :: 1 + self.variables.shape[1] // _LEVEL_STATES])
         # Declining scores 0. Where it is rare, F does not notice if all other scores sink together.
         level = self.level_weight / some.shape[1] * cast(some @ some.T, "float64")
-        g = self.braked(solve, fisher + level, gradient, step, _BEND * self.pace)
+        g = self.braked(solve, fisher + level, gradient, step, _BEND * self.pace.step)
         if self.has_one_option:  # a rare state can move far while the mean square stays small
             moved = cast(g, "float32") @ self._phi(self.variables)
             g = g / (step * abs(moved).max() / _LONGEST).clip(min=1)
         # A state that is decided too firmly is never sampled again, even if it is decided wrongly.
-        shrink = _SHRINK * step / self.pace**0.5
+        shrink = _SHRINK * step * self.pace.shrink
         g = g - shrink * self._flat(self.weights, self.outer) * ~self._is_inner
         return self.unscaled(g)
 

@@ -238,6 +238,14 @@ class Array(_Reductions, Elementwise):
         return tracer.get().repeat(0, len(self), body, (1.0 * (start < stop), self))[1]
 
 
+class OneHot(Array):
+    """Zeros, but for one entry. Whoever knows that need not read the others."""
+
+    def __init__(self, size: int, place: Lanes, value: Lanes = True) -> None:
+        super().__init__(array([False] * size).set_inside(place, value).storage)
+        self.place, self.value = place, value
+
+
 class Range(_Reductions):
     """A slice of an array, whose ends may differ between episodes. Indices count from the array's start."""
 

@@ -135,7 +135,9 @@ def _essential(run: Run) -> dict[str, Any]:
 
 def _problem(run: Run) -> dict[str, Any]:
     return {
-        key: value for key, value in _essential(run).items() if key.startswith(("env", "data.", "target"))
+        key: value
+        for key, value in _essential(run).items()
+        if key.startswith(("env", "data.", "target", "discount", "at_most"))
     }
 
 

@@ -40,6 +40,7 @@ def show_summary(summary: Mapping[str, Any], folder: Path | None) -> None:
             f"standard error {number(max(stderr, 0.0001))}" if stderr else "exact",
         ]
     ]
+    rows += [[f"  {name}", number(x["mean"]), _on_measure(x)] for name, x in summary["measures"].items()]
     if summary["reference"]:
         rows.append(["reference", number(summary["reference_value"]), summary["reference"]])
     if (ceiling := stored_ceiling(summary)) and ceiling.is_beaten(value, stderr):
@@ -57,6 +58,8 @@ def show_summary(summary: Mapping[str, Any], folder: Path | None) -> None:
     show_table(f"{summary['experiment']}, {summary['mode']}, seed {summary['seed']}", ["", "", ""], rows)
     if summary["measure"] == "per step":
         print("Values are rewards per step, in the long run.")
+    elif summary["measure"] == "discounted total":
+        print(f"Values are totals from the start, discounted by {summary['settings']['discount']:g} a step.")
     elif summary["measure"] == "chance":
         print(f"Values are the chance of a total of at least {summary['settings']['target']:,}.")
     if note:
@@ -69,6 +72,16 @@ def show_summary(summary: Mapping[str, Any], folder: Path | None) -> None:
         print(f"Saved in {folder}")
 
 
+def _on_measure(measure: Mapping[str, Any]) -> str:
+    found = f"standard error {number(measure['stderr'])}"
+    if measure["limit"] is None:
+        return found
+    cost = f"costs {measure['price']:.3g} for each unit less" if measure["price"] else "costs nothing"
+    return f"{found}; the limit is {measure['limit']:g}" + (
+        "" if measure["price"] is None else f", and {cost}"
+    )
+
+
 def _gain(score: Mapping[str, Any]) -> str:
     if score.get("gain") is None:
         return ""
@@ -76,16 +89,17 @@ def _gain(score: Mapping[str, Any]) -> str:
 
 
 def show_scores(title: str, scores: Mapping[str, Any]) -> None:
-    rows = [
-        [
-            score["rule"],
-            number(score["mean"]),
-            f"{number(score['low'])} to {number(score['high'])}" if score["low"] != score["high"] else "",
-            score["verdict"],
-            _gain(score),
+    def cells(x: Mapping[str, Any]) -> list[str]:
+        return [
+            number(x["mean"]),
+            f"{number(x['low'])} to {number(x['high'])}" if x["low"] != x["high"] else "",
         ]
-        for score in scores["scores"]
-    ]
+
+    rows = []
+    for score in scores["scores"]:
+        rows.append([score["rule"], *cells(score), score["verdict"], _gain(score)])
+        measures = (scores.get("measures") or {}).get(score["rule"], {})
+        rows += [[f"  {name}", *cells(x), "", ""] for name, x in measures.items()]
     show_table(
         f"{title}: {scores['episodes']}", ["rule", "mean", "95% interval", f"{rows[0][0]} is", "by"], rows
     )

@@ -11,6 +11,7 @@ from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_integer
 from onlineco.core.rng import MAX_SEED
 from onlineco.data.clock import LOCAL
+from onlineco.language.flat import as_json
 from onlineco.serving.episode import EpisodeLedger
 from onlineco.serving.inputs import InputChecker
 from onlineco.serving.interpreted_ledger import InterpretedLedger
@@ -23,7 +24,7 @@ _LONGEST_OFFSET = 86_399  # seconds
 
 
 class Answer(NamedTuple):
-    decision: bool | int | str | None
+    decision: Any
     price: float | None = None
     is_repeat: bool = False
 
@@ -74,7 +75,11 @@ class Desk:
         try:
             checked = self.inputs.checked(values, named)
             if key is not None and (earlier := self.requests.earlier(key, checked, step)):
-                return Answer(earlier["answer"], earlier["price"] and float(earlier["price"]), is_repeat=True)
+                return Answer(
+                    self._restored(earlier["answer"]),
+                    earlier["price"] and float(earlier["price"]),
+                    is_repeat=True,
+                )
             if begins:
                 ledger.reset()
             ends_one = begins or ledger.is_over
@@ -92,13 +97,20 @@ class Desk:
         if key is not None:
             self.requests.by_id[key] = {
                 "request": as_request(checked, step),
-                "answer": decision,
+                "answer": as_json(decision),
                 "price": None if price is None else repr(price),
                 "holds": ledger.receipt(decision),
                 "episode": self.episodes_ended,
             }
         self.watch.look_at(checked)
         return Answer(decision, price)
+
+    def _restored(self, answer: Any) -> Any:
+        """From its JSON."""
+        listing = self.task.choices.listing
+        if listing and self.task.inputs.answers_with_options and answer is not None:
+            return listing.value(listing.action(answer))
+        return answer
 
     def price(self, values: tuple[Any, ...], named: dict[str, Any]) -> float:
         settled = self.inputs.settled

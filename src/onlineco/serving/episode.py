@@ -112,6 +112,8 @@ class EpisodeLedger:
                     "an exact policy has no answer to this arrival, which its problem never gives here"
                 )
             self.words, self.values = found[:_WORDS], found[_WORDS:]
+            if option == DECLINE and self.task.choices.listing:  # nothing was eligible
+                option = 0
             if option != DECLINE:
                 self.taken = arrival, option, state
         if not is_over:
@@ -127,7 +129,7 @@ class EpisodeLedger:
                 reported={},
             )
         self.step, self.ended = step + 1, ended
-        self.memory, answer = inputs.answer(memory, arrival, option)
+        self.memory, answer = inputs.answer(memory, arrival, spoken(self.task, option))
         return answer
 
     @_with_room
@@ -150,12 +152,12 @@ class EpisodeLedger:
             return None
         arrival, option, before = self.taken
         note = self.task.holdings.note(self._shaped(before), self._shaped(self.values))
-        return Taken(flattened(tuple(arrival)), option, answer, note)._asdict()
+        return Taken(flattened(tuple(arrival)), option, as_json(answer), note)._asdict()
 
     @_with_room
     def give_back(self, receipt: Any) -> None:
         """An episode that had ended goes on."""
-        taken = Taken(**receipt)
+        taken = Taken(**receipt | {"option": spoken(self.task, receipt["option"])})
         state, memory = self.task.holdings.without(self._shaped(self.values), plain(self.memory), taken)
         values = self._checked(state, memory)
         self._go_on_unreported()
@@ -260,12 +262,25 @@ class EpisodeLedger:
                 draw, at = Draw(words), (t, dynamics.as_state(state), dynamics.as_arrival(arrival))
                 taken = dynamics.obeying(rule).choose(*at, uniform)
                 is_covered = rule.covers(*at)
-                after, _, done = dynamics.act(*at, taken, draw)
-                return ops.floor(taken), done, is_covered, draw.words, after
+                after, _, done, _ = dynamics.act(*at, taken, draw)
+                return (
+                    ops.array(taken) if dynamics.choices.turns else ops.floor(taken),
+                    done,
+                    is_covered,
+                    draw.words,
+                    after,
+                )
 
             examples = t, 0.0, tuple(words), unflattened(self.form, state), tuple(arrival)
             self.traced[key] = OnPython(advance, *examples)
         return self.traced[key](given)
+
+
+def spoken(task: Task, action: Any) -> Any:
+    """As the problem knows it. Once an episode has ended, listed options have no answer."""
+    if not task.choices.listing:
+        return action
+    return None if action == DECLINE else task.choices.listing.value(action)
 
 
 def warn_of_a_guess(missing: list[str]) -> bool:

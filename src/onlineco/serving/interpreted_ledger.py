@@ -17,9 +17,10 @@ from onlineco.core.rules import DECLINE, Values
 from onlineco.interpreted.episode import Episode, blaming
 from onlineco.interpreted.probe import probed
 from onlineco.interpreted.scorer import softmax
+from onlineco.language.flat import as_json
 from onlineco.serving import plain_states
 from onlineco.serving.descriptions import plain
-from onlineco.serving.episode import least_accepted, priced_input, warn_of_a_guess
+from onlineco.serving.episode import least_accepted, priced_input, spoken, warn_of_a_guess
 from onlineco.serving.outcomes import checked_outcomes
 
 
@@ -55,9 +56,7 @@ class InterpretedLedger:
         memory, arrival = self.inputs.perceive(memory, values)
         option, awaited, self.taken = DECLINE, None, None
         if not ended:
-            chances = self.chances(t, held, self._typed(arrival))
-            drawn = np.searchsorted(chances.cumsum(), (uniform or 0.0) * chances.sum(), side="right")
-            option = int(chances.argmax() if uniform is None else drawn) - 1
+            option = self._chosen(t, held, self._typed(arrival), uniform)
             awaited = t, held, self._typed(arrival), option, self.draws + 1, dict[str, Any]()
             self.taken = (arrival, option, held) if option != DECLINE else None
             held, ended = self._played(*awaited)
@@ -67,8 +66,19 @@ class InterpretedLedger:
                 self.has_warned = warn_of_a_guess(missing)
         self.held, self.ended, self.step, self.draws = held, ended, t + 1, self.draws + 2
         self.awaited = awaited if self.draw.is_used else None
-        self.memory, answer = self.inputs.answer(memory, arrival, option)
+        self.memory, answer = self.inputs.answer(memory, arrival, spoken(self.task, option))
         return answer
+
+    def _chosen(self, t: int, state: Any, arrival: Any, uniform: float | None) -> Any:
+        def choose(partway: Any) -> int:
+            chances = self.chances(t, state, partway)
+            if uniform is None:
+                return int(chances.argmax()) - 1
+            point = uniform if partway is arrival else random.Random(f"{uniform} {partway.choice}").random()
+            return int(np.searchsorted(chances.cumsum(), point * chances.sum(), side="right")) - 1
+
+        action = self.task.choices.chosen(arrival, choose)
+        return 0 if action == DECLINE and self.task.choices.listing else action
 
     def chances(self, t: int, state: Any, arrival: Any) -> np.ndarray:
         """Of declining, and then of each option."""
@@ -87,11 +97,16 @@ class InterpretedLedger:
         if self.taken is None:
             return None
         arrival, option, before = self.taken
-        return Taken(plain(arrival), option, answer, self.task.holdings.note(before, self.held))._asdict()
+        return Taken(
+            plain(arrival), plain(option), as_json(answer), self.task.holdings.note(before, self.held)
+        )._asdict()
 
     def give_back(self, receipt: Any) -> None:
-        holdings = self.task.holdings
-        held, memory = holdings.without(copy.deepcopy(self.held), plain(self.memory), Taken(**receipt))
+        holdings, taken = (
+            self.task.holdings,
+            Taken(**receipt | {"option": spoken(self.task, receipt["option"])}),
+        )
+        held, memory = holdings.without(copy.deepcopy(self.held), plain(self.memory), taken)
         self.held, self.memory, self.ended, self.awaited = holdings.checked(held, memory), memory, False, None
 
     def checked_outcomes(self, outcomes: Mapping[str, Any]) -> dict[str, Any]:
@@ -148,8 +163,8 @@ class InterpretedLedger:
     ) -> tuple[Any, bool]:
         with blaming(self.task.name):
             episode = Episode(self.task, self.draw, copy.deepcopy(held))
-            episode.t, episode.arrival, self.draw.reported = t, arrival, reported
-            _, done = episode.act(option, self._key(draws))
+            episode.t, self.draw.reported = t, reported
+            _, done = episode.step(arrival, option, self._key(draws))
         return episode.state, bool(done)
 
     def _key(self, draws: int) -> int:

@@ -1,10 +1,11 @@
 """The policies and hand-written rules that are scored on the same episodes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from onlineco.adapter.signatures import as_rule
+from onlineco.contract.aim import Aim
 from onlineco.contract.target import Unaware
 from onlineco.contract.task import Player, Task
 from onlineco.core.errors import UserError
@@ -24,7 +25,7 @@ class Lineup:
     """The problem's baselines follow the `entrants`. The first of them all is compared with each other."""
 
     entrants: Mapping[str, Entrant]
-    target: float | None = None
+    aim: Aim = field(default_factory=Aim)
 
     @property
     def learned(self) -> SavedPolicy | None:
@@ -59,20 +60,20 @@ class Lineup:
         return found | baselines
 
     def _player(self, entrant: Entrant, task: Task, is_first: bool) -> Player:
-        own_target = entrant.target if isinstance(entrant, SavedPolicy) else None
-        if own_target not in (None, self.target):
-            raise UserError(f"its target is {own_target}, but the scores are for {self.target or 'none'}")
-        if own_target is None and self.target is not None:
-            aim: Any = task.problem
-            inner, rule = replace(self, target=None)._player(
-                entrant, replace(task, problem=aim.inner), is_first
+        target, own_target = self.aim.target, entrant.aim.target if isinstance(entrant, SavedPolicy) else None
+        if own_target not in (None, target):
+            raise UserError(f"its target is {own_target}, but the scores are for {target or 'none'}")
+        if own_target is None and target is not None:
+            outer: Any = task.problem
+            inner, rule = replace(self, aim=Aim())._player(
+                entrant, replace(task, problem=outer.inner), is_first
             )
-            return Player(replace(task, problem=aim.around(inner.problem)), Unaware(rule))
+            return Player(replace(task, problem=outer.around(inner.problem)), Unaware(rule))
         if task.obstacle and not isinstance(entrant, SavedPolicy):
             adapted = task.problem.adapted(entrant) if task.is_environment else entrant  # type: ignore[attr-defined]
-            return Player(task, as_rule(adapted, task.options))
+            return Player(task, as_rule(adapted, task.choices))
         if not isinstance(entrant, SavedPolicy):
-            return Player(task, task.dynamics.deployed(as_rule(entrant, task.options), sampled=True))
+            return Player(task, task.dynamics.deployed(as_rule(entrant, task.choices), sampled=True))
         if not is_first:
             task = own_task(entrant, task)
         basis, theta = entrant.on(task)

@@ -27,9 +27,13 @@ class Awaited(Checked):
     step: int
     state: list[Any]
     arrival: list[Any]
-    option: int
+    option: int | list[int]
     random: list[int]
     reported: dict[str, Any]
+
+
+def _places(last: Awaited) -> list[int]:
+    return last.option if isinstance(last.option, list) else [last.option]
 
 
 def checked_outcomes(kinds: Mapping[str, str], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,8 +96,12 @@ class Outcomes:
         ) -> Values:
             draw = Draw(words)
             draw.reported = dict(zip(names, told))
-            after, _, done = dynamics.act(
-                t, dynamics.as_state(state), dynamics.as_arrival(arrival), option, draw
+            after, _, done, _ = dynamics.act(
+                t,
+                dynamics.as_state(state),
+                dynamics.as_arrival(arrival),
+                option if dynamics.choices.turns else option[0],
+                draw,
             )
             return done, after
 
@@ -102,7 +110,7 @@ class Outcomes:
             arrival = unflattened(tuple(last.arrival), last.arrival)
             told = tuple(last.reported.values())
             self.traced[key] = OnPython(
-                step, tuple(last.random), last.step, last.option, state, arrival, told
+                step, tuple(last.random), last.step, tuple(_places(last)), state, arrival, told
             )
         return self.traced[key]
 
@@ -115,7 +123,7 @@ class Outcomes:
         return [
             *last.random,
             last.step,
-            last.option,
+            *_places(last),
             *self._state(last),
             *last.arrival,
             *last.reported.values(),

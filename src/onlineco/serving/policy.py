@@ -13,7 +13,6 @@ import numpy as np
 from onlineco import ops
 from onlineco.compiler.interpreter import leaves
 from onlineco.contract.stepping import Stepper
-from onlineco.contract.target import unaimed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
 from onlineco.data.source import ID
@@ -30,7 +29,7 @@ class Decider:
 
     def __init__(self, saved: SavedPolicy, seed: int | None = None, task: Task | None = None) -> None:
         self._saved, self._task = saved, (task or saved.task).unfed()
-        self.problem, self._seed = unaimed(self._task, saved.target), seed
+        self.problem, self._seed = saved.aim.problem_of(self._task), seed
         self._desk = Desk(saved, self._task, seed, saved.data or {})
         self._basis, self.theta = self._desk.basis, self._desk.theta
         self._lock = threading.RLock()  # threads may share a policy
@@ -53,9 +52,10 @@ class Decider:
         with self._lock:
             self._desk.reset()
 
-    def decide(self, *values: Any, **named: Any) -> bool | int | str | None:
+    def decide(self, *values: Any, **named: Any) -> Any:
         """Whether to accept or, with several options, the index of the one to take (None for nobody).
 
+        Where the options are listed, it is one of their values, or a named tuple for several choices.
         Give the arrival by position or by name: `decide(size=12, value=5200)`. Once the episode has
         ended, the rest of its n arrivals are declined. A request that is repeated with the same `id` gets its
         first answer again.
@@ -88,6 +88,8 @@ class Decider:
         """
         if not self._task.long_run and not np.all((np.asarray(t) >= 0) & (np.asarray(t) < self.problem.n)):
             raise UserError(f"t must be from 0 to {self.problem.n - 1}")
+        if self._task.choices.turns:
+            raise UserError("with several choices, the chances of each depend on the earlier ones")
         if self._task.obstacle:
             return chances_at(self._task, self._basis.policy(self.theta), t, state, arrival)
         dynamics = self._task.dynamics

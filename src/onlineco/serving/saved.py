@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from onlineco.adapter.signatures import instantiate
+from onlineco.contract.aim import Aim
 from onlineco.contract.problem import Problem
 from onlineco.contract.results import PolicyView
 from onlineco.contract.stepping import Stepper
-from onlineco.contract.target import aimed, unaimed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_choice, check_integer, check_numbers, section
 from onlineco.core.validation import validated
@@ -27,6 +27,7 @@ from onlineco.storage import records
 log = logging.getLogger(__name__)
 
 _TRAINED_SO = "this policy was trained in the interpreter"
+_PLAIN = Aim()
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,13 @@ class SavedPolicy:
     task: Task
     data: Mapping[str, Any] | None = None  # the `data.*` settings, if trained on a table
     ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of the arrivals that training saw
-    target: float | None = None  # which `task` has already
+    aim: Aim = _PLAIN  # which `task` has already
     reading: Reading | None = None  # of the table that it was trained on
 
     @property
     def problem(self) -> Problem:
         """As the user knows it."""
-        return unaimed(self.task, self.target)
+        return self.aim.problem_of(self.task)
 
     @property
     def is_exact(self) -> bool:
@@ -57,7 +58,7 @@ class SavedPolicy:
                 "layout": self.features.layout and self.features.layout._asdict(),
             },
             "problem": descriptions.describe(self.problem),
-            "target": self.target,
+            **self.aim._asdict(),
             "code": descriptions.code_of(self.problem),
             "data": self.data,
             "reading": self.reading and self.reading.model_dump(),
@@ -86,13 +87,14 @@ class SavedPolicy:
             theta, data = np.array(content["theta"], dtype=np.float64), content.get("data")
             ranges = {name: (float(low), float(high)) for name, (low, high) in content["ranges"].items()}
             chosen = _features(own=features, **content["features"])
+            aim = Aim(*(content[key] for key in Aim._fields))
             saved = cls(
                 theta,
                 chosen,
-                replace(aimed(restored, content["target"]), obstacle=chosen.layout and _TRAINED_SO),
+                replace(aim.task(restored), obstacle=chosen.layout and _TRAINED_SO),
                 data and {**data},
                 ranges,
-                content["target"],
+                aim,
                 content.get("reading") and validated(Reading, content["reading"], "reading"),
             )
             if len(theta) != (size := chosen.basis(saved.task).size):
@@ -124,13 +126,6 @@ class SavedPolicy:
     def view(self, task: Task) -> PolicyView:
         basis, theta = self.on(task)
         return PolicyView(Stepper(task, basis.policy(theta)).chances, basis, theta)
-
-
-def measure_of(task: Task, target: float | None) -> str:
-    """What a value is: summary.json's `measure`."""
-    if task.long_run:
-        return "per step"
-    return "total" if target is None else "chance"
 
 
 def _features(kind: Any, degree: int | None, names_options: bool, layout: Any, own: Any) -> FeatureSet:

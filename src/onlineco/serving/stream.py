@@ -1,5 +1,8 @@
 """CSV rows as requests, cancellations and reports. A row that is refused changes nothing."""
 
+import csv
+import io
+import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,6 +16,7 @@ from onlineco.data.numbers import MISSING, NO, YES
 from onlineco.data.rows import calendar_group
 from onlineco.data.source import CANCEL, ID, DataSource
 from onlineco.data.table import Column, Table
+from onlineco.language.flat import as_json
 from onlineco.serving.desk import Answer, Desk
 from onlineco.serving.requests import IdInUse
 
@@ -22,7 +26,7 @@ _SOURCE = "standard input"
 
 
 class Reply(NamedTuple):
-    word: str
+    word: str  # as CSV, with a cell for each of several choices
     price: float | None = None
     has_changed: bool = False  # the state
 
@@ -88,7 +92,15 @@ class Stream:
         decision, price, is_repeat = self._decide(row, cells, key)
         if outcomes and not is_repeat:
             self.desk.ledger.report(outcomes)
-        return Reply(_in_words(decision, self.counts_from_1), price, not is_repeat)
+        return Reply(self._in_words(decision), price, not is_repeat)
+
+    def _in_words(self, answer: Any) -> str:
+        listing = self.desk.task.choices.listing
+        if not (listing and self.counts_from_1):
+            return _in_words(answer, self.counts_from_1)
+        if answer is None:
+            return "ended"
+        return ",".join(map(as_cell, answer if listing.turns else [answer]))
 
     def _decide(self, row: int, cells: list[str], key: str | None) -> Answer:
         named, label = self.table.values(row, cells, self.arrival, self.compact), self.group
@@ -134,6 +146,17 @@ class Stream:
     def _find_header(self, headings: Sequence[str]) -> Header:
         header, self.lines = find_header(self.lines, _SOURCE, headings)
         return header
+
+
+def as_cell(value: Any) -> str:
+    """A spreadsheet takes no label for a formula."""
+    value = as_json(value)
+    if isinstance(value, str):
+        value = f"'{value}" if value.startswith(("=", "+", "-", "@")) else value
+    else:
+        value = f"{value:.12g}" if isinstance(value, float) else json.dumps(value)
+    csv.writer(line := io.StringIO(), lineterminator="\n").writerow([value])
+    return line.getvalue()[:-1]
 
 
 def _in_words(answer: bool | int | str | None, counts_from_1: bool) -> str:

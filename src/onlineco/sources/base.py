@@ -36,6 +36,7 @@ class Replayed(NamedTuple):
     timeline: Timeline
     figures: dict[str, dict[str, float]] | None = None  # by rule
     assumptions: list[str] | None = None
+    measures: dict[str, dict[str, np.ndarray]] | None = None  # by rule, and then by name
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,10 @@ def fed(task: Task, rows: np.ndarray, edges: np.ndarray | None, episodes: str | 
     fitted = task.table.with_rows(rows, trained)
     if edges is not None:
         check_groups(task, edges)
-        return Task(fitted, Feed(rows, "groups", edges, fitted.n))
+        return replace(task, problem=fitted, feed=Feed(rows, "groups", edges, fitted.n))
     if episodes is None and task.table.is_fitted:
-        return Task(fitted)
-    return Task(fitted, Feed(rows, episodes or "rows", None, fitted.n))
+        return replace(task, problem=fitted, feed=None)
+    return replace(task, problem=fitted, feed=Feed(rows, episodes or "rows", None, fitted.n))
 
 
 def check_groups(task: Task, edges: np.ndarray) -> None:

@@ -11,7 +11,7 @@ from onlineco.contract.results import Bound
 from onlineco.contract.task import Player, Task
 from onlineco.core.rng import Key, Purpose
 from onlineco.data.source import DataSource
-from onlineco.learning.episodes import Replay
+from onlineco.learning.episodes import Replay, measures_in
 from onlineco.serving.lineup import Lineup
 from onlineco.sources.base import Replayed, Source, Timeline, check_groups
 
@@ -35,10 +35,11 @@ class Runs(Source):
         task, values, are_groups = fitted.unfed(), self.rows.values, self.rows.groups is not None
         edges = np.arange(0, len(values) + 1, task.n) if self.rows.edges is None else self.rows.edges
         runs, lengths = np.split(values, edges[1:])[:-1], np.diff(edges)
-        arrivals, totals, actions = task.table.arrivals(runs), {}, {}
+        arrivals, totals, actions, measures = task.table.arrivals(runs), {}, {}, {}
         for name, player in lineup.players(task).items():
-            totals[name], actions[name] = replay(player, arrivals, lengths)
-        totals |= {name: x for name, x in task.table.simple_totals(runs).items() if name in totals}
+            totals[name], actions[name], measures[name] = replay(player, arrivals, lengths)
+        if not task.discount:
+            totals |= {name: x for name, x in task.table.simple_totals(runs).items() if name in totals}
 
         has_remarks = lineup.learned and (lengths == task.n).all()  # they speak of the learned policy
         notes = task.table.remarks(np.stack(runs), totals, actions) if has_remarks else []
@@ -49,7 +50,7 @@ class Runs(Source):
         what = f"groups of up to {lengths.max()} rows" if are_groups else f"runs of {task.n} consecutive rows"
         numbers, accepted = 1 + np.arange(len(runs)), (next(iter(actions.values())) >= 0).sum(axis=1)
         timeline = Timeline("group" if are_groups else "run", numbers, lengths, accepted, totals)
-        return Replayed(f"{len(runs):,} {what}", totals, False, hindsight, notes, timeline)
+        return Replayed(f"{len(runs):,} {what}", totals, False, hindsight, notes, timeline, measures=measures)
 
     def _held_out(self) -> np.ndarray:
         """Whole groups, or whole runs if a share is held out."""
@@ -67,16 +68,19 @@ class Runs(Source):
 
 def replay(
     player: Player, arrivals: tuple[np.ndarray, ...], lengths: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each run's total, and the action at each [run, step], in `decide`'s arithmetic."""
+) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+    """Each run's total, the action at each [run, step], and the measures, in `decide`'s arithmetic."""
     program = Replay(player.task, Key(0, Purpose.SCORING), player.rule, arrivals, lengths)
     kernel = NamedKernel(NumbaEngine(), NamedProgram(program, {}, {"action": player.task.n}), 1, len(lengths))
     results = {name: planes[:, 0].astype(np.float64) for name, planes in kernel(0).items()}
-    return results["total"].sum(axis=0), results["action"].T.astype(np.int64) - 1
+    measures = {name: x.sum(axis=0) for name, x in measures_in(results).items()}
+    return results["total"].sum(axis=0), results["action"].T.astype(np.int64) - 1, measures
 
 
 def _hindsight(task: Task, runs: Sequence[np.ndarray]) -> tuple[list[float], list[str]]:
     """And notes on it."""
+    if task.discount:
+        return [], []
     last, notes = runs[-MAX_HINDSIGHT_RUNS:], []
     found: list[Any] = [task.answers.hindsight(run, min(1.0, _FULL_EFFORTS / len(last))) for run in last]
     if None in found:

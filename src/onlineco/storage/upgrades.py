@@ -141,8 +141,13 @@ def _settings_from_3(old: Content) -> Content:
     return old | {"settings": old["settings"] | {"features.names_options": False}}
 
 
+def _summary_from_3(old: Content) -> Content:
+    return _settings_from_3(old) | {"measures": {}}
+
+
 def _policy_from_3(old: Content) -> Content:
-    return old | {"features": old["features"] | {"names_options": False, "layout": None}}
+    features = old["features"] | {"names_options": False, "layout": None}
+    return old | {"features": features, "discount": None, "at_most": None}
 
 
 def _state_from_1(old: Content) -> Content:
@@ -151,7 +156,7 @@ def _state_from_1(old: Content) -> Content:
 
 STEPS: dict[str, list[Callable[[Content], Content]]] = {
     "checkpoint.pt": [_checkpoint_from_1, _checkpoint_from_2, _settings_from_3],
-    "summary.json": [_summary_from_1, _summary_from_2, _settings_from_3],
+    "summary.json": [_summary_from_1, _summary_from_2, _summary_from_3],
     "policy.json": [_policy_from_1, _policy_from_2, _policy_from_3],
     "metrics.csv": [],
     "state file": [_state_from_1],

@@ -47,6 +47,7 @@ class Measurer:
             lanes = max(1, stage.states // stage.task.n)
             self.monitor = SampledMonitor(
                 engine,
+                stage.task,
                 training,
                 lanes,
                 self.episodes,
@@ -82,11 +83,11 @@ class Measurer:
             **diagnostics,
         }
 
-    def totals(self, theta: Array, episodes: int) -> np.ndarray:
+    def results(self, theta: Array, episodes: int) -> dict[str, np.ndarray]:
         """The learner's on the closing episodes. An exact value stands alone, in place of them all."""
         if isinstance(self.monitor, ExactMonitor):
-            return np.array([self.monitor.reward(0, theta).value])
-        return self._simulator(None, episodes).totals(theta)
+            return {"total": np.array([self.monitor.reward(0, theta).value])}
+        return self._simulator(None, episodes).results(theta)
 
     def reference_totals(self, episodes: int) -> np.ndarray | None:
         if isinstance(self.monitor, ExactMonitor):
@@ -105,7 +106,7 @@ class Measurer:
         """Without a player, of the learner."""
         (task, rule), basis = player or (self.stage.task, None), self.stage.basis
         key = self.training.key._replace(purpose=Purpose.FINAL_VALUE)
-        is_deployed = player is None and basis.advice.check_deployed
+        is_deployed = player is None and (basis.advice.check_deployed or bool(task.limits))
         return Simulator(self.engine, Evaluation(task, basis, key, rule, is_deployed), episodes)
 
     def _catch_up(self, progress: Progress, iteration: int) -> Row:

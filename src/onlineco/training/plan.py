@@ -1,7 +1,7 @@
 """The stages of a run (Algorithm 3), and what each starts from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +78,7 @@ class Plan:
             file = str(Path(str(source.file)).expanduser().resolve()) if is_file else IN_MEMORY
             data = {**source.model_dump(), "file": file}
         reading = self.held_out.rows.reading if self.held_out else None
-        return SavedPolicy(theta, self.recipe.features, task, data, ranges, self.settings.target, reading)
+        return SavedPolicy(theta, self.recipe.features, task, data, ranges, self.settings.aim, reading)
 
     def source(
         self, stage: Stage, sampling: Sampling, engine: Engine, progress: Progress
@@ -106,8 +106,9 @@ class Plan:
     def sampling(self, stage: Stage, previous: np.ndarray | None) -> Sampling:
         settings, sampler = self.settings, self._sampler(stage, previous)
         reuse = settings.npg.reuse_endings
+        limits = stage.task.limits
         return Sampling(
-            stage.task,
+            replace(stage.task, prices=np.zeros(len(limits))) if limits else stage.task,
             stage.basis,
             Key(settings.seed, Purpose.TRAINING, stage.number),
             sampler=sampler,

@@ -12,7 +12,6 @@ import numpy as np
 from onlineco.compiler.engine import Engine
 from onlineco.compiler.engines import Workload, make_engine
 from onlineco.contract.problem import Problem
-from onlineco.contract.target import aimed, unaimed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, section
 from onlineco.core.nested import flatten
@@ -53,10 +52,9 @@ def make_plan(job: Job, settings: Settings) -> Plan:
     started = time.perf_counter()
     with section("env"):
         problem = job.problem or descriptions.build(settings.env)
-    task, held_out, data_digest, later_digest = _with_data(
-        aimed(problem, settings.target), settings, job.frame
-    )
+    task, held_out, data_digest, later_digest = _with_data(settings.aim.task(problem), settings, job.frame)
     settings, kind = _usual_features(settings, task := playable(task))
+    _check_limits(task)
     recipe = recipe_for(task, settings, kind, job.typed)
     settings = recipe.settings
     final = _stage(recipe, "final", 0, task, settings.iterations.final)
@@ -206,8 +204,17 @@ def _stage(recipe: Recipe, phase: str, number: int, task: Task, iterations: int)
         key = "env.n" if phase == "final" else "warmup.n"
         raise UserError(f"{key} and npg.batch_size make {states:,} states in a batch; the limit is {limit:,}")
     samples = estimator.samples(n, batch_size, task.options)
-    episodes = samples * _STEPS_PER_BRANCH / task.n if is_cut else samples
+    episodes = samples * (_STEPS_PER_BRANCH if is_cut else task.n) / task.scored_steps
     return Stage(phase, number, task, basis, iterations, batch_size, states, samples, episodes)
+
+
+def _check_limits(task: Task) -> None:
+    known = check_code(task).measure_names
+    if unknown := [name for name in task.limits if name not in known]:
+        giver = "the environment's `info`" if task.is_environment else "`step`"
+        advice = f'give it as {{"reward": ..., "{unknown[0]}": ...}}' * (not task.is_environment)
+        advice = f"its measures are {', '.join(known)}" if known else advice or "it must be a number there"
+        raise UserError(f"at_most names {unknown[0]}, which {giver} does not give; {advice}")
 
 
 def _check_options(settings: Settings, final: Stage) -> None:
@@ -232,10 +239,10 @@ def _check_options(settings: Settings, final: Stage) -> None:
 
 
 def _saved(settings: Settings, own_features: Any, task: Task) -> SavedPolicy:
-    classes = list(descriptions.classes_in(unaimed(task, settings.target)))
+    classes = list(descriptions.classes_in(settings.aim.problem_of(task)))
     try:
         saved = SavedPolicy.read(Path(str(settings.curriculum.path)), classes, own_features, or_subclass=True)
-        if (saved.target is None) != (settings.target is None):
+        if (saved.aim.target is None) != (settings.target is None):
             raise UserError("either both policies must have a target, or neither")
         saved.on(task)
     except UserError as error:

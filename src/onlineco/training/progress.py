@@ -25,6 +25,7 @@ class Progress:
     engine: str | None = None  # and its device, as last used
     reach: int | None = None  # of the branches, if they are cut
     memory: Array | None = None  # what else the source of batches has learned
+    prices: dict[str, list[float]] = field(default_factory=dict)  # of the limited measures: see `limits`
     is_skipped: bool = False  # the final phase, since the warm-up found that it would not pay
     is_out_of_time: bool = False  # the stage has had its share of `seconds`
     # The stage's running diagnostics, and the iterations that they have yet to take in.
@@ -47,6 +48,7 @@ class Progress:
             seconds=self.seconds,
             steps=self.steps,
             engine=self.engine,
+            prices={name: [x[0]] for name, x in self.prices.items()},
         )
 
     def with_arrays(self, change: Callable[[Array], Array]) -> "Progress":

@@ -53,7 +53,8 @@ class Recipe:
             return given
         n = USUAL_RUN_LENGTH if task.long_run else task.n
         size = self.estimator.batch_size(n * _step_cost(task, basis), basis.size)
-        if task.long_run:  # branches are short there, so each option can afford more comparisons
+        # In the long run branches are short, so each option can afford more comparisons. Amounts share theirs.
+        if task.long_run and not task.choices.listing:
             size = max(size, min(_BATCH_PER_OPTION * task.options, _MOST_FOR_OPTIONS))
         if basis.advice.batch_steps:
             size = min(size, max(basis.advice.batch_steps // n, _SMALLEST_BATCH))
@@ -86,6 +87,14 @@ def recipe_for(task: Task, settings: Settings, usual_kind: str, typed: Collectio
             f"{task.name} needs +recipe=fast, with its own features and estimator, "
             f"since it does not compile: {task.obstacle}"
         )
+    is_plain = settings.sampler.states == "current" and not settings.reg.coef
+    if task.choices.turns and not (
+        kind == "learned" and estimator_name in ("undecided", "twins") and is_plain
+    ):
+        raise UserError(
+            "several choices need learned features, and the mode and the estimator of +recipe=fast, "
+            "since the others take all combinations as one softmax"
+        )
     solver_name, own_solver = found("npg.solver", settings.npg.solver)
     estimator = own_estimator or ESTIMATORS[estimator_name]
     if not isinstance(estimator, Estimator):
@@ -96,7 +105,11 @@ def recipe_for(task: Task, settings: Settings, usual_kind: str, typed: Collectio
 
     rehearsal, names_options = check_code(task), settings.features.names_options
     if names_options is None:  # options that change with the size must share their weights
-        is_fixed = rehearsal.has_twin_options and task.resized(max(1, task.n // 2)).options == task.options
+        is_fixed = (
+            rehearsal.has_twin_options
+            and not task.choices.listing
+            and task.resized(max(1, task.n // 2)).options == task.options
+        )
         names_options = kind == "learned" and is_fixed
     features = FeatureSet(
         kind, settings.features.degree, own_features, names_options and kind == "learned", rehearsal.layout

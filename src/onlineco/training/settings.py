@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import yaml
 from pydantic import AfterValidator, Field, model_validator
 
+from onlineco.contract.aim import Aim
 from onlineco.contract.problem import MAX_STEPS, Problem
 from onlineco.core.nested import assign, flatten
 from onlineco.core.rng import MAX_SEED
@@ -147,6 +148,8 @@ class Settings(Checked):
     engine: Literal["auto", "torch", "numba", "triton"]
     threads: Annotated[int, Field(ge=1, le=256)] | None
     target: Annotated[float, Field(ge=-1e15, le=1e15)] | None
+    discount: Annotated[float, Field(gt=0, le=1)] | None
+    at_most: dict[str, Annotated[float, Field(ge=-1e15, le=1e15)]] | None
     seconds: Annotated[float, Field(gt=0, le=10**9)] | None
     quiet: bool
     env: dict[str, Any]
@@ -164,6 +167,10 @@ class Settings(Checked):
     if_learned: dict[str, Any]
     if_rising: dict[str, Any]
     if_interpreted: dict[str, Any]
+
+    @property
+    def aim(self) -> Aim:
+        return Aim(self.target, self.discount, self.at_most)
 
     @property
     def affordable_work(self) -> int | None:

@@ -12,6 +12,7 @@ from onlineco.learning.twins import TwinSource
 from onlineco.learning.update import averaged, update
 from onlineco.models.batch import Batch
 from onlineco.storage.records import Row
+from onlineco.training.limits import Keeper
 from onlineco.training.measuring import Measurer, check_finite
 from onlineco.training.plan import Plan
 from onlineco.training.progress import Progress
@@ -61,6 +62,9 @@ class StageRun:
         self.sampling = plan.sampling(self.stage, previous)
         self.measurer = Measurer(self.settings, self.stage, engine, self.sampling)
         self.stopping = Stopping(plan, self.progress, engine)
+        self.keeper = (
+            Keeper(self.stage, self.sampling, self.progress, engine) if self.stage.task.limits else None
+        )
 
     @cached_property
     def source(self) -> Callable[..., Batch]:
@@ -80,6 +84,8 @@ class StageRun:
         for watcher in self.watchers:
             watcher.trained(self)
         self.theta = self.stopping.kept()
+        if self.keeper and self.stage is self.plan.final:
+            self.theta = self.keeper.settled(self.theta, self._direction, self.stopping.end)
         # That row stays out of the last checkpoint, so a longer run has just its own rows.
         g = 0 * self.theta
         if self.measurer.needs_directions:
@@ -109,6 +115,8 @@ class StageRun:
             self.played = self.played + batch.played
         if row := self.measurer.take(progress, iteration, *step, iteration % self.settings.log.every == 0):
             self.keep(row)
+        if self.keeper:
+            self.keeper.after_step()
         self.stopping.after_step()
         for watcher in self.watchers:
             watcher.after_step(self, step, row)
@@ -127,6 +135,10 @@ class StageRun:
         progress.seconds[self.stage.phase] += now - self.clock
         progress.steps[self.stage.phase] += int(self.played)
         self.clock, self.played = now, 0
+
+    def _direction(self, number: int) -> Array:
+        """Of a further step from the kept θ."""
+        return self._updated(self.theta, self.source(self.progress.iteration + number, self.theta))[1]
 
     def _updated(self, theta: Array, batch: Batch) -> tuple[Array, Array]:
         rule = self.plan.recipe.step_rule

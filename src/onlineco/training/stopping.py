@@ -21,6 +21,7 @@ from onlineco.training.progress import Progress
 log = logging.getLogger(__name__)
 
 _WARMUP_SHARE = 0.4  # of `seconds`, at most
+_SETTLING_SHARE = 0.3  # of what is left, for the search that keeps the limits
 _LEAST_GAIN, _LEAST_WARMUP_GAIN = 1e-4, 3e-3  # of the value; the next stage redoes a warm-up's finer points
 _TRAINED_PER_CHECKED = 12  # episodes
 _CLEARLY = 2  # standard errors
@@ -58,7 +59,9 @@ class Stopping:
     def __init__(self, plan: Plan, progress: Progress, engine: Engine) -> None:
         self.plan, self.progress, self.engine = plan, progress, engine
         self.stage = plan.stages[progress.stage]
-        self.deadline = time.perf_counter() + seconds_for(plan, self.stage, progress)
+        seconds = seconds_for(plan, self.stage, progress)
+        self.end = time.perf_counter() + seconds
+        self.deadline = self.end - _SETTLING_SHARE * max(seconds, 0) if self._settles else self.end
         self.limit = 0 if progress.is_skipped else self.stage.iterations
         self.checks = self._checks() if self.limit else None
         self._key, self._model = Key(plan.settings.seed, Purpose.SELECTION), None
@@ -72,6 +75,10 @@ class Stopping:
                 self._simulator = Simulator(engine, program, max(episodes, 1))
             if self.stage.is_optional and progress.leader is None and self.goes_on:
                 self._check(progress)  # its first policy may beat all later ones
+
+    @property
+    def _settles(self) -> bool:
+        return bool(self.plan.settings.seconds and self.stage.task.limits) and self.stage is self.plan.final
 
     @property
     def goes_on(self) -> bool:
@@ -108,6 +115,8 @@ class Stopping:
     def _checks(self) -> _Checks | None:
         """A warm-up whose policy may be the run's result gets all of its iterations."""
         given = self.plan.settings.iterations
+        if self.stage.task.limits:  # the reward falls while the prices rise
+            return None
         if self.stage is self.plan.final:
             return _Checks(given.check_every, given.patience, _LEAST_GAIN) if given.check_every else None
         if given.warmup_check_every and not self.plan.final.is_optional:

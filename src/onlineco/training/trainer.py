@@ -16,10 +16,11 @@ from onlineco.core.devices import to_host
 from onlineco.core.validation import validated
 from onlineco.evaluation import ceiling, scoring
 from onlineco.evaluation.replays import on_table
+from onlineco.learning.episodes import measures_in
 from onlineco.report import terminal
 from onlineco.serving.lineup import LEARNED, Lineup
 from onlineco.serving.ranges import ranges_of
-from onlineco.serving.saved import SavedPolicy, measure_of
+from onlineco.serving.saved import SavedPolicy
 from onlineco.storage import records
 from onlineco.training.display import Display
 from onlineco.training.idle_settings import idle_settings
@@ -28,7 +29,7 @@ from onlineco.training.planner import engine_for, make_plan
 from onlineco.training.progress import Progress
 from onlineco.training.settings import Job, Settings
 from onlineco.training.stage_run import StageRun, Watcher, in_plain_loop
-from onlineco.training.verdict import verdict_on
+from onlineco.training.verdict import is_broken, verdict_on
 
 log = logging.getLogger(__name__)
 
@@ -101,13 +102,14 @@ def summed_up(last: StageRun) -> Result:
     plan, settings, task, measurer = last.plan, last.settings, last.stage.task, last.measurer
     saved = plan.saved_policy(to_host(last.theta), ranges_of(task))
     episodes = settings.log.final_episodes or scoring.usual_episodes(task, _CLOSING_WORK)
-    totals, reference_totals = measurer.totals(last.theta, episodes), measurer.reference_totals(episodes)
+    results, reference_totals = measurer.results(last.theta, episodes), measurer.reference_totals(episodes)
+    totals, measures = results["total"], _measures(last, results)
     value, top = measurer.estimate(totals), ceiling.ceiling_of(task)
     reference = None if reference_totals is None else measurer.estimate(reference_totals)
     estimates = {"the learned policy": value} | ({"the reference rule": reference} if reference else {})
     held_out = None
     if plan.held_out and len(plan.held_out.rows.values):
-        held_out = on_table(Lineup({LEARNED: saved}, saved.target), task, plan.held_out).as_json()
+        held_out = on_table(Lineup({LEARNED: saved}, saved.aim), task, plan.held_out).as_json()
     samples = {"warmup": 0} | {row["phase"]: row["samples"] for row in last.progress.rows}
     summary: dict[str, Any] = {
         "experiment": str(settings.name),
@@ -115,14 +117,15 @@ def summed_up(last: StageRun) -> Result:
         "seed": settings.seed,
         "engine": last.engine.name,
         "device": last.engine.device,
-        "measure": measure_of(task, settings.target),
+        "measure": settings.aim.measure(task),
         "value": value.value,
         "value_stderr": value.stderr,
+        "measures": measures,
         "reference_value": reference and reference.value,
         "reference": next(iter(task.baselines()), None),
         **ceiling.summary_keys(task, top, value.value, estimates),
         **{key: last.closing_row.get(key) for key in ("ln_kappa", "kappa_limited", "avg_err")},
-        "verdict": verdict_on(last, totals, reference_totals),
+        "verdict": verdict_on(last, totals, reference_totals, measures),
         "held_out": held_out,
         "iterations": last.progress.iteration,
         "samples": samples,
@@ -134,6 +137,17 @@ def summed_up(last: StageRun) -> Result:
     }
     history = records.as_read(last.progress.rows, plan.bound_columns)
     return Result(saved, records.as_stored(records.SUMMARY, summary), history)
+
+
+def _measures(last: StageRun, results: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    found = {}
+    for name, totals in measures_in(results).items():
+        mean, stderr = float(totals.mean()), float(totals.std()) / len(totals) ** 0.5
+        limit, price = last.stage.task.limits.get(name), None
+        if last.keeper and limit is not None and not is_broken(mean, stderr, limit):
+            price = last.keeper.cost_of(name, mean)
+        found[name] = {"mean": mean, "stderr": stderr, "limit": limit, "price": price}
+    return found
 
 
 def announce(summary: dict[str, Any], is_brief: bool, folder: Path | None = None) -> None:

@@ -1,10 +1,12 @@
 """What a finished run's policy is worth, beside the problem's own rules and its own recent past."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from onlineco.evaluation.intervals import half_width
+from onlineco.evaluation.scores import exceeds
 from onlineco.report.terminal import number
 from onlineco.storage.records import Row
 from onlineco.training.stage_run import StageRun
@@ -14,9 +16,21 @@ _ROUNDING = 1e-4  # of a value: a smaller loss is not worth a warning
 _LATE, _CLEAR_GAIN, _STANDARD_ERRORS = 0.75, 2e-3, 3
 
 
-def verdict_on(run: StageRun, learned: np.ndarray, reference: np.ndarray | None) -> list[str]:
+def verdict_on(
+    run: StageRun, learned: np.ndarray, reference: np.ndarray | None, measures: dict[str, Any]
+) -> list[str]:
     """Warnings in whole sentences, given the totals of the closing episodes."""
-    return [*_losses(run, learned, reference), *_unfinished(run)]
+    if not run.keeper:
+        return [*_losses(run, learned, reference), *_unfinished(run)]
+    return [  # a baseline that earns more may not keep the limits
+        f"The limit of {x['limit']:g} on {name} is not met: the nearest policy found has {x['mean']:.4g}."
+        for name, x in measures.items()
+        if x["limit"] is not None and x["price"] is None
+    ]
+
+
+def is_broken(mean: float, stderr: float, limit: float) -> bool:
+    return exceeds(mean - _STANDARD_ERRORS * stderr, limit)
 
 
 def _losses(run: StageRun, learned: np.ndarray, reference: np.ndarray | None) -> list[str]:
