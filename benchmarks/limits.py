@@ -37,7 +37,11 @@ def lost_sales(lead: int, limits: dict[str, float], penalty: float = 0.0) -> Cha
     def move(state, order, demand):
         on_hand, *due = (*state, order)
         left, lost = max(on_hand - demand, 0), max(demand - on_hand, 0)
-        return (left + due[0], *due[1:]), {"reward": -left - penalty * lost, "lost": lost, "orders": order > 0}
+        return (left + due[0], *due[1:]), {
+            "reward": -left - penalty * lost,
+            "lost": lost,
+            "orders": order > 0,
+        }
 
     def allows(state, order):
         return sum(state) + order <= 5 * lead + 14
@@ -76,7 +80,11 @@ def machine(limits: dict[str, float]) -> Chain:
     def move(state, action, event):
         wear = {"run": state[0], "service": max(state[0] - 5, 0), "replace": 0}[action] + event
         cost = {"run": 0, "service": 4, "replace": 10}[action] + 0.02 * wear
-        return (wear * (wear < 20),), {"reward": -cost - 11 * (wear >= 20), "failures": wear >= 20, "wear": wear}
+        return (wear * (wear < 20),), {
+            "reward": -cost - 11 * (wear >= 20),
+            "failures": wear >= 20,
+            "wear": wear,
+        }
 
     return Chain((0,), ["run", "service", "replace"], [0.4, 0.3, 0.15, 0.08, 0.04, 0.03], move, limits)
 
@@ -144,7 +152,9 @@ class Tables:
                         self.states.append(later)
                     entries.append((chance, places[later], len(self.pairs)))
                 self.pairs.append((places[state], action))
-                rows.append([np.dot([x[name] for _, x in moves], chain.chances) for name in ("reward", *chain.limits)])
+                rows.append(
+                    [np.dot([x[name] for _, x in moves], chain.chances) for name in ("reward", *chain.limits)]
+                )
         count, (chances, *where) = len(self.pairs), zip(*entries)
         self.leaves = sparse.csr_array((np.ones(count), ([x for x, _ in self.pairs], range(count))))
         enters = sparse.csr_array((chances, tuple(where)), self.leaves.shape)
@@ -191,7 +201,13 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    print_heading("Problem", "Measures over their limits", "Of the optimum", "Of the best rule that does not draw", "Seconds")
+    print_heading(
+        "Problem",
+        "Measures over their limits",
+        "Of the optimum",
+        "Of the best rule that does not draw",
+        "Seconds",
+    )
     for name in options.names or CHAINS:
         chain, started = CHAINS[name], time.perf_counter()
         policy = onlineco.fit(

@@ -4,6 +4,7 @@ It needs a process of its own, since Triton's interpreter replaces its compiler.
 """
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import triton
@@ -11,9 +12,11 @@ from helpers import DATA, KEY
 from program_generator import Writer
 from random_problems import sm_90, triton_source
 from random_programs import loaded, traced
+from test_decisions import Truck
 from test_engines import OTHERS, PAPER, program_for
 from test_learned import Server, Shelves
 
+from onlineco.contract.aim import Aim
 from onlineco.contract.task import Task
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import Twins, Undecided
@@ -71,7 +74,14 @@ def twins():
         Twins().source(Building("twins"), Sampling(task, task.features.learned(2), KEY), 32)
 
 
+def several_choices():
+    task = Aim(discount=0.9, at_most={"lost": 0.1}).task(Truck(n=4))
+    program = Sampling(replace(task, prices=np.ones(1)), task.features.learned(2), KEY, estimator=Undecided())
+    Undecided().source(Building("several choices"), program, 1)
+
+
 KINDS = {
+    "several choices": several_choices,
     "twins": twins,
     "plain Python": plain_python,
     "algorithm 2": algorithm_2,

@@ -57,6 +57,14 @@ def test_the_page_on_exact_answers_runs(capsys):
     assert float(value) == pytest.approx(14 / 3) and "learned is better" in scores[2]
 
 
+def test_the_workshop_keeps_its_limit(capsys):
+    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "decisions.md").read_text(), re.S)[0]
+    loaded(code.replace("0.2})", '0.2}, settings={"iterations.final": 30})'), "workshop")
+    printed = capsys.readouterr().out
+    assert 0.15 < float(re.search(r"^  missing +([\d.]+)  \(", printed, re.M)[1]) < 0.202
+    assert "for each unit less" in " ".join(printed.split()) and "Option(bolts=" in printed
+
+
 def test_the_guide_runs_and_its_policy_is_near_the_optimum(tmp_path):
     text = (ROOT / "docs" / "guide.md").read_text()
     for name, code in zip(("stall.py", "learn.py"), re.findall(r"```python\n(.*?)```", text, re.S)):

@@ -72,10 +72,10 @@ if_interpreted:       # a step takes a thousand times as long
     check_every: 10
     patience: 4
   npg:
-    lr: 3.0
+    lr: 2.4
     half_life: 20
     radius: 1000
-    damping: 0.03
+    damping: 0.1
     reach: auto
   log:
     every: 20

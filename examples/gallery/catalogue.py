@@ -102,6 +102,9 @@ class Catalogue(onlineco.Problem):
         due[0] += left
         return (item, due), {"reward": -(left + item.penalty * lost), "lost": lost}, False
 
+    def baselines(self):
+        return {"order up to the cap": lambda t, state, arrival: max(self.candidates(t, state, arrival))}
+
 
 if __name__ == "__main__":
     policy = onlineco.fit(Catalogue(n=2000, rows=made_up(1000, random.Random(0))))

@@ -37,6 +37,12 @@ class DualSourcing(onlineco.Problem):
         due.append(option.regular)
         return (stock + due.pop(0), due), -cost, False
 
+    def baselines(self):
+        def express_alone(t, state, arrival):
+            return min(max(self.max_demand - state[0], 0), self.max_order), 0
+
+        return {"express alone": express_alone}
+
 
 if __name__ == "__main__":
     policy = onlineco.fit(DualSourcing(n=5000))

@@ -49,7 +49,10 @@ class _Episodes:
         bounds = np.vstack([(0, 1), observation_bounds(task)])
         low, high = bounds[:, 0].clip(max=0), np.maximum(bounds[:, 1], ~bounds.any(axis=1))
         self.observation_space = gymnasium.spaces.Box(low.astype(np.float32), high.astype(np.float32))
-        self.action_space = gymnasium.spaces.Discrete(task.options + 1)
+        self.turns, self.may_decline = task.choices.turns, not task.choices.listing
+        self.action_space: Any = gymnasium.spaces.Discrete(task.options + self.may_decline)
+        if self.turns:
+            self.action_space = gymnasium.spaces.MultiDiscrete(list(self.turns.sizes))
         self.t, self.ended, self.is_reset = np.zeros(count, dtype=np.int64), np.ones(count, dtype=bool), False
 
     def __getstate__(self) -> dict[str, Any]:
@@ -76,8 +79,10 @@ class _Episodes:
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """An episode that had ended starts again instead."""
-        step = self.stepper.advance(~self.ended, self.t, self.words, self.state, self.arrival, actions - 1)
-        again = self.ended
+        action = tuple(actions.T) if self.turns else actions - self.may_decline
+        step = self.stepper.advance(~self.ended, self.t, self.words, self.state, self.arrival, action)
+        again, names = self.ended, self.stepper.dynamics.measure_names
+        self.measures = {name: np.where(again, 0.0, x) for name, x in zip(names, step.measures)}
         self.words, self.state, self.t = step.words, step.state, np.where(again, 0, self.t + 1)
         if again.any():
             self.words, first = self.stepper.start(self.words)
@@ -91,6 +96,11 @@ class _Episodes:
         return self.stepper.with_room(state) if self.stepper.dynamics.has_varying_lists else state
 
     def masks(self) -> np.ndarray:
+        if not self.may_decline:
+            allowed = np.array(self.seen.eligible.storage.T)
+            for own in np.split(allowed, self.turns.starts[1:] if self.turns else [], axis=1):
+                own[:, 0] |= ~own.any(axis=1)
+            return allowed
         allowed = np.vstack([np.broadcast_to(~self.seen.forced, self.count), self.seen.eligible.storage]).T
         allowed[:, 1:] |= ~allowed.any(axis=1, keepdims=True)  # forced, although nothing is eligible
         return allowed
@@ -137,7 +147,8 @@ def _words(random: np.random.Generator, count: int) -> np.ndarray:
 class ProblemEnv(gymnasium.Env[np.ndarray, Any]):
     """An observation is i/n, then what `observe` gives (for each option in turn); all 0 after the end.
 
-    Action 0 declines the arrival, and action k takes option k.
+    Action 0 declines the arrival, and action k takes option k. Where the options are listed, an action is the
+    place of a value, from 0, or one for each choice. `info` holds the measures.
     """
 
     metadata = _METADATA
@@ -161,7 +172,8 @@ class ProblemEnv(gymnasium.Env[np.ndarray, Any]):
         if not self.action_space.contains(action):
             raise gymnasium.error.InvalidAction(f"{action!r} is not in {self.action_space}")
         observations, rewards, ended = self._episodes.step(np.array([action]))
-        return observations[0], float(rewards[0]), bool(ended[0]), False, {}
+        info = {name: float(x[0]) for name, x in self._episodes.measures.items()}
+        return observations[0], float(rewards[0]), bool(ended[0]), False, info
 
     def action_masks(self) -> np.ndarray:
         """For each action, whether it is allowed and can do any good."""
@@ -209,7 +221,10 @@ class ProblemVectorEnv(VectorEnv):
             raise gymnasium.error.ResetNeeded("call reset() to start the episodes")
         if not self.action_space.contains(actions := np.asarray(actions)):
             raise gymnasium.error.InvalidAction(f"{actions!r} is not in {self.action_space}")
-        return *self._episodes.step(actions), np.zeros(self.num_envs, dtype=bool), {}
+        has_stepped = ~self._episodes.ended
+        found, measures = self._episodes.step(actions), self._episodes.measures
+        info = measures | {f"_{name}": has_stepped for name in measures}
+        return *found, np.zeros(self.num_envs, dtype=bool), info
 
     def action_masks(self) -> np.ndarray:
         return self._episodes.masks()

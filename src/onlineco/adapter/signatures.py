@@ -36,6 +36,7 @@ class Methods(NamedTuple):
     step: Step
     choices: Choices
     long_run: bool
+    overview: Observer  # all that `observe` gives, for the first option
 
     def observe(self, t: Lanes, state: Values, arrival: Values) -> OfOption:
         return by_option(self.observer, self.choices.rows)(t, state, arrival)
@@ -60,14 +61,15 @@ def spoken_methods(problem: Any) -> Methods:
     start, arrive = (compiled(member_of(problem, name), results.as_state) for name in ("start", "arrive"))
     step = compiled(member_of(problem, "step"), results.as_outcome, may_change=True)
     observe = member_of(problem, "observe") if defines(problem, "observe") else _seeing_all(problem)
-    return Methods(
-        start,
-        arrive,
-        compiled(observe, results.as_variables) if choices.listing else observer_of(observe, choices),
-        _step(step, choices),
-        choices,
-        member_of(problem, "long_run") is True,
-    )
+    observer = compiled(observe, results.as_variables) if choices.listing else observer_of(observe, choices)
+
+    def overview(t: Lanes, state: Values, arrival: Values) -> Any:
+        first = choices.listing.value(0) if choices.listing else 0
+        with only_if(not takes(observer, "option")):  # that option may not be eligible
+            return by_option(observer, choices.rows)(t, state, arrival)(first)
+
+    is_long_run = member_of(problem, "long_run") is True
+    return Methods(start, arrive, observer, _step(step, choices), choices, is_long_run, overview)
 
 
 def choices_of(problem: Any) -> Choices:
@@ -124,7 +126,8 @@ def _seeing_all(problem: Any) -> Observer:
             own = value._asdict() if hasattr(value, "_fields") else value
             if name == "arrival" and isinstance(own, tuple) and len(own) == len(names):
                 own = dict(zip(names, own))
-            found |= own if isinstance(own, dict) and not own.keys() & found else {name: value}
+            if not (isinstance(own, tuple) and not own):
+                found |= own if isinstance(own, dict) and not own.keys() & found else {name: value}
         return found or {"nothing": 0}
 
     return observe

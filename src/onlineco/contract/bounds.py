@@ -1,5 +1,7 @@
 """The range of each variable that a policy can observe."""
 
+import math
+
 import numpy as np
 
 from onlineco.compiler.interpreter import leaves, shaped_like
@@ -16,13 +18,14 @@ _FOLLOWED_STEPS = 1000  # after these, a state that still grows counts as unboun
 
 def observation_bounds(task: Task) -> np.ndarray:
     """[options × variables, 2]: the problem's own or, failing that, what its code can reach in n steps."""
-    return np.tile(task.features.observation_bounds() or _derived(task), (task.options, 1))
+    return np.tile(task.features.observation_bounds() or _derived(task), (task.choices.rows, 1))
 
 
 def _derived(task: Task) -> list[Range]:
     reach, step = ranges(_traced_start(task.dynamics), [ANY]), _traced_step(task.dynamics)
+    last_action = (math.prod(task.choices.turns.sizes) if task.choices.turns else task.options) - 1
     for count in range(task.n):
-        found = ranges(step, [ANY, (0, task.n - 1), (-1, task.options - 1), *reach])
+        found = ranges(step, [ANY, (0, task.n - 1), (-1, last_action), *reach])
         later, observed = found[: len(reach)], found[len(reach) :]
         wider = [(min(low, new[0]), max(high, new[1])) for (low, high), new in zip(reach, later)]
         if wider == reach:
@@ -48,6 +51,9 @@ def _traced_step(dynamics: Dynamics) -> Trace:
         entries = (recorder.argument(3 + k, x.kind, size=x.size) for k, x in enumerate(examples))
         state = shaped_like(dynamics.state, entries)
         arrival = dynamics.arrive(t, state, draw)
-        observed = variables_of(dynamics.methods.observe(t, state, arrival)(option))
+        methods, at = dynamics.methods, (t, state, arrival)
+        observed = variables_of(
+            methods.overview(*at) if methods.choices.listing else methods.observe(*at)(option)
+        )
         later = dynamics.act(t, state, arrival, option, draw).state
         return recorder.finish([recorder.cast(x) for x in leaves((later, observed))])

@@ -45,7 +45,7 @@ class Features(Part):
         choices = dynamics.methods.choices if kind == "tailored" or dynamics.options > 1 else Choices()
 
         def polynomials(observe: Observer, time_terms: int, terms: int, total: int | None) -> Basis:
-            observe = _with_identity(observe, choices) if choices.listing else observe
+            observe = _with_identity(observe, choices)
             names = dynamics.names(by_option(observe, dynamics.options))
             clock = time_powers(problem.n, 1 if dynamics.methods.long_run else time_terms)
             return PolynomialBasis(observe, clock, (terms,) * len(names), choices, total, names)
@@ -53,7 +53,7 @@ class Features(Part):
         tailored = observer_of(self.tailored_features, dynamics.methods.choices)
         if kind == "tailored" and dynamics.probe(by_option(tailored, dynamics.options)) is not None:
             return polynomials(tailored, degree or _USUAL_DEGREE, terms=2, total=1)
-        count = len(dynamics.names(dynamics.methods.observe)) + bool(choices.listing)
+        count = len(dynamics.names(by_option(_with_identity(observe, choices), dynamics.options)))
         if degree or _USUAL_DEGREE ** (count + 1) <= MAX_FEATURES:
             return polynomials(observe, degree or _USUAL_DEGREE, degree or _USUAL_DEGREE, None)
         total = next((total for total in (3, 2) if math.comb(count + total, total) <= _MOST_PRODUCTS), 1)
@@ -94,9 +94,12 @@ class Features(Part):
 
 
 def _with_identity(observe: Observer, choices: Choices) -> Callable[..., Any]:
-    def with_identity(t: Lanes, state: Values, arrival: Values, option: Lanes) -> Any:
-        return named_parts(by_option(observe, 1)(t, state, arrival)(option)) | choices.listing.identity(
-            option
-        )
+    """Powers of an amount tell its values apart, so only labels get flags."""
 
-    return with_identity
+    def with_identity(t: Lanes, state: Values, arrival: Values, option: Lanes) -> Any:
+        identity = choices.listing.identity(option)
+        if choices.listing.lists[0].is_numeric:
+            identity.pop("option is", None)
+        return named_parts(by_option(observe, 1)(t, state, arrival)(option)) | identity
+
+    return with_identity if choices.listing else observe

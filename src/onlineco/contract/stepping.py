@@ -18,7 +18,7 @@ from onlineco.ops.arrays import only_if
 
 
 class Seen(NamedTuple):
-    variables: tuple[ops.Array, ...]  # each with an entry for every option
+    variables: tuple[ops.Array, ...]  # each with an entry for every option, or just one if those are listed
     eligible: ops.Array
     forced: Lanes
 
@@ -75,6 +75,9 @@ class Stepper:
     def _seen(self, t: Lanes, state: Values, arrival: Values) -> Seen:
         methods = self.dynamics.methods
         observed, menu = methods.observe(t, state, arrival), methods.choices.menu(t, state, arrival)
+        if methods.choices.listing:
+            variables = (ops.array([x]) for x in variables_of(methods.overview(t, state, arrival)))
+            return Seen(tuple(variables), ops.tabulate(menu.options, menu.allowed) != 0, True)
 
         def enter(option: Lanes, arrays: Values) -> Values:
             entries = ops.flag(menu.allowed(option)), *variables_of(observed(option))

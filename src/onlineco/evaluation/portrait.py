@@ -1,16 +1,21 @@
 """What to draw of a policy: the problem's own panels, or its decisions on simulated episodes."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from onlineco.contract.results import Curves, Heatmap, Panel, PolicyView
 from onlineco.contract.stepping import Stepper
+from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose, numpy_stream
+from onlineco.core.rules import Rule
 from onlineco.evaluation.ceiling import Ceiling
+from onlineco.evaluation.visits import visits_of
 from onlineco.serving.saved import SavedPolicy
 
+_VISITS = 100_000
 _STEPS_PLAYED, _BINS, _MOST_PANELS = 400_000, 30, 6
 
 
@@ -19,7 +24,45 @@ def panels_of(saved: SavedPolicy, ceiling: Ceiling | None) -> list[Panel]:
     best = ceiling.rule(task) if ceiling else None
     optimal = PolicyView(Stepper(task, best).chances) if best else None
     own = task.picture.policy_picture(learned, optimal)
-    return own or _decisions(Stepper(task, learned.basis.policy(learned.theta)))
+    rule = learned.basis.policy(learned.theta)
+    return own or (_values(task, rule) if task.choices.listing else _decisions(Stepper(task, rule)))
+
+
+def _values(task: Task, rule: Rule) -> list[Panel]:
+    """For each choice, the mean value that is taken, over the two variables that tell most about it."""
+    names, variables, actions = visits_of(task, task.dynamics.deployed(rule), _VISITS)
+    listing, panels = task.choices.listing, list[Panel]()
+    if len(names) == 1:
+        names, variables = [*names, ""], np.vstack([variables, 0 * variables])
+    ticks, cells = zip(*map(_binned, variables))
+    for name, listed, places in zip(listing.names or ["option"], listing.lists[:_MOST_PANELS], actions):
+        taken = listed.numbers[places.clip(min=0), 0]
+
+        def means(pair: tuple[int, int], taken: np.ndarray = taken) -> tuple[np.ndarray, np.ndarray]:
+            shape = len(ticks[pair[1]]), len(ticks[pair[0]])
+            cell = np.ravel_multi_index((cells[pair[1]], cells[pair[0]]), shape)
+            total, count = (np.bincount(cell, x, math.prod(shape)).reshape(shape) for x in (taken, None))
+            return total / np.where(count, count, np.nan), count
+
+        def explained(pair: tuple[int, int]) -> float:
+            mean, count = means(pair)
+            return np.nansum(count * mean**2)
+
+        first = max(range(len(names)), key=lambda k: explained((k, k)))
+        second = max((k for k in range(len(names)) if k != first), key=lambda k: explained((first, k)))
+        label = name if listed.is_numeric else f"{name}, by its place in the list"
+        axes = names[first], names[second], ticks[first], ticks[second]
+        panels.append(Heatmap("", *axes, means((first, second))[0], label, None))
+    return panels
+
+
+def _binned(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spaced ticks, and each value's nearest. A few whole numbers have one each."""
+    low, high = np.quantile(values, (0.0005, 0.9995), method="nearest")
+    width = (high - low) / _BINS or 1.0
+    width = width if np.any(values % 1) else math.ceil(width)
+    cells = np.rint((values.clip(low, high) - low) / width).astype(int)
+    return low + width * np.arange(cells.max() + 1), cells
 
 
 def _decisions(stepper: Stepper) -> list[Panel]:

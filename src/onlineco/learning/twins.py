@@ -28,8 +28,8 @@ from onlineco.models.rollouts import TWINS, Rollouts
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
 
-PACE = Pace(0.2, shrink=0.2**2)
-LEAST_REACH, _LEAST_WITH_A_VALUE = 128, 20  # steps. One batch seldom shows an effect that is weak and long.
+PACE = Pace(0.25, shrink=0.25**2, damping=0.3)
+_LEAST_REACH, _LEAST_WITH_A_VALUE = 256, 20  # steps. One batch seldom shows an effect that is weak and long.
 _GROWTH = 3
 
 
@@ -66,7 +66,7 @@ class TwinSource:
         return credit(rollouts, reach * self.task.turns)
 
     def _measured(self, rollouts: Rollouts, iteration: int, theta: Array) -> int:
-        reach = self.reach or (_LEAST_WITH_A_VALUE if self.task.obstacle else LEAST_REACH)
+        reach = self.reach or (_LEAST_WITH_A_VALUE if self.task.obstacle else _LEAST_REACH)
         earlier = self.batch_of(rollouts, self._credit(rollouts, reach))
         gauge = Gauge(self.basis, theta, earlier, iteration, self.engine)
         while reach < len(rollouts.rewards):

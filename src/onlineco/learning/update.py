@@ -29,6 +29,7 @@ def update(
     """θ_{t+1} and g_t, from θ_t and a batch that was drawn with it (lines 12 to 15)."""
     if is_on_host(theta) and not batch.slope.any():  # no reward; a GPU would have to wait to know
         return theta, np.zeros_like(theta)
+    rule = rule._replace(damping=rule.damping * batch.pace.damping)
     local = basis.linearised(theta, batch, iteration, engine)
     fisher, gradient = rule.solver.prepare(*local.statistics(batch), batch)
     step = rule.lr / (1 + iteration / rule.half_life) if rule.half_life else rule.lr

@@ -19,9 +19,10 @@ class Pace(NamedTuple):
 
     step: float = 1.0
     shrink: float = 1.0  # see `tangent`
+    damping: float = 1.0
 
 
-_USUAL = Pace()
+USUAL_PACE = Pace()
 
 
 class Batch(NamedTuple):
@@ -37,7 +38,7 @@ class Batch(NamedTuple):
     steps: Array  # [H]: the step of each row
     played: Array | None = None  # the environment steps that it took, if they were counted
     signs: tuple[float, ...] | None = None  # if each curvature is rrᵀ, with r_k = sign_k · √curvature_kk
-    pace: Pace = _USUAL
+    pace: Pace = USUAL_PACE
 
     @property
     def samples(self) -> tuple[Array, Array, Array]:

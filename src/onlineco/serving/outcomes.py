@@ -10,7 +10,7 @@ import numpy as np
 from onlineco.compiler.faults import Outgrown
 from onlineco.compiler.interpreter import shaped_like
 from onlineco.compiler.scalar import OnPython, unflattened
-from onlineco.compiler.trace import Node, walk
+from onlineco.compiler.trace import Node, without_dead_code
 from onlineco.contract.draws import Draw
 from onlineco.contract.dynamics import Dynamics
 from onlineco.core.errors import UserError
@@ -80,7 +80,9 @@ class Outcomes:
 
     def is_guessed(self, last: Awaited) -> bool:
         """Whether that still depends on the random numbers."""
-        read = (x for x in walk(self._step(last).trace.statements) if isinstance(x, Node))
+        trace = self._step(last).trace
+        results = set(trace.outputs[: len(trace.outputs) - bool(trace.faults)])
+        read = (x for x in without_dead_code(trace.statements, results) if isinstance(x, Node))
         return any(x.operation == "argument" and x.detail[0] in range(len(last.random)) for x in read)
 
     def _step(self, last: Awaited) -> OnPython:

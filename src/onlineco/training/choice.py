@@ -12,7 +12,6 @@ from onlineco.learning.estimators import Twins, Undecided
 from onlineco.learning.noise import Gauge
 from onlineco.learning.programs import Sampling
 from onlineco.learning.reach import can_have_a_value
-from onlineco.learning.twins import LEAST_REACH
 from onlineco.models.batch import Batch
 from onlineco.models.rollouts import TWINS
 from onlineco.training.recipe import Recipe
@@ -20,6 +19,7 @@ from onlineco.training.recipe import Recipe
 log = logging.getLogger(__name__)
 
 _BRANCH_BATCH, _RUN_LENGTH = 4, 1024  # of the branches' trial
+_REACH = 128  # of both trials, in the long run
 _SHORT = 100  # steps. Twins save about as many times the work as a branch is long, at the most.
 _CLEARER = 25  # since their steps are shorter, and branches gain more as the policy grows sure
 _STEPS = 2**13  # of the twins' trial, at least
@@ -53,9 +53,7 @@ def advantage_of_twins(engine: Engine, program: Sampling) -> float:
     Work is counted in steps and not timed, so that a run repeats.
     """
     task, theta = program.task, np.zeros(program.basis.size)
-    program = replace(
-        program, reach=LEAST_REACH if program.reach == "auto" and task.long_run else program.reach
-    )
+    program = replace(program, reach=_REACH if program.reach == "auto" and task.long_run else program.reach)
     twins = Twins().source(engine, program, TWINS * max(1, _STEPS // (TWINS * task.n)))(0, theta)
     length = min(task.n, _RUN_LENGTH) if task.long_run else None
     source = Undecided().source(

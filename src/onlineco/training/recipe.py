@@ -53,7 +53,7 @@ class Recipe:
             return given
         n = USUAL_RUN_LENGTH if task.long_run else task.n
         size = self.estimator.batch_size(n * _step_cost(task, basis), basis.size)
-        # In the long run branches are short, so each option can afford more comparisons. Amounts share theirs.
+        # Short branches let each option afford more comparisons. Listed amounts share theirs.
         if task.long_run and not task.choices.listing:
             size = max(size, min(_BATCH_PER_OPTION * task.options, _MOST_FOR_OPTIONS))
         if basis.advice.batch_steps:

@@ -85,7 +85,7 @@ class StageRun:
             watcher.trained(self)
         self.theta = self.stopping.kept()
         if self.keeper and self.stage is self.plan.final:
-            self.theta = self.keeper.settled(self.theta, self._direction, self.stopping.end)
+            self.theta = self._within_limits(self.keeper, self.theta)
         # That row stays out of the last checkpoint, so a longer run has just its own rows.
         g = 0 * self.theta
         if self.measurer.needs_directions:
@@ -136,12 +136,16 @@ class StageRun:
         progress.steps[self.stage.phase] += int(self.played)
         self.clock, self.played = now, 0
 
-    def _direction(self, number: int) -> Array:
-        """Of a further step from the kept θ."""
-        return self._updated(self.theta, self.source(self.progress.iteration + number, self.theta))[1]
+    def _within_limits(self, keeper: Keeper, theta: Array) -> Array:
+        return keeper.settled(
+            theta,
+            lambda number: self.source(self.progress.iteration + number, theta),
+            lambda batch: self._updated(theta, batch)[1],
+            self.stopping.end,
+        )
 
     def _updated(self, theta: Array, batch: Batch) -> tuple[Array, Array]:
-        rule = self.plan.recipe.step_rule
+        rule, batch = self.plan.recipe.step_rule, self.keeper.paced(batch) if self.keeper else batch
         return update(theta, batch, self.progress.iteration, self.stage.basis, rule, self.engine)
 
 
