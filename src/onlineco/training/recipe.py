@@ -117,7 +117,7 @@ def recipe_for(task: Task, settings: Settings, usual_kind: str, typed: Collectio
     basis = checked_basis(task, features)
     if basis.size > MAX_FEATURES and solver_name != "kl":
         raise UserError(f"{basis.size:,} features need npg.solver=kl; the others' limit is {MAX_FEATURES:,}")
-    changes = {key: value for key, value in _tuning(settings, basis).items() if key not in typed}
+    changes = {key: value for key, value in _tuning(task, settings, basis).items() if key not in typed}
     settings = validated(
         Settings,
         assign(
@@ -130,9 +130,11 @@ def recipe_for(task: Task, settings: Settings, usual_kind: str, typed: Collectio
     return Recipe(settings, features, estimator, step_rule, identity)
 
 
-def _tuning(settings: Settings, basis: Basis) -> dict[str, Any]:
+def _tuning(task: Task, settings: Settings, basis: Basis) -> dict[str, Any]:
     """The values that suit this kind of features, and a budget of time."""
     changes = dict(flatten(settings.tunings.get(settings.features.tuning or basis.advice.tuning or "", {})))
+    if task.choices.turns and not task.obstacle and "npg.lr" in changes:
+        changes["npg.lr"] /= 2  # the choices share their units, so a step for one can upset another
     if settings.seconds and settings.iterations.check_every:  # time is then the limit
         usual = {f"iterations.{key}": value for key, value in settings.iterations} | changes
         changes |= {key: usual[key] * factor for key, factor in _WITH_SECONDS.items()}
