@@ -114,7 +114,7 @@ class Task:
 
     @property
     def uncounted_steps(self) -> int:
-        """In which a long run forgets its start."""
+        """In which a long run is first taken to forget its start."""
         return max(_LEAST_UNCOUNTED, self.n // 10) if self.is_per_step else 0
 
     @property
@@ -123,12 +123,11 @@ class Task:
             return math.ceil(math.log(_NEGLIGIBLE) / math.log(self.discount))
         return self.n
 
-    @property
-    def measure_divisor(self) -> float:
+    def measure_divisor(self, steps: int) -> float:
         """In the long run a measure is per step, with a discount too."""
         if not self.long_run:
             return 1.0
-        return 1 / (1 - self.discount) if self.discount else self.n
+        return 1 / (1 - self.discount) if self.discount else steps
 
     def discounted(self, amount: Any, steps: Any) -> Any:
         """What it is worth if it comes that many steps from now."""

@@ -15,11 +15,12 @@ from onlineco.core.rng import Key, Purpose
 from onlineco.data.source import DataSource
 from onlineco.evaluation.ceiling import Ceiling, ceiling_of, doubt, why_none
 from onlineco.evaluation.checker import check_code, check_rule, playable
+from onlineco.evaluation.forgetting import played
 from onlineco.evaluation.replays import on_table
-from onlineco.evaluation.scores import Scores, compare
+from onlineco.evaluation.scores import Scores, compare, in_a_sentence
 from onlineco.learning.episodes import Evaluation, measures_in
-from onlineco.learning.sampling import Simulator, traced
-from onlineco.serving.lineup import LEARNED, RULE, Lineup
+from onlineco.learning.sampling import traced
+from onlineco.serving.lineup import Lineup
 from onlineco.serving.saved import SavedPolicy
 from onlineco.sources import read_to_score
 
@@ -78,9 +79,9 @@ def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
     players, ceiling = lineup.players(task), ceiling_of(task)
     if ceiling and (optimal := ceiling.rule(task)):
         players["optimal policy"] = Player(task, optimal)
-    episodes, totals = how.episodes or usual_episodes(task), {}
+    episodes = how.episodes or usual_episodes(task)
     programs = {name: Evaluation(player.task, basis, key, player.rule) for name, player in players.items()}
-    first, measures = next(iter(programs)), {}
+    first = next(iter(programs))
     steps = len(programs) * episodes * task.scored_steps
     engine = make_engine(
         "auto",
@@ -88,21 +89,24 @@ def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
         None,
         lambda: Workload(traced(programs[first]).trace, steps, task.options),
     )
-    for name, program in programs.items():
-        try:
-            found = Simulator(engine, program, episodes).results()
-            totals[name], measures[name] = found["total"], measures_in(found)
-        except UserError as error:
-            raise error if name in (LEARNED, RULE) else UserError(f"under {name!r}: {error}") from None
-    result = compare(totals, f"{len(totals[first]):,} simulated {_episodes_in_words(task)}")
-    result = result.with_measures(measures, task.limits)
+    found, lengthened, warnings = played(
+        engine, {in_a_sentence(name): x for name, x in programs.items()}, episodes
+    )
+    results, (_, steps) = (
+        dict(zip(programs, found.values())),
+        dataclasses.replace(programs[first], lengthened=lengthened).lengths,
+    )
+    totals = {name: own["total"] for name, own in results.items()}
+    result = compare(totals, f"{len(totals[first]):,} simulated {_episodes_in_words(task, steps)}")
+    result = result.with_measures({name: measures_in(own) for name, own in results.items()}, task.limits)
+    result.notes.extend(f"Warning: {warning}" for warning in warnings)
     result.notes.append(_on_ceiling(ceiling, totals) if ceiling else why_none(task))
     return result
 
 
-def _episodes_in_words(task: Task) -> str:
+def _episodes_in_words(task: Task, steps: int) -> str:
     if task.is_per_step:
-        return f"runs of {task.n} steps, per step"
+        return f"runs of {steps} steps, per step"
     what = f"episodes of {task.name}" if task.is_environment else f"episodes of {task.n} arrivals"
     what = "runs" if task.long_run else what
     return f"{what}, discounted by {task.discount:g} a step" if task.discount else what

@@ -37,6 +37,7 @@ class Scored(NamedTuple):
     """With a number for each episode."""
 
     totals: np.ndarray
+    early: np.ndarray  # see `Evaluation`
     steps: np.ndarray
     measures: dict[str, np.ndarray]
 
@@ -124,16 +125,19 @@ def as_shard(task: Task, name: str) -> Iterator[None]:
         np.random.set_state(before[1])
 
 
-def scored(task: Task, rule: Rule, name: str, episodes: range) -> Scored:
-    found = Scored(np.zeros(len(episodes)), np.zeros(len(episodes)), {})
-    stop = task.uncounted_steps + task.scored_steps if task.has_clock or task.long_run else None
+def scored(task: Task, rule: Rule, name: str, episodes: range, uncounted: int, counted: int) -> Scored:
+    totals, early, steps = np.zeros((3, len(episodes)))
+    found = Scored(totals, early, steps, {})
+    stop = uncounted + counted if task.has_clock or task.long_run else None
     with as_shard(task, f"{name} {episodes.start}"):
         for first in range(0, len(episodes), _SCORED_TOGETHER):
             names = [f"{name} {number}" for number in episodes[first : first + _SCORED_TOGETHER]]
             for decisions, turn in enumerate(turns(task, rule, names, 1, stop)):
                 t = decisions // task.turns
-                weight = task.discounted(1.0, t) * (t >= task.uncounted_steps)
+                weight = task.discounted(1.0, t) * (t >= uncounted)
                 found.totals[first:][turn.lanes] += np.multiply(turn.rewards, weight)
+                if uncounted // 2 <= t < uncounted:
+                    found.early[first:][turn.lanes] += np.divide(turn.rewards, uncounted - uncounted // 2)
                 found.steps[first:][turn.lanes] += 1 / task.turns
                 for lane, measures in zip(turn.lanes, turn.measures):
                     for measure, amount in measures.items():

@@ -24,6 +24,7 @@ from onlineco.ops.arrays import only_if
 Carried = TypeVar("Carried")
 
 MEASURE = "measure "  # before its name, among a kernel's results
+_COUNTED = 4  # steps, for each uncounted one of a lengthened run
 
 
 class Episode(NamedTuple):
@@ -150,7 +151,8 @@ def repeat_while(
 class Evaluation:
     """Whole episodes under `rule` or, if that is None, under the learner.
 
-    In the long run, the total is that of an average step, once the start is forgotten.
+    In the long run, the total is that of an average step, once the start is forgotten. To tell whether it is,
+    `early` is the like for the second half of the uncounted steps.
     """
 
     task: Task
@@ -159,6 +161,13 @@ class Evaluation:
     rule: Rule | None = None
     is_deployed: bool = False  # whether the learner plays as in `decide`
     is_plain_total: bool = False  # whether even a long run is just added up from its start
+    lengthened: int = 1  # the factor on a long run's uncounted steps
+
+    @property
+    def lengths(self) -> tuple[int, int]:
+        """The steps that do not count, and those that do. A slow system needs more of both."""
+        uncounted = self.task.uncounted_steps * self.lengthened
+        return uncounted, max(self.task.scored_steps, uncounted * (self.lengthened > 1) * _COUNTED)
 
     @property
     def inputs(self) -> dict[str, tuple[int, ...]]:
@@ -168,23 +177,33 @@ class Evaluation:
         task, rule = self.task, self.rule or self.basis.rule(policy)
         if self.is_deployed:
             rule = task.dynamics.deployed(rule)
-        uncounted = task.uncounted_steps
-
-        def stretch(is_counted: Lanes, now: Playing) -> Playing:  # in a loop, so that it is compiled once
-            afresh = Playing(now.words, tuple(episode.afresh() for episode in now.episodes))
-            return play(grid, task, rule, afresh, is_counted * uncounted, uncounted + is_counted * task.n)
-
-        first = begin(grid, task, self.key, with_measures=True)
+        (uncounted, counted), first = self.lengths, begin(grid, task, self.key, with_measures=True)
         if self.is_plain_total or not task.is_per_step:
-            (ended,) = play(grid, task, rule, first, 0, task.scored_steps).episodes
-            return {"total": _in_two(ended.total), "played": [ended.steps], **_measures(task, ended)}
-        (ended,) = repeat_while(grid, lambda now: 1.0, stretch, first, 0, 2).episodes
-        return {"total": _in_two(ended.total / task.n), "played": [ended.steps], **_measures(task, ended)}
+            (ended,) = play(grid, task, rule, first, 0, counted).episodes
+            return {"total": _in_two(ended.total), "played": [ended.steps], **_measures(task, ended, counted)}
+        half = uncounted // 2
+
+        def edge(number: Lanes) -> Lanes:
+            return ops.where(number < 2, number * half, uncounted + (number - 2) * counted)
+
+        def stretch(number: Lanes, so_far: tuple[Playing, Lanes]) -> tuple[Playing, Lanes]:
+            """In a loop, so that it is compiled once. It also keeps the total of the stretch before."""
+            (words, (episode,)), _ = so_far
+            afresh = Playing(words, (episode.afresh(),))
+            return play(grid, task, rule, afresh, edge(number), edge(number + 1)), episode.total
+
+        (_, (ended,)), early = repeat_while(grid, lambda so_far: 1.0, stretch, (first, 0.0), 0, 3)
+        return {
+            "total": _in_two(ended.total / counted),
+            "early": _in_two(early / (uncounted - half)),
+            "played": [ended.steps],
+            **_measures(task, ended, counted),
+        }
 
 
-def _measures(task: Task, ended: Episode) -> Results:
+def _measures(task: Task, ended: Episode, steps: int) -> Results:
     totals = zip(task.dynamics.measure_names, ended.measures)
-    return {MEASURE + name: _in_two(total / task.measure_divisor) for name, total in totals}
+    return {MEASURE + name: _in_two(total / task.measure_divisor(steps)) for name, total in totals}
 
 
 def measures_in(results: Mapping[str, Any]) -> dict[str, Any]:
@@ -222,4 +241,4 @@ class Replay:
         (ended,) = repeat_while(grid, lambda now: now.episodes[0].alive, advance, first, 0, n).episodes
         # A kernel's results are float32. These three add up to the total, to every digit.
         rest = ended.total - ops.single(ended.total)
-        return {"total": [ended.total, rest, rest - ops.single(rest)], **_measures(self.task, ended)}
+        return {"total": [ended.total, rest, rest - ops.single(rest)], **_measures(self.task, ended, n)}

@@ -167,6 +167,7 @@ class Visit:
             now=self.h,
         )
         self.steps = self.reached.steps + sum(episode.steps for episode in ended.episodes)
+        self.ends = [episode.state for episode in ended.episodes]
         return [episode.total for episode in ended.episodes]
 
 

@@ -35,12 +35,37 @@ _REACHES_PER_RUN = 4
 _APART = 0.3  # of that largest mean square, at the end of the longest branches
 _MOST_VALUED = 64  # numbers in a state
 _MOST_UNSTABLE = 32  # iterations
+LATEST = 4096  # steps after a choice, up to which its effect is looked for, whatever n is
+_MET = 0.1  # the share of the branches that may still be apart
+_FEW_STATES = 4  # as a batch size
+_LONGEST_USUAL = int(
+    _ONSETS * STRETCHES * SPAN
+)  # a longer reach rests on a delay, for which no value stands in
 VALUED = 0  # stands for the reach while branches end in a value; a negative reach stands for short runs
 
 
 def can_have_a_value(task: Task) -> bool:
     dynamics = task.dynamics
     return task.long_run and 0 < dynamics.state_size <= _MOST_VALUED and not dynamics.has_varying_lists
+
+
+def delay_of(source: Callable[..., Batch], theta: Array, longest: int) -> int:
+    """A bound on when a choice pays, if its branches earn alike for a while before that. Otherwise 0.
+
+    Only branches that meet in the end count. Others may differ by chance at any time.
+    """
+    steps, delay, echoes = _FIRST_LOOK // 2, 0, 0
+    earlier = source(0, theta, reach=steps)
+    audible = _FADED * float((earlier.slope**2).mean())
+    while earlier.apart is not None and earlier.apart.mean() > _MET:
+        if steps >= longest or echoes > 2 or delay == _FIRST_LOOK:
+            return 0
+        steps = min(2 * steps, longest)
+        later = source(0, theta, reach=steps)
+        if ((later.slope - earlier.slope) ** 2).mean() > audible:
+            delay, echoes = steps, echoes + 1
+        earlier = later
+    return delay if delay > _FIRST_LOOK else 0
 
 
 class CutSource:
@@ -56,7 +81,7 @@ class CutSource:
         memory: Array | None,
     ) -> None:
         self.engine, self.program, self.basis, self.source_of = engine, program, program.basis, source_of
-        self.longest = max(program.task.n, USUAL_RUN_LENGTH)
+        self.longest = max(program.task.n, LATEST if program.task.long_run else USUAL_RUN_LENGTH)
         self.is_fixed = isinstance(program.reach, int)
         self.reach = program.reach if isinstance(program.reach, int) else reach
         self._sources: dict[int | None, Any] = {}
@@ -117,7 +142,8 @@ class CutSource:
         gauge, earlier = Gauge(self.basis, theta, batch, iteration, self.engine), batch.slope
         differences = {steps: float((earlier**2).mean()) / steps}  # for each step of a stretch, by its end
         furthest = min(max(_MOST_GROWTH * former, 2 * _FIRST_LOOK), self.longest)
-        furthest = min(furthest, STRETCHES * SPAN) if self._may_end_in_a_value else furthest
+        if self._may_end_in_a_value and former <= _LONGEST_USUAL:
+            furthest = min(furthest, STRETCHES * SPAN)
 
         def are_apart() -> bool:
             return self._may_end_in_a_value and differences[steps] >= _APART * max(differences.values())
@@ -131,6 +157,11 @@ class CutSource:
                 last_signal = steps
             differences[steps] = float((added**2).mean()) / length
         largest = max(differences.values())
+        is_silent = differences[steps] <= _FADED * largest
+        if not former and is_silent and batch.apart is not None and batch.apart.mean() > _MET:
+            few = Undecided().source(self.engine, self.program, _FEW_STATES)
+            if delay := delay_of(few, theta, self.longest):
+                return max(delay, _LONGEST_USUAL + 1)
         if not largest:  # nothing has been seen of the choice yet
             return min(max(2 * former, steps), self.longest)
         onset = min(end for end, difference in differences.items() if difference >= largest / 2)

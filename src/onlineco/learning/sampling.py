@@ -66,17 +66,19 @@ class Interpreted:
         program, task = self.program, self.program.task
         learner = None if program.rule else program.basis.policy(theta)
         learner = learner.likeliest() if learner and program.is_deployed else learner
-        shards = [(learner, f"{program.key} {iteration}", x) for x in self.shards]
-        found = self.workers.map(_scored, shards)
+        shards = [(learner, f"{program.key} {iteration}", x, *program.lengths) for x in self.shards]
+        found, counted = self.workers.map(_scored, shards), program.lengths[1]
+        divisor = task.measure_divisor(counted)
 
         def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
             return np.concatenate(list(parts))[None]
 
         return {
-            "total": joined(x.totals for x in found) / (task.n if task.is_per_step else 1),
+            "total": joined(x.totals for x in found) / (counted if task.is_per_step else 1),
+            "early": joined(x.early for x in found),
             "played": joined(x.steps for x in found),
         } | {
-            MEASURE + name: joined(x.measures.get(name, 0 * x.totals) for x in found) / task.measure_divisor
+            MEASURE + name: joined(x.measures.get(name, 0 * x.totals) for x in found) / divisor
             for name in dict.fromkeys([*task.limits, *(name for x in found for name in x.measures)])
         }
 

@@ -23,7 +23,7 @@ from onlineco.compiler.recorder import ChangingTable
 from onlineco.core.devices import Array, beside, cast, library_of
 from onlineco.core.rng import Purpose, numpy_stream
 from onlineco.core.rules import Values, surprise
-from onlineco.learning.episodes import Episode, begin, play
+from onlineco.learning.episodes import Episode, are_alike, begin, play
 from onlineco.learning.programs import Sampling, curvature
 from onlineco.learning.revisit import Revisit, Surveyed
 from onlineco.learning.sampling import as_batch
@@ -114,6 +114,7 @@ class UndecidedSource:
             curvature=share * batch.curvature,
             slope=share * batch.slope,
             played=sum(cast(x["played"], "float64").sum() for x in (surveyed, branches)),
+            apart=branches.get("apart"),
             signs=_SIGNS if self.has_options else _SIGNS[:1],
         )
 
@@ -169,6 +170,8 @@ class UndecidedSource:
         visit = Revisit(self.program, grid, policy, step, reach, surveyed)
         with only_if(visit.reached.alive > 0):
             results = self._two_draws(visit) if self.has_options else self._both_actions(visit)
+        if self.task.long_run:
+            results = {**results, "apart": [ops.where(are_alike(*visit.ends), 0.0, 1.0)]}
         return {**results, "played": [visit.steps]}
 
     def _both_actions(self, visit: Revisit) -> Results:

@@ -39,6 +39,7 @@ class Batch(NamedTuple):
     played: Array | None = None  # the environment steps that it took, if they were counted
     signs: tuple[float, ...] | None = None  # if each curvature is rrᵀ, with r_k = sign_k · √curvature_kk
     pace: Pace = USUAL_PACE
+    apart: Array | None = None  # in the long run: whether each sample's branches ended in different states
 
     @property
     def samples(self) -> tuple[Array, Array, Array]:

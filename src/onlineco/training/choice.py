@@ -11,7 +11,7 @@ from onlineco.core.rng import Key, Purpose
 from onlineco.learning.estimators import Twins, Undecided
 from onlineco.learning.noise import Gauge
 from onlineco.learning.programs import Sampling
-from onlineco.learning.reach import can_have_a_value
+from onlineco.learning.reach import LATEST, can_have_a_value, delay_of
 from onlineco.models.batch import Batch
 from onlineco.models.rollouts import TWINS
 from onlineco.training.recipe import Recipe
@@ -60,6 +60,8 @@ def advantage_of_twins(engine: Engine, program: Sampling) -> float:
         engine, replace(program, estimator=Undecided(), run_length=length), _BRANCH_BATCH
     )
     branches = source(0, theta, reach=program.reach if isinstance(program.reach, int) else 0)
+    if task.long_run and delay_of(source, theta, max(task.n, LATEST)):
+        return 0.0  # the twins' credit would have faded by then
     gauge = Gauge(program.basis, theta, twins, 0, engine)
 
     def cost(batch: Batch) -> float:

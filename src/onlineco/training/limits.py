@@ -153,7 +153,7 @@ class Keeper:
     def _per_step(self) -> float:
         """A discounted long run's reward is a total, but its measures are per step."""
         task = self.simulator.task
-        return task.measure_divisor if task.discount else 1.0
+        return task.measure_divisor(1)
 
     def _charge(self, amounts: np.ndarray | list[float]) -> None:
         assert self.dial is not None

@@ -1,5 +1,7 @@
 """Turns a stage's iterations into the rows of metrics.csv."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from onlineco.compiler.engine import Engine
@@ -8,6 +10,7 @@ from onlineco.core.devices import Array, to_host
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Purpose
 from onlineco.evaluation.ceiling import ceiling_of
+from onlineco.evaluation.forgetting import Played, played
 from onlineco.evaluation.monitors import ExactMonitor, SampledMonitor, Window
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import Estimator
@@ -83,31 +86,40 @@ class Measurer:
             **diagnostics,
         }
 
-    def results(self, theta: Array, episodes: int) -> dict[str, np.ndarray]:
-        """The learner's on the closing episodes. An exact value stands alone, in place of them all."""
+    def closing(self, theta: Array, episodes: int) -> Played:
+        """The learner, and then any reference. An exact value stands alone, in place of all episodes."""
         if isinstance(self.monitor, ExactMonitor):
-            return {"total": np.array([self.monitor.reward(0, theta).value])}
-        return self._simulator(None, episodes).results(theta)
+            values = {
+                "learner": self.monitor.reward(0, theta).value,
+                "reference": self.monitor.model.reference_value(),
+            }
+            return Played({name: {"total": np.array([x])} for name, x in values.items()}, 1, [])
+        programs = {"the learned policy": self._program(None)}
+        if self.reference:
+            programs["the reference rule"] = self._program(self.reference)
+        return played(self.engine, programs, episodes, theta)
 
     def reference_totals(self, episodes: int) -> np.ndarray | None:
         if isinstance(self.monitor, ExactMonitor):
             return np.array([self.monitor.model.reference_value()])
         return None if self.reference is None else self.totals_of(self.reference, episodes)
 
-    def totals_of(self, player: Player, episodes: int) -> np.ndarray:
-        return self._simulator(player, episodes).totals()
+    def totals_of(self, player: Player, episodes: int, lengthened: int = 1) -> np.ndarray:
+        return Simulator(
+            self.engine, replace(self._program(player), lengthened=lengthened), episodes
+        ).totals()
 
     def estimate(self, totals: np.ndarray) -> Estimate:
         if isinstance(self.monitor, ExactMonitor):
             return Estimate(float(totals[0]), 0.0)
         return estimate_of(totals, self.stage.task.reward_scale)
 
-    def _simulator(self, player: Player | None, episodes: int) -> Simulator:
+    def _program(self, player: Player | None) -> Evaluation:
         """Without a player, of the learner."""
         (task, rule), basis = player or (self.stage.task, None), self.stage.basis
         key = self.training.key._replace(purpose=Purpose.FINAL_VALUE)
         is_deployed = player is None and (basis.advice.check_deployed or bool(task.limits))
-        return Simulator(self.engine, Evaluation(task, basis, key, rule, is_deployed), episodes)
+        return Evaluation(task, basis, key, rule, is_deployed)
 
     def _catch_up(self, progress: Progress, iteration: int) -> Row:
         window = Window(iteration + 1 - len(progress.thetas), progress.thetas, progress.directions)

@@ -102,8 +102,10 @@ def summed_up(last: StageRun) -> Result:
     plan, settings, task, measurer = last.plan, last.settings, last.stage.task, last.measurer
     saved = plan.saved_policy(to_host(last.theta), ranges_of(task))
     episodes = settings.log.final_episodes or scoring.usual_episodes(task, _CLOSING_WORK)
-    results, reference_totals = measurer.results(last.theta, episodes), measurer.reference_totals(episodes)
+    closing = measurer.closing(last.theta, episodes)
+    results, *of_reference = closing.results.values()
     totals, measures = results["total"], _measures(last, results)
+    reference_totals = of_reference[0]["total"] if of_reference else None
     value, top = measurer.estimate(totals), ceiling.ceiling_of(task)
     reference = None if reference_totals is None else measurer.estimate(reference_totals)
     estimates = {"the learned policy": value} | ({"the reference rule": reference} if reference else {})
@@ -125,7 +127,7 @@ def summed_up(last: StageRun) -> Result:
         "reference": next(iter(task.baselines()), None),
         **ceiling.summary_keys(task, top, value.value, estimates),
         **{key: last.closing_row.get(key) for key in ("ln_kappa", "kappa_limited", "avg_err")},
-        "verdict": verdict_on(last, totals, reference_totals, measures),
+        "verdict": verdict_on(last, closing, measures),
         "held_out": held_out,
         "iterations": last.progress.iteration,
         "samples": samples,

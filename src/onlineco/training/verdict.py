@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from onlineco.evaluation.forgetting import Played
 from onlineco.evaluation.intervals import half_width
 from onlineco.evaluation.scores import exceeds
 from onlineco.report.terminal import number
@@ -16,24 +17,24 @@ _ROUNDING = 1e-4  # of a value: a smaller loss is not worth a warning
 _LATE, _CLEAR_GAIN, _STANDARD_ERRORS = 0.75, 2e-3, 3
 
 
-def verdict_on(
-    run: StageRun, learned: np.ndarray, reference: np.ndarray | None, measures: dict[str, Any]
-) -> list[str]:
-    """Warnings in whole sentences, given the totals of the closing episodes."""
-    if not run.keeper:
-        return [*_losses(run, learned, reference), *_unfinished(run)]
-    return [  # a baseline that earns more may not keep the limits
-        f"The limit of {x['limit']:g} on {name} is not met: the nearest policy found has {x['mean']:.4g}."
-        for name, x in measures.items()
-        if x["limit"] is not None and x["price"] is None
-    ]
+def verdict_on(run: StageRun, closing: Played, measures: dict[str, Any]) -> list[str]:
+    """Warnings in whole sentences, given the closing episodes."""
+    learned, *reference = (own["total"] for own in closing.results.values())
+    if run.keeper:  # a baseline that earns more may not keep the limits
+        return closing.warnings + [
+            f"The limit of {x['limit']:g} on {name} is not met: the nearest policy found has {x['mean']:.4g}."
+            for name, x in measures.items()
+            if x["limit"] is not None and x["price"] is None
+        ]
+    losses = _losses(run, learned, reference[0] if reference else None, closing.lengthened)
+    return [*closing.warnings, *losses, *_unfinished(run, learned)]
 
 
 def is_broken(mean: float, stderr: float, limit: float) -> bool:
     return exceeds(mean - _STANDARD_ERRORS * stderr, limit)
 
 
-def _losses(run: StageRun, learned: np.ndarray, reference: np.ndarray | None) -> list[str]:
+def _losses(run: StageRun, learned: np.ndarray, reference: np.ndarray | None, lengthened: int) -> list[str]:
     baselines, is_exact, found = run.stage.task.baselines(), len(learned) == 1, []
     for place, (name, player) in enumerate(baselines.items()):
         if place == 0 and reference is not None:
@@ -41,7 +42,7 @@ def _losses(run: StageRun, learned: np.ndarray, reference: np.ndarray | None) ->
         elif is_exact:
             break
         else:
-            own = run.measurer.totals_of(player, max(1, len(learned) // _FEWER))[: len(learned)]
+            own = run.measurer.totals_of(player, max(1, len(learned) // _FEWER), lengthened)[: len(learned)]
         losses = own - learned[: len(own)]  # fewer episodes are the first of the same ones
         loss = float(losses.mean())
         excess = loss - _ROUNDING * abs(own.mean())
@@ -51,8 +52,13 @@ def _losses(run: StageRun, learned: np.ndarray, reference: np.ndarray | None) ->
     return found
 
 
-def _unfinished(run: StageRun) -> list[str]:
+def _unfinished(run: StageRun, learned: np.ndarray) -> list[str]:
     progress = run.progress
+    if run.stopping.checks and not learned.any() and not progress.idle_checks:
+        return [
+            "The policy earns exactly 0. If more is possible, random play does not find it: "
+            "write `resized` or `relaxed`, for easier problems in which it does."
+        ]
     if progress.is_out_of_time and not progress.idle_checks:
         return ["The time ran out while the policy was still improving; give it more seconds."]
     if run.stopping.checks:

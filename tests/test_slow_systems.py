@@ -1,0 +1,104 @@
+"""Systems that forget their start slowly, and choices that pay late."""
+
+from dataclasses import dataclass
+
+import pytest
+
+import onlineco
+
+QUICK = {"device": "cpu", "threads": 1, "log.episodes": 16, "log.final_episodes": 64}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Queue(onlineco.Problem):
+    """In the long run it holds load / (1 − load) jobs."""
+
+    load: float
+
+    long_run = True
+
+    def start(self, draw):
+        return 0
+
+    def step(self, jobs, arrival, accept, draw):
+        jobs = jobs + 1 if draw.chance(self.load / (1 + self.load)) else max(jobs - 1, 0)
+        return jobs, -jobs, False
+
+
+def scores_of(problem, **named):
+    return onlineco.evaluate(lambda t, state, arrival: True, problem, episodes=1024, **named)
+
+
+def test_a_slow_queue_is_played_until_it_has_forgotten_its_start():
+    scores = scores_of(Queue(n=1000, load=0.95))
+    assert scores["rule"].low - 0.5 < -19 < scores["rule"].high + 0.5 and scores["rule"].high < -16
+    assert not any("Warning" in note for note in scores.notes)
+    assert "1,024 simulated runs of 1000 steps" in scores_of(Queue(n=1000, load=0.3)).episodes
+
+
+@pytest.mark.parametrize(("load", "warning"), [(1.2, "the system is unstable"), (1.0, "too few to forget")])
+def test_a_queue_that_never_settles_is_called_so(load, warning):
+    assert sum(warning in note for note in scores_of(Queue(n=1000, load=load)).notes) == 1
+
+
+def test_a_run_warns_of_a_system_that_is_unstable():
+    verdict = onlineco.fit(Queue(n=500, load=1.5), settings=QUICK | {"iterations.final": 0}).summary[
+        "verdict"
+    ]
+    assert verdict[0].startswith("Under the learned policy the system is unstable")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Invest(onlineco.Problem):
+    """Investing 1 brings 3x later, so the best is the integral of 3x − 1 from 1/3 to 1."""
+
+    lag: int
+
+    long_run = True
+
+    def start(self, draw):
+        return [0.0] * self.lag, 0
+
+    def arrive(self, t, state, draw):
+        return draw()
+
+    def observe(self, t, state, worth):
+        return {"worth": worth}
+
+    def step(self, state, worth, accept):
+        due, place = state
+        reward, due[place] = due[place] - accept, 3 * worth * accept
+        return (due, (place + 1) % self.lag), reward, False
+
+
+@pytest.mark.parametrize("lag", [50, 300])
+def test_a_payoff_is_found_however_late_it_comes(lag):
+    summary = onlineco.fit(Invest(n=200, lag=lag), settings=QUICK | {"iterations.final": 12}).summary
+    assert summary["value"] == pytest.approx(2 / 3, rel=0.02)
+
+
+def test_a_variable_far_from_0_is_no_constant():
+    class Stop(onlineco.Problem):
+        def arrive(self, t, state, draw):
+            return draw()
+
+        def observe(self, t, state, offer):
+            return {"offer": 1e5 + offer}
+
+        def step(self, state, offer, accept):
+            return state, accept * offer, accept
+
+    best = 0.0
+    for _ in range(10):
+        best = (1 + best**2) / 2
+    settings = QUICK | {"iterations.final": 40, "log.final_episodes": 2**15}
+    assert onlineco.fit(Stop(n=10), settings=settings).summary["value"] == pytest.approx(best, rel=0.01)
+
+
+def test_a_policy_that_earns_nothing_is_not_told_to_train_longer():
+    class Lock(onlineco.Problem):
+        def step(self, state, arrival, accept, draw):
+            return state, accept * draw.chance(1e-12), False
+
+    (warning,) = onlineco.fit(Lock(n=5), settings=QUICK | {"iterations.final": 25}).summary["verdict"]
+    assert "earns exactly 0" in warning
