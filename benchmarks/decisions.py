@@ -3,7 +3,6 @@
 python benchmarks/decisions.py dual OPTIMA.csv [--max-order 20 --every 8]
 python benchmarks/decisions.py battery                  # beside a dynamic programme
 python benchmarks/decisions.py joint                    # five and ten products, beside a tuned rule
-python benchmarks/decisions.py switched                 # the ten, with a first choice whether to order
 python benchmarks/decisions.py catalogue PUBLISHED.csv  # trained on made-up products alone
 """
 
@@ -117,24 +116,6 @@ class JointOrder(onlineco.Problem):
         return stocks, -cost, False
 
 
-class SwitchedOrder(JointOrder):
-    """Whether to order at all is a choice of its own."""
-
-    @property
-    def options(self):
-        return {"send": [False, True], **super().options}
-
-    def eligible(self, t, stocks, arrival, option):
-        return {name: option.send or not x for name, x in zip(self.options, option)}
-
-    def observe(self, t, stocks, arrival, option):
-        found = super().observe(t, stocks, arrival, option[1:])
-        return found | {"send": {"mean": 0, "stock": 0, "after": 0, "orders": option.send}}
-
-    def step(self, stocks, arrival, option, draw):
-        return super().step(stocks, arrival, option[1:], draw)
-
-
 def tuned_rule(means: list[float]):
     """Order everything up to its level, once the shortfall from lower levels passes a threshold."""
     mean = np.array(means)
@@ -177,11 +158,6 @@ def joint(options: argparse.Namespace) -> None:
         print(f"{count} products: {seconds:.0f} s, and {peak:.2f} GB at the most", flush=True)
 
 
-def switched(options: argparse.Namespace) -> None:
-    policy, seconds = fit(SwitchedOrder(n=2000, means=np.linspace(2, 6.5, 10).tolist()), threads=1)
-    print(onlineco.evaluate(policy, episodes=256), f"{seconds:.0f} s", sep="\n")
-
-
 def catalogue(options: argparse.Namespace) -> None:
     gallery, published, rows = from_gallery("catalogue"), rows_of(options.file), []
     for row in published:
@@ -203,7 +179,7 @@ def catalogue(options: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("case", choices=("dual", "battery", "joint", "switched", "catalogue"))
+    parser.add_argument("case", choices=("dual", "battery", "joint", "catalogue"))
     parser.add_argument("file", nargs="?", type=Path)
     parser.add_argument("--max-order", type=int, default=8)
     parser.add_argument("--every", type=int, default=1, help="take only every so manyth instance")

@@ -64,7 +64,7 @@ def one_by_one(task):
         outcome = dynamics.act(
             t, state, arrival, action_at(t, state, arrival), draw := NotingDraw(first.words)
         )
-        return draw.words, arrival, draw.notes, digest(outcome.state), *outcome
+        return draw.words, arrival, draw.notes, digest(outcome.state), *outcome[:3]
 
     start = OnPython(lambda words: dynamics.start(NotingDraw(words)), (0,) * 4)
     first = unflattened(start.results, start([0] * 4))

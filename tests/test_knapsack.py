@@ -97,7 +97,7 @@ def test_the_sampled_diagnostics_agree_with_the_exact_ones(engine):
     basis = problem.basis("polynomial", 2)
     sampler = problem.threshold(1)
     training = Sampling(Task(problem), basis, KEY, sampler, "uniform", reg=0.1)
-    sampled = SampledMonitor(engine, training, 20_000, 512, problem.optimum().policy())
+    sampled = SampledMonitor(engine, training.task, training, 20_000, 512, problem.optimum().policy())
     exact = ExactMonitor(problem.exact_model(basis, 0.1), training)
     thetas, directions = (list(x) for x in np.random.default_rng(0).normal(size=(2, 3, 4)))
 
@@ -111,5 +111,7 @@ def test_the_sampled_diagnostics_agree_with_the_exact_ones(engine):
 def test_a_kappa_from_too_few_samples_is_labelled(engine):
     problem = DecisionKnapsack(n=10, budget=1, target=2)
     training = Sampling(Task(problem), problem.basis("polynomial", 3), KEY)
-    monitor = SampledMonitor(engine, training, 10, 512, Task(problem).baselines()["bang-per-buck"].rule)
+    monitor = SampledMonitor(
+        engine, training.task, training, 10, 512, Task(problem).baselines()["bang-per-buck"].rule
+    )
     assert monitor.ln_kappa(0, np.zeros(243)) == (math.inf, True)

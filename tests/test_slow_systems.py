@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
+from helpers import KEY
 
 import onlineco
+from onlineco.contract.task import Task
+from onlineco.learning.along import AlongSource
+from onlineco.learning.programs import Sampling
 
 QUICK = {"device": "cpu", "threads": 1, "log.episodes": 16, "log.final_episodes": 64}
 
@@ -102,3 +107,26 @@ def test_a_policy_that_earns_nothing_is_not_told_to_train_longer():
 
     (warning,) = onlineco.fit(Lock(n=5), settings=QUICK | {"iterations.final": 25}).summary["verdict"]
     assert "earns exactly 0" in warning
+
+
+def test_the_value_at_a_branchs_end_gives_the_exact_differences(engine):
+    class Door(onlineco.Problem):
+        """If half are let in, one job more costs (jobs + 1) / (0.35 − 0.3) for ever."""
+
+        long_run = True
+
+        def start(self, draw):
+            return 0
+
+        def step(self, jobs, arrival, accept, draw):
+            event = draw()
+            return jobs + accept if event < 0.6 else max(jobs - (event < 0.95), 0), -jobs, False
+
+    task = Task(Door(n=1000))
+    basis = task.features.learned(2)
+    source = AlongSource(engine, Sampling(task, basis, KEY), 4096, None)
+    batches = [source(iteration, np.zeros(basis.size)) for iteration in range(60)][30:]
+    jobs, weights, slopes = (np.ravel([x.samples[k] for x in batches]) for k in range(3))
+    for is_among in (jobs < 3, jobs > 8):  # a branch of 97 steps could not exceed 97 without a value
+        exact = -(weights * (jobs + 1) / 0.05)[is_among].sum()
+        assert slopes[is_among].sum() == pytest.approx(exact, rel=0.1)

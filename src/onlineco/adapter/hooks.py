@@ -52,7 +52,9 @@ def member_of(problem: Any, name: str) -> Any:
     if inspect.isfunction(default):
         return _method(type(problem), name).__get__(problem, type(problem))
     found = getattr(problem, name)
-    is_listing = name == "options" and isinstance(found, Collection) and not isinstance(found, str)
+    is_listing = (
+        name == "options" and isinstance(found, Collection) and not isinstance(found, str) and len(found)
+    )
     return found if is_listing or not _is_field(type(problem), name) or _is_like(found, default) else default
 
 

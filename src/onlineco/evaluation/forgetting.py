@@ -61,11 +61,11 @@ def _results(
     engine: Engine, programs: Mapping[str, Evaluation], episodes: int, theta: Array
 ) -> dict[str, Results]:
     found = {}
-    for place, (name, program) in enumerate(programs.items()):
+    for name, program in programs.items():
         try:
             found[name] = Simulator(engine, program, episodes).results(theta)
         except UserError as error:
-            raise UserError(f"under {name}: {error}") if place else error from None
+            raise UserError(f"under {name}: {error}") from None
     return found
 
 

@@ -148,7 +148,7 @@ class CutSource:
         def are_apart() -> bool:
             return self._may_end_in_a_value and differences[steps] >= _APART * max(differences.values())
 
-        while steps < furthest and (steps < max(2 * last_signal, former or _FIRST_LOOK) or are_apart()):
+        while steps < min(max(2 * last_signal, former or _FIRST_LOOK, _FIRST_LOOK * are_apart()), furthest):
             length = _next_length(steps) - steps
             steps += length
             batch = source(iteration, theta, reach=steps)
