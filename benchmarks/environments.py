@@ -116,11 +116,12 @@ def beside_ppo(names: list[str]) -> None:
 
 def on_workers(with_ray: bool) -> None:
     def trained(threads):
-        return fit(ENVIRONMENTS["FrozenLake-v1"], threads=threads, **{"iterations.patience": 100})
+        return fit(ENVIRONMENTS["FrozenLake-v1"], threads=threads, **{"iterations.final": 10})
 
+    trained(2)  # so that the workers have started
     (one, alone), (two, shared) = trained(1), trained(2)
     are_equal = np.array_equal(one.theta, two.theta)
-    print(f"{alone:.1f} s / {shared:.1f} s = {alone / shared:.2f}; the same θ: {are_equal}")
+    print(f"{alone:.1f} s / {shared:.1f} s = {alone / shared:.2f}; the same θ: {are_equal}", flush=True)
     if with_ray:
         import ray
         from ray.util.joblib import register_ray

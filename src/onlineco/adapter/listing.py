@@ -19,6 +19,7 @@ from onlineco.language.values import OneOf, is_constant, is_number, one_of
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import OneHot, tracer
 
+CHOICE = "choice is"  # the name of the flags that tell choices apart, unless they are alike
 _MOST_NAMING, _MOST_LABELS = 4, 64  # values. So few numbers may be mere names; more labels get no flags.
 _CLOSE = 1e-9  # of the largest amount, for 0.15 to be found in a linspace
 
@@ -144,7 +145,7 @@ class Listing:
     def so_far(self, choice: Lanes, chosen: Values) -> dict[str, Any]:
         """What the policy sees of the choice at hand, and of the earlier ones."""
         earlier = zip(self.names[:-1], self.lists, chosen)
-        return {"choice is": OneHot(len(self.lists), choice)} | {
+        return {CHOICE: OneHot(len(self.lists), choice)} | {
             f"chosen {name}": ops.lookup(own.numbers, place, 0) for name, own, place in earlier
         }
 

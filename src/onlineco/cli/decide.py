@@ -43,6 +43,8 @@ def run(options: Namespace) -> None:
                 (word, price, has_changed), faults = Reply("error"), faults + 1
             if kept and has_changed:  # first, so that no printed answer is forgotten
                 kept.write(word, stream.group)
+            if len(names) > 1 and "," not in word:  # it is no decision
+                word += "," * (len(names) - 1)
             sys.stdout.write(f"{row},{word},{_in_digits(price)}\n" if options.price else f"{row},{word}\n")
             sys.stdout.flush()
     if faults:

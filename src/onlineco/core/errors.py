@@ -29,7 +29,8 @@ def all_of(errors: Sequence[Exception]) -> UserError:
     """One error that lists them. After something that does not compile, the others may be mere echoes."""
     kinds = (kind for kind in (OutsideRandomness, Uncompilable) if any(isinstance(x, kind) for x in errors))
     lines = (line for error in errors for line in str(error).splitlines())
-    return next(kinds, UserError)("\n".join(dict.fromkeys(lines)))
+    first = type(errors[0]) if errors and isinstance(errors[0], UserError) else UserError
+    return next(kinds, first)("\n".join(dict.fromkeys(lines)))
 
 
 class SettingError(UserError):

@@ -14,8 +14,10 @@ import numpy as np
 from onlineco.compiler.engine import Engine
 from onlineco.core.devices import Array
 from onlineco.core.errors import UserError
+from onlineco.evaluation.scores import in_a_sentence
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import FEWEST_EPISODES, Simulator
+from onlineco.serving.lineup import LEARNED, RULE
 
 Results = dict[str, np.ndarray]
 
@@ -32,7 +34,7 @@ class Played(NamedTuple):
 
 
 def played(engine: Engine, programs: Mapping[str, Evaluation], episodes: int, theta: Array = None) -> Played:
-    """The keys name the rules in a sentence. Longer runs are fewer, so that each attempt takes as long."""
+    """Longer runs are fewer, so that each attempt takes as long."""
     results, first = _results(engine, programs, episodes, theta), next(iter(programs.values()))
     if not first.task.is_per_step:
         return Played(results, 1, [])
@@ -48,11 +50,14 @@ def played(engine: Engine, programs: Mapping[str, Evaluation], episodes: int, th
         programs = {name: replace(x, lengthened=first.lengthened) for name, x in programs.items()}
         results = _results(engine, programs, max(steps // sum(first.lengths), FEWEST_EPISODES), theta)
         unstable += [name for name in drifting if _has_grown(earlier[name], results[name])]
-    warnings = [f"Under {x} the system is unstable: its value grows with a run's length." for x in unstable]
+    warnings = [
+        f"Under {x} the system is unstable: its value grows with a run's length."
+        for x in map(in_a_sentence, unstable)
+    ]
     warnings += [
         f"Under {name}, {first.lengths[0]:,} steps are too few to forget the start, so its interval does "
         "not hold. The system is unstable, or needs more episodes."
-        for name in drifting
+        for name in map(in_a_sentence, drifting)
     ]
     return Played(results, first.lengthened, warnings)
 
@@ -65,7 +70,7 @@ def _results(
         try:
             found[name] = Simulator(engine, program, episodes).results(theta)
         except UserError as error:
-            raise UserError(f"under {name}: {error}") from None
+            raise error if name in (LEARNED, RULE) else UserError(f"under {name!r}: {error}") from None
     return found
 
 

@@ -17,7 +17,7 @@ from onlineco.evaluation.ceiling import Ceiling, ceiling_of, doubt, why_none
 from onlineco.evaluation.checker import check_code, check_rule, playable
 from onlineco.evaluation.forgetting import played
 from onlineco.evaluation.replays import on_table
-from onlineco.evaluation.scores import Scores, compare, in_a_sentence
+from onlineco.evaluation.scores import Scores, compare
 from onlineco.learning.episodes import Evaluation, measures_in
 from onlineco.learning.sampling import traced
 from onlineco.serving.lineup import Lineup
@@ -89,13 +89,8 @@ def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
         None,
         lambda: Workload(traced(programs[first]).trace, steps, task.options),
     )
-    found, lengthened, warnings = played(
-        engine, {in_a_sentence(name): x for name, x in programs.items()}, episodes
-    )
-    results, (_, steps) = (
-        dict(zip(programs, found.values())),
-        dataclasses.replace(programs[first], lengthened=lengthened).lengths,
-    )
+    results, lengthened, warnings = played(engine, programs, episodes)
+    _, steps = dataclasses.replace(programs[first], lengthened=lengthened).lengths
     totals = {name: own["total"] for name, own in results.items()}
     result = compare(totals, f"{len(totals[first]):,} simulated {_episodes_in_words(task, steps)}")
     result = result.with_measures({name: measures_in(own) for name, own in results.items()}, task.limits)

@@ -17,6 +17,7 @@ from onlineco.learning.estimators import Estimator
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import Estimate, Simulator, estimate_of
 from onlineco.learning.solvers import solve_exact
+from onlineco.serving.lineup import LEARNED
 from onlineco.storage.records import Row
 from onlineco.training.plan import Stage
 from onlineco.training.progress import Progress
@@ -94,9 +95,9 @@ class Measurer:
                 "reference": self.monitor.model.reference_value(),
             }
             return Played({name: {"total": np.array([x])} for name, x in values.items()}, 1, [])
-        programs = {"the learned policy": self._program(None)}
+        programs = {LEARNED: self._program(None)}
         if self.reference:
-            programs["the reference rule"] = self._program(self.reference)
+            programs[next(iter(self.stage.task.baselines()))] = self._program(self.reference)
         return played(self.engine, programs, episodes, theta)
 
     def reference_totals(self, episodes: int) -> np.ndarray | None:

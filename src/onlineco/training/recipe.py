@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
+from onlineco.adapter.listing import CHOICE
 from onlineco.contract.task import Task
 from onlineco.core.digests import code_digest
 from onlineco.core.errors import UserError
@@ -133,7 +134,8 @@ def recipe_for(task: Task, settings: Settings, usual_kind: str, typed: Collectio
 def _tuning(task: Task, settings: Settings, basis: Basis) -> dict[str, Any]:
     """The values that suit this kind of features, and a budget of time."""
     changes = dict(flatten(settings.tunings.get(settings.features.tuning or basis.advice.tuning or "", {})))
-    if task.choices.turns and not task.obstacle and "npg.lr" in changes:
+    are_unlike = f"{CHOICE}[0]" in getattr(basis, "variable_names", ())
+    if are_unlike and not task.obstacle and "npg.lr" in changes:
         changes["npg.lr"] /= 2  # the choices share their units, so a step for one can upset another
     if settings.seconds and settings.iterations.check_every:  # time is then the limit
         usual = {f"iterations.{key}": value for key, value in settings.iterations} | changes
