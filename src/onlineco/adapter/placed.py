@@ -31,7 +31,7 @@ def placed_choices(spoken: Choices) -> Choices:
                 return entry(_flags_by_choice(listing, found), choice)
             if isinstance(found, tuple | list | ops.Array):
                 raise UserError("the options are listed, so `eligible` must take `option`, and give one flag")
-            if not turns or math.prod(turns.sizes) > MOST_SEARCHED or found is True:
+            if not turns or turns.combinations > MOST_SEARCHED or found is True:
                 return found
             return _can_be_completed(listing, judge, choice, action)
 

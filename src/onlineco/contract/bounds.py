@@ -1,7 +1,5 @@
 """The range of each variable that a policy can observe."""
 
-import math
-
 import numpy as np
 
 from onlineco.compiler.interpreter import leaves, shaped_like
@@ -23,7 +21,7 @@ def observation_bounds(task: Task) -> np.ndarray:
 
 def _derived(task: Task) -> list[Range]:
     reach, step = ranges(_traced_start(task.dynamics), [ANY]), _traced_step(task.dynamics)
-    last_action = (math.prod(task.choices.turns.sizes) if task.choices.turns else task.options) - 1
+    last_action = task.choices.combinations - 1
     for count in range(task.n):
         found = ranges(step, [ANY, (0, task.n - 1), (-1, last_action), *reach])
         later, observed = found[: len(reach)], found[len(reach) :]

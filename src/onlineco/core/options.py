@@ -1,6 +1,5 @@
 """What can be chosen in a state, and the mask that holds any rule to it."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -79,6 +78,11 @@ class Choices:
         return len(self.turns) if self.turns else 1
 
     @property
+    def combinations(self) -> int:
+        """How many whole actions a step has."""
+        return self.turns.combinations if self.turns else self.options
+
+    @property
     def rows(self) -> int:
         """That a method without the parameter `option` may give, one for each."""
         return 1 if self.listing else self.options
@@ -94,7 +98,7 @@ class Choices:
         """With several choices, its options are the numbers of all their combinations."""
         if not (turns := self.turns):
             return self.menu(t, state, arrival)
-        count, allows = math.prod(turns.sizes), self.allows_whole(t, state, arrival)
+        count, allows = turns.combinations, self.allows_whole(t, state, arrival)
         return Menu(count, count, lambda slot: slot, lambda number: allows(turns.as_action(number)), True)
 
     def menu(self, t: Lanes, state: Values, arrival: Values) -> Menu:

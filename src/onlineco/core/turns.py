@@ -5,6 +5,7 @@ at a time. An *action* has the place of each choice's value in its own list.
 """
 
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,6 +30,10 @@ class Turns:
 
     def __len__(self) -> int:
         return len(self.sizes)
+
+    @property
+    def combinations(self) -> int:
+        return math.prod(self.sizes)
 
     @cached_property
     def starts(self) -> list[int]:

@@ -4,7 +4,6 @@ A *situation* is a state with its arrival. A *move* is a situation with an actio
 """
 
 import itertools
-import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -48,7 +47,7 @@ class Model:
 
     def __init__(self, task: Task, limits: Limits) -> None:
         self.task, self.dynamics, self.limits, self.sight = task, task.dynamics, limits, Sight(task)
-        self.options = math.prod(task.choices.turns.sizes) if task.choices.turns else task.options
+        self.options = task.choices.combinations
         if self.options > MAX_ARRAY:
             raise TooLarge(f"its choices have {self.options:,} combinations, and the limit is {MAX_ARRAY:,}")
         at, size = (self.dynamics.state, self.dynamics.arrival), self.dynamics.state_size
