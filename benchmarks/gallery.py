@@ -27,7 +27,7 @@ def lost_sales(options):
     instances = itertools.product(options.leads, ("poisson", "geometric"), (4, 9, 19, 39))
     for index, (lead, demand, penalty) in enumerate(instances):
         problem = from_gallery("lost_sales").LostSales(n=5000, lead=lead, demand=demand, penalty=penalty)
-        policy, seconds = fit(problem)
+        policy, seconds = fit(problem, seconds=options.seconds, threads=1)
         if lead <= 4:
             cost, optimum = exact_costs(policy)
         else:  # a seed for each, so that the errors of the mean cancel
@@ -56,17 +56,21 @@ def with_exact_answers(options):
         show(type(problem).__name__, [fit(problem, seed) for seed in range(10)], optimum)
 
 
-def targets(options):
-    module = from_gallery("revenue_target")
-    demand = np.repeat(module.DEMAND[:, :-1], 10, axis=0)
-    flight = module.Flight(n=300), 15_000, ([100], module.FARES[:-1], [[1]] * 4, demand)
+def four_legs():
     trips = [(0,), (1,), (2,), (3,), (0, 1), (1, 2), (2, 3)]
-    arrays = {
+    return {
         "capacities": [10] * 4,
         "fares": [2, 6, 3, 8, 3, 7, 2, 5, 4, 12, 5, 13, 4, 10],
         "usage": [[int(leg in trip) for leg in range(4)] for trip in trips for _ in range(2)],
         "demand": [[0.1, 0.3 / 7] * 7] * 80,
     }
+
+
+def targets(options):
+    module = from_gallery("revenue_target")
+    demand = np.repeat(module.DEMAND[:, :-1], 10, axis=0)
+    flight = module.Flight(n=300), 15_000, ([100], module.FARES[:-1], [[1]] * 4, demand)
+    arrays = four_legs()
     for problem, target, model in (flight, (Network(**arrays), 222, arrays.values())):
         optimum = exact.chance_of_target(*model, target)
         runs = [fit(problem, seed, target=target) for seed in range(5)]
@@ -120,6 +124,7 @@ if __name__ == "__main__":
     commands.add_parser("targets").set_defaults(run=targets)
     inventory, airline = commands.add_parser("lost-sales"), commands.add_parser("network")
     inventory.add_argument("leads", type=int, nargs="+")
+    inventory.add_argument("--seconds", type=float)
     inventory.set_defaults(run=lost_sales)
     airline.add_argument("file", type=Path)
     airline.set_defaults(run=network)

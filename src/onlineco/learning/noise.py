@@ -12,6 +12,11 @@ _STANDS_OUT = 4.0  # standard deviations
 _RIDGE = 0.1  # of F's mean eigenvalue. It leaves few directions, in which a signal shows sooner.
 
 
+def is_reviewed(iteration: int) -> bool:
+    """Whether a reach is measured again: at 8, 16, 32, and so on."""
+    return iteration >= 8 and iteration.bit_count() == 1
+
+
 class Gauge:
     """Its metric is the damped inverse of that batch's F."""
 

@@ -5,8 +5,6 @@ each stretch. The reach ends some way past the last stretch whose part stands ou
 It also ends well past the *onset*, where the branches' rewards first differ much, since noise can hide
 what follows a delay. Near an optimum every part is small, so the reach shrinks only to where the branches
 have all but met. Where they are still far apart after about a hundred steps, `along` takes over.
-A value means nothing while the policy lets a queue grow for ever, so short runs come first: they keep the
-system near its start, and grow until the policy is stable.
 """
 
 import math
@@ -18,10 +16,9 @@ from typing import Any
 from onlineco.compiler.engine import Engine
 from onlineco.contract.task import Task
 from onlineco.core.devices import Array
-from onlineco.learning.along import PACE, SPAN, STRETCHES, AlongSource
-from onlineco.learning.drift import Drift
+from onlineco.learning.along import AlongSource
 from onlineco.learning.estimators import Undecided
-from onlineco.learning.noise import Gauge
+from onlineco.learning.noise import Gauge, is_reviewed
 from onlineco.learning.programs import USUAL_RUN_LENGTH, Sampling
 from onlineco.models.batch import Batch
 from onlineco.models.learned import LearnedBasis
@@ -34,14 +31,11 @@ _MOST_GROWTH = 4  # at one review, since a policy that has only begun may never 
 _REACHES_PER_RUN = 4
 _APART = 0.3  # of that largest mean square, at the end of the longest branches
 _MOST_VALUED = 64  # numbers in a state
-_MOST_UNSTABLE = 32  # iterations
 LATEST = 4096  # steps after a choice, up to which its effect is looked for, whatever n is
 _MET = 0.1  # the share of the branches that may still be apart
 _FEW_STATES = 4  # as a batch size
-_LONGEST_USUAL = int(
-    _ONSETS * STRETCHES * SPAN
-)  # a longer reach rests on a delay, for which no value stands in
-VALUED = 0  # stands for the reach while branches end in a value; a negative reach stands for short runs
+_LONGEST_USUAL = 4 * _FIRST_LOOK  # a longer reach rests on a delay, for which no value stands in
+VALUED = 0  # stands for the reach once branches end in a value
 
 
 def can_have_a_value(task: Task) -> bool:
@@ -90,7 +84,7 @@ class CutSource:
     @property
     def memory(self) -> Array | None:
         """What `along` has learned."""
-        return self._along.value.memory if "_along" in vars(self) else self._memory
+        return self._along.memory if "_along" in vars(self) else self._memory
 
     @cached_property
     def _along(self) -> AlongSource:
@@ -103,32 +97,16 @@ class CutSource:
         return program.reach == "auto" and is_learned and is_plain and can_have_a_value(program.task)
 
     def __call__(self, iteration: int, theta: Array) -> Batch:
-        is_due = iteration >= 8 and iteration.bit_count() == 1
-        if self.reach is None or (is_due and not self.is_fixed):
-            self.reach = self._reviewed(iteration, theta)
+        if self.reach is None or (is_reviewed(iteration) and not self.is_fixed and self.reach != VALUED):
+            self.reach = self._measured(iteration, theta)
         if self.reach == VALUED:
             return self._along(iteration, theta)
-        batch = self._source()(iteration, theta, reach=abs(self.reach))
-        return batch._replace(pace=PACE) if self.reach < 0 else batch
-
-    def _reviewed(self, iteration: int, theta: Array) -> int:
-        if self.reach is not None and self.reach <= VALUED:
-            self.reach = None  # it says nothing of how far the choice is felt
-        found = self._measured(iteration, theta)
-        if found == VALUED and iteration <= _MOST_UNSTABLE and self._drift.is_unstable(iteration, theta):
-            return -2 * max(iteration, _SHORTEST)
-        return found
-
-    @cached_property
-    def _drift(self) -> Drift:
-        return Drift(self.engine, self.program)
+        return self._source()(iteration, theta, reach=self.reach)
 
     def _source(self) -> Any:
         """A run that forgets slowly also needs long to forget its start."""
         reach, length = self.reach or 1, None
-        if reach < 0:
-            length = _REACHES_PER_RUN * -reach
-        elif self.program.task.long_run:
+        if self.program.task.long_run:
             wanted = 2 ** math.ceil(math.log2(_REACHES_PER_RUN * reach))
             length = min(max(wanted, USUAL_RUN_LENGTH), self.longest)
         if length not in self._sources:
@@ -143,7 +121,7 @@ class CutSource:
         differences = {steps: float((earlier**2).mean()) / steps}  # for each step of a stretch, by its end
         furthest = min(max(_MOST_GROWTH * former, 2 * _FIRST_LOOK), self.longest)
         if self._may_end_in_a_value and former <= _LONGEST_USUAL:
-            furthest = min(furthest, STRETCHES * SPAN)
+            furthest = min(furthest, 2 * _FIRST_LOOK)
 
         def are_apart() -> bool:
             return self._may_end_in_a_value and differences[steps] >= _APART * max(differences.values())

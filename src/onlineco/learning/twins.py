@@ -20,7 +20,7 @@ from onlineco.core.rng import Purpose, Stream, starting_words
 from onlineco.core.rules import DECLINE, Rule, Values
 from onlineco.core.turns import Partway
 from onlineco.learning.episodes import Episode, Playing, begin, repeat_while
-from onlineco.learning.noise import Gauge
+from onlineco.learning.noise import Gauge, is_reviewed
 from onlineco.learning.programs import Sampling
 from onlineco.models.batch import Batch, Pace
 from onlineco.models.logits import spread_out
@@ -48,7 +48,7 @@ class TwinSource:
 
     def __call__(self, iteration: int, theta: Array) -> Batch:
         rollouts = self.play(iteration, theta)
-        is_due = self.reach is None or (iteration >= 8 and iteration.bit_count() == 1)
+        is_due = self.reach is None or is_reviewed(iteration)
         fades = self.is_fixed or (not self.task.discount and (self.task.long_run or rollouts.is_cut))
         if fades and is_due and not self.is_fixed:
             self.reach = self._measured(rollouts, iteration, theta)

@@ -13,7 +13,7 @@ from onlineco.models.tangent import Tangent
 from onlineco.models.unit_features import UnitFeatures, activation
 
 _UNITS = 24
-_RATE, _HALF_LIFE = 0.5, 60  # the share of a Gauss-Newton step, and the fits after which that has halved
+_RATE, _HALF_LIFE = 1.0, 60  # the share of a Gauss-Newton step, and the fits after which that has halved
 _DAMPING = 1e-3  # of the mean eigenvalue
 _BEND = 0.02  # see `tangent`; a share of the typical difference
 _TRUST = 0.3  # in the value at the end of a stretch, against the stretches that follow: 1 − λ
@@ -25,6 +25,7 @@ class StateValue:
     def __init__(self, engine: Engine, variables: int, memory: Array | None) -> None:
         self.features = UnitFeatures(engine, variables, _UNITS)
         self.memory = on_device(np.zeros(self.features.size + 1), engine.device) if memory is None else memory
+        self.remembered = 0.0  # the share of their difference in value that the last branches kept to the end
         is_inner = np.append(np.tile(np.arange(_UNITS + 1) < _UNITS, variables + 1), np.zeros(_UNITS, bool))
         self.is_inner = beside(is_inner, self.memory)
 
@@ -39,11 +40,14 @@ class StateValue:
         """What the first branch earns beyond the second for ever, as [H, N]. The value also learns from them.
 
         `rewards` [stretches, H, N] are their differences in each stretch, and `states` [2, V, stretches,
-        H, N] those at the end of each. Only the samples that `counts` says so of are real. `factors`
+        H, N] those at the end of each. `counts` are the samples' weights. `factors`
         are the discounts over the first stretch, and over each other.
         """
         xp = library_of(rewards)
         ends = self(states[0]) - self(states[1])
+        first = counts * ends[0]
+        kept = (first * ends[-1]).sum() / (first * first).sum().clip(min=1e-30)
+        self.remembered = factors[1] ** (len(ends) - 1) * float(kept)
         later = [ends[-1]]
         for k in reversed(range(1, len(rewards))):
             later.insert(0, rewards[k] + factors[1] * (_TRUST * ends[k] + (1 - _TRUST) * later[0]))

@@ -3,16 +3,16 @@
 θ is a matrix with a row for each variable and one for the constant 1, and a column for each hidden unit
 and one for the linear part. v follows it. The weights are those of the variables as the problem gives
 them, so a policy needs no scales of its own; `tangent` scales them anew for each update.
+A kernel takes the units a block at a time, so its code does not grow with their number.
 """
 
 from __future__ import annotations
 
 import contextvars
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from onlineco.core.options import Choices, OfOption
 from onlineco.core.rules import Rule, Values
 from onlineco.models.basis import Advice, Linearised, check_size
 from onlineco.models.batch import Batch
-from onlineco.models.logits import LogitBasis, names_of, parts_of
+from onlineco.models.logits import LogitBasis, names_of, parts_of, spread_out
 from onlineco.models.tangent import Tangent
 from onlineco.models.unit_features import UnitFeatures, activation
 from onlineco.ops import Lanes
@@ -33,6 +33,19 @@ from onlineco.ops.arrays import OneHot, tracer
 HIDDEN_UNITS = 16
 CLOCK_NAMES = ("share of the steps left", "1 / sqrt(steps left)")
 _UNROLLED = 4  # variables; more go through a loop, so that the code does not grow with them
+
+
+class Levels(NamedTuple):
+    """The few and evenly spaced values of one observed variable. Each gets a flag."""
+
+    variable: int
+    lowest: float
+    stride: float
+    values: int
+
+    def flags(self, x: Lanes) -> ops.Array:
+        place = ops.floor((x - self.lowest) / self.stride + 0.5)
+        return ops.tabulate(self.values, lambda k: place == k)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +62,7 @@ class LearnedBasis(LogitBasis):
     horizon: int | None
     hidden: int = HIDDEN_UNITS
     names_options: bool = False  # whether the score also sees which option it is for
+    levels: tuple[Levels, ...] = ()
 
     advice = Advice(tuning="learned", has_diagnostics=False, cost_grows_with="options", check_deployed=True)
     most_flagged = 12  # options
@@ -79,17 +93,24 @@ class LearnedBasis(LogitBasis):
             if self.horizon is None
             else ((self.horizon - t) / self.horizon, 1 / ops.sqrt(self.horizon - t))
         )
-        return lambda option: (*parts_of(observed(option)), *self.identity(option).values(), *clock)
+
+        def variables(option: Lanes) -> Values:
+            parts = parts_of(observed(option))
+            numbers = spread_out(parts) if self.levels else ()
+            flags = (each.flags(numbers[each.variable]) for each in self.levels)
+            return *parts, *self.identity(option).values(), *clock, *flags
+
+        return variables
 
     def fold(self, theta: Any) -> Any:
-        """v becomes a last row."""
-        padded = theta[ops.like(self._padding, theta)]
-        return padded.reshape(self.variable_count + 2, self.hidden + 1)
+        """A matrix for each block, one below the other, with v as a last row."""
+        places = ops.like(self._places, theta)
+        return theta[places] * (places >= 0)
 
     def rule(self, table: Any) -> Rule:
         if self.options == 1:
             return super().rule(table)
-        return self._softmax(lambda *at: self.logits(table, *at), is_costly=True)
+        return self.softmax(lambda *at: self.logits(table, *at), is_costly=True)
 
     def logits(self, table: Any, t: Lanes, state: Values, arrival: Values) -> OfOption:
         """What does not depend on the option is added up just once."""
@@ -97,15 +118,38 @@ class LearnedBasis(LogitBasis):
         shared = variables(0) if self.options == 1 else tracer.get().unaffected(variables)
         if isinstance(table, np.ndarray):  # so that a stored policy plays as it did in training
             table = table.astype(np.float32)
-        constants = _row(table, self.variable_count)
-        common = self._added(table, constants, shared)
+        rows, columns = self.variable_count + 2, table.shape[1]
+
+        def common(block: Lanes) -> Values:
+            return self._added(table, block * rows, _row(table, (block + 1) * rows - 2), shared)
+
+        def score(block: Lanes, sums: Values, own: Sequence[Any]) -> Lanes:
+            *inputs, found = self._added(table, block * rows, sums, own)
+            for unit_input, weight in zip(inputs, _row(table, (block + 1) * rows - 1)):
+                found = found + weight * activation(unit_input)[0]
+            return found
+
+        def own(option: Lanes) -> list[Any]:
+            return [x if known is None else None for x, known in zip(variables(option), shared)]
+
+        if self._blocks == 1:
+            sums = common(0)
+            return lambda option: score(0, sums, own(option))
+
+        def keep(block: Lanes, kept: ops.Array) -> ops.Array:
+            for column, x in enumerate(common(block)):
+                kept = kept.set_inside(block * columns + column, x)
+            return kept
+
+        kept = ops.fold(keep, ops.array([False] * self._blocks * columns), self._blocks)
 
         def logit(option: Lanes) -> Lanes:
-            own = [x if known is None else None for x, known in zip(variables(option), shared)]
-            *inputs, score = self._added(table, common, own)
-            for unit_input, weight in zip(inputs, _row(table, self.variable_count + 1)):
-                score = score + weight * activation(unit_input)[0]
-            return score
+            def add(block: Lanes, total: Lanes) -> Lanes:
+                sums = tuple(kept.inside(block * columns + column) for column in range(columns))
+                return total + score(block, sums, parts)
+
+            parts = own(option)
+            return ops.fold(add, ops.single(tracer.get().cast(0.0)), self._blocks)
 
         return logit
 
@@ -130,10 +174,29 @@ class LearnedBasis(LogitBasis):
             weights = weights[former:]
         return np.append(np.vstack([*found, weights]), theta[-self.hidden :])
 
+    def widened(self, smaller: LearnedBasis, theta: np.ndarray) -> np.ndarray:
+        """The θ that plays here as it did with fewer units and flags."""
+        former, observed = theta[: -smaller.hidden].reshape(-1, smaller.hidden + 1), len(self.variable_names)
+        named = len(self._identity_names) - len(smaller._identity_names)
+        flagged = self.variable_count - smaller.variable_count - named
+        weights = np.insert(former, [observed] * named + [len(former) - 1] * flagged, 0.0, axis=0)
+        added = self.hidden - smaller.hidden
+        weights = np.insert(weights, [smaller.hidden] * added, 0.0, axis=1)
+        return np.concatenate([weights.ravel(), theta[-smaller.hidden :], np.zeros(added)])
+
+    @cached_property
+    def _identity_names(self) -> list[str]:
+        return names_of(self._first_identity) if self._first_identity else []
+
     @cached_property
     def _all_names(self) -> list[str]:
-        identity = names_of(self._first_identity) if self._first_identity else ()
-        return [*self.variable_names, *identity, *(() if self.horizon is None else CLOCK_NAMES)]
+        flags = (
+            f"{self.variable_names[each.variable]} is {each.lowest + k * each.stride:g}"
+            for each in self.levels
+            for k in range(each.values)
+        )
+        clock = () if self.horizon is None else CLOCK_NAMES
+        return [*self.variable_names, *self._identity_names, *clock, *flags]
 
     def identity(self, option: Lanes) -> dict[str, Lanes]:
         """A few options may be mere names. Many are likelier to be in some order."""
@@ -152,27 +215,43 @@ class LearnedBasis(LogitBasis):
     def _features(self) -> dict[Engine, UnitFeatures]:
         return {}
 
-    @cached_property
-    def _padding(self) -> np.ndarray:
-        return np.append(np.arange(self.size), 0)
+    @property
+    def _blocks(self) -> int:
+        return -(-self.hidden // HIDDEN_UNITS)
 
-    def _added(self, table: Any, sums: Values, parts: Sequence[Any]) -> Values:
-        """`sums` of the units and the score, plus each part times its rows. A part of None is left out."""
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """In θ, of the table's entries; −1 is for a 0. Only the first block has the linear part."""
+        places = np.append(np.arange(self.size), -1).reshape(-1, self.hidden + 1)
+        width = -(-self.hidden // self._blocks)
+        units = np.pad(places[:, :-1], ((0, 0), (0, -self.hidden % self._blocks)), constant_values=-1)
+        found = np.full((self._blocks, len(places), width + 1), -1)
+        found[..., :-1] = units.reshape(len(places), self._blocks, width).swapaxes(0, 1)
+        found[0, :, -1] = places[:, -1]
+        return found.reshape(-1, width + 1)
+
+    def _added(self, table: Any, first: Lanes, sums: Values, parts: Sequence[Any]) -> Values:
+        """`sums` of the units and the score, plus each part times its rows, which start at `first`.
+
+        A part of None is left out.
+        """
         numbers, rows, row = [], [], 0
-        own = (len(x) if isinstance(x, ops.Array) else 0 for x in self._first_identity.values())
-        for part, length in zip(parts, itertools.chain(self.lengths, own, itertools.repeat(0))):
+        own = [len(x) if isinstance(x, ops.Array) else 0 for x in self._first_identity.values()]
+        clock = [0] * len(CLOCK_NAMES) * (self.horizon is not None)
+        for part, length in zip(parts, (*self.lengths, *own, *clock, *(x.values for x in self.levels))):
             if isinstance(part, OneHot):
-                sums = _plus(sums, ops.single(tracer.get().cast(part.value)), _row(table, row + part.place))
+                weights = _row(table, first + row + part.place)
+                sums = _plus(sums, ops.single(tracer.get().cast(part.value)), weights)
             elif part is not None and length:
-                sums = _added_in_loop(table, sums, part, np.arange(row, row + length))
+                sums = _added_in_loop(table, sums, part, first, np.arange(row, row + length))
             elif part is not None:
                 numbers.append(ops.single(part))
                 rows.append(row)
             row += length or 1
         if len(numbers) > _UNROLLED:
-            return _added_in_loop(table, sums, ops.array(numbers), np.array(rows))
+            return _added_in_loop(table, sums, ops.array(numbers), first, np.array(rows))
         for number, row in zip(numbers, rows):
-            sums = _plus(sums, number, _row(table, row))
+            sums = _plus(sums, number, _row(table, first + row))
         return sums
 
 
@@ -185,9 +264,9 @@ def _plus(sums: Values, x: Lanes, weights: Values) -> Values:
     return tuple(total + weight * x for total, weight in zip(sums, weights))
 
 
-def _added_in_loop(table: Any, sums: Values, entries: ops.Array, rows: np.ndarray) -> Values:
+def _added_in_loop(table: Any, sums: Values, entries: ops.Array, first: Lanes, rows: np.ndarray) -> Values:
     def add(k: Lanes, so_far: Values) -> Values:
-        return _plus(so_far, ops.single(entries.inside(k)), _row(table, ops.lookup(rows, k)))
+        return _plus(so_far, ops.single(entries.inside(k)), _row(table, first + ops.lookup(rows, k)))
 
     return ops.fold(add, sums, len(entries))
 

@@ -44,14 +44,14 @@ class LogitBasis(Basis):
 
     def rule(self, table: Any) -> Rule:
         logits = functools.partial(self.logits, table)
-        return self._softmax(logits) if self.options > 1 else Masked(Logistic(logits), self.choices)
+        return self.softmax(logits) if self.options > 1 else Masked(Logistic(logits), self.choices)
 
     def naive(self) -> Rule:
         if self.options > 1:
-            return self._softmax(lambda t, state, arrival: lambda option: 0.0)
+            return self.softmax(lambda t, state, arrival: lambda option: 0.0)
         return Masked(_FairCoin(), self.choices)
 
-    def _softmax(self, logits: Callable[..., OfOption], is_costly: bool = False) -> Rule:
+    def softmax(self, logits: Callable[..., OfOption], is_costly: bool = False) -> Rule:
         each = Softmax(self.choices, logits, is_costly=is_costly)
         return InTurn(each, self.choices.turns) if self.choices.turns else each
 

@@ -22,6 +22,7 @@ from onlineco.interpreted.scorer import InterpretedBasis
 from onlineco.language.flat import Flat, as_json, in_python
 from onlineco.models.basis import Basis
 from onlineco.models.exact_table import ExactTable
+from onlineco.models.learned import Levels
 
 _BUILT_IN = {f"onlineco.problems.{name}": name for name in problems.__all__}
 FEATURE_KINDS = ("polynomial", "one_hot", "tailored", "learned")
@@ -40,6 +41,12 @@ class FeatureSet(NamedTuple):
     own: Any = None
     names_options: bool = False
     layout: Layout | None = None  # of the variables, if the interpreter plays the problem
+    levels: tuple[Levels, ...] = ()
+
+    def changed(self, fields: Mapping[str, Any]) -> "FeatureSet":
+        """From plain values."""
+        levels = tuple(Levels(*each) for each in fields.get("levels", self.levels))
+        return self._replace(**{**fields, "levels": levels})
 
     def basis(self, task: Task) -> Basis:
         found: Any
@@ -51,7 +58,8 @@ class FeatureSet(NamedTuple):
             )
         elif self.kind == "learned":
             found = task.features.learned(self.degree)
-            found = dataclasses.replace(found, names_options=True) if self.names_options else found
+            if self.names_options or self.levels:
+                found = dataclasses.replace(found, names_options=self.names_options, levels=self.levels)
         elif self.kind in EXACT_KINDS:
             sight = Sight(task) if self.kind == EXACT else Hashing(Sight(task))
             found = ExactTable(self.degree or 1, sight.width, task.options, sight)

@@ -56,6 +56,7 @@ class SavedPolicy:
                 "degree": self.features.degree,
                 "names_options": self.features.names_options,
                 "layout": self.features.layout and self.features.layout._asdict(),
+                "levels": self.features.levels,
             },
             "problem": descriptions.describe(self.problem),
             **self.aim._asdict(),
@@ -86,7 +87,7 @@ class SavedPolicy:
                 raise descriptions.mistaken(content["problem"]["_target_"], unused.pop())
             theta, data = np.array(content["theta"], dtype=np.float64), content.get("data")
             ranges = {name: (float(low), float(high)) for name, (low, high) in content["ranges"].items()}
-            chosen = _features(own=features, **content["features"])
+            chosen = stored_features(own=features, **content["features"])
             aim = Aim(*(content[key] for key in Aim._fields))
             saved = cls(
                 theta,
@@ -101,7 +102,7 @@ class SavedPolicy:
                 raise UserError(f"theta has {len(theta)} entries, but its features number {size}")
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
-        except (KeyError, TypeError, AttributeError, ValueError) as error:
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
             raise UserError(f"{path} is incomplete: {error}") from None
         if content.get("code") not in (None, descriptions.code_of(restored)) and not or_subclass:
             log.warning(
@@ -128,13 +129,15 @@ class SavedPolicy:
         return PolicyView(Stepper(task, basis.policy(theta)).chances, basis, theta)
 
 
-def _features(kind: Any, degree: int | None, names_options: bool, layout: Any, own: Any) -> FeatureSet:
+def stored_features(
+    kind: Any, degree: int | None, names_options: bool, layout: Any, levels: Any, own: Any
+) -> FeatureSet:
     most = MAX_TABLE_ENTRIES if kind in EXACT_KINDS else MAX_FEATURES
     check_integer("features.degree", 1 if degree is None else degree, 1, most)
     if not isinstance(kind, dict):
         check_choice("features.kind", kind, (*FEATURE_KINDS, *EXACT_KINDS))
         layout = layout and Layout(**layout | {"names": tuple(map(str, layout["names"]))})
-        return FeatureSet(kind, degree, None, names_options is True, layout)
+        return FeatureSet(kind, degree, None, names_options is True, layout).changed({"levels": levels})
     if own is None:
         raise UserError(
             f"its features are {kind['_target_']}, which is not built in; "

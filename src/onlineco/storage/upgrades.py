@@ -146,7 +146,7 @@ def _summary_from_3(old: Content) -> Content:
 
 
 def _policy_from_3(old: Content) -> Content:
-    features = old["features"] | {"names_options": False, "layout": None}
+    features = old["features"] | {"names_options": False, "layout": None, "levels": []}
     return old | {"features": features, "discount": None, "at_most": None}
 
 

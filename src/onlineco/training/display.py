@@ -52,6 +52,7 @@ class Display(Watcher):
         if (done := run.progress.iteration) < self.total:
             self.total = self.bar.total = done
             reason = "out of time" if run.progress.is_out_of_time else "no further gain"
+            reason = "ready to grow" if run.stopping.is_outgrown else reason
             self.title += f", {reason} at" if done else ", not trained at this size"
         self._show(done, run.closing_step, run.closing_row)
         self.bar.close()

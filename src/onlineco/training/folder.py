@@ -20,6 +20,7 @@ from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
 from onlineco.core.nested import assign, flatten
 from onlineco.core.validation import validated
+from onlineco.serving.saved import stored_features
 from onlineco.storage import records, upgrades
 from onlineco.storage.summary import read_summary
 from onlineco.training.display import Display
@@ -135,6 +136,8 @@ class _Folder(Watcher):
     def result(self) -> Result:
         stored = records.read_json(records.POLICY, self.path / records.POLICY)
         policy = self.plan.saved_policy(np.array(stored["theta"]), stored["ranges"])
+        if policy.features.kind == "learned":  # they may have grown
+            policy = dataclasses.replace(policy, features=stored_features(**stored["features"], own=None))
         return Result(policy, read_summary(self.path), records.read_metrics(self.path / records.METRICS))
 
     def note(self, row: records.Row) -> None:

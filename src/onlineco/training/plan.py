@@ -55,6 +55,13 @@ class Plan:
     identity: dict[str, Any]  # the settings by dotted key, and digests of the files and code that they name
     notes: list[str]
     seconds_spent: float  # before the first stage, on loading and planning
+    may_name_options: bool  # whether the user left `features.names_options` open
+
+    @property
+    def grows(self) -> bool:
+        """Whether the batch and the units follow the time: see `growth`."""
+        given = self.settings
+        return bool(given.seconds and given.iterations.check_every and not given.npg.batch_size)
 
     @property
     def final(self) -> Stage:

@@ -23,6 +23,7 @@ from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import Estimator, Twins
 from onlineco.learning.programs import USUAL_RUN_LENGTH
 from onlineco.learning.sampling import Simulator, traced
+from onlineco.models.rollouts import TWINS
 from onlineco.serving import descriptions
 from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.saved import SavedPolicy
@@ -53,9 +54,11 @@ def make_plan(job: Job, settings: Settings) -> Plan:
     with section("env"):
         problem = job.problem or descriptions.build(settings.env)
     task, held_out, data_digest, later_digest = _with_data(settings.aim.task(problem), settings, job.frame)
-    settings, kind = _usual_features(settings, task := playable(task))
+    settings, kind, start = _usual_features(settings, task := playable(task))
     _check_limits(task)
     recipe = recipe_for(task, settings, kind, job.typed)
+    if start and start.kind == recipe.features.kind == "learned" and not settings.features.degree:
+        recipe = dataclasses.replace(recipe, features=start)  # which may have grown
     settings = recipe.settings
     final = _stage(recipe, "final", 0, task, settings.iterations.final)
     first = curricula.given_warmup(settings.warmup, task)
@@ -92,7 +95,21 @@ def make_plan(job: Job, settings: Settings) -> Plan:
     notes = [*(held_out.rows.notes if held_out else []), *task.inputs.caveats()]
     notes += [f"Warning: {warning}" for warning in check_code(task).warnings]
     identity = _identity(settings, problem, known) | {"release": upgrades.RELEASE}
-    return Plan(recipe, stages, saved, held_out, identity, notes, time.perf_counter() - started)
+    is_open = "features.names_options" not in job.typed
+    return Plan(recipe, stages, saved, held_out, identity, notes, time.perf_counter() - started, is_open)
+
+
+def restaged(plan: Plan, features: FeatureSet, factor: float) -> Plan:
+    """The same stages, with those features, and batches that many times as large."""
+    recipe, stages = dataclasses.replace(plan.recipe, features=features), list[Stage]()
+    unit = TWINS if isinstance(recipe.estimator, Twins) else 1
+    for old in plan.stages:
+        batch_size = unit * math.ceil(old.batch_size * factor / unit)
+        new = _stage(recipe, old.phase, old.number, old.task, old.iterations, batch_size)
+        spent = stages[-1].samples(stages[-1].iterations) if stages and old is not plan.final else 0
+        kept = {"earlier_iterations": old.earlier_iterations, "is_optional": old.is_optional}
+        stages.append(dataclasses.replace(new, earlier_samples=spent, **kept))  # type: ignore[arg-type]
+    return dataclasses.replace(plan, recipe=recipe, stages=stages)
 
 
 def engine_for(plan: Plan) -> Engine:
@@ -135,8 +152,8 @@ def _with_data(task: Task, settings: Settings, frame: Any) -> _Data:
     return _Data(training.fed(), held_out, *digests)
 
 
-def _usual_features(settings: Settings, task: Task) -> tuple[Settings, str]:
-    """And the kind for `auto`. A degree asks for polynomials, and a starting point for its own features."""
+def _usual_features(settings: Settings, task: Task) -> tuple[Settings, str, FeatureSet | None]:
+    """And the kind for `auto`, and the features of any starting point. A degree asks for polynomials."""
     if (
         settings.curriculum.kind == "saved"
         and settings.sampler.start == "curriculum"
@@ -144,11 +161,13 @@ def _usual_features(settings: Settings, task: Task) -> tuple[Settings, str]:
     ):
         own = _saved(settings, None, task).features
         features = settings.features.model_copy(update={"names_options": own.names_options})
-        return settings.model_copy(
-            update={"features": features}
-        ), "learned" if own.kind == "learned" else "tailored"
+        return (
+            settings.model_copy(update={"features": features}),
+            "learned" if own.kind == "learned" else "tailored",
+            own,
+        )
     is_tailored = (task.features.are_tailored or settings.features.degree) and not task.obstacle
-    return settings, "tailored" if is_tailored else "learned"
+    return settings, "tailored" if is_tailored else "learned", None
 
 
 def _identity(settings: Settings, problem: Problem, known: dict[str, Any]) -> dict[str, Any]:
@@ -186,14 +205,16 @@ def _affordable_work(settings: Settings, task: Task) -> float | None:
     return settings.affordable_work if may_stop and not task.long_run else math.inf
 
 
-def _stage(recipe: Recipe, phase: str, number: int, task: Task, iterations: int) -> Stage:
+def _stage(
+    recipe: Recipe, phase: str, number: int, task: Task, iterations: int, batch_size: int = 0
+) -> Stage:
     estimator, basis = recipe.estimator, recipe.features.basis(task)
     if task.options > estimator.max_options:
         raise UserError(
             f"this npg.estimator serves {estimator.max_options} options, not {task.options}; use +recipe=fast"
         )
     is_cut = task.long_run and not isinstance(estimator, Twins)
-    n, batch_size = USUAL_RUN_LENGTH if is_cut else task.n, recipe.batch_size(task, basis)
+    n, batch_size = USUAL_RUN_LENGTH if is_cut else task.n, batch_size or recipe.batch_size(task, basis)
     options = (
         task.options if task.options <= Estimator.max_options and not isinstance(estimator, Twins) else 2
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from onlineco.core.devices import Array
 from onlineco.storage import records
@@ -26,6 +27,8 @@ class Progress:
     reach: int | None = None  # of the branches, if they are cut
     memory: Array | None = None  # what else the source of batches has learned
     prices: dict[str, list[float]] = field(default_factory=dict)  # of the limited measures: see `limits`
+    sizes: list[dict[str, Any]] = field(default_factory=list)  # see `growth`
+    gained_at: int = 0  # the iteration of the leader
     is_skipped: bool = False  # the final phase, since the warm-up found that it would not pay
     is_out_of_time: bool = False  # the stage has had its share of `seconds`
     # The stage's running diagnostics, and the iterations that they have yet to take in.
@@ -40,6 +43,11 @@ class Progress:
         """What the stage would end with now, but for its checks."""
         return self.theta if self.average is None else self.average
 
+    @property
+    def since(self) -> int:
+        """The iteration at which the stage last grew. Its steps and its average start anew there."""
+        return self.sizes[-1]["since"] if self.sizes else 0
+
     def next_stage(self) -> "Progress":
         return Progress(
             self.stage + 1,
@@ -48,6 +56,7 @@ class Progress:
             seconds=self.seconds,
             steps=self.steps,
             engine=self.engine,
+            sizes=self.sizes,
             prices={name: [x[0]] for name, x in self.prices.items()},
         )
 

@@ -18,6 +18,8 @@ from onlineco.training.plan import Plan
 from onlineco.training.progress import Progress
 from onlineco.training.stopping import Stopping
 
+_ONCE_GROWN = 0.5  # times the first steps, since a good policy has much to lose
+
 
 class Step(NamedTuple):
     theta: Array  # θ_t, as it was before the step
@@ -110,7 +112,7 @@ class StageRun:
     def record(self, batch: Batch, step: Step) -> None:
         progress, iteration = self.progress, self.progress.iteration - 1
         if self.settings.npg.average:
-            progress.average = averaged(progress.result, progress.theta, iteration)
+            progress.average = averaged(progress.result, progress.theta, iteration - progress.since)
         if batch.played is not None:
             self.played = self.played + batch.played
         if row := self.measurer.take(progress, iteration, *step, iteration % self.settings.log.every == 0):
@@ -146,7 +148,9 @@ class StageRun:
 
     def _updated(self, theta: Array, batch: Batch) -> tuple[Array, Array]:
         rule, batch = self.plan.recipe.step_rule, self.keeper.paced(batch) if self.keeper else batch
-        return update(theta, batch, self.progress.iteration, self.stage.basis, rule, self.engine)
+        if since := self.progress.since:
+            rule = rule._replace(lr=rule.lr * _ONCE_GROWN)
+        return update(theta, batch, self.progress.iteration - since, self.stage.basis, rule, self.engine)
 
 
 def in_plain_loop(run: StageRun) -> None:

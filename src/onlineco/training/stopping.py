@@ -27,6 +27,8 @@ _TRAINED_PER_CHECKED = 12  # episodes
 _CLEARLY = 2  # standard errors
 _JUDGING_WORK, _MOST_JUDGED = 2**24, 4096  # for each policy, to tell whether a stage has paid
 _WORTH_A_STAGE = 1e-3  # the share of the value that a stage of `curriculum.work` must promise
+_RIPE_CHECKS, _RIPE_ITERATIONS = 2, 150  # without a gain, or in all, after which a size has given its most
+_WORTH_GROWING = 180  # present iterations that must still fit, since the next take about three times as long
 
 
 class _Checks(NamedTuple):
@@ -66,6 +68,8 @@ class Stopping:
         self.checks = self._checks() if self.limit else None
         self._key, self._model = Key(plan.settings.seed, Purpose.SELECTION), None
         self._leaders_totals: np.ndarray | None = None
+        self._times: list[float] = []  # of the last few checks
+        self.is_outgrown = False  # then `growth` takes over
         if self.checks:
             task, basis = self.stage.task, self.stage.basis
             episodes = int(self.checks.every * self.stage.episodes_per_iteration / _TRAINED_PER_CHECKED)
@@ -84,12 +88,27 @@ class Stopping:
     def goes_on(self) -> bool:
         progress = self.progress
         has_settled = self.checks is not None and progress.idle_checks >= self.checks.patience
-        return progress.iteration < self.limit and not (has_settled or progress.is_out_of_time)
+        return progress.iteration < self.limit and not (
+            has_settled or progress.is_out_of_time or self.is_outgrown
+        )
 
     def after_step(self) -> None:
         if self.checks and self.progress.iteration % self.checks.every == 0:
             self._check(self.progress)
+            self.is_outgrown = self._should_grow(self.checks.every)
         self.progress.is_out_of_time = time.perf_counter() >= self.deadline
+
+    def _should_grow(self, every: int) -> bool:
+        """Once a size has given its most, if a larger one has time, and one of the last two gained."""
+        progress, self._times = self.progress, [*self._times[-2:], time.perf_counter()]
+        if not (self.plan.grows and self.stage is self.plan.final and self.goes_on) or len(self._times) < 2:
+            return False
+        is_ripe = (
+            progress.idle_checks >= _RIPE_CHECKS or progress.iteration - progress.since >= _RIPE_ITERATIONS
+        )
+        has_time = self.deadline - self._times[-1] > _WORTH_GROWING * np.diff(self._times).min() / every
+        fruitless = sum(size["since"] >= progress.gained_at for size in progress.sizes)
+        return bool(is_ripe and has_time and fruitless < 2)
 
     def kept(self) -> Array:
         """A last check stays out of the checkpoint, so that a longer run would check as if never cut."""
@@ -138,6 +157,7 @@ class Stopping:
             progress.best = copy_of(progress.result)
         if not progress.idle_checks:
             progress.leader, self._leaders_totals = progress.best, totals
+            progress.gained_at = progress.iteration
 
     def _totals(self, theta: Array) -> np.ndarray:
         return np.array([self._model.value(to_host(theta))]) if self._model else self._simulator.totals(theta)

@@ -2,6 +2,7 @@
 
 import logging
 import platform
+import time
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -22,6 +23,7 @@ from onlineco.serving.lineup import LEARNED, Lineup
 from onlineco.serving.ranges import ranges_of
 from onlineco.serving.saved import SavedPolicy
 from onlineco.storage import records
+from onlineco.training import growth
 from onlineco.training.display import Display
 from onlineco.training.idle_settings import idle_settings
 from onlineco.training.plan import Plan
@@ -85,9 +87,18 @@ def train(
     # Threaded linear algebra rounds differently, and would crowd the shards.
     for_tensors = (settings.threads or free_cores()) if engine.name == "torch" else 1
     with threadpool_limits({"blas": 1, "openmp": for_tensors}):
+        usual = plan
+        if progress.theta is None and not progress.stage:
+            started, progress.sizes = time.perf_counter(), growth.first_sizes(plan, engine)
+            progress.seconds[plan.stages[0].phase] += time.perf_counter() - started
         while True:
+            plan = growth.sized(usual, progress.sizes)
             stage_run = StageRun(plan, progress, engine, watchers)
             stage_run.run(loop)
+            if stage_run.stopping.is_outgrown:
+                progress = growth.grown(usual, stage_run)
+                stage_run.tally()  # for the time that took
+                continue
             if stage_run.stage is plan.final:
                 break
             progress = stage_run.stopping.following()
