@@ -99,7 +99,7 @@ class Pairs(onlineco.Problem):
 
 def kept(options):
     for problem in Wide(n=50), Pairs(n=1000):
-        for _ in range(2):  # the first compiles
+        for _ in range(3):  # the first compiles, and the second may choose another size
             policy, seconds = fit(problem, seconds=10, threads=1)
         first, last = (
             onlineco.evaluate(x, episodes=256)["learned"].mean for x in (untrained(problem), policy)

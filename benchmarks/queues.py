@@ -161,7 +161,8 @@ def line(options):
         costs, static = line_costs(stations, policy := trained(stations)), line_costs(stations)
         print(
             f"{3 * stations} classes: {shown(costs)}, static {shown(static)}, "
-            f"ahead by {shown(static - costs)}, {costs.mean() / PPO[stations]:.3f} of PPO, {policy.summary['iterations']} iterations",
+            f"ahead by {shown(static - costs)}, "
+            f"{costs.mean() / PPO[stations]:.3f} of PPO, {policy.summary['iterations']} iterations",
             flush=True,
         )
 
@@ -169,7 +170,7 @@ def line(options):
 def start(options):
     for stations, seed in itertools.product(options.numbers, range(3)):
         usual = line_costs(stations, trained(stations, seed))
-        with mock.patch.object(along, "_SHORTEST_SPAN", 128):
+        with mock.patch.object(along, "_RESTARTS_FALL", 1e-9):
             direct = line_costs(stations, trained(stations, seed))
         print(f"{3 * stations} classes, seed {seed}: {shown(usual)}; without, {shown(direct)}", flush=True)
 

@@ -402,3 +402,6 @@ def test_branches_that_stay_apart_end_in_a_value_and_resume_alike(tmp_path):
     fit("cut", 10)
     assert torch.load(tmp_path / "cut" / "checkpoint.pt")["progress"]["memory"] is not None
     assert list(fit("cut", 14).theta) == list(fit("whole", 14).theta)
+    # Serving the dearer queue first leaves it 0.42 / 0.58 jobs, of the 0.84 / 0.16 that there are in all.
+    policy = onlineco.fit(TwoQueues(n=5000), settings=QUICK | {"log.final_episodes": 1024})
+    assert policy.summary["value"] == pytest.approx(-(0.84 / 0.16 + 2 * 0.42 / 0.58), rel=0.03)

@@ -8,6 +8,7 @@ from helpers import KEY
 
 import onlineco
 from onlineco.contract.task import Task
+from onlineco.exact import model
 from onlineco.learning.along import AlongSource
 from onlineco.learning.programs import Sampling
 
@@ -130,3 +131,14 @@ def test_the_value_at_a_branchs_end_gives_the_exact_differences(engine):
     for is_among in (jobs < 3, jobs > 8):  # a branch of 97 steps could not exceed 97 without a value
         exact = -(weights * (jobs + 1) / 0.05)[is_among].sum()
         assert slopes[is_among].sum() == pytest.approx(exact, rel=0.1)
+
+
+def test_a_queue_without_a_cap_is_soon_refused_and_one_with_a_cap_is_not(monkeypatch):
+    class Capped(Queue):
+        def step(self, jobs, arrival, accept, draw):
+            return (jobs + (jobs < 100) if draw.chance(0.25) else max(jobs - 1, 0)), -jobs, False
+
+    monkeypatch.setattr(model, "_PATIENCE", 32)
+    with pytest.raises(onlineco.UserError, match="has reached 33, and nothing caps it"):
+        onlineco.solve(Queue(n=10, load=0.5))
+    assert onlineco.solve(Capped(n=10, load=0)).summary["value"] == pytest.approx(-0.5, rel=1e-4)

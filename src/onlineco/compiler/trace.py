@@ -78,6 +78,16 @@ def is_float(kind: str) -> bool:
     return kind.startswith("float")
 
 
+def extreme_in(node: Node) -> str | None:
+    """ "min" or "max", if it is a `where` that picks that of its two arms."""
+    if node.operation != "where":
+        return None
+    test, *arms = node.operands
+    if test.operation not in COMPARISONS[:4] or set(test.operands) != set(arms):
+        return None
+    return "min" if ("<" in test.operation) == (test.operands[0] is arms[0]) else "max"
+
+
 def reads(statement: Statement) -> Iterator[Node]:
     """The values that a statement needs, among them those that a loop makes for itself."""
     if isinstance(statement, Node):

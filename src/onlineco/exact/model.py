@@ -24,6 +24,7 @@ from onlineco.exact.sight import Sight
 from onlineco.ops import Lanes
 
 _MOST_FLAGS = 2**22  # of situations times options, at a time
+_PATIENCE, _FURTHEST = 2048, 64  # rounds of the search for states; it could never take that many times more
 
 
 class Moves(NamedTuple):
@@ -76,7 +77,19 @@ class Model:
                 break
             arrivals.rows.extend(t, self.states)
             moves.extend(t, self.situations)
+            if self.task.long_run and t == _PATIENCE:
+                self._check_capped()
         return [Layer(*both) for both in zip(arrivals.chances(steps), moves.joined(self._joined, steps))]
+
+    def _check_capped(self) -> None:
+        """A queue without a cap yields a state or two in each round, and would take long to meet a limit."""
+        sizes = abs(self.states.states)
+        earlier, largest = sizes[:, : self.states.count // 2].max(axis=1), sizes.max(axis=1)
+        traces = (each.run.trace for each in (self._arrive, self._allow, self._step))
+        caps = abs(np.concatenate([largest, *(pool for trace in traces for pool in trace.pools.values())]))
+        for size in largest[largest > 1.5 * earlier]:
+            if not ((size < caps) & (caps < _FURTHEST * size)).any() and size not in caps[len(largest) :]:
+                raise TooLarge(f"an entry of its state has reached {size:,g}, and nothing caps it")
 
     def of_situations(self, function: Callable[[Lanes, Values, Values], Values]) -> np.ndarray:
         """[numbers, situations], for a function of (t, state, arrival) at the first step."""

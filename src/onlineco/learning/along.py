@@ -6,7 +6,10 @@ is long at no cost. Two actions that lead to the same state have no weight: a se
 undecided for ever, and teaches nothing.
 
 All lengths follow from the *span* of a branch's stretches, which grows until the branches have forgotten most
-of their choice. It starts small, so the first runs stay near the start even if random play is unstable.
+of their choice.
+
+A policy that lets a queue grow for ever would only meet states that teach it nothing. So there is a
+curriculum: at first a run returns to the problem's start after every branch, and then ever more seldom.
 """
 
 from typing import Any, NamedTuple
@@ -32,13 +35,14 @@ from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
 
 STRETCHES = 3  # of a branch, after its first step
-PACE = Pace(0.5, shrink=2.0, damping=3.0)  # with longer steps, noise decides the fine choices for good
+PACE = Pace(0.7, shrink=2.0, damping=3.0)  # with longer steps, noise decides the fine choices for good
 _GROUPS, _LANES = 4, 16
 _FEWER = 2  # states than a usual batch has, since the value needs many fits more than large ones
 _WINDOW = 16  # choices
 _UNCOUNTED = 8  # times a branch's length
+_RESTARTS_FALL = 0.9  # the factor on their chance, from one batch to the next
 _SHORTEST_SPAN, _LONGEST_SPAN = 8, 128
-_REMEMBERED, _LONGER, _SHORTER = 0.35, 1.15, 0.95  # see `StateValue.remembered`; factors on the span
+_REMEMBERED, _LONGER, _SHORTER = 0.2, 1.15, 0.95  # see `StateValue.remembered`; factors on the span
 
 
 class Pick(NamedTuple):
@@ -71,7 +75,7 @@ class AlongSource:
             "states": (2, size, STRETCHES + 1),
         }
         notes = {name: self.picks * int(np.prod(shape)) for name, shape in self.shapes.items()}
-        inputs = {"policy": program.basis.table_shape, "span": (1,)}
+        inputs = {"policy": program.basis.table_shape, "span": (1,), "restarts": (1,)}
         traced = NamedProgram(self._run, inputs, notes, self.task.fast_math)
         self.kernel = NamedKernel(engine, traced, _GROUPS, _LANES)
         self.span = _SHORTEST_SPAN if memory is None else float(memory[0])
@@ -85,7 +89,8 @@ class AlongSource:
 
     def __call__(self, iteration: int, theta: Array) -> Batch:
         span, discount = round(self.span), self.task.discount or 1.0
-        found = self.kernel(iteration, policy=self.program.basis.fold(theta), span=np.array([span]))
+        given = {"span": np.array([span]), "restarts": np.array([_RESTARTS_FALL**self.value.fits])}
+        found = self.kernel(iteration, policy=self.program.basis.fold(theta), **given)
         variables, signs, weight, rewards, states = (
             found[name].reshape(*shape, self.picks, -1) for name, shape in self.shapes.items()
         )
@@ -98,13 +103,15 @@ class AlongSource:
         curvature, slope = signs[:, None] * signs * weight, signs * weight * gains
         return Batch(variables, curvature, slope, self.steps, played, self.signs, PACE)
 
-    def _run(self, grid: Grid, policy: ChangingTable, span: Any) -> Results:
+    def _run(self, grid: Grid, policy: ChangingTable, span: Any, restarts: Any) -> Results:
         learner, key = self.program.learner(policy), self.program.key
         span = ops.floor(ops.lookup(span, 0 * grid.group))
-        uncounted = _UNCOUNTED * STRETCHES * span
+        restarts = ops.lookup(restarts, 0 * grid.group)
+        leeway = ops.floor(span * ops.maximum(1 - self.picks * restarts, 0.0))  # none while most runs restart
+        uncounted = _UNCOUNTED * STRETCHES * leeway
         words, (episode,) = play(grid, self.task, learner, begin(grid, self.task, key), 0, uncounted)
         spare = starting_words(key._replace(purpose=Purpose.BRANCHES), grid.iteration, grid.group, grid.lane)
-        first = self._led_astray(grid, Walk(words, spare, episode.state), uncounted, span)
+        first = self._led_astray(grid, Walk(words, spare, episode.state), uncounted, leeway)
 
         def sample(number: Lanes, walk: Walk) -> Walk:
             def note(name: str, plane: Lanes, value: Lanes) -> None:
@@ -114,7 +121,11 @@ class AlongSource:
             walk, pick = self._picked(grid, learner, walk, start)
             with only_if(pick.weight > 0):
                 end = self._branch(grid, learner, pick, note, start + self.window, span)
-            return walk._replace(state=_where(pick.weight > 0, end, walk.state))
+            draw = Draw(walk.spare)
+            state = _where(
+                draw() < restarts, self.task.dynamics.start(draw), _where(pick.weight > 0, end, walk.state)
+            )
+            return Walk(walk.words, draw.words, state)
 
         repeat_while(grid, lambda walk: 1.0, sample, first, 0, self.picks)
         return {}

@@ -29,6 +29,10 @@ class StateValue:
         is_inner = np.append(np.tile(np.arange(_UNITS + 1) < _UNITS, variables + 1), np.zeros(_UNITS, bool))
         self.is_inner = beside(is_inner, self.memory)
 
+    @property
+    def fits(self) -> int:
+        return int(self.memory[-1])
+
     def __call__(self, states: Array) -> Array:
         """[variables, ...] → [...]."""
         theta = cast(self.memory[:-1], "float32")
@@ -58,7 +62,7 @@ class StateValue:
         return rewards[0] + factors[0] * later[0]
 
     def _fit(self, pairs: Array, targets: Array, predicted: Array, counts: Array) -> None:
-        xp, fits = library_of(pairs), int(self.memory[-1])
+        xp, fits = library_of(pairs), self.fits
         scale = float((counts * targets**2).mean()) ** 0.5
         if not 0 < scale < np.inf:
             return

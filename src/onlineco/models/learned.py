@@ -72,7 +72,7 @@ class LearnedBasis(LogitBasis):
 
     @property
     def variable_count(self) -> int:
-        return len(self._all_names)
+        return len(self.all_names)
 
     @property
     def size(self) -> int:
@@ -82,7 +82,7 @@ class LearnedBasis(LogitBasis):
     def names(self) -> list[str]:
         units = [f"unit {k + 1}" for k in range(self.hidden)]
         return [
-            f"{name}, into {to}" for name in (*self._all_names, "1") for to in (*units, "the score")
+            f"{name}, into {to}" for name in (*self.all_names, "1") for to in (*units, "the score")
         ] + units
 
     def variables_by_option(self, t: Lanes, state: Values, arrival: Values) -> OfOption:
@@ -174,22 +174,23 @@ class LearnedBasis(LogitBasis):
             weights = weights[former:]
         return np.append(np.vstack([*found, weights]), theta[-self.hidden :])
 
-    def widened(self, smaller: LearnedBasis, theta: np.ndarray) -> np.ndarray:
-        """The θ that plays here as it did with fewer units and flags."""
+    def widened(self, smaller: LearnedBasis, theta: np.ndarray, factor: float = 1.0) -> np.ndarray:
+        """The θ that gives the scores that it gave with fewer units and flags, times that factor."""
         former, observed = theta[: -smaller.hidden].reshape(-1, smaller.hidden + 1), len(self.variable_names)
         named = len(self._identity_names) - len(smaller._identity_names)
         flagged = self.variable_count - smaller.variable_count - named
         weights = np.insert(former, [observed] * named + [len(former) - 1] * flagged, 0.0, axis=0)
         added = self.hidden - smaller.hidden
         weights = np.insert(weights, [smaller.hidden] * added, 0.0, axis=1)
-        return np.concatenate([weights.ravel(), theta[-smaller.hidden :], np.zeros(added)])
+        weights[:, -1] *= factor
+        return np.concatenate([weights.ravel(), factor * theta[-smaller.hidden :], np.zeros(added)])
 
     @cached_property
     def _identity_names(self) -> list[str]:
         return names_of(self._first_identity) if self._first_identity else []
 
     @cached_property
-    def _all_names(self) -> list[str]:
+    def all_names(self) -> list[str]:
         flags = (
             f"{self.variable_names[each.variable]} is {each.lowest + k * each.stride:g}"
             for each in self.levels
@@ -215,6 +216,13 @@ class LearnedBasis(LogitBasis):
     def _features(self) -> dict[Engine, UnitFeatures]:
         return {}
 
+    @cached_property
+    def part_sizes(self) -> list[int]:
+        """How many variables each thing has that `variables_by_option` gives."""
+        own = [len(x) if isinstance(x, ops.Array) else 1 for x in self._first_identity.values()]
+        clock = [1] * len(CLOCK_NAMES) * (self.horizon is not None)
+        return [*(length or 1 for length in self.lengths), *own, *clock, *(x.values for x in self.levels)]
+
     @property
     def _blocks(self) -> int:
         return -(-self.hidden // HIDDEN_UNITS)
@@ -236,18 +244,16 @@ class LearnedBasis(LogitBasis):
         A part of None is left out.
         """
         numbers, rows, row = [], [], 0
-        own = [len(x) if isinstance(x, ops.Array) else 0 for x in self._first_identity.values()]
-        clock = [0] * len(CLOCK_NAMES) * (self.horizon is not None)
-        for part, length in zip(parts, (*self.lengths, *own, *clock, *(x.values for x in self.levels))):
+        for part, length in zip(parts, self.part_sizes):
             if isinstance(part, OneHot):
                 weights = _row(table, first + row + part.place)
                 sums = _plus(sums, ops.single(tracer.get().cast(part.value)), weights)
-            elif part is not None and length:
+            elif isinstance(part, ops.Array):
                 sums = _added_in_loop(table, sums, part, first, np.arange(row, row + length))
             elif part is not None:
                 numbers.append(ops.single(part))
                 rows.append(row)
-            row += length or 1
+            row += length
         if len(numbers) > _UNROLLED:
             return _added_in_loop(table, sums, ops.array(numbers), first, np.array(rows))
         for number, row in zip(numbers, rows):

@@ -32,6 +32,7 @@ Size = dict[str, Any]
 _FEWEST_ITERATIONS = 60  # that must fit into the time
 _FEWEST_UNITS, _MOST_FEATURES = 2, 1500  # beyond that, solving for a step takes most of the time
 _FEWEST_LEVELS, _MOST_LEVELS, _MOST_FLAGS = 3, 12, 48
+_REOPENED = 0.2  # times the scores, since a firm policy never samples where new features would help
 _SOLVES = 3  # in an iteration, about, and as slow as a product of two Fisher matrices
 _TIMED_SIDE = 384  # of a matrix
 
@@ -101,15 +102,15 @@ def grown(usual: Plan, run: StageRun) -> Progress:
         stage = sized(usual, [size := size | {"batch": last["batch"]}]).final
     log.info(f"It goes on with {stage.basis.size:,} features, and {stage.states:,} states in a batch.")
 
-    def widened(theta: Any) -> Any:
+    def widened(theta: Any, factor: float = 1.0) -> Any:
         basis: Any = stage.basis
         is_same = theta is None or len(theta) == basis.size
-        return theta if is_same else basis.widened(run.stage.basis, to_host(theta))
+        return theta if is_same else basis.widened(run.stage.basis, to_host(theta), factor)
 
     return replace(
         progress,
         sizes=[*progress.sizes, size],
-        theta=widened(progress.result),
+        theta=widened(progress.result, _REOPENED),
         average=None,
         best=widened(progress.best),
         leader=widened(progress.leader),

@@ -18,8 +18,6 @@ from onlineco.training.plan import Plan
 from onlineco.training.progress import Progress
 from onlineco.training.stopping import Stopping
 
-_ONCE_GROWN = 0.5  # times the first steps, since a good policy has much to lose
-
 
 class Step(NamedTuple):
     theta: Array  # θ_t, as it was before the step
@@ -148,9 +146,8 @@ class StageRun:
 
     def _updated(self, theta: Array, batch: Batch) -> tuple[Array, Array]:
         rule, batch = self.plan.recipe.step_rule, self.keeper.paced(batch) if self.keeper else batch
-        if since := self.progress.since:
-            rule = rule._replace(lr=rule.lr * _ONCE_GROWN)
-        return update(theta, batch, self.progress.iteration - since, self.stage.basis, rule, self.engine)
+        age = self.progress.iteration - self.progress.since
+        return update(theta, batch, age, self.stage.basis, rule, self.engine)
 
 
 def in_plain_loop(run: StageRun) -> None:
