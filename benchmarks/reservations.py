@@ -2,6 +2,7 @@
 
 python benchmarks/reservations.py hotel FOLDER       # resort_bookings.csv and resort_requests.csv.gz
 python benchmarks/reservations.py generated          # 20 logs of made_up_logs.py
+python benchmarks/reservations.py deposits           # its hotels, with non-refundable deposits
 python benchmarks/reservations.py time FOLDER SRC    # beside the release whose src folder is given
 """
 
@@ -77,6 +78,26 @@ def generated(options: argparse.Namespace) -> None:
     print(f"Points: median {np.median(gains):+.1f}, from {min(gains):+.1f} to {max(gains):+.1f}")
 
 
+def deposits(options: argparse.Namespace) -> None:
+    """One request in seven pays in full if it is cancelled, and nine in ten of those are."""
+    for seed in (x for x in UNSEEN[:12] if x % 3 != 2):
+        (fields, log), random = made_up(seed), np.random.default_rng(seed)
+        is_paid = random.random(len(log)) < 1 / 7
+        later = log.booked + ((log.start - log.booked) * random.random(len(log))).dt.floor("D")
+        log["cancelled"] = log.cancelled.where(~is_paid, later.where(random.random(len(log)) < 0.9))
+        log = log.assign(deposit=is_paid, fee=log.value.where(is_paid))
+        problem = Reservations(**fields | {"traits": ["segment", "deposit"], "turn_away_rates": 2})
+        scores = fit(problem, 0, log, threads=1, **{"data.holdout": 0.3})[0].summary["held_out"]["scores"]
+        learned, restrained, *simple, _ = (x["mean"] for x in scores)
+        plain, knowing = simple[2], max(simple[3:])
+        print(
+            f"{seed}: without overbooking {restrained / plain - 1:+.1%} over EMSR, and "
+            f"{restrained / knowing - 1:+.1%} over the best that knows of fees; "
+            f"with it {learned / knowing - 1:+.1%}",
+            flush=True,
+        )
+
+
 def timed(options: argparse.Namespace) -> None:
     """Each in a process of its own. The first round fills the compiler's cache."""
     cases = [("earlier release, stays", *HOTELS["stays"]), *((x, *HOTELS[x]) for x in list(HOTELS)[:3])]
@@ -98,13 +119,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("benchmark", choices=("hotel", "generated", "time"))
+    parser.add_argument("benchmark", choices=("hotel", "generated", "deposits", "time"))
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("src", type=Path, nargs="?")
     parser.add_argument("--cases", nargs="+", choices=list(HOTELS), default=list(HOTELS), help="of the hotel")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    {"hotel": hotel, "generated": generated, "time": timed}[options.benchmark](options)
+    {"hotel": hotel, "generated": generated, "deposits": deposits, "time": timed}[options.benchmark](options)
 
 
 if __name__ == "__main__":

@@ -210,7 +210,7 @@ class Walk:
 
     def run(self):
         steps = [self.decide] * 8 + [self.repeat, self.cancel] * 3
-        steps += [self.refuse, self.edit, self.restart, self.kill, self.threads]
+        steps += [self.refuse, self.edit, self.restart, self.kill, self.threads, self.record, self.record]
         self.decide()
         for _ in range(60):
             self.draw.choice(steps)()
@@ -243,6 +243,15 @@ class Walk:
         )
         self.enter(key, request, self.policy.decide(id=key, **request))
         self.kept.write("decided", None)
+
+    def record(self):
+        """The spare policy decides elsewhere, on other random numbers."""
+        key, request, state = f"r{self.decided}", self.case.request(self.draw), self.policy.state
+        self.spare.state = state | {"decided": self.draw.randrange(1000)}
+        answer = self.spare.decide(**request)
+        assert self.policy.record(answer, id=key, **request) == answer
+        self.enter(key, request, answer)
+        self.kept.write("recorded", None)
 
     def repeat(self, key=None):
         if self.answers:

@@ -251,3 +251,69 @@ def test_a_network_takes_columns_of_a_frame(tmp_path):
     )
     policy.save(tmp_path)
     assert onlineco.load_policy(tmp_path).problem.fares == [5]
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "frame"])
+@pytest.mark.parametrize(
+    ("text", "settings"), [("2,5", {}), ("NA", {"decimal": "comma", "skip_missing": True})]
+)
+def test_a_number_cell_among_texts_stays_its_number(tmp_path, suffix, text, settings):
+    log = STAYS[:3].assign(value=[1.125, 2.375, text])
+    log.to_excel(tmp_path / "log.xlsx", index=False)
+    found = read(tmp_path / "log.xlsx" if suffix == "xlsx" else log, **settings)
+    assert found[:, 3].tolist() == [1.125, 2.375, 2.5][: 3 - (text == "NA")]
+
+
+def test_formulas_of_which_only_the_first_was_calculated(tmp_path):
+    STAYS.assign(length="=1+1").to_excel(tmp_path / "first.xlsx", index=False)
+    with zipfile.ZipFile(tmp_path / "first.xlsx") as old, zipfile.ZipFile(tmp_path / "log.xlsx", "w") as new:
+        for name in old.namelist():
+            zeros = re.sub(rb"<v ?/>|<v></v>", b"<v>0</v>", old.read(name))
+            new.writestr(name, zeros.replace(b"</f><v>0", b"</f><v>2", 1))
+    with pytest.raises(UserError, match="row 3: length is a formula that was never calculated"):
+        read(tmp_path / "log.xlsx")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Sun Oct 27 02:30:00 2024 {}",
+        "Sun Oct 27 02:30:00 {} 2024",
+        "Sun, 27 Oct 2024 02:30:00 {} (CEST)",
+        "Sun Oct 27 2024 02:30:00 GMT{} (Central European Time)",
+        "2024-10-27 02:30:00 {} CET",
+    ],
+)
+def test_an_offset_counts_wherever_it_stands(form):
+    plug = untrained(PLUG)
+    answers = [plug.decide(start=form.format(x), length=30, value=9) for x in ("+0200", "+0100", "+0100")]
+    assert answers == [True, True, False]
+
+
+def test_an_offset_in_no_known_form_is_not_dropped():
+    with pytest.raises(UserError, match="not a date"):
+        untrained(PLUG).decide(start="02:30 +0200 Oct 27 2024", length=30, value=9)
+
+
+@pytest.mark.parametrize("placeholder", ["9999-12-31", "leaving"])
+def test_stays_that_took_place_have_no_time_of_cancelling(tmp_path, placeholder):
+    leaving = (STAYS.start + pd.to_timedelta(LENGTHS, "D")).dt.date
+    log = STAYS.assign(cancelled=leaving if placeholder == "leaving" else [placeholder, *[None] * 59])
+    with pytest.raises(UserError, match=r"row 2: cancelled lies at or after .* data.columns.cancelled"):
+        read(as_csv(tmp_path, log))
+    assert len(read(as_csv(tmp_path, log.assign(cancelled=leaving[:5])))) == 60  # a few no-shows, noted late
+
+
+def test_ids_and_cancellations_in_a_stream(stream):
+    rows = ["start,length,value,id,cancel", "1,1,9,17,", "1,1,9,17.0,", "1,1,9,18,", "1,1,9,19,"]
+    assert stream(untrained(ROOMS), rows) == ["accept"] * 3 + ["reject"]
+    with pytest.raises(SystemExit, match=r"row 2: a cancellation needs its id; .* data.columns.id"):
+        stream(untrained(ROOMS), ["start,length,value,booking,cancel", "1,1,9,17,yes"])
+
+
+def test_a_capacity_is_written_as_in_training(stream):
+    rooms, rows = (
+        untrained(Reservations(capacity={"a": 1, "b": 1})),
+        ["start,length,value,kind", *["1,1,9,a"] * 3],
+    )
+    assert stream(rooms, rows, "env.capacity={a:2,b:1}") == ["a", "a", "reject"]

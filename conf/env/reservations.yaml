@@ -15,6 +15,7 @@ env:
   min_rate: null      # for one unit in one period
   turn_away_cost: null    # of one unit for one period; without this key or the next, it never overbooks
   turn_away_rates: null   # the same, in multiples of that period's mean rate
+  resource: null      # what the page calls one unit of the capacity, as in room or charger
   pricing: null       # polynomial for that of release 2
 
 warmup:               # null follows from the target problem

@@ -20,6 +20,7 @@ class Line(onlineco.Problem):
     stations: int = 2
 
     long_run = True
+    inputs = ("clock",)
 
     @property
     def options(self):

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from onlineco.evaluation.scores import Scores
+    from onlineco.explaining.search import Explanation
 
 _GROUPS = ("mode", "sampler", "reg", "curriculum", "recipe")
 
@@ -48,6 +49,21 @@ class Policy(Decider):
 
         is_known = not self._saved.data or self._saved.task.rows is not None
         return policy_figure(self._saved, ceiling_of(self._saved.task) if is_known else None, ShownFigure)
+
+    @without_traceback
+    def explain(self, leaves: int = 12) -> Explanation:
+        """A rule in words, with at most that many cases for each choice, and what it loses. Print it."""
+        from onlineco.data.source import changed
+        from onlineco.explaining.entry import explanation_of
+
+        return explanation_of(self._saved, self._saved.task, changed(self._saved.data or {}, {}), leaves)
+
+    @without_traceback
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """As a Python file that needs the standard library alone, with `decide(t, state, arrival)`."""
+        from onlineco.export.file import export
+
+        export(self._saved, self._task, Path(path))
 
     def __repr__(self) -> str:
         return f"<Policy for {type(self.problem).__name__} with n = {self.problem.n}, " + (

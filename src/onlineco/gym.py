@@ -77,7 +77,7 @@ class _Episodes:
         self.t, self.ended, self.is_reset = np.where(chosen, 0, self.t), self.ended & ~chosen, True
         return self._observe()
 
-    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """An episode that had ended starts again instead."""
         action = tuple(actions.T) if self.turns else actions - self.may_decline
         step = self.stepper.advance(~self.ended, self.t, self.words, self.state, self.arrival, action)
@@ -87,10 +87,14 @@ class _Episodes:
         if again.any():
             self.words, first = self.stepper.start(self.words)
             self.state = _where(again, first, self.state)
-        # The horizon is part of the task, so reaching it terminates rather than truncates.
         self.ended = ~again & (step.done | (self.t == self.problem.n))
-        self.words, self.arrival = self.stepper.arrive(~self.ended, self.t, self.words, self.state)
-        return self._observe(), np.where(again, 0.0, step.reward), self.ended.copy()
+        self.words, self.arrival = self.stepper.arrive(self._goes_on, self.t, self.words, self.state)
+        return self._observe(), np.where(again, 0.0, step.reward), ~self._goes_on, self.ended & self._goes_on
+
+    @property
+    def _goes_on(self) -> np.ndarray:
+        """A horizon is part of the task, and terminates. The long run is only truncated at n."""
+        return ~self.ended | self.stepper.task.long_run
 
     def _with_room(self, state: Any) -> Any:
         return self.stepper.with_room(state) if self.stepper.dynamics.has_varying_lists else state
@@ -122,12 +126,13 @@ class _Episodes:
         )
 
     def _observe(self) -> np.ndarray:
-        self.seen = self.stepper.see(~self.ended, self.t, self.state, self.arrival)
+        self.seen = self.stepper.see(self._goes_on, self.t, self.state, self.arrival)
         observations = np.empty((self.count, *self.observation_space.shape), dtype=np.float32)
-        observations[:, 0], count = (self.t + 1) / self.problem.n, len(self.seen.variables)
+        observations[:, 0] = (self.t + 1) / self.problem.n * self.stepper.task.has_clock
+        count = len(self.seen.variables)
         for column, values in enumerate(self.seen.variables):
             observations[:, 1 + column :: count] = values.storage.T
-        observations[self.ended] = 0
+        observations[~self._goes_on] = 0
         return observations
 
 
@@ -147,6 +152,7 @@ def _words(random: np.random.Generator, count: int) -> np.ndarray:
 class ProblemEnv(gymnasium.Env[np.ndarray, Any]):
     """An observation is i/n, then what `observe` gives (for each option in turn); all 0 after the end.
 
+    In the long run the first entry is always 0, and an episode is truncated after n steps.
     Action 0 declines the arrival, and action k takes option k. Where the options are listed, an action is the
     place of a value, from 0, or one for each choice. `info` holds the measures.
     """
@@ -171,9 +177,9 @@ class ProblemEnv(gymnasium.Env[np.ndarray, Any]):
             raise gymnasium.error.ResetNeeded("call reset() to start an episode")
         if not self.action_space.contains(action):
             raise gymnasium.error.InvalidAction(f"{action!r} is not in {self.action_space}")
-        observations, rewards, ended = self._episodes.step(np.array([action]))
+        observations, rewards, ended, is_cut = self._episodes.step(np.array([action]))
         info = {name: float(x[0]) for name, x in self._episodes.measures.items()}
-        return observations[0], float(rewards[0]), bool(ended[0]), False, info
+        return observations[0], float(rewards[0]), bool(ended[0]), bool(is_cut[0]), info
 
     def action_masks(self) -> np.ndarray:
         """For each action, whether it is allowed and can do any good."""
@@ -224,7 +230,7 @@ class ProblemVectorEnv(VectorEnv):
         has_stepped = ~self._episodes.ended
         found, measures = self._episodes.step(actions), self._episodes.measures
         info = measures | {f"_{name}": has_stepped for name in measures}
-        return *found, np.zeros(self.num_envs, dtype=bool), info
+        return *found, info
 
     def action_masks(self) -> np.ndarray:
         return self._episodes.masks()

@@ -1,8 +1,9 @@
 """A problem's own ledger needs only `decide`, `price` and `state`. This supplies what else it may have."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from onlineco.adapter.signatures import takes
 from onlineco.core.errors import UserError
 
 
@@ -21,6 +22,11 @@ class OwnLedger:
     def decide(self, values: tuple[float, ...], uniform: float | None, step: Any = None) -> Any:
         return self.ledger.decide(values, uniform)
 
+    def record(self, values: tuple[float, ...], answer: Any, step: Any = None) -> Any:
+        if not hasattr(self.ledger, "record"):
+            raise UserError("to take over a decision, this problem's ledger needs `record`")
+        return self.ledger.record(values, answer)
+
     def price(self, values: tuple[float, ...]) -> float:
         return self.ledger.price(values)
 
@@ -34,10 +40,12 @@ class OwnLedger:
             raise UserError("to cancel, this problem's ledger needs `receipt` and `give_back`")
         self.ledger.give_back(receipt)
 
-    def price_list(self, today: float | None) -> list[dict[str, Any]]:
+    def price_list(self, today: float | None, labels: Sequence[Mapping[str, str]]) -> list[dict[str, Any]]:
+        """`labels` are those of some usual requests."""
         if not hasattr(self.ledger, "price_list"):
             raise UserError("to list the coming prices, this problem's ledger needs `price_list`")
-        return self.ledger.price_list(today)
+        listing = self.ledger.price_list
+        return listing(today, labels) if takes(listing, "labels") else listing(today)
 
     def checked_outcomes(self, outcomes: Mapping[str, Any]) -> dict[str, Any]:
         raise UserError("this problem has no outcomes to report")

@@ -60,7 +60,7 @@ def spoken_methods(problem: Any) -> Methods:
     choices = _spoken_choices(problem)
     start, arrive = (compiled(member_of(problem, name), results.as_state) for name in ("start", "arrive"))
     step = compiled(member_of(problem, "step"), results.as_outcome, may_change=True)
-    observe = member_of(problem, "observe") if defines(problem, "observe") else _seeing_all(problem)
+    observe = member_of(problem, "observe") if defines(problem, "observe") else seeing_all(problem)
     observer = compiled(observe, results.as_variables) if choices.listing else observer_of(observe, choices)
 
     def overview(t: Lanes, state: Values, arrival: Values) -> Any:
@@ -116,7 +116,7 @@ def observer_of(method: Callable[..., Any], choices: Choices) -> Observer:
     return guarded
 
 
-def _seeing_all(problem: Any) -> Observer:
+def seeing_all(problem: Any) -> Observer:
     """Named entries keep their names."""
     names = part_of(problem, "Inputs").input_names
 

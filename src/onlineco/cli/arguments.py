@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -93,6 +94,8 @@ def parse_settings(words: Sequence[str], sections: Sequence[str]) -> dict[str, d
 
 
 def _value(key: str, text: str) -> Any:
+    if text.startswith("{"):  # as `train` does, take {single:7} without the space that YAML needs
+        text = re.sub(r"""("[^"]*"|'[^']*')|:(?! )""", lambda found: found[1] or ": ", text)
     for parse in (json.loads, yaml.safe_load):  # YAML alone would take 1e3 for text
         with contextlib.suppress(ValueError, yaml.YAMLError):
             return parse(text)

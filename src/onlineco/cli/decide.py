@@ -19,6 +19,8 @@ def run(options: Namespace) -> None:
     saved, task, source = open_policy(options)
     if options.seed is not None:
         check_integer("--seed", options.seed, 0, MAX_SEED)
+    if options.record and not options.state:
+        print("Warning: without --state, what is recorded is forgotten at the end.", file=sys.stderr)
     if options.price and not task.endless:
         priced_input(task)
     desk, faults = Desk(saved, task, options.seed, source.nested()), 0
@@ -29,9 +31,9 @@ def run(options: Namespace) -> None:
 
             kept = stack.enter_context(kept_in(options.state, desk))
         text = io.TextIOWrapper(sys.stdin.buffer, encoding=source.encoding, newline="")
-        stream = Stream(text, desk, source.after(saved.reading), options.price)
+        stream = Stream(text, desk, source.after(saved.reading), options.price, options.record)
         stream.group = kept and kept.group
-        names = task.choices.listing.names if task.choices.turns else ("decision",)
+        names = stream.choices
         print(",".join(["row", *names, *["price"] * options.price]), flush=True)
         for row, cells in stream:
             try:

@@ -60,8 +60,12 @@ def _parser() -> argparse.ArgumentParser:
 
     evaluate = commands.add_parser("evaluate", help="score a saved policy beside the textbook rules")
     decide = commands.add_parser("decide", help="answer CSV rows on standard input, one by one")
-    for command in (evaluate, decide):
+    explain = commands.add_parser("explain", help="a short rule in words, with what it loses")
+    export = commands.add_parser("export", help="write a policy as one file of plain Python")
+    for command in (evaluate, decide, explain, export):
         command.add_argument("policy", type=Path, help="policy.json, or its run folder")
+        if command is export:
+            command.add_argument("file", type=Path, help="such as rule.py")
         command.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="changes to env.* or data.*")
         command.add_argument(
             "--problem",
@@ -85,6 +89,12 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--seed", type=int, help="for the simulated episodes (default 0)")
     evaluate.add_argument(
         "--device", choices=("auto", "cpu", "cuda"), help="where to simulate them (default auto)"
+    )
+    explain.add_argument("--leaves", type=int, default=12, help="the most cases (default %(default)s)")
+    decide.add_argument(
+        "--record",
+        action="store_true",
+        help="take over the decisions in the column `decision`; without that column, accept every row",
     )
     decide.add_argument("--seed", type=int, help="draw the actions, instead of taking the likeliest")
     decide.add_argument(

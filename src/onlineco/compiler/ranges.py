@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onlineco.compiler.interpreter import OPERATORS
-from onlineco.compiler.trace import COMPARISONS, Node, Trace
+from onlineco.compiler.trace import Node, Trace, extreme_in
 
 Range = tuple[float, float]
 
@@ -47,9 +47,8 @@ def _range(node: Node, x: list[Range], trace: Trace, arguments: Sequence[Range])
                 )
             )
         case "where":
-            test, yes, no = node.operands
-            if test.operation in COMPARISONS[:4] and test.operands == (yes, no):  # a minimum or a maximum
-                return tuple((np.minimum if "<" in test.operation else np.maximum)(x[1], x[2]))
+            if extreme := extreme_in(node):
+                return tuple((np.minimum if extreme == "min" else np.maximum)(x[1], x[2]))
             return min(x[1][0], x[2][0]), max(x[1][1], x[2][1])
         case _ if node.kind == "bool":
             return 0, 1

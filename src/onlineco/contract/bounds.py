@@ -1,4 +1,8 @@
-"""The range of each variable that a policy can observe."""
+"""The ranges of a problem's states, outcomes and observed variables, as far as its code shows them."""
+
+import itertools
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +15,12 @@ from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.task import Task
 from onlineco.models.logits import variables_of
 
-_FOLLOWED_STEPS = 1000  # after these, a state that still grows counts as unbounded
+_FOLLOWED_STEPS = 1000  # after these, an end of the state's range that still moves counts as open
+
+
+class Bounds(NamedTuple):
+    state: list[Range]
+    outcomes: dict[str, Range]
 
 
 def observation_bounds(task: Task) -> np.ndarray:
@@ -20,18 +29,35 @@ def observation_bounds(task: Task) -> np.ndarray:
 
 
 def _derived(task: Task) -> list[Range]:
-    reach, step = ranges(_traced_start(task.dynamics), [ANY]), _traced_step(task.dynamics)
-    last_action = task.choices.combinations - 1
-    for count in range(task.n):
-        found = ranges(step, [ANY, (0, task.n - 1), (-1, last_action), *reach])
-        later, observed = found[: len(reach)], found[len(reach) :]
-        wider = [(min(low, new[0]), max(high, new[1])) for (low, high), new in zip(reach, later)]
+    return _followed(task, _traced_step(task.dynamics, is_at_work=False), [], task.n, _FOLLOWED_STEPS)[1]
+
+
+def bounds_at_work(task: Task) -> Bounds:
+    """The state's hold for any arrival, and for any report that has a possible sign."""
+    dynamics, step = task.dynamics, _traced_step(task.dynamics, is_at_work=True)
+    states, arrivals = (len(list(leaves(x))) for x in (dynamics.state, dynamics.arrival))
+    drawn = ranges(step, [ANY] * (3 + states + arrivals + len(dynamics.outcomes)))[states:]
+    given = [ANY] * arrivals + [(0, math.inf) if low >= 0 else ANY for low, _ in drawn]
+    return Bounds(_followed(task, step, given, 3 * states + 1, 0)[0], dict(zip(dynamics.outcomes, drawn)))
+
+
+def _followed(
+    task: Task, step: Trace, more: list[Range], steps: int, exactly: int
+) -> tuple[list[Range], ...]:
+    """What the state can reach in those steps, and the step's other results. It takes `more` arguments."""
+    reach, last_action = ranges(_traced_start(task.dynamics), [ANY]), task.choices.combinations - 1
+    for count in range(steps):
+        found = ranges(step, [ANY, (0, task.n - 1), (-1, last_action), *reach, *more])
+        wider = [(min(low, new[0]), max(high, new[1])) for (low, high), new in zip(reach, found)]
         if wider == reach:
             break
-        if count >= _FOLLOWED_STEPS:
-            wider = [old if old == new else ANY for old, new in zip(reach, wider)]
-        reach = wider
-    return observed
+        reach = wider if count < exactly else list(map(_opened, reach, wider))
+    return reach, found[len(reach) :]
+
+
+def _opened(old: Range, new: Range) -> Range:
+    low = old[0] if new[0] == old[0] else 0 if new[0] >= 0 else -math.inf
+    return low, math.inf if new[1] > old[1] else old[1]
 
 
 def _traced_start(dynamics: Dynamics) -> Trace:
@@ -40,18 +66,29 @@ def _traced_start(dynamics: Dynamics) -> Trace:
         return recorder.finish(leaves(dynamics.start(draw)))
 
 
-def _traced_step(dynamics: Dynamics) -> Trace:
-    """From a random word, t, an option and the state's entries, to the next state and the variables."""
+def _traced_step(dynamics: Dynamics, is_at_work: bool) -> Trace:
+    """From a random word, t, an option and the state, to the next state and the variables.
+
+    At work it also takes the arrival and the reports, and gives the drawn outcomes in place of the variables.
+    """
     with Recorder(fast_math=False) as recorder:
-        draw = Draw((recorder.argument(0, "int32"),) * 4)
-        t, option = recorder.argument(1, "int64"), recorder.argument(2, "int64")
-        examples = map(stored, leaves(dynamics.state))
-        entries = (recorder.argument(3 + k, x.kind, size=x.size) for k, x in enumerate(examples))
-        state = shaped_like(dynamics.state, entries)
-        arrival = dynamics.arrive(t, state, draw)
-        methods, at = dynamics.methods, (t, state, arrival)
-        observed = variables_of(
-            methods.overview(*at) if methods.choices.listing else methods.observe(*at)(option)
-        )
-        later = dynamics.act(t, state, arrival, option, draw).state
-        return recorder.finish([recorder.cast(x) for x in leaves((later, observed))])
+        places = itertools.count()
+        word, t, option = (recorder.argument(next(places), kind) for kind in ("int32", "int64", "int64"))
+
+        def arguments(example: Any) -> Any:
+            forms = map(stored, leaves(example))
+            return shaped_like(example, (recorder.argument(next(places), x.kind, size=x.size) for x in forms))
+
+        draw, state, methods = Draw((word,) * 4), arguments(dynamics.state), dynamics.methods
+        at = t, state, arguments(dynamics.arrival) if is_at_work else dynamics.arrive(t, state, draw)
+        if is_at_work:
+            draw.reported = {
+                name: recorder.argument(next(places), x) for name, x in dynamics.outcomes.items()
+            }
+        else:
+            seen = variables_of(
+                methods.overview(*at) if methods.choices.listing else methods.observe(*at)(option)
+            )
+        later = dynamics.act(*at, option, draw).state
+        results = later, tuple(draw.outcomes.values()) if is_at_work else seen
+        return recorder.finish([recorder.cast(x) for x in leaves(results)])

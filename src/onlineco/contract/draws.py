@@ -33,6 +33,11 @@ def _require(condition: Lanes, text: str) -> None:
         raise UserError(text)
 
 
+def _never_negative(x: Lanes) -> Lanes:
+    """It changes nothing, but lets `bounds` see that."""
+    return ops.maximum(x, 0)
+
+
 @functools.lru_cache(256)
 def _prepared(weights: tuple[float, ...]) -> "Categories":
     return Categories(weights)
@@ -187,7 +192,8 @@ class Draw:
             return (ops.where((cube > 0) & (-self.exponential() < bound), cube, 0.0),)
 
         (cube,) = counts.repeat_while(lambda so_far: so_far[0] == 0, attempt, (0.0 * size,), _MOST_ATTEMPTS)
-        return scale * size * cube * ops.where(shape < 1, ops.exp(-self.exponential() / shape), 1.0)
+        smaller = ops.where(shape < 1, ops.exp(-self.exponential() / shape), 1.0)
+        return _never_negative(scale * size * cube * smaller)
 
     def poisson(self, mean: Lanes) -> Lanes:
         _require(
@@ -203,7 +209,7 @@ class Draw:
             "draw.binomial needs a whole number of trials, and a chance from 0 to 1",
         )
         fewer = self._count(counts.Binomial(ops.floor(trials), ops.minimum(p, 1 - p)))
-        return ops.where(p > 0.5, ops.floor(trials) - fewer, fewer)
+        return _never_negative(ops.where(p > 0.5, ops.floor(trials) - fewer, fewer))
 
     def geometric(self, p: Lanes) -> Lanes:
         """The number of trials up to and including the first success, as in NumPy."""
@@ -218,7 +224,7 @@ class Draw:
         if table := counts.table_of(law):
             least, weights = table
             return least + self.categorical(_prepared(weights))
-        return counts.inverted(law, self._fine())
+        return _never_negative(counts.inverted(law, self._fine()))
 
     def exponential(self, mean: Lanes = 1.0) -> Lanes:
         return -mean * ops.log(self() + _HALF_STEP)

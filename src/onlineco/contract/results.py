@@ -1,6 +1,6 @@
 """What a problem's optional hooks give back: an optimum, a bound, an exact model, a picture."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -27,6 +27,7 @@ class Account(NamedTuple):
     earned: np.ndarray  # by each row
     was_full: np.ndarray | None = None  # whether each was refused for want of room
     figures: dict[str, float] | None = None  # for the owner's page, by their headings
+    notes: Sequence[str] = ()  # likewise, in whole sentences
 
 
 class ExactModel(Protocol):
@@ -71,6 +72,7 @@ class Heatmap(NamedTuple):
     limits: tuple[float, float] | None = (0.0, 1.0)
     region: np.ndarray | None = None
     region_label: str = "the optimal policy accepts above this line"
+    names: Sequence[str] = ()  # of the values 0, 1, ..., if those are no amounts
 
 
 Panel = Curves | Heatmap

@@ -111,6 +111,10 @@ class Endless(Part):
         """Each textbook rule's answer to each row, as a ledger would give it."""
         raise NotImplementedError
 
+    def restrained(self) -> dict[str, Any]:
+        """By name, this problem without a freedom that the textbook rules lack. The policy plays it too."""
+        return {}
+
     def worth(self, rows: np.ndarray) -> np.ndarray:
         """What accepting each row earns."""
         raise NotImplementedError

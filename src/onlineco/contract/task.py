@@ -1,5 +1,6 @@
 """A problem with the source of its arrivals. It is what the rest of the package works with."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -78,6 +79,12 @@ class Task:
     @cached_property
     def has_mask(self) -> bool:
         return defines(self.problem, "eligible")
+
+    @cached_property
+    def parameter_names(self) -> list[str]:
+        """What the problem's `step` calls the state and the arrival."""
+        names = list(inspect.signature(member_of(self.problem, "step")).parameters)
+        return names[:2] if len(names) > 2 else ["state", "arrival"]
 
     @property
     def n(self) -> int:

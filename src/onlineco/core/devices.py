@@ -46,6 +46,17 @@ def cast(x: Array, kind: Any) -> Array:
     return x.to(getattr(library_of(x), kind) if isinstance(kind, str) else kind)
 
 
+def running_sum(x: Array) -> Array:
+    """Along the last axis. A GPU's own `cumsum` adds in an order that may differ from run to run."""
+    if is_on_host(x):
+        return x.cumsum(-1)
+    stride = 1
+    while stride < x.shape[-1]:
+        x = library_of(x).concat([x[..., :stride], x[..., stride:] + x[..., :-stride]], axis=-1)
+        stride *= 2
+    return x
+
+
 def copy_of(x: Array) -> Array:
     return x.copy() if is_on_host(x) else x.clone()
 

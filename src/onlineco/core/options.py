@@ -94,6 +94,15 @@ class Choices:
     def parting(self, arrival: Values, actions: Values) -> tuple[Any, Values]:
         return self.turns.parting(arrival, actions) if self.turns else (arrival, actions)
 
+    def permits(self, t: Lanes, state: Values, arrival: Values, action: Any) -> Lanes:
+        """Whether a policy could take that action."""
+        if self.turns:
+            return ops.flag(self.allows_whole(t, state, arrival)(action))
+        menu = self.menu(t, state, arrival)
+        is_offered = menu.fold(lambda option, allowed, so_far: so_far | allowed & (option == action), False)
+        unasked = ops.where(menu.is_forced, _fallback(menu, True), DECLINE)  # if the policy wants none
+        return is_offered | (action == (ops.maximum(unasked, 0) if self.listing else unasked))
+
     def whole_menu(self, t: Lanes, state: Values, arrival: Values) -> Menu:
         """With several choices, its options are the numbers of all their combinations."""
         if not (turns := self.turns):

@@ -13,7 +13,7 @@ from onlineco.data.columns import read_inputs
 from onlineco.data.dates import DAY
 from onlineco.data.grid import Grid
 from onlineco.data.headings import place_of
-from onlineco.data.reading import Reading
+from onlineco.data.reading import Novelty, Reading
 from onlineco.data.rows import Rows, calendar_group
 from onlineco.data.table import Column, Table
 
@@ -50,6 +50,7 @@ def read_arrivals(table: Table, grid: Grid, inputs: Inputs, how: Arrangement, tr
     values, reading = read_inputs(cells, inputs, trained, how.zone)
     for name in (name for name, is_so in reading.percent.items() if is_so):
         notes.append(f"{source}: {name} is in percent, and 12% counts as 12. In a workbook it would be 0.12.")
+    notes += Novelty(trained).warnings((name, x) for name, own in reading.labels.items() for x in own)
     dated, sequence = _date_columns(cells, keys), np.arange(len(values))
     if how.may_reverse and (place := suspects.newest_first({x: cells.sample(x) for x in dated})) is not None:
         sequence = sequence[::-1]

@@ -1,5 +1,8 @@
 """A whole table's columns as a problem's inputs."""
 
+from collections import Counter
+from typing import Any
+
 import numpy as np
 
 from onlineco.contract.parts import Inputs
@@ -10,6 +13,12 @@ from onlineco.data.labels import as_label
 from onlineco.data.numbers import BadCell
 from onlineco.data.reading import CANCELLED, END, FEE, LATER, Reading
 from onlineco.data.table import Found, Table
+
+_MOST_LABELS, _USUAL, _MOST_COUNTED = (
+    200,
+    24,
+    50_000,
+)  # of a column; rows that are kept; rows that are counted
 
 
 def read_inputs(
@@ -67,6 +76,7 @@ def read_inputs(
         zone=zone,
         decimal=table.numbers.decimal,
         percent={name: table.numbers.units.get(name) == "%" for name in amounts},
+        **_labels_seen({name: cells.labels(found[name].place) for name in inputs.label_inputs}),
     )
     return np.stack(values).T, reading
 
@@ -80,6 +90,18 @@ def _labels(cells: Cells, found: Found, inputs: Inputs) -> np.ndarray:
         except UserError as error:
             raise cells.table.fault(cells.rows[np.argmax(codes == code)], error) from None
     return np.array(numbers)[codes]
+
+
+def _labels_seen(columns: dict[str, tuple[np.ndarray, list[str]]]) -> dict[str, Any]:
+    """`Reading`'s fields, from each column's codes and labels."""
+    labels = {name: list(map(as_label, own)) for name, (_, own) in columns.items()}
+    rows = Counter(
+        zip(*(codes[:: 1 + len(codes) // _MOST_COUNTED].tolist() for codes, _ in columns.values()))
+    )
+    usual = [
+        {name: labels[name][code] for name, code in zip(labels, row)} for row, _ in rows.most_common(_USUAL)
+    ]
+    return {"labels": {name: x for name, x in labels.items() if len(x) <= _MOST_LABELS}, "usual": usual}
 
 
 def _are_dates(times: list[tuple[Cells, Found]], trained: Reading) -> bool:

@@ -20,7 +20,9 @@ ORDERS: tuple[Order, ...] = (*YEAR_LAST, "year_first")
 _IN_DOUBT = re.compile(r"(?:[A-Za-z]+,? )?(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
 _CLOCK = re.compile(r"(.*?)[ T,]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?")
 _OFFSET = re.compile(
-    r"(.*:\d\d(?:\.\d+)?(?: ?[AaPp][Mm])?) ?(?:Z|UTC|GMT|(?=[+-]))(?:([+-])(\d\d?):?(\d\d)?)?"
+    r"(.*:\d\d(?:\.\d+)?(?: ?[AaPp][Mm])?(?: [A-Z]{3,5})??(?: \d{4})?) ?"  # any zone's name and year
+    r"(?:Z|UTC|GMT|(?=[+-]))(?:([+-])(\d\d?):?(\d\d)?)?"
+    r"( \d{4})?(?: [A-Z]{3,5}| ?\([^()]*\)| ?\[[^][]*\])?"  # or with those after the offset
 )
 _DURATION = re.compile(r"(?:(\d{1,6}) days?,? )?(\d{1,6}):([0-5]\d):([0-5]\d(?:\.\d+)?)")
 _ENOUGH_DATES = 5  # to judge by how close together they lie
@@ -57,7 +59,7 @@ class DateReader:
         day, clock, zone = cell, timedelta(), None
         if (found := _OFFSET.fullmatch(day)) and int(found[3] or 0) < 23:
             offset = timedelta(hours=int(found[3] or 0), minutes=int(found[4] or 0))
-            day, zone = found[1], timezone(-offset if found[2] == "-" else offset)
+            day, zone = found[1] + (found[5] or ""), timezone(-offset if found[2] == "-" else offset)
         # Many rows share a day, and reading that is the slow part.
         if (found := _CLOCK.fullmatch(day)) and int(found[2]) < 24 and int(found[3]) < 60:
             day, clock = (
@@ -111,9 +113,10 @@ def _read(text: str, order: str) -> datetime | None:
     how = {"dayfirst": order == "day_first", "yearfirst": order == "year_first"} if in_doubt else {}
     try:
         first, second = (
-            parser.parse(text, default=default, ignoretz=True, **how)
+            parser.parse(text, default=default, tzinfos=lambda name, offset: offset or None, **how)
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 1))
         )
     except (ValueError, OverflowError):
         return None
-    return first if first == second else None  # or its year or month is missing
+    # They differ if the year or the month is missing. An offset that got this far is in no known form.
+    return first if first == second and not first.tzinfo else None

@@ -13,6 +13,7 @@ from onlineco.core.errors import UserError
 from onlineco.data import arrays, dates, grid
 from onlineco.data.grid import Block
 from onlineco.data.headings import Header, header_among
+from onlineco.data.labels import among_texts
 
 _MOST_PEEKED = 200  # columns
 
@@ -133,7 +134,7 @@ def _from_pandas(series: Any) -> Any:
     except (pa.ArrowException, OverflowError, TypeError):
         pass
     return pa.array(
-        ["" if is_missing else str(x) for x, is_missing in zip(series, series.isna())], pa.string()
+        ["" if is_missing else among_texts(x) for x, is_missing in zip(series, series.isna())], pa.string()
     )
 
 

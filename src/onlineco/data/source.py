@@ -27,7 +27,7 @@ from onlineco.data.table import Column, Table
 IN_MEMORY = "<data frame>"  # in place of a file's name
 # Their values count as typed, even if they look like numbers. So do those of `columns`.
 TEXT_KEYS = ("file", "size", "value", "score", "order", "group", "sheet")
-ID, CANCEL = _FOR_STREAMS = "id", "cancel"  # columns that only `decide` reads
+ID, CANCEL, DECISION = _FOR_STREAMS = "id", "cancel", "decision"  # columns that only `decide` reads
 _MOST_HELD_OUT = 0.9
 _LATER = (
     Column(CANCELLED, CANCELLED, is_time=True, is_optional=True, may_be_empty=True),

@@ -16,6 +16,7 @@ from onlineco.core.errors import UserError
 from onlineco.data import grid
 from onlineco.data.grid import Block
 from onlineco.data.headings import TITLE_ROWS, Header, header_among
+from onlineco.data.labels import among_texts
 from onlineco.data.lines import fault
 
 _XML_PER_BYTE = 10  # a workbook's markup, against the CSV that it holds
@@ -25,7 +26,7 @@ _CHUNK = 2**23
 _FILLED = re.compile(rb'c r="([A-Z]{1,3})\d+"[^>]*(?<!/)>')
 _LAST_FILLED = re.compile(rb'.*c r="[A-Z]{1,3}(\d+)"[^>]*(?<!/)>', re.DOTALL)
 _SHARED_TEXT = re.compile(rb't="s"[^>]*><v>(\d+)')
-_FORMULA = re.compile(rb'<c r="([A-Z]{1,3})(\d+)"[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v>([^<]*))?')
+_FORMULA = re.compile(rb'<c r="([A-Z]{1,3})(\d+)"([^>]*)><f[^>]*(?:/>|>[^<]*</f>)(?:<v>([^<]*))?')
 
 
 class Sheet:
@@ -51,7 +52,9 @@ class Sheet:
         self.uncalculated = surveys[filled[0].name] if filled else {}
 
     def header(self, headings: Sequence[str]) -> Header:
-        return header_among([list(map(_text, row)) for row in self.rows[:TITLE_ROWS]], self.source, headings)
+        return header_among(
+            [list(map(among_texts, row)) for row in self.rows[:TITLE_ROWS]], self.source, headings
+        )
 
     def block(self, header: Header, used: Collection[int]) -> Block:
         for place in sorted(self.uncalculated.keys() & set(used)):
@@ -67,11 +70,7 @@ def _column(cells: list[Any]) -> Any:
     """Numbers stay numbers. Dates and durations print in forms that cannot be mistaken."""
     if all(type(x) in (float, int) or x == "" for x in cells):
         return pa.array([None if x == "" else float(x) for x in cells], pa.float64())
-    return pa.array(map(_text, cells), pa.string())
-
-
-def _text(cell: Any) -> str:
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    return pa.array(map(among_texts, cells), pa.string())
 
 
 def _surveys(archive: zipfile.ZipFile, source: str, wanted: str | None) -> dict[str, dict[int, int]]:
@@ -92,20 +91,19 @@ def _surveys(archive: zipfile.ZipFile, source: str, wanted: str | None) -> dict[
 
 
 def _survey(chunks: Iterator[bytes], source: str, lengths: list[int], is_stale: bool) -> dict[int, int]:
-    """Refuses a sheet that would swell. Gives the first row of each column whose formulas have no results."""
+    """Refuses a sheet that would swell. Gives each column's first row with a formula but no result."""
     letters, height, text_size = Counter[bytes](), 0, 0
-    uncalculated, calculated = dict[bytes, int](), set[bytes]()
+    uncalculated = dict[bytes, int]()
     for chunk in chunks:
         letters.update(_FILLED.findall(chunk))
         if last := _LAST_FILLED.match(chunk):
             height = max(height, int(last[1]))
         uses = Counter(map(int, _SHARED_TEXT.findall(chunk)))
         text_size += sum(count * lengths[k] for k, count in uses.items() if k < len(lengths))
-        for letter, row, result in _FORMULA.findall(chunk) if b"<f" in chunk else ():
-            if not result or (is_stale and result == b"0"):
+        for letter, row, kind, result in _FORMULA.findall(chunk) if b"<f" in chunk else ():
+            may_be_empty = b't="str"' in kind and not is_stale  # a formula can give ""
+            if not (result or may_be_empty) or (is_stale and result == b"0"):
                 uncalculated.setdefault(letter, int(row))
-            else:
-                calculated.add(letter)
     grid.check_bytes(source, text_size / 2)  # with its markup
     widest = max(letters, key=_place, default=b"A")
     if height * (1 + _place(widest)) > max(_MOST_SPARSE, 10 * letters.total()):
@@ -114,7 +112,7 @@ def _survey(chunks: Iterator[bytes], source: str, lengths: list[int], is_stale: 
             "delete the stray cells out there"
         )
     grid.check_rows(source, height - TITLE_ROWS)
-    return {_place(letter): row for letter, row in uncalculated.items() if letter not in calculated}
+    return {_place(letter): row for letter, row in uncalculated.items()}
 
 
 def _chunks(archive: zipfile.ZipFile, part: str) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
-"""What to draw of a policy: the problem's own panels, or its decisions on simulated episodes."""
+"""What to draw of a policy: the problem's own panels, or its actions on simulated episodes."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,15 @@ import numpy as np
 from onlineco.contract.results import Curves, Heatmap, Panel, PolicyView
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Task
-from onlineco.core.errors import UserError
-from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.rules import Rule
+from onlineco.evaluation.actions import Actions, actions_of
 from onlineco.evaluation.ceiling import Ceiling
-from onlineco.evaluation.visits import visits_of
+from onlineco.evaluation.visits import Observed, visits_of
 from onlineco.serving.saved import SavedPolicy
 
-_VISITS = 100_000
-_STEPS_PLAYED, _BINS, _MOST_PANELS = 400_000, 30, 6
+_VISITS, _BINS, _MOST_PANELS = 200_000, 30, 6
+_WORTH_A_SPLIT = 0.85  # of what two variables leave unexplained
+_MOST_COLOURS = 8  # actions that are told apart; more are drawn as amounts
 
 
 def panels_of(saved: SavedPolicy, ceiling: Ceiling | None) -> list[Panel]:
@@ -24,73 +25,94 @@ def panels_of(saved: SavedPolicy, ceiling: Ceiling | None) -> list[Panel]:
     best = ceiling.rule(task) if ceiling else None
     optimal = PolicyView(Stepper(task, best).chances) if best else None
     own = task.picture.policy_picture(learned, optimal)
-    rule = learned.basis.policy(learned.theta)
-    return own or (_values(task, rule) if task.choices.listing else _decisions(Stepper(task, rule)))
+    return own or _taken(task, task.dynamics.deployed(learned.basis.policy(learned.theta)))
 
 
-def _values(task: Task, rule: Rule) -> list[Panel]:
-    """For each choice, the mean value that is taken, over the two variables that tell most about it."""
-    names, variables, actions = visits_of(task, task.dynamics.deployed(rule), _VISITS)
-    listing, panels = task.choices.listing, list[Panel]()
-    if len(names) == 1:
-        names, variables = [*names, ""], np.vstack([variables, 0 * variables])
-    ticks, cells = zip(*map(_binned, variables))
-    for name, listed, places in zip(listing.names or ["option"], listing.lists[:_MOST_PANELS], actions):
-        taken = listed.numbers[places.clip(min=0), 0]
+def _taken(task: Task, rule: Rule) -> list[Panel]:
+    """For each choice, its commonest action over the two variables that tell most about it."""
+    observed = Observed(task)
+    visits = visits_of(observed, rule, _VISITS)
+    if not len(visits.others):
+        return [Curves("The policy never had a choice", "", "", np.arange(2), {})]
+    choices = actions_of(observed, visits)
+    if choices[0].are_mere_names:
+        variables, is_taken = visits.by_option()
+        grid = _Grid([*observed.own_names, *observed.shared_names], variables, [is_taken], may_split=True)
+        return grid.panels(grid.mean(is_taken), label="how often it beats another option")
+    return [
+        panel
+        for actions, places in zip(choices[:_MOST_PANELS], visits.actions)
+        for panel in _of_choice(observed.shared_names, visits.shared, actions, places, len(choices) == 1)
+    ]
 
-        def means(pair: tuple[int, int], taken: np.ndarray = taken) -> tuple[np.ndarray, np.ndarray]:
-            shape = len(ticks[pair[1]]), len(ticks[pair[0]])
-            cell = np.ravel_multi_index((cells[pair[1]], cells[pair[0]]), shape)
-            total, count = (np.bincount(cell, x, math.prod(shape)).reshape(shape) for x in (taken, None))
-            return total / np.where(count, count, np.nan), count
 
-        def explained(pair: tuple[int, int]) -> float:
-            mean, count = means(pair)
-            return np.nansum(count * mean**2)
+def _of_choice(
+    names: list[str], variables: np.ndarray, actions: Actions, places: np.ndarray, may_split: bool
+) -> list[Panel]:
+    met = np.unique(places)
+    if len(met) > _MOST_COLOURS:
+        amounts = actions.amounts(places)
+        means = (grid := _Grid(names, variables, [amounts], may_split)).mean(amounts)
+        return grid.panels(means, label=f"mean {actions.name}", limits=(np.nanmin(means), np.nanmax(means)))
+    flags = [1.0 * (places == place) for place in met]
+    grid = _Grid(names, variables, flags, may_split)
+    shares = np.array([grid.mean(each) for each in flags])
+    commonest = np.where(np.isnan(shares[0]), np.nan, np.nan_to_num(shares).argmax(axis=0))
+    return grid.panels(commonest, label="the commonest action", names=list(map(actions.in_words, met)))
 
-        first = max(range(len(names)), key=lambda k: explained((k, k)))
-        second = max((k for k in range(len(names)) if k != first), key=lambda k: explained((first, k)))
-        label = name if listed.is_numeric else f"{name}, by its place in the list"
-        axes = names[first], names[second], ticks[first], ticks[second]
-        panels.append(Heatmap("", *axes, means((first, second))[0], label, None))
-    return panels
+
+class _Grid:
+    """Over the two variables that explain most of the `targets`. A third that explains much splits it."""
+
+    def __init__(
+        self, names: list[str], variables: np.ndarray, targets: Sequence[np.ndarray], may_split: bool
+    ) -> None:
+        blanks, whole = max(2 - len(names), 0), np.zeros(len(targets[0]), int)
+        names, variables = [*names, *[""] * blanks], np.vstack([variables, *[whole] * blanks])
+        ticks, cells = zip(*map(_binned, variables))
+
+        def unexplained(*axes: np.ndarray) -> float:
+            return sum(float(((x - _means(axes, x)[axes]) ** 2).sum()) for x in targets)
+
+        y = min(range(len(names)), key=lambda k: unexplained(cells[k]))
+        x = min((k for k in range(len(names)) if k != y), key=lambda k: unexplained(cells[y], cells[k]))
+        self.axes, self.titles = (names[x], names[y], ticks[x], ticks[y]), [""]
+        self.cells = whole, cells[y], cells[x]
+        least = _WORTH_A_SPLIT * unexplained(*self.cells)
+        for k in (k for k in range(len(names)) if may_split and k not in (x, y)):
+            titles, parts = _thirds(names[k], variables[k])
+            if (left := unexplained(parts, cells[y], cells[x])) < least:
+                least, self.titles, self.cells = left, titles, (parts, cells[y], cells[x])
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """[part, y, x], with NaN for a cell that was never met."""
+        return _means(self.cells, values)
+
+    def panels(self, values: np.ndarray, **look: Any) -> list[Panel]:
+        return [Heatmap(title, *self.axes, own, **look) for title, own in zip(self.titles, values)]
+
+
+def _means(cells: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
+    shape = [x.max() + 1 for x in cells]
+    total, count = (
+        np.bincount(np.ravel_multi_index(cells, shape), x, math.prod(shape)) for x in (values, None)
+    )
+    return (total / np.where(count, count, np.nan)).reshape(shape)
+
+
+def _thirds(name: str, values: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """A title for each of up to three parts, and each value's part."""
+    cuts = np.unique(np.quantile(values, (1 / 3, 2 / 3), method="lower"))
+    parts = np.unique(np.searchsorted(cuts, values), return_inverse=True)[1]
+    ends = [(values[parts == k].min(), values[parts == k].max()) for k in range(parts.max() + 1)]
+    return [f"{name}\n= {a:.4g}" if a == b else f"{name}\nfrom {a:.4g} to {b:.4g}" for a, b in ends], parts
 
 
 def _binned(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Evenly spaced ticks, and each value's nearest. A few whole numbers have one each."""
-    low, high = np.quantile(values, (0.0005, 0.9995), method="nearest")
-    width = (high - low) / _BINS or 1.0
-    width = width if np.any(values % 1) else math.ceil(width)
-    cells = np.rint((values.clip(low, high) - low) / width).astype(int)
+    """Evenly spaced ticks, and each value's nearest. A few values have one each."""
+    low, high = np.quantile(values, (0.005, 0.995), method="nearest")
+    values = values.clip(low, high)
+    stride = np.diff(np.unique(values)).min(initial=high - low) or 1.0
+    width = stride * max(math.ceil((high - low) / _BINS / stride), 1)
+    cells = np.rint((values - low) / width).astype(int)
     return low + width * np.arange(cells.max() + 1), cells
-
-
-def _decisions(stepper: Stepper) -> list[Panel]:
-    """The mean chance of taking an option, by the step and by each variable that the policy observes."""
-    task, samples = stepper.task, []
-    if task.lacks_arrivals:
-        raise UserError(
-            "the picture needs the table's rows, which are not stored; the run's TensorBoard has it"
-        )
-    words = numpy_stream(Key(0, Purpose.SCORING), max(16, _STEPS_PLAYED // (task.n * task.options))).words
-    for moment in stepper.play(words):
-        t, alive, state, step = moment
-        seen, (_, *chances) = stepper.seen_at(moment), stepper.chances(t, state, step.arrival)
-        found: Any = t + 1.0, np.broadcast_arrays(*chances, alive)[:-1], *(x.storage for x in seen.variables)
-        samples.append(np.array(np.broadcast_arrays(*found))[:, alive & seen.eligible.storage])
-    steps, chances_found, *variables = np.hstack(samples)
-    if not len(steps):
-        return [Curves("No arrival was eligible", "step", "chance to accept", np.arange(1, task.n + 1), {})]
-    names, panels = task.dynamics.names(task.dynamics.methods.observe), list[Panel]()
-    varied = [(name, values) for name, values in zip(names, variables) if np.ptp(values)]
-    for name, values in (varied or list(zip(names, variables)))[:_MOST_PANELS]:
-        bins = (
-            min(_BINS, len(np.unique(values))),
-            np.linspace(0.5, task.n + 0.5, min(_BINS, task.n) + 1),
-        )
-        (total, rows, columns), (count, _, _) = (
-            np.histogram2d(values, steps, bins, weights=w) for w in (chances_found, None)
-        )
-        x, y = ((edges[1:] + edges[:-1]) / 2 for edges in (columns, rows))
-        panels.append(Heatmap("", "step", name, x, y, total / np.where(count, count, np.nan)))
-    return panels

@@ -9,7 +9,7 @@ from onlineco.contract.results import Bound
 from onlineco.contract.task import Task
 from onlineco.evaluation.intervals import interval
 from onlineco.evaluation.scores import Score, Scores, compare, in_a_sentence
-from onlineco.serving.lineup import DRAWING, Lineup
+from onlineco.serving.lineup import DRAWING, Lineup, is_learned
 from onlineco.serving.ranges import Watch
 from onlineco.sources.base import Replayed, Source, Timeline
 
@@ -24,7 +24,9 @@ def on_table(lineup: Lineup, fitted: Task, source: Source) -> Scores:
     if replayed.hindsight:
         result.scores.append(_hindsight(replayed))
     result.notes.extend(replayed.notes)
-    simple = [x for x in result.scores if x.verdict and x.rule not in lineup.entrants]
+    simple = [
+        x for x in result.scores if x.verdict and x.rule not in lineup.entrants and not is_learned(x.rule)
+    ]
     best = max(simple, key=lambda score: score.mean, default=None)
     if best and best.verdict != "better":
         how = "does worse than" if best.verdict == "worse" else "does not clearly beat"
@@ -59,6 +61,7 @@ def _binned(timeline: Timeline) -> dict[str, Any]:
     return {
         "unit": timeline.unit,
         "edges": (distinct[0] + width * np.arange(bins.max() + 2)).tolist(),
+        "last": float(distinct[-1]),
         "offered": np.bincount(bins, timeline.offered).astype(int).tolist(),
         "accepted": np.bincount(bins, timeline.accepted).astype(int).tolist(),
         "full": None if timeline.full is None else np.bincount(bins, timeline.full).astype(int).tolist(),

@@ -69,7 +69,7 @@ def score(lineup: Lineup, task: Task, settings: DataSource, how: Simulation, fra
         notes.append(f"Rules with a parameter were fitted on all of {settings.file}.")
     if saved and saved.data and saved.data.get("file") == str(Path(settings.file).resolve()):
         notes.append("The policy was trained on this table; summary.json has its held-out scores.")
-    return dataclasses.replace(scores, notes=notes + task.inputs.caveats())
+    return dataclasses.replace(scores, notes=list(dict.fromkeys(notes + task.inputs.caveats())))
 
 
 def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
@@ -90,16 +90,20 @@ def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
         lambda: Workload(traced(programs[first]).trace, steps, task.options),
     )
     results, lengthened, warnings = played(engine, programs, episodes)
-    _, steps = dataclasses.replace(programs[first], lengthened=lengthened).lengths
     totals = {name: own["total"] for name, own in results.items()}
-    result = compare(totals, f"{len(totals[first]):,} simulated {_episodes_in_words(task, steps)}")
+    result = compare(totals, episodes_in_words(programs[first], lengthened, len(totals[first])))
     result = result.with_measures({name: measures_in(own) for name, own in results.items()}, task.limits)
     result.notes.extend(f"Warning: {warning}" for warning in warnings)
     result.notes.append(_on_ceiling(ceiling, totals) if ceiling else why_none(task))
     return result
 
 
-def _episodes_in_words(task: Task, steps: int) -> str:
+def episodes_in_words(program: Evaluation, lengthened: int, count: int) -> str:
+    _, steps = dataclasses.replace(program, lengthened=lengthened).lengths
+    return f"{count:,} simulated {_kind_in_words(program.task, steps)}"
+
+
+def _kind_in_words(task: Task, steps: int) -> str:
     if task.is_per_step:
         return f"runs of {steps} steps, per step"
     what = f"episodes of {task.name}" if task.is_environment else f"episodes of {task.n} arrivals"

@@ -1,10 +1,12 @@
-"""A sample of the states that a rule meets, with what it does there."""
+"""A sample of the states that a rule meets, with what a policy does there."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from onlineco import ops
+from onlineco.adapter.signatures import by_option, seeing_all, takes
 from onlineco.compiler.engine import Grid
 from onlineco.compiler.engines import make_engine
 from onlineco.compiler.interpreter import leaves
@@ -14,39 +16,109 @@ from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose
 from onlineco.core.rules import Rule, Values
 from onlineco.learning.episodes import Episode, begin, play
-from onlineco.models.logits import variables_of
+from onlineco.models.logits import names_of, parts_of, spread_out
+from onlineco.models.softmax import Softmax, spun_from
 from onlineco.ops import Lanes
+from onlineco.ops.arrays import only_if, tracer
 
+STEPS_LEFT = "steps left"
 _LONGEST_RUN, _FEWEST_RUNS = 1000, 16
 
 
+class Observed:
+    """A problem's variables, in the user's names. They are `shared`, or else belong to an option."""
+
+    def __init__(self, task: Task) -> None:
+        if task.lacks_arrivals:
+            raise UserError("this needs the table's rows, which are not stored")
+        self.task, methods = task, task.methods
+        self.observer = methods.observer
+        if task.inputs.fitted_keys and task.options == 1:  # what such a problem observes is scaled
+            self.observer = seeing_all(task.problem)
+        elif task.choices.turns:
+            self.observer = methods.overview
+        self.has_options = task.options > 1 and not task.choices.turns
+        names, self.is_shared = task.dynamics.probe(lambda *at: lambda option: self._survey(*at))
+        self.shared_names = [x for x, is_so in zip(names, self.is_shared) if is_so]
+        self.shared_names += [STEPS_LEFT] * task.has_clock
+        self.own_names = [x for x, is_so in zip(names, self.is_shared) if not is_so]
+
+    def shared(self, t: Lanes, state: Values, arrival: Values) -> Values:
+        with only_if(not takes(self.observer, "option")):  # that option may not be eligible
+            found = self._variables(t, state, arrival, 0)
+        clock = [self.task.n - t] * self.task.has_clock
+        return *(x for x, is_so in zip(found, self.is_shared) if is_so), *clock
+
+    def own(self, t: Lanes, state: Values, arrival: Values, option: Lanes) -> Values:
+        found = self._variables(t, state, arrival, option) if self.own_names else ()
+        return tuple(x for x, is_so in zip(found, self.is_shared) if not is_so)
+
+    def _observed(self, t: Lanes, state: Values, arrival: Values) -> Any:
+        return by_option(self.observer, self.task.choices.rows)(t, state, arrival)
+
+    def _variables(self, t: Lanes, state: Values, arrival: Values, option: Lanes) -> Values:
+        return spread_out(parts_of(self._observed(t, state, arrival)(option)))
+
+    def _survey(self, *at: Any) -> tuple[list[str], list[bool]]:
+        own = dict(zip(("state", "arrival"), self.task.parameter_names))
+        names = []
+        for name in names_of(self._observed(*at)(0)):
+            stem, bracket, rest = name.partition("[")
+            names.append(own.get(stem, stem) + bracket + rest)
+        if not self.has_options:
+            return names, [True] * len(names)
+        return names, [x is not None for x in tracer.get().unaffected(partial(self._variables, *at))]
+
+
 class Visits(NamedTuple):
-    names: list[str]
-    variables: np.ndarray  # [variables, visits]: what `observe` gives, and the step if there is a clock
+    """Where more than one action was allowed. The last axis runs over the visits."""
+
+    shared: np.ndarray  # [variables, visits]
     actions: np.ndarray  # [choices, visits]
+    others: np.ndarray  # an allowed action that was not taken, at random
+    own: np.ndarray  # [2, variables, visits]: of the action and of that other, unless they decline
+
+    def by_option(self) -> tuple[np.ndarray, np.ndarray]:
+        """All variables of both those options, with the option's own first, and whether each was taken."""
+        is_option = np.append(self.actions[0], self.others) >= 0
+        variables = np.hstack([np.vstack([own, self.shared]) for own in self.own])
+        return variables[:, is_option], np.repeat([1.0, 0.0], len(self.others))[is_option]
 
 
-def visits_of(task: Task, rule: Rule, count: int) -> Visits:
-    if task.lacks_arrivals:
-        raise UserError("this needs the table's rows, which are not stored")
-    steps, choices = min(task.scored_steps, _LONGEST_RUN) if task.long_run else task.n, task.choices.count
-    names = task.dynamics.names(lambda *at: lambda option: task.methods.overview(*at))
-    planes = 1 + choices + len(names)
+def visits_of(observed: Observed, policy: Rule, count: int, leader: Rule | None = None) -> Visits:
+    """Along the episodes of the `leader`, which by default is the policy."""
+    task, dynamics = observed.task, observed.task.dynamics
+    steps = min(task.scored_steps, _LONGEST_RUN) if task.long_run else task.n
+    sizes = 1, len(observed.shared_names), task.choices.count, 1, 2 * len(observed.own_names)
+    anything = Softmax(task.choices, lambda *at: lambda option: 0.0)
 
     def program(grid: Grid) -> Results:
         def note(t: Lanes, episode: Episode, arrival: Values, action: Any) -> None:
-            variables = variables_of(task.methods.overview(t, episode.state, arrival))
-            for plane, x in enumerate((episode.alive, *leaves((action,)), *variables)):
-                grid.note("visits", plane * steps + t, ops.where(episode.alive > 0, x, 0))
+            at = t, episode.state, arrival
+            action = dynamics.obeying(policy).choose(*at, 0.0) if leader else action
+            other, counts, own = 0, episode.alive > 0, list[Lanes]()
+            if not task.choices.turns:
+                pair = anything.pair(*at, action, spun_from(spun_from(0.0 * t)(grid.lane))(t))
+                other, counts = pair.actions[1], counts & (pair.weight > 0)
+                for option in pair.actions:
+                    with only_if(counts & (option >= 0)):
+                        own += observed.own(*at, ops.maximum(option, 0))
+            for plane, x in enumerate((counts, *observed.shared(*at), *leaves((action,)), other, *own)):
+                grid.note("visits", plane * steps + t, ops.where(counts, x, 0))
 
-        play(grid, task, rule, begin(grid, task, Key(0, Purpose.SCORING)), 0, steps, look=note)
+        play(
+            grid,
+            task,
+            leader or policy,
+            begin(grid, task, Key(0, Purpose.SAMPLER_STATES)),
+            0,
+            steps,
+            look=note,
+        )
         return {}
 
-    traced = NamedProgram(program, {}, {"visits": planes * steps})
+    traced = NamedProgram(program, {}, {"visits": sum(sizes) * steps})
     kernel = NamedKernel(make_engine("numba", "cpu"), traced, 1, max(count // steps, _FEWEST_RUNS))
-    found = kernel(0)["visits"].reshape(planes, steps, -1)
-    step, _ = np.nonzero(is_alive := found[0] > 0)
-    actions, variables = np.split(found[1:, is_alive], [choices])
-    if task.has_clock:
-        names, variables = [*names, "step"], np.vstack([variables, step])
-    return Visits(names, variables, actions.astype(int))
+    found = kernel(0)["visits"].reshape(sum(sizes), -1)
+    _, shared, actions, (others,), own = np.split(found[:, found[0] > 0], np.cumsum(sizes[:-1]))
+    return Visits(shared, actions.astype(int), others, own.reshape(2, len(own) // 2, len(others)))

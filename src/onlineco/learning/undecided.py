@@ -20,7 +20,7 @@ from onlineco.compiler.engine import Engine, Grid
 from onlineco.compiler.interpreter import leaves
 from onlineco.compiler.named import NamedKernel, NamedProgram, Results
 from onlineco.compiler.recorder import ChangingTable
-from onlineco.core.devices import Array, beside, cast, library_of
+from onlineco.core.devices import Array, beside, cast, library_of, running_sum
 from onlineco.core.rng import Purpose, numpy_stream
 from onlineco.core.rules import Values, surprise
 from onlineco.learning.episodes import Episode, are_alike, begin, play
@@ -145,8 +145,8 @@ class UndecidedSource:
         """
         xp, key = library_of(weights), self.program.key._replace(purpose=Purpose.FOCUS)
         offsets = beside(numpy_stream(key, self.groups + 1, iteration)(), weights)
-        ends = xp.cumsum(weights.sum(-1, dtype=xp.float64), 1)
-        line = xp.cumsum(ends[:, -1], 0)
+        ends = running_sum(weights.sum(-1, dtype=xp.float64))
+        line = running_sum(ends[:, -1])
         points = (xp.arange(self.groups, device=line.device) + offsets[-1]) * (line[-1] / self.groups)
         steps = xp.searchsorted(line, points, side="right").clip(max=len(line) - 1)
         rests = ends - cast(ends, "float32")

@@ -1,23 +1,30 @@
 """`onlineco report`: from a folder of runs to figures, a table and a page."""
 
+import io
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from matplotlib.figure import Figure
 
 from onlineco.contract.problem import Problem
 from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
 from onlineco.evaluation.ceiling import ceiling_of
+from onlineco.evaluation.portrait import panels_of
 from onlineco.report import owner, page, statistics, style
 from onlineco.report.curves import three_panels
-from onlineco.report.pictures import policy_figure
+from onlineco.report.pictures import figure_of
 from onlineco.report.price_list import Rows, price_figure, price_list
 from onlineco.report.runs import Experiment, Run, find_runs, group
 from onlineco.serving.saved import SavedPolicy
 
 log = logging.getLogger(__name__)
+
+_PHONE_DPI = 200
 
 
 def build_report(
@@ -64,26 +71,39 @@ def _held_out(run: Run) -> dict[str, Any] | None:
 
 
 def _owners_page(run: Run, out: Path, pictures: list[page.Picture], prices: Rows | None) -> str:
-    held_out, file = _held_out(run), Path(run.summary["settings"]["data.file"] or "a table")
+    held_out, settings = _held_out(run), run.summary["settings"]
+    unit, period = str(settings.get("env.resource") or "unit"), str(settings.get("env.period") or "period")
+    period = f"period of {period}" if period[0].isdigit() else period
+    outcome = owner.outcome(held_out, unit) if held_out else None
     timeline = listed = None
     with style.styled():
-        if held_out:
-            path = style.save(owner.timeline_figure(held_out["timeline"]), out / "timeline")
-            timeline = page.Picture(path, "Held-out arrivals over time, and how the gain built up.")
+        if held_out and outcome:
+            caption = f"The held-out {outcome.arrivals} over time, and how the gain built up."
+            timeline = _picture(
+                partial(owner.timeline_figure, held_out["timeline"], outcome), out / "timeline", caption
+            )
         if prices:
             write_atomically(out / "prices.csv", page.table_csv(prices).encode())
-            listed = page.Picture(
-                style.save(price_figure(prices), out / "prices"),
-                f"The least that one room must pay for each period, as of {prices[0]['start']}. "
-                "A longer stay must pay about the sum. A gap means that the period is full.",
-            )
+            group = f", with {prices[0]['for']}" if "for" in prices[0] else ""
+            caption = f"The least price of one {unit} for one {period}{group}. A gap means that it is full."
+            listed = _picture(partial(price_figure, prices), out / "prices", caption)
     return page.owner_html(
-        f"A rule for {file.name}",
-        owner.outcome(held_out) if held_out else None,
+        f"A rule for {Path(settings['data.file'] or 'a table').name}",
+        outcome,
+        prices,
+        warnings=run.summary["verdict"],
+        unit=unit,
+        period=period,
         timeline=timeline,
         prices=listed,
         policy=next((x for x in pictures if x.path.stem.endswith(".policy")), None),
     )
+
+
+def _picture(draw: Callable[[bool], Figure], stem: Path, caption: str) -> page.Picture:
+    """`draw` is told whether the figure is for a phone."""
+    draw(True).savefig(narrow := io.BytesIO(), format="png", dpi=_PHONE_DPI)
+    return page.Picture(style.save(draw(False), stem), caption, narrow=narrow.getvalue())
 
 
 def _pictures(experiment: Experiment, stem: Path, classes: Sequence[type[Problem]]) -> list[page.Picture]:
@@ -104,7 +124,7 @@ def _pictures(experiment: Experiment, stem: Path, classes: Sequence[type[Problem
     try:
         saved = SavedPolicy.read(best.folder, [kind for kind in classes if kind.__name__ in names])
         # A table's rows are not stored, so neither is its optimal policy.
-        figure = policy_figure(saved, None if saved.data else ceiling_of(saved.task))
+        panels = panels_of(saved, None if saved.data else ceiling_of(saved.task))
     except UserError as error:
         log.info(f"No picture of the policy: {str(error).removesuffix(', or with problem= in Python')}")
         return pictures
@@ -112,4 +132,4 @@ def _pictures(experiment: Experiment, stem: Path, classes: Sequence[type[Problem
         f"The best run's policy: {setup.label}, seed {best.summary['seed']}. " if len(candidates) > 1 else ""
     )
     caption = which + saved.task.picture.picture_caption or "The learned policy."
-    return [*pictures, page.Picture(style.save(figure, Path(f"{stem}.policy")), caption)]
+    return [*pictures, _picture(partial(figure_of, panels), Path(f"{stem}.policy"), caption)]

@@ -4,12 +4,14 @@ import base64
 import csv
 import io
 import math
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
 
 from onlineco.report.owner import Outcome
+from onlineco.report.price_list import Rows, tables_of
 from onlineco.report.terminal import number
 
 
@@ -17,6 +19,7 @@ class Picture(NamedTuple):
     path: Path
     caption: str
     folded: bool = False
+    narrow: bytes = b""  # the same for a phone, as a PNG
 
     @property
     def base64(self) -> str:
@@ -45,17 +48,27 @@ def index_html(title: str, sections: list[Section], left_out: list[str]) -> str:
     return _render("index.html", title=title, sections=sections, left_out=left_out)
 
 
-def owner_html(title: str, outcome: Outcome | None, **pictures: Picture | None) -> str:
-    """The `pictures` are the timeline, the prices and the policy."""
-    return _render("owner.html", title=title, outcome=outcome, **pictures)
+def owner_html(title: str, outcome: Outcome | None, rows: Rows | None, **more: Any) -> str:
+    """`rows` are those of a price list. `more` has the words, the run's warnings and the pictures."""
+    listed = {
+        "tables": tables_of(rows or []),
+        "csv": table_csv(rows).encode() if rows else b"",
+        "doubts": Counter(row["warning"] for row in rows or [] if row.get("warning")),
+        "count": len(rows or []),
+    }
+    return _render("owner.html", title=title, outcome=outcome, listed=listed, **more)
 
 
 def _amount(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else number(value)
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else number(value)
 
 
 def _figure(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else f"{value:,.{max(4 - len(str(int(value))), 0)}f}"
+    return f"{value:,.0f}" if value % 1 == 0 else f"{value:,.{max(4 - len(str(int(value))), 0)}f}"
+
+
+def _price(value: float | None) -> str:
+    return "full" if value is None else f"{value:,.2f}" if value >= 1 else f"{value:g}"
 
 
 def _render(name: str, **content: Any) -> str:
@@ -66,5 +79,6 @@ def _render(name: str, **content: Any) -> str:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters |= {"number": number, "count": "{:,.0f}".format, "amount": _amount, "figure": _figure}
+    templates.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "price": _price}
     templates.tests["warning"] = lambda note: note.startswith("Warning")
     return templates.get_template(name).render(infinity=math.inf, **content)

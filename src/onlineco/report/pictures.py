@@ -1,15 +1,18 @@
 """Draws the panels that show a policy."""
 
 import io
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from onlineco.contract.results import Curves, Heatmap
+from onlineco.contract.results import Curves, Heatmap, Panel
 from onlineco.evaluation.ceiling import Ceiling
 from onlineco.evaluation.portrait import panels_of
 from onlineco.report import style
@@ -24,6 +27,7 @@ _LOOKS = (
     (style.PURPLE, "-"),
     (style.ORANGE, "--"),
 )
+_FILLS = (style.ORANGE, style.BLUE, style.GREEN, style.PURPLE, style.SKY, style.VERMILION, "#F0E442", "black")
 
 
 class ShownFigure(Figure):
@@ -41,10 +45,14 @@ def pixels(saved: SavedPolicy, ceiling: Ceiling | None) -> np.ndarray:
 
 
 def policy_figure(saved: SavedPolicy, ceiling: Ceiling | None, kind: type[Figure] = Figure) -> Figure:
-    panels = panels_of(saved, ceiling)
-    rows, columns = -(-len(panels) // _COLUMNS), min(len(panels), _COLUMNS)
+    return figure_of(panels_of(saved, ceiling), kind=kind)
+
+
+def figure_of(panels: list[Panel], is_narrow: bool = False, kind: type[Figure] = Figure) -> Figure:
+    columns = 1 if is_narrow else min(len(panels), _COLUMNS)
+    rows, legends = -(-len(panels) // columns), columns * any(getattr(x, "names", ()) for x in panels)
     with style.styled():
-        figure = kind((3.6 + 2.4 * columns, 0.4 + 3.2 * rows))
+        figure = kind((style.NARROW if is_narrow else 3.6 + 2.4 * columns + legends, 0.4 + 3.2 * rows))
         grid = [figure.add_subplot(rows, columns, k + 1) for k in range(len(panels))]
         handles, scales = dict[str, Line2D](), dict[tuple[str, object], list[Axes]]()
         for index, (axes, panel) in enumerate(zip(grid, panels)):
@@ -53,12 +61,16 @@ def policy_figure(saved: SavedPolicy, ceiling: Ceiling | None, kind: type[Figure
             if isinstance(panel, Curves):
                 handles |= _curves(axes, panel)
             else:
-                handles |= _heatmap(axes, panel)
-                scales.setdefault((panel.label, panel.limits or index), []).append(axes)
+                is_last = all(getattr(x, "names", ()) != panel.names for x in panels[index + 1 :])
+                handles |= _heatmap(axes, panel, has_keys=is_last)
+                if not panel.names:
+                    scales.setdefault((panel.label, panel.limits or index), []).append(axes)
         for (label, _), sharing in scales.items():
             figure.colorbar(sharing[0].collections[0], ax=sharing, label=label)
         if 0 < len(handles) <= _LEGEND_LINES:
-            figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=3)
+            figure.legend(
+                handles.values(), handles.keys(), loc="outside lower center", ncols=1 if is_narrow else 3
+            )
     return figure
 
 
@@ -69,12 +81,19 @@ def _curves(axes: Axes, panel: Curves) -> dict[str, Line2D]:
     return dict(zip(panel.lines, axes.lines))
 
 
-def _heatmap(axes: Axes, panel: Heatmap) -> dict[str, Line2D]:
+def _heatmap(axes: Axes, panel: Heatmap, has_keys: bool) -> dict[str, Line2D]:
     low, high = panel.limits or (None, None)
     values = np.broadcast_to(panel.values, (len(panel.y), len(panel.x)))
+    colours: Any = "Blues"
+    if panel.names:
+        colours, low, high = ListedColormap(_FILLS[: len(panel.names)]), -0.5, len(panel.names) - 0.5
+        keys = [Patch(color=colour, label=name) for colour, name in zip(_FILLS, panel.names)]
+        if has_keys:
+            axes.legend(handles=keys, title=panel.label, loc="upper left", bbox_to_anchor=(1, 1))
     axes.pcolormesh(
-        panel.x, panel.y, values, cmap="Blues", vmin=low, vmax=high, shading="nearest", rasterized=True
+        panel.x, panel.y, values, cmap=colours, vmin=low, vmax=high, shading="nearest", rasterized=True
     )
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=not np.any(panel.y % 1)))
     axes.grid(False)
     if np.isnan(values).any():
         axes.set_facecolor("#d9d4cc")  # never met

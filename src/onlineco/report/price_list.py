@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import dates
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
@@ -17,8 +16,9 @@ from onlineco.serving.desk import Desk
 from onlineco.serving.saved import SavedPolicy
 from onlineco.serving.state_file import StateFile
 
-Rows = list[dict[str, Any]]  # with a start, perhaps a kind, and booked, capacity and price
+Rows = list[dict[str, Any]]  # with a start, booked, capacity and price; perhaps kind, for and warning
 
+_NEXT_TO_NOTHING = 1e-4
 _COLOURS = (style.BLUE, style.VERMILION, style.GREEN, style.PURPLE, style.ORANGE, style.SKY)
 _DASHES = ("-", "--", ":", "-.", (0, (6, 2)))  # kinds often share a price, and one line would hide another
 
@@ -31,12 +31,22 @@ def price_list(saved: SavedPolicy, state: Path, today: str | None) -> Rows:
     if not state.is_file():
         raise UserError(f"--state: there is no file {state}")
     StateFile(state.resolve(), desk)
-    rows = desk.ledger.price_list(None if today is None else _time(desk, today))
+    rows = desk.ledger.price_list(None if today is None else _time(desk, today), desk.inputs.reading.usual)
     return [row | {"price": _rounded_up(row["price"])} for row in rows]
 
 
-def price_figure(rows: Rows) -> Figure:
-    figure = Figure((10, 5.5))
+def tables_of(rows: Rows) -> dict[str, dict[str, dict[str, dict[str, Any]]]]:
+    """The rows by whom they are for, by start, and by kind."""
+    found: dict[str, Any] = {}
+    for row in rows:
+        found.setdefault(row.get("for", ""), {}).setdefault(row["start"], {})[row.get("kind", "")] = row
+    return found
+
+
+def price_figure(rows: Rows, is_narrow: bool) -> Figure:
+    """For the commonest requests."""
+    rows = [row for row in rows if row.get("for") == rows[0].get("for")]
+    figure = Figure((style.NARROW if is_narrow else 10, 5.5))
     prices, shares = figure.subplots(2, sharex=True, height_ratios=(3, 2))
     is_dated = "-" in rows[0]["start"][1:]
     for index, kind in enumerate(dict.fromkeys(row.get("kind") for row in rows)):
@@ -50,9 +60,9 @@ def price_figure(rows: Rows) -> Figure:
     shares.set(ylabel="booked", ylim=(0, max(shares.get_ylim()[1], 1.02)))
     shares.yaxis.set_major_formatter(PercentFormatter(1))
     if is_dated:
-        shares.xaxis.set_major_formatter(dates.ConciseDateFormatter(shares.xaxis.get_major_locator()))
+        style.with_dates(shares, is_narrow)
     if "kind" in rows[0]:
-        prices.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=6)
+        prices.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2 if is_narrow else 6)
     return figure
 
 
@@ -68,4 +78,7 @@ def _rounded_up(price: float) -> float | None:
     """So that offering it is enough."""
     if price == math.inf:
         return None
-    return float(Context(5, ROUND_CEILING).create_decimal(repr(price))) if price > 1e-100 else 0.0
+    if price < _NEXT_TO_NOTHING:  # an offer of 0 would only tie
+        return _NEXT_TO_NOTHING
+    digits = len(str(int(price))) + 2 if price >= 1 else 3
+    return float(Context(digits, ROUND_CEILING).create_decimal(repr(price)))

@@ -4,11 +4,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 import matplotlib
+from matplotlib import dates
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 BLUE, VERMILION, GREEN, PURPLE, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#666666"
 SKY, ORANGE = "#56B4E9", "#E69F00"
+NARROW = 3.7  # inches, at which a figure's text can be read on a phone
 
 
 def styled() -> AbstractContextManager[None]:
@@ -35,3 +38,10 @@ def save(figure: Figure, stem: Path) -> Path:
     figure.savefig(png)
     figure.savefig(stem.with_name(f"{stem.name}.pdf"), metadata={"CreationDate": None})
     return png
+
+
+def with_dates(axes: Axes, is_narrow: bool) -> None:
+    axes.xaxis.set_major_locator(
+        locator := dates.AutoDateLocator(minticks=2, maxticks=5 if is_narrow else 10)
+    )
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))

@@ -103,7 +103,9 @@ def show_scores(title: str, scores: Mapping[str, Any]) -> None:
     show_table(
         f"{title}: {scores['episodes']}", ["rule", "mean", "95% interval", f"{rows[0][0]} is", "by"], rows
     )
-    simple = [x for x in scores["scores"] if x["verdict"] and not x["rule"].startswith("rival ")]
+    simple = [
+        x for x in scores["scores"] if x["verdict"] and not x["rule"].startswith(("rival ", "learned, "))
+    ]
     if scores.get("timeline") and len(simple) > 1:
         best = max(simple, key=lambda score: score["mean"])
         share = f" ({best['gain'] / best['mean']:+.1%})" if best["mean"] > 0 else ""

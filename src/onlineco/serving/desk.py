@@ -21,6 +21,7 @@ from onlineco.serving.saved import SavedPolicy
 
 _OPTIONAL_KEYS = ("belongs_to", "by_id", "episodes_ended", "utc_offset")
 _LONGEST_OFFSET = 86_399  # seconds
+UNDECIDED: Any = object()  # since None is a decision
 
 
 class Answer(NamedTuple):
@@ -67,14 +68,16 @@ class Desk:
         key: str | None = None,
         with_price: bool = False,
         begins: bool = False,
+        made: Any = UNDECIDED,
     ) -> Answer:
-        """With `begins`, it is the first request of an episode."""
+        """With `begins`, it is the first request of an episode. A decision may be `made` already."""
         step = named.pop(self.task.inputs.step_input or "", None)
         settled, ledger = self.inputs.settled, self.ledger
         before = ledger.state if begins else None
         try:
             checked = self.inputs.checked(values, named)
             if key is not None and (earlier := self.requests.earlier(key, checked, step)):
+                _check_same(key, made, earlier["answer"])
                 return Answer(
                     self._restored(earlier["answer"]),
                     earlier["price"] and float(earlier["price"]),
@@ -84,7 +87,11 @@ class Desk:
                 ledger.reset()
             ends_one = begins or ledger.is_over
             price = ledger.price(checked) if with_price else None
-            decision = ledger.decide(checked, None if self.seed is None else self.random.random(), step)
+            uniform = None if self.seed is None else self.random.random()
+            is_open = made is UNDECIDED
+            decision = (
+                ledger.decide(checked, uniform, step) if is_open else ledger.record(checked, made, step)
+            )
         except UserError:
             self.inputs.settled = settled
             self._rewind()
@@ -103,6 +110,7 @@ class Desk:
                 "episode": self.episodes_ended,
             }
         self.watch.look_at(checked)
+        self.inputs.look_at_labels()
         return Answer(decision, price)
 
     def _restored(self, answer: Any) -> Any:
@@ -126,6 +134,12 @@ class Desk:
         self.ledger.give_back(record["holds"])
         record["holds"], self.last_key = None, key
         return True
+
+    def take_back(self, decision: Any) -> bool:
+        """Cancels the last decision, which had no id."""
+        if (holds := self.ledger.receipt(decision)) is not None:
+            self.ledger.give_back(holds)
+        return holds is not None
 
     @property
     def state(self) -> dict[str, Any]:
@@ -186,3 +200,11 @@ class Desk:
     def _rewind(self) -> None:
         """To one random number for each decision so far."""
         self.random = np.random.Generator(np.random.PCG64(self.seed or 0).advance(self.decided))
+
+
+def _check_same(key: str, made: Any, answer: Any) -> None:
+    if made is not UNDECIDED and not (answer == as_json(made) or (made is True and isinstance(answer, str))):
+        raise UserError(
+            f"the id {key} has the answer {answer!r} already; to overrule that, cancel it and record "
+            "the other decision under a new id"
+        )

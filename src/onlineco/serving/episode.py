@@ -3,13 +3,15 @@
 import functools
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from onlineco import ops
 from onlineco.compiler.faults import Outgrown
-from onlineco.compiler.interpreter import shaped_like
+from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.scalar import OnPython, flattened, unflattened
 from onlineco.contract.draws import Draw
 from onlineco.contract.holdings import Taken
@@ -21,9 +23,12 @@ from onlineco.core.rules import DECLINE, Rule, Values
 from onlineco.core.validation import validated
 from onlineco.language.flat import as_json, in_python
 from onlineco.ops import Lanes
+from onlineco.ops.arrays import only_if
+from onlineco.serving.answers import actions_for, not_allowed, spoken
 from onlineco.serving.descriptions import plain
 from onlineco.serving.forms import one_state
 from onlineco.serving.outcomes import Awaited, Outcomes, checked_outcomes
+from onlineco.serving.possible import Possible
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +45,9 @@ def _with_room(method: Callable[..., Any]) -> Callable[..., Any]:
             try:
                 ledger._follow_growth()
                 return method(ledger, *arguments)
-            except Outgrown:
-                continue
+            except Outgrown:  # which may be a list within a method, and not in the state
+                ledger.traced.clear()
+                ledger.replays.traced.clear()
 
     return retrying
 
@@ -59,7 +65,7 @@ class EpisodeLedger:
         self.are_whole = [kind.startswith("int") for kind in dynamics.arrival_kinds]
         self.words = _first_words(seed or 0)
         self.outcomes = dynamics.outcomes
-        self.replays = Outcomes(dynamics)
+        self.replays, self.possible = Outcomes(dynamics), Possible(task)
         self.values: list[Any] = []
         self._lay_out()
         self.taken: tuple[Values, int, list[Any]] | None = None  # by the last decision, and from which state
@@ -90,8 +96,14 @@ class EpisodeLedger:
         """Whether the next arrival starts an episode."""
         return self.step == self.last_step
 
+    def record(self, values: tuple[float, ...], answer: Any, step: Any = None) -> Any:
+        return self.decide(values, None, step, [answer])
+
     @_with_room
-    def decide(self, values: tuple[float, ...], uniform: float | None, step: Any = None) -> Any:
+    def decide(
+        self, values: tuple[float, ...], uniform: float | None, step: Any = None, made: Sequence[Any] = ()
+    ) -> Any:
+        """`made` holds the answer, if there is one already."""
         n, inputs, is_over = self.task.n, self.inputs, self.is_over
         earliest = 0 if is_over else min(self.step, n - 1)
         if is_over and step == n - 1 > 0:  # sent twice, it would start a season of its own
@@ -104,9 +116,16 @@ class EpisodeLedger:
         memory, arrival = inputs.perceive(None if is_over else self.memory, values)  # it may refuse
         step, option, self.taken = earliest if step is None else int(step), DECLINE, None
         words, state, ended = self._begun()
+        given = actions_for(self.task, memory, arrival, made[0], ended) if made else []
         if not ended:
             arrival = self._typed(arrival)
-            option, ended, is_covered, *found = self._advance(self.rule, step, words, state, arrival, uniform)
+            ways: list[Any] = [(None, list(leaves((x,)))) for x in given] or [(self.rule, uniform)]
+            for rule, choice in ways:
+                option, ended, is_covered, *found = self._advance(rule, step, words, state, arrival, choice)
+                if is_covered:
+                    break
+            if made and not is_covered:
+                raise not_allowed(*made)
             if not is_covered:
                 raise UserError(
                     "an exact policy has no answer to this arrival, which its problem never gives here"
@@ -164,7 +183,9 @@ class EpisodeLedger:
         self.values, self.memory, self.ended, self.awaited = values, memory, False, None
 
     def checked_outcomes(self, outcomes: Mapping[str, Any]) -> dict[str, Any]:
-        return checked_outcomes(self.outcomes, outcomes)
+        found = checked_outcomes(self.outcomes, outcomes)
+        self.possible.check_outcomes(found)
+        return found
 
     @_with_room
     def report(self, outcomes: Mapping[str, Any]) -> None:
@@ -202,6 +223,8 @@ class EpisodeLedger:
         if new["ended"] not in (True, False):
             raise UserError(f"ended must be true or false, not {new['ended']!r:.60}")
         values = self._checked(new["state"], new["memory"])
+        if "state" in changes:
+            self.possible.check_state(values)
         if not isinstance(new["random"], list) or len(new["random"]) != _WORDS:
             raise UserError(f"random must be {_WORDS} whole numbers")
         for word in new["random"]:
@@ -244,25 +267,32 @@ class EpisodeLedger:
         )
 
     def _advance(
-        self, rule: Rule, t: int, words: list[int], state: list[Any], arrival: Values, uniform: float | None
+        self, rule: Rule | None, t: int, words: list[int], state: list[Any], arrival: Values, choice: Any
     ) -> list[Any]:
-        """The option, whether that ends the episode, whether the rule covers it, the words and the state."""
+        """The option, whether that ends the episode, whether the rule covers it, the words and the state.
+
+        `choice` is any uniform number for the rule or, without a rule, a list of the action's places.
+        """
         given = [
             t,
-            uniform or 0.0,
+            choice or 0.0,
             *words,
             *state,
             *(arrival if self.is_direct else flattened(tuple(arrival))),
         ]
-        key = rule is self.rule, *[type(x[0] if type(x) is list else x) for x in given]
+        key = rule is self.rule, rule is None, *[type(x[0] if type(x) is list else x) for x in given]
         if key not in self.traced:
             dynamics = self.task.dynamics
 
-            def advance(t: Lanes, uniform: Lanes, words: Values, state: Values, arrival: Values) -> Values:
+            def advance(t: Lanes, choice: Any, words: Values, state: Values, arrival: Values) -> Values:
                 draw, at = Draw(words), (t, dynamics.as_state(state), dynamics.as_arrival(arrival))
-                taken = dynamics.obeying(rule).choose(*at, uniform)
-                is_covered = rule.covers(*at)
-                after, _, done, _ = dynamics.act(*at, taken, draw)
+                if rule:
+                    taken, is_covered = dynamics.obeying(rule).choose(*at, choice), rule.covers(*at)
+                else:
+                    taken = tuple(choice) if dynamics.choices.turns else choice[0]
+                    is_covered = dynamics.choices.permits(*at, taken)
+                with only_if(is_covered):
+                    after, _, done, _ = dynamics.act(*at, taken, draw)
                 return (
                     ops.array(taken) if dynamics.choices.turns else ops.floor(taken),
                     done,
@@ -271,16 +301,15 @@ class EpisodeLedger:
                     after,
                 )
 
-            examples = t, 0.0, tuple(words), unflattened(self.form, state), tuple(arrival)
+            examples = (
+                t,
+                0.0 if rule else ops.Array(np.array(choice)),
+                tuple(words),
+                unflattened(self.form, state),
+                tuple(arrival),
+            )
             self.traced[key] = OnPython(advance, *examples)
         return self.traced[key](given)
-
-
-def spoken(task: Task, action: Any) -> Any:
-    """As the problem knows it. Once an episode has ended, listed options have no answer."""
-    if not task.choices.listing:
-        return action
-    return None if action == DECLINE else task.choices.listing.value(action)
 
 
 def warn_of_a_guess(missing: list[str]) -> bool:

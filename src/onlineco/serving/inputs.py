@@ -1,5 +1,6 @@
 """Checks an arrival that a program hands to a policy."""
 
+import logging
 import math
 from collections.abc import Mapping
 from datetime import date, datetime, timedelta
@@ -14,7 +15,9 @@ from onlineco.core.errors import UserError
 from onlineco.data import dates
 from onlineco.data.labels import as_label
 from onlineco.data.numbers import BadCell
-from onlineco.data.reading import END, LATER, Reading
+from onlineco.data.reading import END, LATER, Novelty, Reading
+
+log = logging.getLogger(__name__)
 
 
 class InputChecker:
@@ -30,6 +33,12 @@ class InputChecker:
         self.optional = set(self.inputs.optional_inputs) - set(self.reading.inputs)
         self.dates = dates.DateReader([data["dates"]] if data.get("dates") else self.reading.dates)
         self.clock = self.reading.clock(self.inputs, data.get("zone"))
+        self.given_labels, self.novelty = dict[str, str](), Novelty(self.reading)
+
+    def look_at_labels(self) -> None:
+        """Those of the last arrival."""
+        for warning in self.novelty.warnings(self.given_labels.items()):
+            log.warning(warning)
 
     @property
     def settled(self) -> Any:
@@ -90,7 +99,8 @@ class InputChecker:
         if type(value) is float and 0 <= value < math.inf and name in self.plain:  # most are
             return value
         if name in self.labels:
-            return self.inputs.label_number(name, as_label(value))
+            self.given_labels[name] = label = as_label(value)
+            return self.inputs.label_number(name, label)
         if value is None and name in self.inputs.optional_inputs:
             if name not in self.optional:
                 raise UserError(f"an arrival needs {name}, as in training")

@@ -3,7 +3,7 @@
 import copy
 import math
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ from onlineco.core.errors import UserError, check_integer
 from onlineco.core.rules import DECLINE, Values
 from onlineco.interpreted.episode import Episode, blaming
 from onlineco.interpreted.probe import probed
-from onlineco.interpreted.scorer import softmax
+from onlineco.interpreted.scorer import Sight, softmax
 from onlineco.language.flat import as_json
 from onlineco.serving import plain_states
+from onlineco.serving.answers import actions_for, not_allowed, spoken
 from onlineco.serving.descriptions import plain
-from onlineco.serving.episode import least_accepted, priced_input, spoken, warn_of_a_guess
+from onlineco.serving.episode import least_accepted, priced_input, warn_of_a_guess
 from onlineco.serving.outcomes import checked_outcomes
 
 
@@ -46,7 +47,12 @@ class InterpretedLedger:
     def is_over(self) -> bool:
         return self.step == self.task.n and not self.task.long_run
 
-    def decide(self, values: tuple[float, ...], uniform: float | None, step: Any = None) -> Any:
+    def record(self, values: tuple[float, ...], answer: Any, step: Any = None) -> Any:
+        return self.decide(values, None, step, [answer])
+
+    def decide(
+        self, values: tuple[float, ...], uniform: float | None, step: Any = None, made: Sequence[Any] = ()
+    ) -> Any:
         t, held, ended, memory = self._next()
         if step is not None:
             check_integer(
@@ -55,8 +61,12 @@ class InterpretedLedger:
             t = int(step)
         memory, arrival = self.inputs.perceive(memory, values)
         option, awaited, self.taken = DECLINE, None, None
+        given = actions_for(self.task, memory, arrival, made[0], ended) if made else []
         if not ended:
-            option = self._chosen(t, held, self._typed(arrival), uniform)
+            given = [x for x in given if self._permits(t, held, self._typed(arrival), x)]
+            if made and not given:
+                raise not_allowed(*made)
+            option = given[0] if made else self._chosen(t, held, self._typed(arrival), uniform)
             awaited = t, held, self._typed(arrival), option, self.draws + 1, dict[str, Any]()
             self.taken = (arrival, option, held) if option != DECLINE else None
             held, ended = self._played(*awaited)
@@ -79,6 +89,12 @@ class InterpretedLedger:
 
         action = self.task.choices.chosen(arrival, choose)
         return 0 if action == DECLINE and self.task.choices.listing else action
+
+    def _permits(self, t: int, state: Any, arrival: Any, action: Any) -> bool:
+        if self.task.choices.turns:
+            return bool(self.task.choices.allows_whole(t, state, arrival)(action))
+        sight = _sight(self.task, self.learned, t, state, arrival)
+        return action in sight.actions[sight.is_allowed]
 
     def chances(self, t: int, state: Any, arrival: Any) -> np.ndarray:
         """Of declining, and then of each option."""
@@ -185,12 +201,16 @@ class InterpretedLedger:
         return shaped_like(example, map(like, leaves(example)))
 
 
-def chances_at(task: Task, learned: Any, t: int, state: Any, arrival: Any) -> np.ndarray:
+def _sight(task: Task, learned: Any, t: int, state: Any, arrival: Any) -> Sight:
     with blaming(task.name):
         episode = Episode(task, None, state)  # type: ignore[arg-type]
         episode.t = t
         episode.meet(arrival)
-        sight = learned.look_at([episode])
+        return learned.look_at([episode])
+
+
+def chances_at(task: Task, learned: Any, t: int, state: Any, arrival: Any) -> np.ndarray:
+    sight = _sight(task, learned, t, state, arrival)
     found = np.zeros(task.options + 1)
     np.add.at(found, sight.actions[0] + 1, softmax(learned.logits(sight)[0].astype(float)))
     return found

@@ -20,6 +20,11 @@ DRAWING = "learned, drawing its actions"
 Entrant = SavedPolicy | Rule | Observer
 
 
+def is_learned(rule: str) -> bool:
+    """Whether that is the learned policy, in whichever way it plays."""
+    return rule.partition(", ")[0] == LEARNED
+
+
 @dataclass(frozen=True)
 class Lineup:
     """The problem's baselines follow the `entrants`. The first of them all is compared with each other."""
@@ -60,7 +65,7 @@ class Lineup:
         return found | baselines
 
     def _player(self, entrant: Entrant, task: Task, is_first: bool) -> Player:
-        target, own_target = self.aim.target, entrant.aim.target if isinstance(entrant, SavedPolicy) else None
+        target, own_target = self.aim.target, getattr(entrant, "aim", Aim()).target
         if own_target not in (None, target):
             raise UserError(f"its target is {own_target}, but the scores are for {target or 'none'}")
         if own_target is None and target is not None:

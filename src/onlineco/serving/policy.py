@@ -1,5 +1,6 @@
 """Decides real arrivals, one at a time."""
 
+import logging
 import os
 import threading
 from collections.abc import Mapping
@@ -17,11 +18,18 @@ from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
 from onlineco.data.source import ID
 from onlineco.serving.descriptions import as_now_defined
-from onlineco.serving.desk import Desk
+from onlineco.serving.desk import UNDECIDED, Desk
 from onlineco.serving.forms import entries
 from onlineco.serving.interpreted_ledger import chances_at
 from onlineco.serving.requests import key_of
 from onlineco.serving.saved import SavedPolicy
+
+log = logging.getLogger(__name__)
+
+_FORKED = (
+    "Warning: this policy was loaded in another process, and each process now has a state of its own, so the "
+    "same stock can be sold in each. Decide in one process, or assign the true state before each decision."
+)
 
 
 class Decider:
@@ -33,6 +41,7 @@ class Decider:
         self._desk = Desk(saved, self._task, seed, saved.data or {})
         self._basis, self.theta = self._desk.basis, self._desk.theta
         self._lock = threading.RLock()  # threads may share a policy
+        self._process = os.getpid()  # whose state this is
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy compiles its own code, and goes on from the present state."""
@@ -60,10 +69,23 @@ class Decider:
         ended, the rest of its n arrivals are declined. A request that is repeated with the same `id` gets its
         first answer again.
         """
+        return self._decide(values, named, UNDECIDED)
+
+    def record(self, decision: Any, /, *values: Any, **named: Any) -> Any:
+        """Take over a decision that was made elsewhere, given as `decide` would have returned it.
+
+        The other arguments are those of `decide`. It counts as one of the policy's own, and is returned.
+        """
+        return self._decide(values, named, decision.item() if isinstance(decision, np.generic) else decision)
+
+    def _decide(self, values: tuple[Any, ...], named: dict[str, Any], made: Any) -> Any:
         given = None if ID in self._task.inputs.input_names else named.pop(ID, None)
         key = None if given is None else key_of(given)
         with self._lock:
-            return self._desk.decide(values, named, key).decision
+            if self._process != os.getpid():
+                self._process = os.getpid()
+                log.warning(_FORKED)
+            return self._desk.decide(values, named, key, made=made).decision
 
     def cancel(self, id: Any) -> bool:
         """Give back what the request with this id holds. Returns whether it still held anything."""
@@ -120,6 +142,7 @@ class Decider:
     def state(self, changes: Mapping[str, Any]) -> None:
         with self._lock:
             self._desk.assign(changes)
+            self._process = os.getpid()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As a policy.json, for `load_policy`. The episode is not part of it."""

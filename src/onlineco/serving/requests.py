@@ -9,6 +9,7 @@ from uuid import UUID
 
 from onlineco.core.errors import UserError
 from onlineco.core.validation import Checked, validated
+from onlineco.data.labels import without_decimals
 from onlineco.serving.descriptions import plain
 
 
@@ -30,10 +31,12 @@ class Requests:
     def __init__(self, by_id: Any = None) -> None:
         if not isinstance(by_id, dict | None):
             raise UserError(f"by_id must be a dictionary, not {by_id!r:.60}")
-        self.by_id: dict[str, dict[str, Any]] = {
-            key_of(key): validated(_Record, record, "by_id", str(key)).nested()
-            for key, record in (by_id or {}).items()
-        }
+        self.by_id: dict[str, dict[str, Any]] = {}
+        for key, record in (by_id or {}).items():
+            own = (
+                key if key_of(key) in (by_id or {}) else key_of(key)
+            )  # format 2 could hold both "17" and "17.0"
+            self.by_id[own] = validated(_Record, record, "by_id", str(key)).nested()
 
     def earlier(self, key: str, values: Sequence[float], step: Any) -> dict[str, Any] | None:
         record = self.by_id.get(key)
@@ -57,9 +60,9 @@ def as_request(values: Sequence[float], step: Any) -> list[Any]:
 
 
 def key_of(given: Any) -> str:
-    """17 and "17" are one id, since a stream cannot tell them apart."""
+    """17, "17" and "17.0" are one id, since a stream and a spreadsheet cannot tell them apart."""
     if isinstance(given, str | UUID) and (text := str(given).strip()):
-        return text
+        return without_decimals(text)
     if isinstance(given, Real) and not isinstance(given, bool) and given % 1 == 0:
         return str(int(given))  # type: ignore[call-overload]
     raise UserError(f"id must be a whole number or a text, not {given!r:.60}")

@@ -8,7 +8,6 @@ import hashlib
 import json
 import logging
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -17,7 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from onlineco.core.errors import UserError
-from onlineco.core.files import remove_partial_copies, write_atomically
+from onlineco.core.files import copy_access, remove_partial_copies, write_atomically
 from onlineco.serving.desk import Desk
 from onlineco.storage import records
 
@@ -122,7 +121,7 @@ class StateFile:
     def _empty_journal(self) -> None:
         write_atomically(self.journal, b"")
         if self.path.exists():
-            shutil.copymode(self.path, self.journal)
+            copy_access(self.path, self.journal)
 
 
 def _digest(state: dict[str, Any]) -> str:
@@ -136,6 +135,8 @@ def kept_in(path: Path, desk: Desk) -> Iterator[StateFile]:
     path = path.expanduser().resolve()  # so that a link leads to the same lock
     if not path.parent.is_dir():
         raise UserError(f"--state: there is no folder {path.parent}")
+    if path.exists() and not path.is_file():
+        raise UserError(f"--state: {path} is not a file")
     with ExitStack() as stack:
         try:
             stack.enter_context(FileLock(path.with_name(f".{path.name}.lock"), timeout=0))

@@ -1,5 +1,6 @@
 """CSV rows as requests, cancellations and reports. A row that is refused changes nothing."""
 
+import contextlib
 import csv
 import io
 import json
@@ -12,13 +13,14 @@ from onlineco.data import dates, lines
 from onlineco.data.clock import Clock
 from onlineco.data.headings import Header, find_header, place_of
 from onlineco.data.labels import as_label
-from onlineco.data.numbers import MISSING, NO, YES
+from onlineco.data.numbers import MISSING, NO, YES, BadCell
+from onlineco.data.reading import CANCELLED
 from onlineco.data.rows import calendar_group
-from onlineco.data.source import CANCEL, ID, DataSource
+from onlineco.data.source import CANCEL, DECISION, ID, DataSource
 from onlineco.data.table import Column, Table
 from onlineco.language.flat import as_json
-from onlineco.serving.desk import Answer, Desk
-from onlineco.serving.requests import IdInUse
+from onlineco.serving.desk import UNDECIDED, Answer, Desk
+from onlineco.serving.requests import IdInUse, key_of
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +34,12 @@ class Reply(NamedTuple):
 
 
 class Stream:
-    """`group` is the label of the group that is under way."""
+    """`group` is the label of the group that is under way. If it `records`, rows may bring decisions."""
 
-    def __init__(self, text: Iterable[str], desk: Desk, source: DataSource, with_price: bool) -> None:
-        self.desk, self.source, self.with_price = desk, source, with_price
+    def __init__(
+        self, text: Iterable[str], desk: Desk, source: DataSource, with_price: bool, records: bool = False
+    ) -> None:
+        self.desk, self.source, self.with_price, self.records = desk, source, with_price, records
         self.lines = lines.decoded(text, _SOURCE)
         inputs, outcomes, trained = desk.task.inputs, desk.ledger.outcomes, source.trained
         others = [name for name in (inputs.step_input, ID, CANCEL, *outcomes) if name]
@@ -44,6 +48,10 @@ class Stream:
             for name in others
             if name not in inputs.input_names
         ]
+        self.choices = desk.task.choices.listing.names if desk.task.choices.turns else (DECISION,)
+        if records:
+            earlier = [*self.choices, *[CANCELLED] * inputs.may_be_cancelled]
+            columns += [Column(name, name, is_optional=True, is_label=True) for name in earlier]
         self.table: Table = source.table(self._find_header, _SOURCE, desk.task, *columns)
         self.table.numbers.settle(source.decimal or trained.decimal)
         self.table.dates.orders = (source.dates,) if source.dates else tuple(trained.dates)
@@ -53,6 +61,10 @@ class Stream:
         found = dict(self.table.found)
         own = {x.name: found.pop(x.name) for x in columns if x.name in found and x.name != inputs.step_input}
         self.id, self.cancel = own.pop(ID, None), own.pop(CANCEL, None)
+        self.cancelled = own.pop(CANCELLED, None) if records else None
+        self.made = [own.pop(name) for name in self.choices if records and name in own]
+        if records and len(self.made) < len(self.choices) and desk.task.options > 1:
+            raise UserError(f"--record needs the decisions, in a column {' and one '.join(self.choices)}")
         self.arrival, self.outcomes = list(found.values()), list(own.values())
         # A column that merely has this heading may hold something else, such as a customer's number.
         self.ids_may_recur = not self.cancel and ID not in source.columns
@@ -76,13 +88,14 @@ class Stream:
             raise error if str(error).startswith(_SOURCE) else self.table.fault(row, error) from None
 
     def _reply(self, row: int, cells: list[str]) -> Reply:
-        key = (self.id and cells[self.id.place].strip()) or None
-        if self.id and self._cancels(cells):
+        key = key_of(text) if self.id and (text := cells[self.id.place].strip()) else None
+        if self._cancels(cells):
             if key is None:
-                raise UserError("a cancellation needs its id")
+                advice = "" if self.id else "; name the column of the ids with data.columns.id"
+                raise UserError(f"a cancellation needs its id{advice}")
             return Reply("cancelled", has_changed=self.desk.cancel(key))
         outcomes = self._outcomes(row, cells) if self.outcomes else None
-        if outcomes and not any(cells[x.place].strip() for x in self.arrival):
+        if outcomes and not any(cells[x.place].strip() for x in (*self.arrival, *self.made)):
             self.desk.ledger.report(outcomes)
             return Reply("noted", has_changed=True)
         if self.source.skip_missing and any(
@@ -92,6 +105,11 @@ class Stream:
         decision, price, is_repeat = self._decide(row, cells, key)
         if outcomes and not is_repeat:
             self.desk.ledger.report(outcomes)
+        if self.cancelled and as_label(cells[self.cancelled.place]).casefold() not in ("", *NO):
+            has_held = (
+                self.desk.cancel(key) if key in self.desk.requests.by_id else self.desk.take_back(decision)
+            )
+            return Reply("cancelled", has_changed=has_held or not is_repeat)
         return Reply(self._in_words(decision), price, not is_repeat)
 
     def _in_words(self, answer: Any) -> str:
@@ -112,7 +130,9 @@ class Stream:
                     f"{self.source.group} is {cells[self.group_place].strip()}, whose group is over"
                 )
         try:
-            answer = self.desk.decide((), named, key, self.with_price, begins=self.group not in (None, label))
+            answer = self.desk.decide(
+                (), named, key, self.with_price, self.group not in (None, label), self._made(cells)
+            )
         except IdInUse as error:
             if not self.ids_may_recur:
                 raise
@@ -124,9 +144,31 @@ class Stream:
             self.group = label
         return answer
 
+    def _made(self, cells: list[str]) -> Any:
+        """The inverse of `_in_words`."""
+        if not self.made:
+            return True if self.records else UNDECIDED
+        words, listing = [cells[x.place].strip() for x in self.made], self.desk.task.choices.listing
+        if not any(words):
+            return UNDECIDED
+        if not (listing and self.counts_from_1):
+            return _from_words(words[0], self.desk.task.options, self.counts_from_1)
+        if words[0] == "ended" and "ended" not in listing.lists[0].values:
+            return None
+        values = [self._listed(word, own.values) for word, own in zip(words, listing.lists)]
+        return tuple(values) if listing.turns else values[0]
+
+    def _listed(self, word: str, values: list[Any]) -> Any:
+        for value in values:
+            if word in (str(value), *next(csv.reader([as_cell(value)]))):
+                return value
+        with contextlib.suppress(BadCell):
+            return self.table.numbers.number(DECISION, word)
+        return word
+
     def _cancels(self, cells: list[str]) -> bool:
         cell = cells[self.cancel.place].strip() if self.cancel else ""
-        if (word := as_label(cell).casefold()) not in (*YES, *NO) and cell:
+        if (word := as_label(cell).casefold()) not in (*YES, *NO) and cell and self.id:
             raise UserError(f"{CANCEL} must be true, false or empty, not {cell!r}")
         return word in YES
 
@@ -167,3 +209,10 @@ def _in_words(answer: bool | int | str | None, counts_from_1: bool) -> str:
     if answer is None:
         return "nobody"
     return str(answer + 1 if counts_from_1 else answer)
+
+
+def _from_words(cell: str, options: int, counts_from_1: bool) -> bool | int | str | None:
+    word = as_label(cell).casefold()
+    if options == 1:
+        return True if word in ("accept", *YES) else False if word in ("reject", *NO) else cell
+    return None if word == "nobody" else int(word) - counts_from_1 if word.isdecimal() else cell

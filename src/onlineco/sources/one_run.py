@@ -9,7 +9,7 @@ import numpy as np
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, counted
 from onlineco.data.source import DataSource
-from onlineco.serving.lineup import Entrant, Lineup, own_task
+from onlineco.serving.lineup import LEARNED, Entrant, Lineup, own_task
 from onlineco.serving.saved import SavedPolicy
 from onlineco.sources.base import Replayed, Source, Timeline
 
@@ -37,6 +37,8 @@ class OneRun(Source):
         assert fitted.endless
         endless, values = fitted.endless, self.rows.values
         decisions = {name: self._decisions(x, fitted) for name, x in lineup.entrants.items()}
+        for name, problem in endless.restrained().items() if lineup.learned else ():
+            decisions[f"{LEARNED}, {name}"] = self._decisions(lineup.entrants[LEARNED], Task(problem))
         decisions |= endless.simple_decisions(values)
         accounts = {name: endless.account(values, answers) for name, answers in decisions.items()}
         earned, first = {name: x.earned for name, x in accounts.items()}, next(iter(decisions))
@@ -45,13 +47,13 @@ class OneRun(Source):
         count = int(np.clip(np.ptp(dues) // endless.shortest_block(values), 1, _MOST_BLOCKS))
         blocks = np.minimum((dues - dues.min()) / (np.ptp(dues) or 1) * count, count - 1).astype(int)
         unit, times = ("date", dues * fitted.inputs.time_unit) if self.rows.has_dates else ("time", dues)
-        best = fitted.answers.hindsight(values)
+        best, notes = fitted.answers.hindsight(values), [*self.rows.notes, *fitted.inputs.caveats()]
         return Replayed(
             description=f"{len(dues):,} rows in one run, in {counted(count, 'block')} of time",
             totals={name: np.bincount(blocks, own, count) for name, own in earned.items()},
             are_blocks=True,
             hindsight=[] if best is None else [best],
-            notes=[note for note in self.rows.notes if note.startswith("Warning")],
+            notes=[*(x for x in notes if x.startswith("Warning")), *accounts[first].notes],
             timeline=Timeline(
                 unit,
                 times,

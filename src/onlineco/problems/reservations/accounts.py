@@ -1,5 +1,7 @@
 """What a rule's decisions on a log come to: each row's earnings, and the figures that an owner goes by."""
 
+from typing import Any
+
 import numpy as np
 
 from onlineco.kit import Account
@@ -11,7 +13,8 @@ def account(replay: Replay, given: np.ndarray, worth: np.ndarray) -> Account:
     """Occupancy and rates are over the periods from the first start to the last."""
     problem, requests, is_cancelled = replay.problem, replay.requests, replay.outcomes.is_cancelled
     is_taken, stays = given >= 0, (given >= 0) & ~is_cancelled
-    was_full, (costs, turned_away) = replay.found_full(given) & ~is_taken, _turned_away(replay, given, stays)
+    was_full = replay.found_full(given) & ~is_taken
+    costs, turned_away, (most, period) = _turned_away(replay, given, stays)
     end = requests.first.max() + 1
     held = (requests.stop.clip(max=end) - requests.first) * requests.quantity * stays
     sold, revenue = held.sum(), held @ requests.rate
@@ -36,12 +39,21 @@ def account(replay: Replay, given: np.ndarray, worth: np.ndarray) -> Account:
         is_taken * worth - costs,
         was_full,
         {name: x.item() if isinstance(x, np.generic) else x for name, x in figures.items()},
+        [f"The worst overbooking was on {problem.calendar.label(period)}, by {most:g}."] if most else [],
     )
 
 
-def _turned_away(replay: Replay, given: np.ndarray, stays: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each row's share of what the guests above a kind's capacity cost, and their units times periods."""
-    log, scale, costs, total = replay.log, replay.units.scale, np.zeros(len(given)), 0.0
+def _turned_away(replay: Replay, given: np.ndarray, stays: np.ndarray) -> tuple[np.ndarray, float, Any]:
+    """Each row's share of what the guests above a kind's capacity cost, and their units times periods.
+
+    Also the most units at once, with their period.
+    """
+    log, scale, costs, excess = (
+        replay.log,
+        replay.units.scale,
+        np.zeros(len(given)),
+        np.zeros(len(replay.log.events)),
+    )
     lengths = np.diff(log.events, append=log.events[-1])
 
     def in_each_period(amounts: np.ndarray) -> np.ndarray:
@@ -57,5 +69,5 @@ def _turned_away(replay: Replay, given: np.ndarray, stays: np.ndarray) -> tuple[
         mean_rates = in_each_period(units * replay.requests.rate) / present
         so_far = np.append(0, (short * replay.problem.cost_of_turning_away(mean_rates) / present).cumsum())
         costs += units * (so_far[log.stop] - so_far[log.first])
-        total += short.sum()
-    return costs, float(total)
+        excess += np.maximum(guests - room, 0) / scale
+    return costs, float(excess @ lengths), (excess.max(), int(log.events[excess.argmax()]))

@@ -3,6 +3,9 @@
 For each period it takes the stays that comparable past periods still received at this lead, and scales
 their rates to this period's so far. The k-th room left costs the mean of their k-th best rates. With kinds,
 each pool is priced so, and a room costs the most of its pools' prices.
+
+Where cancellations pay fees, two more rules know of them. One goes by what a request is expected to pay and
+to use. The other takes every non-refundable request that fits, and leaves those out of its count.
 """
 
 import math
@@ -14,8 +17,10 @@ from onlineco.kit import njit
 
 from .periods import Requests
 from .replays import Log, Replay, enter, first_free
+from .risk import facts_of
 
 EMSR = "expected marginal revenue (EMSR)"
+_NON_REFUNDABLE = 0.9  # the share of its value that a request is expected to pay if it is cancelled
 _RECENT, _YEAR_AGO, _YEAR_WEIGHT = 6, 3, 2.0  # comparable periods, a cycle apart
 _PRIOR = 5.0  # usual requests, at the comparable period's own mean rate
 _MOST_ENTRIES = 4_000_000  # requests × periods; with more, only every few periods have a price of their own
@@ -49,8 +54,8 @@ class Terms(NamedTuple):
     priced_in: np.ndarray  # see `Kinds`
 
 
-def by_emsr(replay: Replay) -> np.ndarray:
-    """The training rows that start before the replay are its first comparable periods."""
+def by_emsr(replay: Replay) -> dict[str, np.ndarray]:
+    """By rule. The training rows that start before the replay are the first comparable periods."""
     problem, requests, kinds = replay.problem, replay.requests, replay.problem.kinds
     known, came, rows = requests, ~replay.outcomes.is_cancelled, np.arange(len(replay.rows))
     if problem.rows is not None:
@@ -73,7 +78,28 @@ def by_emsr(replay: Replay) -> np.ndarray:
         np.array(kinds.priced_in),
     )
     history = _history(replay, known, came, rows, stride)
-    return _serve(replay.log, history, terms, requests.booked, requests.rate, replay.is_wanted)
+    return {
+        name: _serve(replay.log, counted, history, terms, requests.booked, rates, replay.is_wanted)
+        for name, (rates, counted) in _views(replay).items()
+    }
+
+
+def _views(replay: Replay) -> dict[str, tuple[np.ndarray, Log]]:
+    """By rule: the rates that it holds against its prices, and the log with the units that it counts."""
+    problem, log, rates = replay.problem, replay.log, replay.requests.rate
+    if not problem.cancelling.usual.fee:
+        return {EMSR: (rates, log)}
+    traits = problem.logged(replay.rows.T).traits
+    doubt = problem.cancelling.of_each(facts_of(replay.requests, problem.traits or (), traits))
+    comes, is_sure = (1 - doubt.chance).clip(min=1e-6), doubt.fee >= _NON_REFUNDABLE
+    found = {
+        EMSR: (rates, log),
+        "EMSR on expected pay and use": (rates * doubt.paid / comes, log._replace(units=log.units * comes)),
+    }
+    if is_sure.any():
+        sure = np.where(is_sure, np.inf, rates), log._replace(units=log.units * ~is_sure)
+        found["EMSR that takes all non-refundable requests"] = sure
+    return found
 
 
 def _history(replay: Replay, known: Requests, came: np.ndarray, rows: np.ndarray, stride: int) -> History:
@@ -94,14 +120,21 @@ def _history(replay: Replay, known: Requests, came: np.ndarray, rows: np.ndarray
 
 @njit()
 def _serve(
-    log: Log, history: History, terms: Terms, booked: np.ndarray, rates: np.ndarray, wanted: np.ndarray
+    log: Log,
+    counted: Log,
+    history: History,
+    terms: Terms,
+    booked: np.ndarray,
+    rates: np.ndarray,
+    wanted: np.ndarray,
 ) -> np.ndarray:
     used, given = np.zeros((len(log.rooms), len(log.events))), np.full(len(wanted), -1)
-    freed = 0
+    expected, freed = used.copy(), 0
     for row in range(len(wanted)):
         rank = first_free(log, used, row) if wanted[row] else -1
-        if rank >= 0 and rates[row] >= _mean_price(log, history, terms, used, row, rank, booked[row]):
+        if rank >= 0 and rates[row] >= _mean_price(log, history, terms, expected, row, rank, booked[row]):
             given[row] = log.choices[log.kind[row], rank]
+        enter(counted, expected, given, row, freed)
         freed = enter(log, used, given, row, freed)
     return given
 

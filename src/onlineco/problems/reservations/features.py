@@ -42,7 +42,8 @@ class Picture(kit.Picture):
         problem, kinds = self.problem, self.problem.kinds
         ledger = Ledger(problem, *learned.basis.unfolded(learned.theta))
         shares = np.linspace(0, max(1 - problem.usual_quantity / kinds.capacities[0], 0.5), _POINTS)
-        label = f"price of one {kinds.names[0] if kinds.names else 'unit'} for {problem.calendar.in_words(1)}"
+        unit = kinds.names[0] if kinds.names else problem.resource or "unit"
+        label = f"price of one {unit} for {problem.calendar.in_words(1)}"
         panels: list[kit.Panel] = []
         for lead in sorted({round(x * problem.reach) for x in (0.02, 0.15, 0.5)}, reverse=True):
             lines = {

@@ -37,10 +37,7 @@ class Inputs(kit.Inputs):
         return ("kind", *traits) if self.problem.kinds.names else traits
 
     def label_number(self, name: str, label: str) -> float:
-        """A trait's is a digest, and so is the same in every table."""
-        if name == "kind":
-            return float(self.problem.kinds.number_of(label))
-        return float(int.from_bytes(hashlib.sha256(label.casefold().encode()).digest()[:6]))
+        return float(self.problem.kinds.number_of(label)) if name == "kind" else trait_number(label)
 
     @property
     def time_unit(self) -> float:
@@ -75,6 +72,11 @@ class Inputs(kit.Inputs):
         if late := np.count_nonzero(log.booked - log.start >= calendar.period / calendar.unit):
             notes.append(f"{late:,} requests were booked after their start, and count as booked at it.")
         return notes + _on_cancellations(problem, log)
+
+
+def trait_number(label: str) -> float:
+    """A digest, and so the same in every table."""
+    return float(int.from_bytes(hashlib.sha256(label.casefold().encode()).digest()[:6]))
 
 
 def _on_cancellations(problem: Any, log: Logged) -> list[str]:

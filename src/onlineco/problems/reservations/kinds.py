@@ -67,9 +67,12 @@ class Kinds:
 
     def given(self, answer: Any) -> int:
         """The inverse of `answer`."""
-        if not answer:
-            return -1
-        return self.names.index(answer) if self.names else 0
+        if isinstance(answer, bool):
+            return answer - 1
+        if not (self.names and isinstance(answer, str)):
+            kinds = f", or one of {', '.join(self.names)}" if self.names else ""
+            raise UserError(f"a decision is to accept (True) or to reject (False){kinds}, not {answer!r:.60}")
+        return self.number_of(answer)
 
     def _check(self) -> None:
         for key, capacity in zip([f"capacity.{x}" for x in self.names] or ["capacity"], self.capacities):

@@ -3,6 +3,7 @@
 import functools
 import logging
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from onlineco.kit import UserError
@@ -12,17 +13,15 @@ from .capacity import Units, fits
 from .faults import faults
 from .market import MOST_LEADS
 from .periods import Logged, Requests
+from .price_list import price_list
 from .prices import Ask, at_lead, logit, price
 from .risk import Doubt, facts_of
 
 log = logging.getLogger(__name__)
 
-_MOST_LISTED = 730  # periods of a price list
-
 
 class Quote(NamedTuple):
     given: int  # the kind, or −1 if the request does not fit
-    units: float
     cost: float  # the sum of its periods' prices
 
 
@@ -44,20 +43,34 @@ class Ledger:
 
     def decide(self, values: tuple[float, ...], uniform: float | None) -> bool | str:
         problem, (logged, request, doubt) = self.problem, self._request(values)
-        given, units, cost = self.quote(request, doubt)
+        given, cost = self.quote(request, doubt)
         rate, is_wanted = request.rate / problem.mean_rate, problem.wants(request)
         odds = logit(
             self.beta, rate * doubt.paid, request.length, cost, request.quantity / problem.usual_quantity
         )
         if not (is_wanted and odds > (0 if uniform is None else math.log(uniform / (1 - uniform) + 1e-17))):
             given = -1
+        return self._entered(logged, request, doubt, given)
+
+    def record(self, values: tuple[float, ...], answer: Any) -> bool | str:
+        """True stands for the kind that `decide` would give or, if none has room, the one asked for."""
+        logged, request, doubt = self._request(values)
+        given, offered = self.kinds.given(answer), self.quote(request, doubt).given
+        if answer is True:
+            given = offered if offered >= 0 else int(request.kind)
+        found = self._entered(logged, request, doubt, given)
+        if given not in (-1, offered):
+            self._notice_if_over(given)
+        return found
+
+    def _entered(self, logged: Logged, request: Requests, doubt: Doubt, given: int) -> bool | str:
         self.receipt = {"first": int(request.first), "stop": int(request.stop), "quantity": request.quantity}
         if given > 0 or doubt.chance:
             self.receipt |= {"kind": given, "chance": doubt.chance}
         self.market.note(self.books, request, doubt.chance, is_booked=given >= 0)
         self.touched = range(int(request.first), int(request.stop))
         if given >= 0:
-            self._hold(given, units, doubt.chance)
+            self._hold(given, float(self.units.of(request.quantity)), doubt.chance)
         self._notice_if_late(logged, request.length)
         self.books.forget(request.booked)
         return self.kinds.answer(given)
@@ -77,12 +90,12 @@ class Ledger:
         entries = [self.books.entries.get(period, self.empty) for period in periods]
         pending, asked = float(self.risk.still_to_come(request.first - request.booked)), int(request.kind)
         if not (way := self._way(asked, entries, units, doubt.chance, pending)):
-            return Quote(-1, units, math.inf)
+            return Quote(-1, math.inf)
         given, rank, overbooks = way
         ask, cost = Ask(units, doubt.chance, pending, self.kinds.priced_in[asked][rank], overbooks), 0.0
         for entry, outlook in zip(entries, self.market.outlooks(self.books, request, entries)):
             cost += price(self.table_at(outlook[0]), self.pricing.blocks(outlook, entry, ask, max))
-        return Quote(given, units, cost)
+        return Quote(given, cost)
 
     def give_back(self, receipt: Any) -> None:
         """The request still counts as demand, as far as it was expected to come."""
@@ -90,26 +103,8 @@ class Ledger:
         units = float(self.units.of(receipt["quantity"]))
         self._hold(receipt.get("kind", 0), -units, receipt.get("chance", 0.0))
 
-    def price_list(self, today: float | None) -> list[dict[str, Any]]:
-        """For one unit of each kind in each coming period, and a request with the usual risk."""
-        now = self.books.latest if today is None else int(self.calendar.period_at(today))
-        if now is None:
-            raise UserError("the state does not say when its last request came; give the time with --today")
-        last = max(now + self.problem.reach, *self.books.entries, now)
-        found = []
-        for period in range(now, int(min(last + 1, now + _MOST_LISTED))):
-            used = self.books.entries.get(period, self.empty).used
-            for kind, capacity in enumerate(self.kinds.capacities):
-                quantity = min(capacity, 1.0)
-                value = self.least_value(
-                    Requests(now, period, period + 1, 0.0, quantity, kind), self.risk.usual
-                )
-                row = {"start": self.calendar.label(period)}
-                if self.kinds.names:
-                    row["kind"] = self.kinds.names[kind]
-                booked = used[kind] / self.units.scale
-                found.append(row | {"booked": booked, "capacity": capacity, "price": value / quantity})
-        return found
+    def price_list(self, today: float | None, labels: Sequence[Mapping[str, str]]) -> list[dict[str, Any]]:
+        return price_list(self, today, labels)
 
     def last_change(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The state's keys that have new values, and those that have some new entries."""
@@ -147,6 +142,15 @@ class Ledger:
         for entry in filter(None, map(self.books.entries.get, self.touched)):
             used = entry.used[kind] = max(entry.used[kind] + units, 0.0)
             entry.doubtful[kind] = min(max(entry.doubtful[kind] + units * chance, 0.0), used)
+
+    def _notice_if_over(self, kind: int) -> None:
+        used, period = max((self.books.entries[x].used[kind], x) for x in self.touched)
+        if used > self.units.rooms[kind]:
+            log.warning(
+                f"Warning: on {self.calendar.label(period)}, {used / self.units.scale:g} are booked of "
+                f"{self.kinds.capacities[kind]:g}{f' {self.kinds.names[kind]}' if self.kinds.names else ''}. "
+                "The booking is kept."
+            )
 
     def _notice_if_late(self, logged: Logged, length: int) -> None:
         if (

@@ -76,16 +76,21 @@ class Endless(kit.Endless):
         return self.problem.outcomes(rows).freed_before
 
     def simple_decisions(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        from .emsr import EMSR, by_emsr
+        from .emsr import by_emsr
         from .replays import Replay
 
         problem, replay = self.problem, Replay(self.problem, rows)
-        found = {name: replay.above_floor(x) for name, x in problem.floors.items()} | {EMSR: by_emsr(replay)}
+        found = {name: replay.above_floor(x) for name, x in problem.floors.items()} | by_emsr(replay)
         answers = np.array(
             [*map(problem.kinds.answer, problem.kinds.all), False],
             dtype=object if problem.kinds.names else bool,
         )
         return {name: answers[given] for name, given in found.items()}
+
+    def restrained(self) -> dict[str, Any]:
+        if not self.problem.may_overbook:
+            return {}
+        return {"without overbooking": replace(self.problem, turn_away_cost=None, turn_away_rates=None)}
 
     def worth(self, rows: np.ndarray) -> np.ndarray:
         return self.problem.outcomes(rows).pays

@@ -30,7 +30,7 @@ from .windows import WIDTHS, Windows
 class Reservations(kit.EndlessProblem):
     """Its methods play training episodes (see `play`), and a `Ledger` plays the real thing.
 
-    `n` and the fields after `pricing` are fitted on the training rows.
+    `n` and the fields after `resource` are fitted on the training rows.
     """
 
     capacity: float | Mapping[str, float]  # perhaps by kind
@@ -42,6 +42,7 @@ class Reservations(kit.EndlessProblem):
     turn_away_cost: float | None = None  # for one unit in one period
     turn_away_rates: float | None = None  # the same, in multiples of that period's mean rate
     pricing: str | None = None  # "polynomial" for release 2's
+    resource: str | None = None  # what the page calls one unit of the capacity
     n: int = 2  # events in a training episode, at most
     mean_rate: float = 1.0  # value for one unit in one period
     usual_quantity: float = 1.0

@@ -1,0 +1,1 @@
+"""A policy as a short rule in words."""

@@ -1,0 +1,1 @@
+"""A policy as one Python file, which needs the standard library alone."""
