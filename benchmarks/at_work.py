@@ -54,7 +54,7 @@ def replayed(problem, decide, runs, steps, uncounted):
     """Each run's total, or in the long run its mean, from the problem's own methods in the interpreter."""
     totals = []
     for run in range(runs):
-        draw, total = PlainDraw(run * 2**64 + 1), 0.0
+        draw, total = PlainDraw(random.Random(run).getrandbits(128)), 0.0
         state = problem.start(draw)
         for t in range(-uncounted, steps):
             arrival = problem.arrive(t, state, draw)
@@ -71,7 +71,7 @@ def replayed(problem, decide, runs, steps, uncounted):
 
 def explain(options):
     lost_sales = from_gallery("lost_sales").LostSales(n=5000)
-    demands = lost_sales.demand_over(1)
+    demands, most_in_all = lost_sales.demand_over(1), lost_sales.most_in_all
     vars(lost_sales)["demand_over"] = lambda periods: demands  # SciPy is slow to build one at each step
     cases = [
         (
@@ -85,7 +85,7 @@ def explain(options):
             CrissCross(n=5000, arriving=0.6, second=1.0),
             [f"state[{k}]" for k in range(3)],
             lambda t, state, _: state,
-            (20, 100_000, 1000),
+            (20, 300_000, 1000),
         ),
     ]
     for problem, names, seen, sizes in cases:
@@ -94,7 +94,7 @@ def explain(options):
 
         def decide(t, state, arrival, problem=problem, rule=rule, seen=seen):
             action = rule(*seen(t, state, arrival))
-            return min(action, max(problem.most_in_all - sum(state), 0)) if problem is lost_sales else action
+            return min(action, max(most_in_all - sum(state), 0)) if problem is lost_sales else action
 
         totals = replayed(problem, decide, *sizes)
         print(

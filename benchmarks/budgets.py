@@ -99,7 +99,7 @@ class Pairs(onlineco.Problem):
 
 def kept(options):
     for problem in Wide(n=50), Pairs(n=1000):
-        for _ in range(3):  # the first compiles, and the second may choose another size
+        for _ in range(5):  # compiling can take up a whole budget, so it may need several
             policy, seconds = fit(problem, seconds=10, threads=1)
         first, last = (
             onlineco.evaluate(x, episodes=256)["learned"].mean for x in (untrained(problem), policy)

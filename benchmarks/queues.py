@@ -88,7 +88,7 @@ def criss_cross(options):
         for seed in options.numbers or range(5):
             policy, seconds = fit(CrissCross(n=5000, arriving=arriving, second=second), seed, threads=1)
             actions = policy.chances(0, tuple(np.indices(CAPS)), ()).argmax(-1).astype(np.int8) - 1
-            steps = int(3e6 * optimum)
+            steps = int(4e5 * optimum**2)
             costs = [criss_cross_cost(actions, arriving, second, steps, word) for word in words(seed)]
             gap = np.mean(costs) / optimum - 1
             print(
@@ -168,11 +168,23 @@ def line(options):
 
 
 def start(options):
-    for stations, seed in itertools.product(options.numbers, range(3)):
+    for stations, seed in itertools.product(options.numbers, range(2)):
         usual = line_costs(stations, trained(stations, seed))
         with mock.patch.object(along, "_RESTARTS_FALL", 1e-9):
             direct = line_costs(stations, trained(stations, seed))
         print(f"{3 * stations} classes, seed {seed}: {shown(usual)}; without, {shown(direct)}", flush=True)
+    for seed in range(2):
+        usual = dual_sourcing_cost(seed)
+        with mock.patch.object(along, "_RESTARTS_FALL", 1e-9):
+            print(
+                f"dual sourcing, seed {seed}: {usual:.4g}; without, {dual_sourcing_cost(seed):.4g}",
+                flush=True,
+            )
+
+
+def dual_sourcing_cost(seed):
+    policy, _ = fit(from_gallery("dual_sourcing").DualSourcing(n=2000), seed, threads=1, seconds=10)
+    return -onlineco.evaluate(policy, episodes=256)["learned"].mean
 
 
 if __name__ == "__main__":

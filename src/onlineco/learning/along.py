@@ -35,13 +35,14 @@ from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
 
 STRETCHES = 3  # of a branch, after its first step
-PACE = Pace(0.7, shrink=2.0, damping=3.0)  # with longer steps, noise decides the fine choices for good
+_PACE = Pace(0.5, shrink=2.0, damping=3.0)  # with longer steps, noise decides the fine choices for good
 _GROUPS, _LANES = 4, 16
 _FEWER = 2  # states than a usual batch has, since the value needs many fits more than large ones
 _WINDOW = 16  # choices
 _UNCOUNTED = 8  # times a branch's length
-_RESTARTS_FALL = 0.9  # the factor on their chance, from one batch to the next
+_RESTARTS_FALL = 0.85  # the factor on their chance, from one batch to the next
 _SHORTEST_SPAN, _LONGEST_SPAN = 8, 128
+_AFFORDABLE = 768  # a span times the numbers in the state, since a small state can afford a longer one
 _REMEMBERED, _LONGER, _SHORTER = 0.2, 1.15, 0.95  # see `StateValue.remembered`; factors on the span
 
 
@@ -87,6 +88,11 @@ class AlongSource:
         weights = self.value.memory
         return library_of(weights).concat([beside(np.array([self.span], float), weights), weights])
 
+    @property
+    def forgets_at_once(self) -> bool:
+        """Then it was only random play that kept its branches apart."""
+        return self.span == _SHORTEST_SPAN
+
     def __call__(self, iteration: int, theta: Array) -> Batch:
         span, discount = round(self.span), self.task.discount or 1.0
         given = {"span": np.array([span]), "restarts": np.array([_RESTARTS_FALL**self.value.fits])}
@@ -97,11 +103,12 @@ class AlongSource:
         counts = (weight / weight.mean().clip(min=1e-30)).clip(max=1)  # a run that is lost for good has none
         gains = self.value.gains(rewards, states, counts, (discount, discount**span))
         factor = _LONGER if self.value.remembered > _REMEMBERED else _SHORTER
-        self.span = min(max(factor * self.span, _SHORTEST_SPAN), _LONGEST_SPAN)
+        longest = max(_LONGEST_SPAN, _AFFORDABLE // self.task.dynamics.state_size)
+        self.span = min(max(factor * self.span, _SHORTEST_SPAN), longest)
         branch = STRETCHES * span
         played = _GROUPS * _LANES * ((_UNCOUNTED + 1) * branch + self.picks * (3 * self.window + 2 * branch))
         curvature, slope = signs[:, None] * signs * weight, signs * weight * gains
-        return Batch(variables, curvature, slope, self.steps, played, self.signs, PACE)
+        return Batch(variables, curvature, slope, self.steps, played, self.signs, _PACE)
 
     def _run(self, grid: Grid, policy: ChangingTable, span: Any, restarts: Any) -> Results:
         learner, key = self.program.learner(policy), self.program.key

@@ -35,6 +35,7 @@ LATEST = 4096  # steps after a choice, up to which its effect is looked for, wha
 _MET = 0.1  # the share of the branches that may still be apart
 _FEW_STATES = 4  # as a batch size
 _LONGEST_USUAL = 4 * _FIRST_LOOK  # a longer reach rests on a delay, for which no value stands in
+_DOUBTED_AT = (32, 64)  # the iterations at which a value may be given up
 VALUED = 0  # stands for the reach once branches end in a value
 
 
@@ -97,7 +98,10 @@ class CutSource:
         return program.reach == "auto" and is_learned and is_plain and can_have_a_value(program.task)
 
     def __call__(self, iteration: int, theta: Array) -> Batch:
-        if self.reach is None or (is_reviewed(iteration) and not self.is_fixed and self.reach != VALUED):
+        is_due = is_reviewed(iteration) and not self.is_fixed
+        if is_due and self.reach == VALUED:
+            is_due = iteration in _DOUBTED_AT and self._along.forgets_at_once
+        if self.reach is None or is_due:
             self.reach = self._measured(iteration, theta)
         if self.reach == VALUED:
             return self._along(iteration, theta)
