@@ -51,7 +51,8 @@ def may_hold_dates(kind: Any) -> bool:
 def size(column: Any) -> int:
     """In bytes, once any text that repeats is spelt out."""
     if not (types.is_dictionary(column.type) and column.type.value_type in (pa.string(), pa.binary())):
-        return int(column.nbytes)
+        is_view = "string_view" in str(column.type)  # Polars' text, for which an older Arrow has no `nbytes`
+        return int(column.get_total_buffer_size() if is_view else column.nbytes)
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
     return sum(pc.sum(pc.binary_length(x.dictionary).take(x.indices)).as_py() or 0 for x in chunks)
 
