@@ -8,6 +8,7 @@ train: venv
 	$(BIN)/python train.py $(ARGS)
 
 test: venv
+	$(BIN)/python -m compileall -q src  # the tests start hundreds of processes, which may not write bytecode
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
 lint: venv

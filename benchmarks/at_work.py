@@ -85,7 +85,7 @@ def explain(options):
             CrissCross(n=5000, arriving=0.6, second=1.0),
             [f"state[{k}]" for k in range(3)],
             lambda t, state, _: state,
-            (20, 300_000, 1000),
+            (20, 100_000, 1000),
         ),
     ]
     for problem, names, seen, sizes in cases:

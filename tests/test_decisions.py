@@ -192,7 +192,8 @@ def test_a_discounted_long_run_is_learned_and_decides_in_values(trained):
     again = onlineco.load_policy(trained[1], problem=Truck)
     again.state = json.loads(json.dumps(policy.state))
     assert again.decide(id=1).nails == first.nails and pickle.loads(pickle.dumps(first)) == first
-    assert [axes.get_ylabel() for axes in policy.plot().axes[2:]] == ["nails", "screws"]
+    legends = [axes.get_legend().get_texts()[0].get_text() for axes in policy.plot().axes]
+    assert [text.partition(" = ")[0] for text in legends] == ["nails", "screws"]
 
 
 def test_the_commands_speak_in_values(trained, stream, capsys):

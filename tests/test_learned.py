@@ -272,12 +272,8 @@ def test_a_problem_without_an_arrival_has_a_picture_and_decides(monkeypatch):
     task = Task(importlib.import_module("pricing").Pricing(n=10, stock=2))
     saved = SavedPolicy(np.zeros(task.features.learned(1).size), FeatureSet("learned", 1), task)
     assert Decider(saved).decide() is None  # at θ = 0 all actions tie, and the first wins
-    price, stock = panels_of(saved, None)
-    assert (price.y_label, stock.y_label, np.nanmax(price.values)) == (
-        "price",
-        "stock",
-        pytest.approx(1 / 21),
-    )
+    (panel,) = panels_of(saved, None)
+    assert {panel.x_label, panel.y_label} == {"stock", "steps left"} and list(panel.names) == ["decline"]
 
 
 def test_a_networks_forecast_for_a_target_is_near_what_the_decomposition_earns(engine):

@@ -144,6 +144,11 @@ def reward_and_measures(given: Any) -> tuple[Lanes, dict[str, Lanes]]:
     return given["reward"], {name: x for name, x in given.items() if name != "reward"}
 
 
+def parameter_names(problem: Any) -> list[str]:
+    names = list(inspect.signature(member_of(problem, "step")).parameters)
+    return names[:2] if len(names) > 2 else ["state", "arrival"]
+
+
 def takes(method: Callable[..., Any], parameter: str) -> bool:
     return parameter in inspect.signature(method).parameters
 

@@ -1,6 +1,5 @@
 """A problem with the source of its arrivals. It is what the rest of the package works with."""
 
-import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,7 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.adapter.hooks import defines, has_part, member_of, part_of
-from onlineco.adapter.signatures import Methods, Step, as_rule, methods_of, reward_and_measures
+from onlineco.adapter.signatures import Methods, Step, as_rule, methods_of, parameter_names, reward_and_measures
 from onlineco.compiler.interpreter import leaves
 from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.features import Features
@@ -83,8 +82,7 @@ class Task:
     @cached_property
     def parameter_names(self) -> list[str]:
         """What the problem's `step` calls the state and the arrival."""
-        names = list(inspect.signature(member_of(self.problem, "step")).parameters)
-        return names[:2] if len(names) > 2 else ["state", "arrival"]
+        return parameter_names(self.problem)
 
     @property
     def n(self) -> int:

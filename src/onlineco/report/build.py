@@ -83,10 +83,11 @@ def _owners_page(run: Run, out: Path, pictures: list[page.Picture], prices: Rows
                 partial(owner.timeline_figure, held_out["timeline"], outcome), out / "timeline", caption
             )
         if prices:
-            write_atomically(out / "prices.csv", page.table_csv(prices).encode())
+            usual = [row for row in prices if row.get("for") == prices[0].get("for")]
+            write_atomically(out / "prices.csv", page.table_csv(usual).encode())
             group = f", with {prices[0]['for']}" if "for" in prices[0] else ""
             caption = f"The least price of one {unit} for one {period}{group}. A gap means that it is full."
-            listed = _picture(partial(price_figure, prices), out / "prices", caption)
+            listed = _picture(partial(price_figure, usual), out / "prices", caption)
     return page.owner_html(
         f"A rule for {Path(settings['data.file'] or 'a table').name}",
         outcome,

@@ -44,8 +44,6 @@ def tables_of(rows: Rows) -> dict[str, dict[str, dict[str, dict[str, Any]]]]:
 
 
 def price_figure(rows: Rows, is_narrow: bool) -> Figure:
-    """For the commonest requests."""
-    rows = [row for row in rows if row.get("for") == rows[0].get("for")]
     figure = Figure((style.NARROW if is_narrow else 10, 5.5))
     prices, shares = figure.subplots(2, sharex=True, height_ratios=(3, 2))
     is_dated = "-" in rows[0]["start"][1:]

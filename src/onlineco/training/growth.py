@@ -5,7 +5,7 @@ factor on the usual `batch`, and the fields of the `FeatureSet` that have change
 """
 
 import logging
-import time
+import timeit
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -34,7 +34,7 @@ _FEWEST_UNITS, _MOST_FEATURES = 2, 1500  # beyond that, solving for a step takes
 _FEWEST_LEVELS, _MOST_LEVELS, _MOST_FLAGS = 3, 12, 48
 _REOPENED = 0.2  # times the scores, since a firm policy never samples where new features would help
 _SOLVES = 3  # in an iteration, about, and as slow as a product of two Fisher matrices
-_TIMED_SIDE = 384  # of a matrix
+_TIMED_SIDE, _TIMINGS = 384, 4  # of a matrix; of each piece of work
 
 
 def sized(plan: Plan, sizes: list[Size]) -> Plan:
@@ -85,10 +85,8 @@ def _timer(plan: Plan, engine: Engine) -> Callable[[Plan], float]:
 
 
 def _seconds_of(work: Callable[[], Any]) -> float:
-    work()  # the first call loads what it needs
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+    """The least of several, since one hitch would leave the whole run too small."""
+    return min(timeit.repeat(work, number=1, repeat=_TIMINGS))
 
 
 def grown(usual: Plan, run: StageRun) -> Progress:
