@@ -1,7 +1,7 @@
 """Explanations and exported files, beside the policies that they stand for.
 
-python benchmarks/at_work.py explain          # each printed rule is also replayed in plain Python
-python benchmarks/at_work.py export [NAME...] # on 100,000 states of each, under `python -I -S`
+python benchmarks/at_work.py explain [CLASS...] # each printed rule is also replayed in plain Python
+python benchmarks/at_work.py export [NAME...]   # on 100,000 states of each, under `python -I -S`
 """
 
 import argparse
@@ -89,6 +89,8 @@ def explain(options):
         ),
     ]
     for problem, names, seen, sizes in cases:
+        if options.names and type(problem).__name__ not in options.names:
+            continue
         explanation = fit(replace(problem))[0].explain()
         rule = as_read(str(explanation), names)
 

@@ -64,6 +64,22 @@ def test_the_knapsacks_polynomials(tmp_path):
     assert_agrees(at_random(Knapsack(n=10, budget=2), kind="polynomial", degree=2), tmp_path)
 
 
+def test_code_that_counts_bits(tmp_path):
+    class Mask(onlineco.Problem):
+        inputs = ("bits",)
+
+        def arrive(self, t, state, draw):
+            return draw.integer(0, 1000)
+
+        def observe(self, t, state, bits):
+            return {"set": (bits * 2**40 + bits).bit_count() - 10}
+
+        def step(self, state, bits, accept):
+            return state, 0.0, False
+
+    assert_agrees(at_random(Mask(n=50)), tmp_path)
+
+
 @dataclass
 class Yard:
     out: list

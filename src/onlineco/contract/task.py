@@ -10,7 +10,14 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.adapter.hooks import defines, has_part, member_of, part_of
-from onlineco.adapter.signatures import Methods, Step, as_rule, methods_of, parameter_names, reward_and_measures
+from onlineco.adapter.signatures import (
+    Methods,
+    Step,
+    as_rule,
+    methods_of,
+    parameter_names,
+    reward_and_measures,
+)
 from onlineco.compiler.interpreter import leaves
 from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.features import Features

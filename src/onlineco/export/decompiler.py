@@ -123,6 +123,11 @@ class Decompiler:
         inner = self._constant(node.operands[0]) if node.operation == "convert" else None
         return None if inner is None else kind(inner)
 
+    def _may_wrap(self, node: Node) -> bool:
+        """Code that counts bits multiplies by a huge number, and relies on that too."""
+        is_huge = any(abs(self._constant(x) or 0) > 2**53 for x in node.operands)
+        return not is_float(node.kind) and (self.wraps or is_huge)
+
     def _expression(self, node: Node) -> str:
         x, operation = list(map(self._text, node.operands)), node.operation
         match operation:
@@ -152,7 +157,7 @@ class Decompiler:
                 return f"{x[0]} {'and' if operation == '&' else 'or'} {x[1]}"
             case "+" if "(0)" in x:
                 return x[x[0] == "(0)"]
-            case "+" | "-" | "*" | "<<" if self.wraps and not is_float(node.kind):
+            case "+" | "-" | "*" | "<<" if self._may_wrap(node):
                 return f"wrapped({x[0]} {operation} {x[1]})"
         return f"{x[0]} {operation} {x[1]}"
 

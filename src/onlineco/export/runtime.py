@@ -32,10 +32,9 @@ def flatten(form: Any, value: Any) -> list[Any]:
         case ("list up to", entry, room, blank):
             if len(value) > room:
                 raise ValueError(f"this rule has room for a list of {room} entries, not of {len(value)}")
-            return [
-                len(value),
-                *by_column([flatten(entry, x) for x in value] + [blank] * (room - len(value))),
-            ]
+            columns = by_column([flatten(entry, x) for x in value]) or [[] for _ in blank]
+            sizes = (room * len(x) if type(x) is list else room for x in blank)
+            return [len(value), *(x + [0] * (size - len(x)) for x, size in zip(columns, sizes))]
     _, forms, blanks = form
     for place, each in enumerate(forms):
         try:
