@@ -116,22 +116,28 @@ def _expression(node: Node) -> str:
         case "convert":
             is_rounded = node.kind == "float32" and node.operands[0].kind == "float64"
             return f"float(single({x[0]}))" if is_rounded else f"{_TYPES[node.kind].__name__}({x[0]})"
-        case "where":
-            return f"{x[1]} if {x[0]} else {x[2]}"
         case "exp" | "log" | "sqrt" | "fmod":
             return f"{node.operation}({', '.join(x)})"
         case "floor":
             return f"float(floor({x[0]}))"
-        case "fill":
-            return f"[{x[0]}] * {node.size}"
-        case "copy":
-            return f"{x[0]}[:]"
-        case "get":
-            return f"{x[0]}[{x[1]}]"
         case "put":
             return x[0]
         case "multiply_high":
             return f"({x[0]} * {x[1]} >> 32) & 0xFFFFFFFF"
         case "+" | "-" | "*" | "<<" if not is_float(node.kind):  # wraps around, as on the engines
             return f"(({x[0]} {node.operation} {x[1]}) + {_HALF} & {2 * _HALF - 1}) - {_HALF}"
+    return in_python_syntax(node, x)
+
+
+def in_python_syntax(node: Node, x: Sequence[str]) -> str:
+    """An operation that Python writes without a call. `x` holds the text of its operands."""
+    match node.operation:
+        case "where":
+            return f"{x[1]} if {x[0]} else {x[2]}"
+        case "fill":
+            return f"[{x[0]}] * {node.size}"
+        case "copy":
+            return f"{x[0]}[:]"
+        case "get":
+            return f"{x[0]}[{x[1]}]"
     return f"{x[0]} {node.operation} {x[1]}"

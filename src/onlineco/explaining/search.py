@@ -87,15 +87,16 @@ class _Search:
         self.observed, self.task, self.aim, self.leaves = observed, observed.task, saved.aim, leaves
         self.engine, self.basis = make_engine("numba", "cpu", None), Featureless(False)
         self.values: dict[Trees, float] = {}
-        self.by_text: dict[str, float] = {}
+        self.played_texts: set[str] = set()
 
     def try_on(self, visits: Visits) -> None:
         for rule in self._candidates(visits):
             text = repr([(tree.conditions(x), x.value) for tree in rule.trees for x in tree.cases])
-            if text not in self.by_text:
+            if text not in self.played_texts:
                 program = Evaluation(self.task, self.basis, Key(0, Purpose.SELECTION), rule)
                 totals = Simulator(self.engine, program, usual_episodes(self.task, _CHOOSING_WORK)).totals()
-                self.values[rule] = self.by_text[text] = float(totals.mean())
+                self.values[rule] = float(totals.mean())
+                self.played_texts.add(text)
 
     def best(self) -> Trees:
         """The shortest of those that are about as good as any."""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from onlineco.compiler.buffers import homes
+from onlineco.compiler.scalar import in_python_syntax
 from onlineco.compiler.trace import (
     Loop,
     Node,
@@ -139,18 +140,10 @@ class Decompiler:
                 return (
                     x[0] if _changes_nothing(node) else f"{'bool' if node.kind == 'bool' else 'int'}({x[0]})"
                 )
-            case "where":
-                return f"{x[1]} if {x[0]} else {x[2]}"
             case "min" | "max" | "exp" | "log" | "sqrt" | "fmod" | "floor":
                 return f"{_SAFE.get(operation, operation)}({', '.join(x)})"
             case "/" if not self._constant(node.operands[1]):
                 return f"safe_divide({x[0]}, {x[1]})"
-            case "fill":
-                return f"[{x[0]}] * {node.size}"
-            case "copy":
-                return f"{x[0]}[:]"
-            case "get":
-                return f"{x[0]}[{x[1]}]"
             case "^" if node.kind == "bool" and x[1] == "(True)":
                 return f"not {x[0]}"
             case "&" | "|" if node.kind == "bool":
@@ -159,7 +152,7 @@ class Decompiler:
                 return x[x[0] == "(0)"]
             case "+" | "-" | "*" | "<<" if self._may_wrap(node):
                 return f"wrapped({x[0]} {operation} {x[1]})"
-        return f"{x[0]} {operation} {x[1]}"
+        return in_python_syntax(node, x)
 
 
 def _operands(statement: Statement) -> Sequence[Node]:

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from onlineco.evaluation.ceiling import doubt, stored_ceiling
+from onlineco.serving.lineup import is_learned
 
 
 def number(value: float | str | None) -> str:
@@ -104,7 +105,9 @@ def show_scores(title: str, scores: Mapping[str, Any]) -> None:
         f"{title}: {scores['episodes']}", ["rule", "mean", "95% interval", f"{rows[0][0]} is", "by"], rows
     )
     simple = [
-        x for x in scores["scores"] if x["verdict"] and not x["rule"].startswith(("rival ", "learned, "))
+        x
+        for x in scores["scores"]
+        if x["verdict"] and not (x["rule"].startswith("rival ") or is_learned(x["rule"]))
     ]
     if scores.get("timeline") and len(simple) > 1:
         best = max(simple, key=lambda score: score["mean"])
