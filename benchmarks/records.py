@@ -10,6 +10,7 @@ import contextlib
 import csv
 import importlib
 import io
+import random
 import resource
 import sys
 import time
@@ -27,6 +28,22 @@ QUIET = {"device": "cpu", "log.every": 10**6, "log.episodes": 1, "log.final_epis
 def from_gallery(name: str) -> Any:
     sys.path.append(str(Path(__file__).parents[1] / "examples" / "gallery"))
     return importlib.import_module(name)
+
+
+def gallery() -> dict[str, tuple[onlineco.Problem, dict[str, Any]]]:
+    """Each file's problem and settings, as the file itself trains them."""
+    catalogue, optical, placement = map(from_gallery, ("catalogue", "optical", "placement"))
+    return {
+        "lost_sales": (from_gallery("lost_sales").LostSales(n=5000), {}),
+        "pricing": (from_gallery("pricing").Pricing(n=200), {}),
+        "matching": (from_gallery("matching").Matching(n=20), {}),
+        "revenue_target": (from_gallery("revenue_target").Flight(n=300), {"target": 15_000}),
+        "placement": (placement.overloaded(placement.NODES, placement.TASKS), {}),
+        "optical": (optical.Optical(n=4000, links=optical.LINKS, load=250), {}),
+        "dual_sourcing": (from_gallery("dual_sourcing").DualSourcing(n=5000), {}),
+        "reentrant_line": (from_gallery("reentrant_line").Line(n=100_000), {}),
+        "catalogue": (catalogue.Catalogue(n=2000, rows=catalogue.made_up(1000, random.Random(0))), {}),
+    }
 
 
 def fit(

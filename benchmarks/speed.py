@@ -54,6 +54,7 @@ CASES = [
         *((100, 100, degree) for degree in others),
     )
 ]
+PAPERS_CASES = [Case("SP", 100, 100, 10), Case("OKD", 100, 100, 3)]
 GPU_CASES = [Case("SP", 100, 10_000, 10), Case("OKD", 100, 10_000, 3)]
 
 
@@ -107,7 +108,7 @@ def train(case: Case, folder: Path, *overrides: str) -> None:
 
 def measure(case: Case, engine: str, device: str, threads: int, policies: Path) -> dict[str, float]:
     """Seconds per iteration, whole and by stage, and the peak memory in bytes."""
-    budget = 6e6 if engine == "torch" else 2e9
+    budget = 6e6 if engine == "torch" else 1e9
     iterations = int(min(max(budget / case.steps / (3 if case.problem == "OKD" else 1), 1), 2000))
     every = min(iterations, LOG_EVERY)
     iterations -= iterations % every
@@ -147,7 +148,7 @@ def _stage_functions() -> Iterator[tuple[str, Any, str]]:
 
 def train_starting_policy(case: Case, policies: Path) -> None:
     folder = policies / f"{case.problem}-{case.degree}"
-    brief = ("iterations.warmup=3000", "iterations.final=1000", "log.diagnostics=false")
+    brief = ("iterations.warmup=3000", "iterations.final=1000", "log.diagnostics=false", "device=cpu")
     train(case._replace(n=100, batch=100), folder, *brief)
 
 
@@ -163,7 +164,7 @@ def setups(case: Case, everything: bool) -> Iterator[tuple[str, str, int]]:
             yield "torch", "cpu", 1
         yield from (("numba", "cpu", threads) for threads in (1, 2) if threads == 1 or case.n == case.batch)
     if torch.cuda.is_available():
-        yield from ((engine, "cuda", 1) for engine in ("torch", "triton"))
+        yield from ((engine, "cuda", 1) for engine in ("torch", "nvrtc"))
 
 
 def main() -> None:
@@ -174,7 +175,7 @@ def main() -> None:
     options = parser.parse_args()
     cases = CASES + GPU_CASES * torch.cuda.is_available()
     if options.quick:
-        cases = [Case("SP", 100, 100, 10), Case("OKD", 100, 100, 3)]
+        cases = PAPERS_CASES
 
     headings = ["problem", "n", "N", "d0", "engine", *STAGES, "whole", "it/s", "M steps/s", "MB", "× torch"]
     print("Times are in milliseconds per iteration.\n")

@@ -11,7 +11,7 @@ defaults:
 
 seed: 0               # training noise only; the problem has env.instance_seed
 device: auto          # auto, cpu, cuda
-engine: auto          # auto, torch, numba, triton
+engine: auto          # auto, torch, numba, nvrtc
 threads: 1            # null takes the free cores, as `fit` does
 target: null          # if set, maximise the chance that an episode's total reward reaches it
 discount: null        # if set, what a reward is worth if it comes one step later

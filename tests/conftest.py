@@ -8,12 +8,10 @@ import pytest
 import torch
 from hypothesis import settings
 
-# Set before Triton is imported, and inherited by the commands that tests start.
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"
+# The commands that tests start inherit these.
 if "PYTEST_XDIST_WORKER" not in os.environ:  # the workers share it
     _cache = tempfile.TemporaryDirectory(prefix="onlineco-tests-")
-    os.environ["ONLINECO_CACHE"] = os.environ["TRITON_CACHE_DIR"] = _cache.name
+    os.environ["ONLINECO_CACHE"] = _cache.name
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 

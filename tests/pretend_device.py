@@ -20,6 +20,11 @@ _READS = {
     "cholesky",
     "solve",
     "eigh",
+    "inv",
+    "unique",
+    "masked_select",
+    "equal",
+    "allclose",
 }
 
 
@@ -29,6 +34,7 @@ class PretendDevice(TorchFunctionMode):
     def __init__(self):
         super().__init__()
         self.storages, self.waits = {}, []  # the storages are kept, so that no address is used again
+        self.pinned = None  # the last tensor that was
 
     def holds(self, tensor):
         return tensor.untyped_storage()._cdata in self.storages
@@ -47,6 +53,9 @@ class PretendDevice(TorchFunctionMode):
             answers = {"device": CUDA, "is_cpu": False, "is_cuda": True}
             if (attribute := function.__self__.__name__) in answers:
                 return answers[attribute]
+        if name == "pin_memory":
+            self.pinned = args[0].clone()
+            return self.pinned
         if name in ("to", "cpu"):
             return self._moved(args[0], [*args[1:], *kwargs.values(), *["cpu"] * (name == "cpu")], kwargs)
         if str(kwargs.get("device")).startswith("cuda") or (name == "new_tensor" and self.holds(args[0])):
@@ -62,8 +71,10 @@ class PretendDevice(TorchFunctionMode):
         near = [x for x in tensors if x.ndim and not self.holds(x)]
         if near and not (name in ("copy_", "__getitem__") and self.holds(args[0])):
             raise RuntimeError(f"{name} mixes devices")
-        is_masked = name == "__getitem__" and any(x.dtype == torch.bool for x in tensors[1:])
-        if near or is_masked or name in _READS:
+        indices = tree_leaves(args[1]) if name in ("__getitem__", "__setitem__") else []
+        # A mask must be counted, and a single index is read as a number.
+        is_read = any(isinstance(x, Tensor) and (x.dtype == torch.bool or not x.ndim) for x in indices)
+        if near or is_read or name in _READS or (name == "where" and len(args) == 1):
             self.waits.append(name)
         return self.take(function(*args, **kwargs))
 
@@ -77,25 +88,26 @@ class PretendDevice(TorchFunctionMode):
             elif isinstance(target, torch.dtype):
                 dtype = target
         is_copied = goes_there != self.holds(tensor)
-        if is_copied and not kwargs.get("non_blocking"):
+        if is_copied and not (kwargs.get("non_blocking") and tensor is self.pinned):
             self.waits.append("copy")
         moved = tensor.to(dtype, copy=is_copied)
         return self.take(moved) if goes_there else moved
 
 
 class PretendEngine(Engine):
-    """Takes Triton's place, whose kernels have tests of their own."""
+    """Takes the place of the GPU's, whose kernels have tests of their own."""
 
-    name, device = "triton", "cuda"
+    name, device = "nvrtc", "cuda"
 
-    def __init__(self, memory):
-        self.memory = memory
+    def __init__(self, memory, lanes_to_fill=0):
+        self.memory, self.lanes_to_fill, self.launched = memory, lanes_to_fill, []
 
     def compile(self, trace, groups, lanes):
         compiled = NumbaEngine().compile(trace, groups, lanes)
 
         def kernel(iteration, table):
             assert table.is_cuda
+            self.launched.append(groups * lanes)
             with torch._C.DisableTorchFunction():
                 return self.memory.take(torch.from_numpy(compiled(iteration, table.numpy())))
 

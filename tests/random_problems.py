@@ -2,19 +2,16 @@
 
 The expected values come from plain Python numbers and `math`, one episode at a time.
 
-    python tests/random_problems.py 2000
+    python tests/random_problems.py 2000 [ENGINE ...]
 """
 
 import math
 import operator
-import os
 import random
-import subprocess
 import sys
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Decimal
 from functools import cached_property
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -275,71 +272,17 @@ def disagreements(seed, engines):
     return [name for name, values in found.items() if not np.allclose(values, right, rtol=0, atol=1e-35)]
 
 
-def sm_90():
-    from triton.backends.compiler import GPUTarget
-
-    return GPUTarget("cuda", 90, 32)
-
-
-def triton_source(trace):
-    import triton
-
-    from onlineco.compiler import triton_engine
-
-    signature = {
-        "ints": "*i64",
-        "singles": "*fp32",
-        "doubles": "*fp64",
-        "table": "*fp32",
-        "out": "*fp32",
-        "scratch": "*i64",
-    }
-    signature |= {**dict.fromkeys(["iteration", "groups", "lanes", "first"], "i32"), "BLOCK": "constexpr"}
-    return triton.compiler.ASTSource(triton_engine.load(trace), signature, {"BLOCK": triton_engine.BLOCK})
-
-
-def uncarried(seed):
-    """How many entries of the loop compiled Triton leaves out. It must not be interpreting."""
-    from triton._C.libtriton import ir
-    from triton.compiler import make_backend
-
-    trace, backend, context = traced(seed), make_backend(sm_90()), ir.context()
-    options = backend.parse_options({"num_warps": 1})
-    ir.load_dialects(context)
-    backend.load_dialects(context)
-    arguments = (
-        sm_90(),
-        options,
-        backend.get_codegen_implementation(options),
-        backend.get_module_map(),
-        context,
-    )
-    (line,) = (x for x in str(triton_source(trace).make_ir(*arguments)).splitlines() if "scf.while" in x)
-    (loop,) = (x for x in trace.statements if hasattr(x, "carried"))
-    return len(loop.carried) + 1 - line.partition("scf.while")[2].partition(")")[0].count(" = ")
-
-
-def with_uncarried_entries(seeds):
-    script = f"from random_problems import uncarried; print(*(seed for seed in {seeds!r} if uncarried(seed)))"
-    environment = {**os.environ, "TRITON_INTERPRET": "0"}
-    return subprocess.check_output(
-        [sys.executable, "-c", script], cwd=Path(__file__).parent, env=environment, text=True
-    ).split()
-
-
 if __name__ == "__main__":
-    import torch
-
-    os.environ["TRITON_INTERPRET"] = str(int(not torch.cuda.is_available()))
     from onlineco.compiler.engines import make_engine
 
     seeds, engines = (
-        range(*map(int, sys.argv[1:])),
-        [make_engine(name) for name in ("torch", "numba", "triton")],
+        range(int(sys.argv[1])),
+        [make_engine(x) for x in sys.argv[2:] or ("torch", "numba", "nvrtc")],
     )
+    failures = 0
     for seed in seeds:
         if wrong := disagreements(seed, engines):
             print(f"seed {seed}: {', '.join(wrong)} disagree with plain Python", flush=True)
-    print(
-        f"{len(seeds)} problems compared. Entries not carried in: {with_uncarried_entries(seeds) or 'none'}"
-    )
+            failures += 1
+    print(f"{len(seeds)} problems compared, and {failures} differ.")
+    sys.exit(bool(failures))

@@ -1,14 +1,13 @@
 """python tests/random_programs.py FIRST COUNT: compares the interpreter with every back end.
 
-Each program is played by `decide`'s back end on the interpreter's very draws, and by NumPy and numba on the
-same random numbers. `solve` is compared with a plain recursion over the interpreter. One program in 25 also
-runs on torch and on Triton's interpreter.
+Each program is played by `decide`'s back end on the interpreter's very draws, and by NumPy, numba and the
+GPU's text on the same random numbers. `solve` is compared with a plain recursion over the interpreter. One
+program in 25 also runs on torch.
 """
 
 import copy
 import gc
 import linecache
-import os
 import sys
 import types
 from collections import Counter
@@ -205,16 +204,16 @@ def fails_at_once(problem):
 
 
 if __name__ == "__main__":
-    os.environ["TRITON_INTERPRET"] = "1"
     first, count = map(int, sys.argv[1:3])
-    tally, engines = Counter(), [make_engine(name, "cpu", 1) for name in ("numba", "torch", "triton")]
+    tally, engines = Counter(), [make_engine(name, "cpu", 1) for name in ("numba", "nvrtc", "torch")]
     gc.freeze()
     for seed in range(first, first + count):
         try:
-            tally[compared(seed, engines[: 1 if seed % 25 else 3])] += 1
+            tally[compared(seed, engines[: 2 if seed % 25 else 3])] += 1
         except Exception as error:
             tally["differs"] += 1
             print(seed, type(error).__name__, str(error)[:300], flush=True)
         if (seed + 1) % 100 == 0:
             print(seed + 1, dict(tally), flush=True)
     print(dict(tally))
+    sys.exit(bool(tally["differs"]))

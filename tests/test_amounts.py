@@ -124,7 +124,7 @@ def test_the_engines_evaluate_decide_and_hindsight_agree_on_every_fit(table):
     taken, rewards = zip(*(first_come(episode, budget, target) for episode in episodes))
 
     program = Evaluation(Task(problem), problem.basis("polynomial", 1), KEY, as_rule(lambda *_: True))
-    for name in ("numba", "torch", "triton"):
+    for name in ("numba", "torch", "nvrtc"):
         engine = make_engine(name)
         found = Compiled(engine, program, 1, 16)(0, on_device(np.zeros(1), engine.device))
         assert found["total"].sum(0).flatten().tolist() == pytest.approx(rewards, rel=1e-7)

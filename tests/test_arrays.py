@@ -65,7 +65,7 @@ def in_python(i):
 
 
 @pytest.mark.parametrize("fast_math", [False, True])
-@pytest.mark.parametrize("name", ["numba", "torch", "triton"])
+@pytest.mark.parametrize("name", ["numba", "torch", "nvrtc"])
 def test_every_operation_on_arrays(name, fast_math):
     engine = make_engine(name)
     table = on_device(np.zeros(1, np.float32), engine.device)
@@ -73,9 +73,11 @@ def test_every_operation_on_arrays(name, fast_math):
     assert found[:, 0].T.tolist() == [in_python(i) for i in range(-1, 7)]
 
 
-def test_triton_takes_turns_where_scratch_memory_would_grow_too_large(monkeypatch):
-    engine, trace = make_engine("triton"), record(program, fast_math=False)
-    monkeypatch.setattr("onlineco.compiler.triton_engine._MOST_SCRATCH", 1)
+@pytest.mark.parametrize("most_scratch", [1, 3000, 2**31], ids=["one thread", "a few", "one for each lane"])
+def test_nvrtc_threads_take_turns_where_scratch_memory_would_grow_too_large(monkeypatch, most_scratch):
+    engine, trace = make_engine("nvrtc"), record(program, fast_math=False)
+    monkeypatch.setattr("onlineco.compiler.cuda_text.MOST_LOCAL_BYTES", 0)
+    monkeypatch.setattr("onlineco.compiler.cuda_engine.MOST_SCRATCH_BYTES", most_scratch)
     found = engine.compile(trace, 3, 8)(0, on_device(np.zeros(1, np.float32), engine.device))
     assert to_host(found).transpose(1, 2, 0).tolist() == [[in_python(i) for i in range(-1, 7)]] * 3
 

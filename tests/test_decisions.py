@@ -213,7 +213,7 @@ def test_the_engines_agree(trained):
     theta = np.random.default_rng(0).normal(size=basis.size)
     first, *others = (
         Simulator(make_engine(name, "cpu"), Evaluation(task, basis, KEY), 32, lanes=32).results(theta)
-        for name in ("numba", "torch", "triton")
+        for name in ("numba", "torch", "nvrtc")
     )
     assert first["measure lost"].std() > 0
     for found, name in itertools.product(others, first):

@@ -1,14 +1,9 @@
 """The engines against each other, on the same draws."""
 
-import importlib.util
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import torch
-from helpers import KEY, PARKING, ROOT, assert_alike
+from helpers import KEY, PARKING, assert_alike
 
 from onlineco import ops
 from onlineco.compiler.engine import record
@@ -35,10 +30,9 @@ OTHERS = {
     "adwords": AdWords(n=3, advertisers=2, target=1.1),
     "parking": descriptions.find_class(PARKING)(n=4),
 }
-needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton is not installed")
 COMPILED = [
     pytest.param("numba", "cpu"),
-    pytest.param("triton", "auto", marks=needs_triton),
+    pytest.param("nvrtc", "auto"),
     pytest.param("torch", "cuda", marks=pytest.mark.gpu),
 ]
 
@@ -124,42 +118,9 @@ def test_every_operation(name, device, fast_math):
     np.testing.assert_allclose(found, outputs(np.arange(40)), rtol=2e-5, atol=1e-6)
 
 
-@needs_triton
-@pytest.mark.parametrize(
-    ("kind", "kernels"),
-    [
-        ("plain Python", 4),
-        ("twins", 2),
-        ("algorithm 2", 10),
-        ("polynomials", 3),
-        ("prices", 3),
-        ("prices over options", 3),
-        ("prices over periods", 3),
-        ("learned", 3),
-        ("φ of learned features", 1),
-        ("learned, in the long run", 3),
-    ],
-)
-def test_triton_kernels_compile_for_sm_90(kind, kernels):
-    done = subprocess.run(
-        [sys.executable, "sm_90_builds.py", kind],
-        cwd=ROOT / "tests",
-        env={**os.environ, "TRITON_INTERPRET": "0"},
-        capture_output=True,
-        text=True,
-    )
-    assert (done.returncode, len(done.stdout.splitlines())) == (0, kernels), done.stderr
-
-
-def test_torch_takes_over_without_triton(train, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "triton", None)
-    assert train("engine=triton", "env.n=5")["engine"] == "torch"
-    assert "Triton is not installed" in capsys.readouterr().out
-
-
 @pytest.mark.gpu
 def test_an_iteration_on_the_gpu_never_waits_for_the_host():
-    engine, (program, theta) = make_engine("triton", "cuda"), program_for(PAPER["decision"], "fixed", "coin")
+    engine, (program, theta) = make_engine("nvrtc", "cuda"), program_for(PAPER["decision"], "fixed", "coin")
     source, theta = BatchSource(engine, program, 100), torch.tensor(theta, device="cuda")
     try:
         for mode in ("default", "error"):  # the first pass copies the constants

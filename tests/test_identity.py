@@ -105,6 +105,15 @@ def test_lost_files_are_restored(train, tmp_path, no_pictures):
         assert (tmp_path / "run" / name).read_bytes() == content
 
 
+def test_a_run_that_asked_for_triton_goes_on_with_nvrtc(train, tmp_path, no_pictures):
+    train("env.n=5")
+    (tmp_path / "run" / "summary.json").unlink()
+    content = torch.load(tmp_path / "run" / "checkpoint.pt")
+    content["settings"]["engine"] = "triton"
+    torch.save(content | {"format": 4}, tmp_path / "run" / "checkpoint.pt")
+    assert train("env.n=5", "engine=nvrtc", "iterations.final=4")["iterations"] == 4
+
+
 def test_a_change_of_engine_under_auto_is_said(train, tmp_path, capsys, no_pictures):
     train("env.n=5")
     content = torch.load(tmp_path / "run" / "checkpoint.pt")

@@ -26,7 +26,7 @@ from onlineco.problems import Knapsack, Secretary
 from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.saved import SavedPolicy
 
-ENGINES = ("numba", "torch", "triton")
+ENGINES = ("numba", "torch", "nvrtc")
 QUICK = {
     "iterations.warmup": 0,
     "iterations.final": 0,
@@ -52,10 +52,6 @@ def eager(problem):
 @pytest.mark.parametrize("seed", range(8))
 def test_random_problems_agree_with_plain_python(seed):
     assert random_problems.disagreements(seed, [make_engine(name) for name in ENGINES]) == []
-
-
-def test_compiled_triton_carries_every_entry_of_a_state():
-    assert random_problems.with_uncarried_entries(range(40)) == []
 
 
 class PaysAtTheEnd(Sound):

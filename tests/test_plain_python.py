@@ -62,7 +62,7 @@ def line_of(text):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_random_programs_mean_the_same_everywhere(engine, seed):
-    others = [make_engine(name, "cpu") for name in ("torch", "triton")] if seed in (1, 2) else []
+    others = [make_engine(name, "cpu") for name in (("nvrtc", "torch") if seed in (1, 2) else ("nvrtc",))]
     assert random_programs.compared(seed, [engine, *others])
 
 

@@ -13,7 +13,7 @@ import torch
 from helpers import BRIEF, DATA, onlineco, theta_of
 
 from onlineco import UserError, cli
-from onlineco.compiler import engines, gpu
+from onlineco.compiler import engines
 from onlineco.core import cache
 from onlineco.core.files import write_atomically
 from onlineco.learning import solvers
@@ -104,16 +104,6 @@ def test_a_job_keeps_to_its_share_of_the_cores(monkeypatch, share, expected):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)), raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", share)
     assert engines.make_engine("numba").threads.count == expected
-
-
-@pytest.mark.parametrize("fault", ["is not installed", "cannot start"])
-def test_a_gpu_without_a_working_triton_gets_numba(monkeypatch, caplog, fault):
-    monkeypatch.setattr(engines, "_has_driver", lambda: True)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(gpu, "_why_no_gpu", gpu._why_no_gpu.__wrapped__)  # without its cache
-    monkeypatch.setitem(sys.modules, "triton", None if "installed" in fault else object())
-    assert engines.make_engine().name == "numba"
-    assert fault in caplog.text
 
 
 def test_a_failed_cholesky_on_the_device_is_not_taken_for_a_step():

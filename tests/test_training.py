@@ -1,6 +1,5 @@
 import json
 import math
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -80,8 +79,7 @@ def test_a_run_is_algorithm_3(train, tmp_path, engine, mode):
 
 def test_the_layer_gives_the_policys_logits():
     basis, theta = Secretary(n=5).basis("polynomial", 2), np.array([1.0, -2, 3, 4])
-    run = SimpleNamespace(stage=SimpleNamespace(basis=basis), progress=SimpleNamespace(theta=theta))
-    module = NaturalPolicyGradient(run)
+    module = NaturalPolicyGradient(theta, update=None)
     assert module(torch.tensor(basis.cells))[1].tolist() == pytest.approx([1 - 2 * 0.4, 4 + 2 * 0.4])
 
 

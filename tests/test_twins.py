@@ -100,11 +100,9 @@ def test_interpreted_twins_give_that_gradient_too(engine):
     assert_mean_is(found, slope_of(lambda at: sale_value([[at[0], at[0] + at[1]]] * 4), np.zeros(2)))
 
 
-@pytest.mark.parametrize("name", ["torch", "triton"])
+@pytest.mark.parametrize("name", ["torch", "nvrtc"])
 @pytest.mark.parametrize("problem", [Shelves(n=3), Sale(n=2)], ids=["arrays", "plain"])
 def test_the_engines_play_the_same_twins(engine, name, problem):
-    if name == "triton":
-        pytest.importorskip("triton")
     task = Task(problem)
     program = Sampling(task, basis := task.features.learned(2), KEY)
     theta = np.sin(np.linspace(-1, 1, basis.size)) / 300

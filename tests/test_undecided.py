@@ -156,7 +156,7 @@ def test_the_engines_the_sparse_statistics_and_the_sparse_solve_agree(monkeypatc
         Sampling(Task(problem), basis, KEY, estimator=Undecided(), reuses_endings=True),
         np.random.default_rng(1).normal(size=basis.size),
     )
-    engines = [make_engine(name) for name in ("numba", "torch", "triton")]
+    engines = [make_engine(name) for name in ("numba", "torch", "nvrtc")]
     batch, *others = (Undecided().source(x, program, 1)(3, on_device(theta, x.device)) for x in engines)
     for other in others:
         assert_alike(other, batch, atol=1e-5, rtol=1e-4)

@@ -1,17 +1,13 @@
 """Budgets of time, forecasts, and what a run leaves out. The clock is a pretended one."""
 
-import logging
 import re
 import subprocess
 import sys
 import time
 
-import numpy as np
 import pytest
-import torch
 
 import onlineco
-from onlineco.compiler import engines, gpu
 from onlineco.learning.update import update
 from onlineco.problems import Knapsack, Secretary
 from onlineco.training import forecast, stage_run
@@ -66,45 +62,3 @@ print(*sorted(sys.modules.keys() & {"torch", "hydra", "tensorboard", "matplotlib
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("\n", "")
-
-
-@pytest.fixture
-def with_a_gpu(monkeypatch):
-    """Makes `device=auto` find a GPU, whose trial is the CPU's after `spoil`."""
-
-    def install(spoil):
-        trial, cpu = gpu._trial, gpu.TorchEngine("cpu")
-        monkeypatch.setattr(engines, "_has_driver", lambda: True)
-        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-        monkeypatch.setattr(gpu, "_why_no_triton", lambda _: None)
-        monkeypatch.setattr("onlineco.compiler.triton_engine.TritonEngine", lambda _: "the GPU's")
-        monkeypatch.setattr(gpu, "_trial", lambda x: spoil(trial(cpu)) if x == "the GPU's" else trial(x))
-
-    gpu._why_no_gpu.cache_clear()
-    yield install
-    gpu._why_no_gpu.cache_clear()
-
-
-@pytest.mark.parametrize(
-    ("spoil", "reason"), [(lambda x: 1.01 * x, "disagree"), (lambda x: 1 / 0, "ZeroDivisionError")]
-)
-def test_a_gpu_that_fails_its_trial_gives_way_to_the_cpu(with_a_gpu, caplog, spoil, reason):
-    with_a_gpu(spoil)
-    with caplog.at_level(logging.WARNING):
-        assert engines.make_engine().name == "numba"
-    assert reason in caplog.text and "so the CPU takes over" in caplog.text
-
-
-def test_a_sound_gpu_is_used_unless_the_run_is_too_short_for_it(with_a_gpu, train, capsys):
-    with_a_gpu(lambda x: x)
-    assert engines.make_engine() == "the GPU's"
-    assert train("device=auto")["device"] == "cpu"
-    assert "sooner than it is compiled for the GPU" in capsys.readouterr().out
-
-
-def test_the_trial_passes_on_tritons_own_code():
-    from onlineco.compiler.triton_engine import TritonEngine
-
-    place = "cuda" if torch.cuda.is_available() else "cpu"
-    on_cpu = gpu._trial(gpu.TorchEngine("cpu"))
-    assert np.allclose(gpu._trial(TritonEngine(place)), on_cpu, rtol=1e-4)

@@ -1,1 +1,1 @@
-"""Traces branch-free Python and runs the trace on four back ends. It knows no problem or basis."""
+"""Traces branch-free Python and runs the trace on each back end. It knows no problem or basis."""

@@ -48,10 +48,15 @@ class Engine:
     name: str
     device: Device = "cpu"
     cores = 1  # that it may use
+    lanes_to_fill = 0  # on a GPU, fewer episodes than these take just as long
 
     def compile(self, trace: Trace, groups: int, lanes: int) -> Kernel:
         """Several threads may call the kernel at once."""
         raise NotImplementedError
+
+    def enough(self, episodes: int) -> int:
+        """Those, or as many as it plays in the same time."""
+        return max(episodes, self.lanes_to_fill, 1)
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """An engine with threads shares the items among them."""

@@ -2,9 +2,12 @@
 
 import ctypes
 import logging
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
+from onlineco.compiler import cuda_on_host
+from onlineco.compiler.cuda_engine import CudaEngine
 from onlineco.compiler.engine import Engine
 from onlineco.compiler.numba_engine import NumbaEngine
 from onlineco.compiler.threads import free_cores
@@ -13,21 +16,24 @@ from onlineco.core.errors import UserError
 
 log = logging.getLogger(__name__)
 
-# Rough rates, for each statement of an episode's trace: a step on a core, and compiling a run's kernels.
-_CPU_SECONDS, _COMPILING_SECONDS = 3e-11, 0.02
-_GPU_START = 5.0  # seconds
-_DRIVERS = ("libcuda.so.1", "libamdhip64.so", "nvcuda.dll")
+# Rough seconds for a statement of an episode's trace: in one lane of a core, in one thread of a GPU, and to
+# build a run's kernels.
+_ON_A_CORE, _IN_A_THREAD, _TO_BUILD = 3e-11, 3e-9, 0.004
+_TO_START, _TO_LAUNCH_A_BATCH = 5.0, 1e-3  # seconds, on a GPU
 
 
 class Workload(NamedTuple):
     episode: Trace
-    steps: int
     options: int
+    steps: float  # of all its episodes
+    batches: int
+    steps_in_turn: float  # of one episode in each batch, which no number of threads makes quicker
 
     def repays_a_gpu(self, threads: int) -> bool:
         statements = sum(1 for _ in walk(self.episode.statements))
-        on_cpu = _CPU_SECONDS * statements * self.steps * self.options / threads
-        return on_cpu >= _GPU_START + _COMPILING_SECONDS * statements
+        on_cpu = _ON_A_CORE * statements * self.options * self.steps / threads
+        playing = _IN_A_THREAD * statements * self.options * self.steps_in_turn
+        return on_cpu >= _TO_START + _TO_BUILD * statements + _TO_LAUNCH_A_BATCH * self.batches + playing
 
 
 def make_engine(
@@ -40,23 +46,28 @@ def make_engine(
     threads = threads or free_cores()
     if device == "cuda" and name == "numba":
         raise UserError("engine=numba runs on the CPU alone; use device=cpu or engine=auto")
-    if device == "auto" and (name == "numba" or not _has_driver()):
-        device = "cpu"
-    if device == "auto" and name == "auto" and workload and not workload().repays_a_gpu(threads):
-        log.info("This is done on the CPU sooner than it is compiled for the GPU; device=cuda insists.")
-        device = "cpu"
-    if device == "cpu" and name in ("auto", "numba"):
-        return NumbaEngine(threads)
-    from onlineco.compiler.gpu import tensor_engine
+    if device == "cuda":
+        from onlineco.compiler.gpu import demanded_engine
 
-    return tensor_engine(name, device) or NumbaEngine(threads)
+        return demanded_engine(name)
+    if device == "auto" and name != "numba" and _has_driver():
+        if name == "auto" and workload and not workload().repays_a_gpu(threads):
+            log.info("The CPU should finish this sooner than the GPU; device=cuda insists.")
+        else:
+            from onlineco.compiler.gpu import trusted_engine
+
+            if engine := trusted_engine(name):
+                return engine
+    if name == "torch":
+        from onlineco.compiler.torch_engine import TorchEngine
+
+        return TorchEngine("cpu")
+    return CudaEngine("cpu", cuda_on_host.load) if name == "nvrtc" else NumbaEngine(threads)
 
 
 def _has_driver() -> bool:
-    for library in _DRIVERS:
-        try:
-            ctypes.CDLL(library)
-        except OSError:
-            continue
-        return True
-    return False
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True

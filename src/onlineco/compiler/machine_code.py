@@ -3,8 +3,6 @@
 It uses Numba's binding of LLVM alone. Numba itself would take longer to start than most kernels to run.
 """
 
-import contextlib
-import hashlib
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -12,11 +10,8 @@ from typing import Any
 from llvmlite import binding
 
 from onlineco.core import cache
-from onlineco.core.errors import UserError
-from onlineco.core.files import write_atomically
 
 FUNCTION = "kernel"
-_DIGEST_BYTES = 32
 
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()
@@ -30,24 +25,11 @@ def address_of(name: str, text: Callable[[], str]) -> int:
     with _compiling:
         if name not in _loaded:
             loader = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
-            loader.add_object_file(binding.ObjectFileRef.from_data(_cached(name, text)))
+            code = cache.kernel((name, _PROCESSOR, binding.llvm_version_info), lambda: _compiled(text()))
+            loader.add_object_file(binding.ObjectFileRef.from_data(code))
             loader.finalize_object()
             _loaded[name] = loader
         return _loaded[name].get_function_address(FUNCTION)
-
-
-def _cached(name: str, text: Callable[[], str]) -> bytes:
-    """A file starts with the digest of the rest, since damaged code would crash the process."""
-    key = hashlib.sha256(repr((name, _PROCESSOR, binding.llvm_version_info)).encode()).hexdigest()
-    path = cache.folder() / f"kernel-{key[:24]}.bin"
-    with contextlib.suppress(OSError):
-        content = path.read_bytes()
-        if hashlib.sha256(content[_DIGEST_BYTES:]).digest() == content[:_DIGEST_BYTES]:
-            return content[_DIGEST_BYTES:]
-    code = _compiled(text())
-    with contextlib.suppress(UserError):
-        write_atomically(path, hashlib.sha256(code).digest() + code)
-    return code
 
 
 def _compiled(text: str) -> bytes:

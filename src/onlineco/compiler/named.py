@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from onlineco import ops
 from onlineco.compiler.engine import Engine, Grid, record
 from onlineco.compiler.faults import Outgrown, raise_first
 from onlineco.compiler.recorder import ChangingTable
-from onlineco.core.devices import Array, cast, library_of, on_device, to_host
+from onlineco.core.devices import Array, cast, is_on_host, library_of, on_device, to_host
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import tracer
 
@@ -80,10 +81,15 @@ def _note_all(note: Callable[[Lanes, Lanes], None], values: Sequence[Any]) -> No
 
 
 class NamedKernel:
-    """A call takes an array for each input, and gives float32 [values, groups, lanes] for each name."""
+    """A call takes an array for each input, and gives float32 [values, groups, lanes] for each name.
 
-    def __init__(self, engine: Engine, program: NamedProgram, groups: int, lanes: int) -> None:
-        self._engine, self._program, self._grid = engine, program, (groups, lanes)
+    They stay on the engine's device, unless they are `for_host`.
+    """
+
+    def __init__(
+        self, engine: Engine, program: NamedProgram, groups: int, lanes: int, for_host: bool = False
+    ) -> None:
+        self._engine, self._program, self._grid, self._for_host = engine, program, (groups, lanes), for_host
         self._kernel = engine.compile(program.trace, groups, lanes)
 
     def __call__(self, iteration: int, **arrays: Array) -> dict[str, Array]:
@@ -91,16 +97,57 @@ class NamedKernel:
         given = [*(arrays[name] for name in program.inputs), *program.dials]
         tables = [cast(on_device(x, device), "float32").ravel() for x in given]
         stack = self._kernel(iteration, library_of(tables[0]).concat(tables) if tables else np.zeros(1))
+        stack = to_host(stack) if self._for_host else stack
         found = {name: stack[planes] for name, planes in program.planes.items()}
         codes = found.pop(_FAULTS)
+        if not program.trace.faults:
+            return found
+        if not is_on_host(codes) and (unchecked := _unchecked.get()):
+            unchecked.note(self, codes)
+            return found
         try:
-            if program.trace.faults and codes.any():
-                raise_first(program.trace.faults, to_host(codes))
+            self.raise_for(to_host(codes))
         except Outgrown:
-            self._program = program.again()
-            self._kernel = self._engine.compile(self._program.trace, *self._grid)
             return self(iteration, **arrays)
         return found
+
+    def raise_for(self, codes: np.ndarray) -> None:
+        """After `Outgrown`, the kernel has more room."""
+        try:
+            if codes.any():
+                raise_first(self._program.trace.faults, codes)
+        except Outgrown:
+            self._program = self._program.again()
+            self._kernel = self._engine.compile(self._program.trace, *self._grid)
+            raise
+
+
+class UncheckedFaults:
+    """Within this context the codes of faults stay on a GPU, so that the host need not wait for a kernel.
+
+    Nothing that rests on those kernels' results can be trusted until `check` has passed.
+    """
+
+    def __init__(self) -> None:
+        self._codes: dict[NamedKernel, Array] = {}
+
+    def __enter__(self) -> None:
+        self._token = _unchecked.set(self)
+
+    def __exit__(self, *exception: object) -> None:
+        _unchecked.reset(self._token)
+
+    def note(self, kernel: NamedKernel, codes: Array) -> None:
+        highest = codes.max()
+        self._codes[kernel] = highest.maximum(self._codes.get(kernel, highest))
+
+    def check(self) -> None:
+        noted, self._codes = self._codes, {}
+        for kernel, code in noted.items():
+            kernel.raise_for(to_host(code))
+
+
+_unchecked: ContextVar[UncheckedFaults | None] = ContextVar("unchecked", default=None)
 
 
 def _end_to_end(lengths: Mapping[str, int]) -> dict[str, slice]:

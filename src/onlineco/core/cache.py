@@ -18,6 +18,8 @@ from onlineco.core.files import write_atomically
 
 log = logging.getLogger(__name__)
 
+_DIGEST_BYTES = 32
+
 
 def folder() -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
@@ -36,6 +38,19 @@ def _stand_in(path: Path, reason: str) -> Path:
     temporary = tempfile.mkdtemp(prefix="onlineco-")
     atexit.register(shutil.rmtree, temporary, ignore_errors=True)
     return Path(temporary)
+
+
+def kernel(identity: tuple[Any, ...], build: Callable[[], bytes]) -> bytes:
+    """Machine code. Its file starts with its digest, since damaged code would crash the process."""
+    path = folder() / f"kernel-{hashlib.sha256(repr(identity).encode()).hexdigest()[:24]}.bin"
+    with contextlib.suppress(OSError):
+        content = path.read_bytes()
+        if hashlib.sha256(content[_DIGEST_BYTES:]).digest() == content[:_DIGEST_BYTES]:
+            return content[_DIGEST_BYTES:]
+    code = build()
+    with contextlib.suppress(UserError):
+        write_atomically(path, hashlib.sha256(code).digest() + code)
+    return code
 
 
 def remember(name: str, inputs: bytes, compute: Callable[[], Any]) -> Any:

@@ -27,12 +27,13 @@ def to_host(x: Array) -> np.ndarray:
 
 
 def on_device(x: Any, device: Device) -> Array:
-    """From an array or a tensor. The host does not wait for the copy."""
+    """From an array or a tensor. The host does not wait for a copy from pinned memory."""
     if device == "cpu":
         return to_host(x)
     import torch
 
-    return torch.as_tensor(x).to(device, non_blocking=True)
+    tensor = torch.as_tensor(x)
+    return tensor if tensor.is_cuda else tensor.pin_memory().to(device, non_blocking=True)
 
 
 def beside(x: np.ndarray, other: Array) -> Array:
@@ -44,6 +45,11 @@ def cast(x: Array, kind: Any) -> Array:
     if is_on_host(x):
         return x.astype(kind, copy=False)
     return x.to(getattr(library_of(x), kind) if isinstance(kind, str) else kind)
+
+
+def is_known_false(flag: Array) -> bool:
+    """Never on a GPU, where the host would have to wait to know. So it may only spare needless work."""
+    return is_on_host(flag) and not flag
 
 
 def running_sum(x: Array) -> Array:

@@ -48,7 +48,8 @@ def played(engine: Engine, programs: Mapping[str, Evaluation], episodes: int, th
             break
         first, earlier = longer, results
         programs = {name: replace(x, lengthened=first.lengthened) for name, x in programs.items()}
-        results = _results(engine, programs, max(steps // sum(first.lengths), FEWEST_EPISODES), theta)
+        fewer = max(steps // sum(first.lengths), FEWEST_EPISODES)
+        results = _results(engine, programs, engine.enough(fewer), theta)
         unstable += [name for name in drifting if _has_grown(earlier[name], results[name])]
     warnings = [
         f"Under {x} the system is unstable: its value grows with a run's length."

@@ -82,14 +82,13 @@ def simulated(lineup: Lineup, task: Task, how: Simulation) -> Scores:
     episodes = how.episodes or usual_episodes(task)
     programs = {name: Evaluation(player.task, basis, key, player.rule) for name, player in players.items()}
     first = next(iter(programs))
-    steps = len(programs) * episodes * task.scored_steps
-    engine = make_engine(
-        "auto",
-        "cpu" if task.obstacle else how.device,
-        None,
-        lambda: Workload(traced(programs[first]).trace, steps, task.options),
-    )
-    results, lengthened, warnings = played(engine, programs, episodes)
+    steps = len(programs) * task.scored_steps
+
+    def workload() -> Workload:
+        return Workload(traced(programs[first]).trace, task.options, episodes * steps, len(programs), steps)
+
+    engine = make_engine("auto", "cpu" if task.obstacle else how.device, None, workload)
+    results, lengthened, warnings = played(engine, programs, how.episodes or engine.enough(episodes))
     totals = {name: own["total"] for name, own in results.items()}
     result = compare(totals, episodes_in_words(programs[first], lengthened, len(totals[first])))
     result = result.with_measures({name: measures_in(own) for name, own in results.items()}, task.limits)

@@ -22,7 +22,7 @@ from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.named import NamedKernel, NamedProgram, Results
 from onlineco.compiler.recorder import ChangingTable
 from onlineco.contract.draws import Draw
-from onlineco.core.devices import Array, beside, library_of, on_device
+from onlineco.core.devices import Array, cast, library_of, on_device
 from onlineco.core.rng import Purpose, Stream, starting_words
 from onlineco.core.rules import DECLINE, Values
 from onlineco.learning.episodes import Episode, Playing, are_alike, begin, play, repeat_while
@@ -36,7 +36,7 @@ from onlineco.ops.arrays import only_if
 
 STRETCHES = 3  # of a branch, after its first step
 _PACE = Pace(0.5, shrink=2.0, damping=3.0)  # with longer steps, noise decides the fine choices for good
-_GROUPS, _LANES = 4, 16
+_FEWEST_RUNS, _LANES = 64, 16
 _FEWER = 2  # states than a usual batch has, since the value needs many fits more than large ones
 _WINDOW = 16  # choices
 _UNCOUNTED = 8  # times a branch's length
@@ -64,7 +64,8 @@ class Walk(NamedTuple):
 class AlongSource:
     def __init__(self, engine: Engine, program: Sampling, states: int, memory: Array | None) -> None:
         self.program, self.task = program, program.task
-        self.picks = max(STRETCHES, states // (_FEWER * _GROUPS * _LANES))
+        self.runs = max(_FEWEST_RUNS, program.estimator.lanes_to_fill if program.estimator else 0)
+        self.picks = max(STRETCHES, states // (_FEWER * self.runs))
         self.window = max(_WINDOW // self.task.choices.count, 2)
         self.signs = (1.0, -1.0) if self.task.options > 1 else (1.0,)
         size, options = self.task.dynamics.state_size, len(self.signs)
@@ -78,35 +79,36 @@ class AlongSource:
         notes = {name: self.picks * int(np.prod(shape)) for name, shape in self.shapes.items()}
         inputs = {"policy": program.basis.table_shape, "span": (1,), "restarts": (1,)}
         traced = NamedProgram(self._run, inputs, notes, self.task.fast_math)
-        self.kernel = NamedKernel(engine, traced, _GROUPS, _LANES)
-        self.span = _SHORTEST_SPAN if memory is None else float(memory[0])
+        self.kernel = NamedKernel(engine, traced, self.runs // _LANES, _LANES)
+        self.span = (
+            on_device(np.array([_SHORTEST_SPAN], float), engine.device) if memory is None else memory[:1]
+        )
         self.value = StateValue(engine, size, None if memory is None else memory[1:])
         self.steps = on_device(np.zeros(self.picks, np.int64), engine.device)
 
     @property
     def memory(self) -> Array:
-        weights = self.value.memory
-        return library_of(weights).concat([beside(np.array([self.span], float), weights), weights])
+        return library_of(self.span).concat([self.span, self.value.memory])
 
     @property
     def forgets_at_once(self) -> bool:
         """Then it was only random play that kept its branches apart."""
-        return self.span == _SHORTEST_SPAN
+        return bool(self.span == _SHORTEST_SPAN)
 
     def __call__(self, iteration: int, theta: Array) -> Batch:
-        span, discount = round(self.span), self.task.discount or 1.0
-        given = {"span": np.array([span]), "restarts": np.array([_RESTARTS_FALL**self.value.fits])}
+        span, discount = self.span.round(), self.task.discount or 1.0
+        given = {"span": span, "restarts": np.array([_RESTARTS_FALL**self.value.fits])}
         found = self.kernel(iteration, policy=self.program.basis.fold(theta), **given)
         variables, signs, weight, rewards, states = (
             found[name].reshape(*shape, self.picks, -1) for name, shape in self.shapes.items()
         )
         counts = (weight / weight.mean().clip(min=1e-30)).clip(max=1)  # a run that is lost for good has none
-        gains = self.value.gains(rewards, states, counts, (discount, discount**span))
-        factor = _LONGER if self.value.remembered > _REMEMBERED else _SHORTER
+        gains = self.value.gains(rewards, states, counts, (discount, cast(discount**span, "float32")))
+        factor = library_of(span).where(self.value.remembered > _REMEMBERED, _LONGER, _SHORTER)
         longest = max(_LONGEST_SPAN, _AFFORDABLE // self.task.dynamics.state_size)
-        self.span = min(max(factor * self.span, _SHORTEST_SPAN), longest)
-        branch = STRETCHES * span
-        played = _GROUPS * _LANES * ((_UNCOUNTED + 1) * branch + self.picks * (3 * self.window + 2 * branch))
+        self.span = (factor * self.span).clip(_SHORTEST_SPAN, longest)
+        branch = STRETCHES * span[0]
+        played = self.runs * ((_UNCOUNTED + 1) * branch + self.picks * (3 * self.window + 2 * branch))
         curvature, slope = signs[:, None] * signs * weight, signs * weight * gains
         return Batch(variables, curvature, slope, self.steps, played, self.signs, _PACE)
 

@@ -34,6 +34,8 @@ class Decision:
 
 
 class Estimating(Protocol):
+    lanes_to_fill: int
+
     def estimate(self, decision: Decision) -> tuple[Sequence[Lanes], Sequence[Lanes]]: ...
 
 

@@ -23,6 +23,7 @@ class Estimator:
     """Write `estimate` without branches, as a problem is written."""
 
     max_options = 20  # its code grows with their square
+    lanes_to_fill = 0  # of the GPU on which a run began, unless `npg.batch_size` is given
 
     def rollouts(self, options: int) -> int:
         """How many samples a state counts for."""
@@ -31,6 +32,9 @@ class Estimator:
     def batch_size(self, n: int, features: int) -> int:
         """N, where `npg.batch_size` is null."""
         return 16 * max(2, round(_AUTOMATIC_STATES / n / 16))
+
+    def filling_batch_size(self, n: int) -> int:
+        return self.lanes_to_fill // self.states(n, 1)
 
     def states(self, n: int, batch_size: int) -> int:
         """In one batch."""
@@ -99,8 +103,8 @@ class Undecided(Paired):
         picks_per_episode = 4 if options == 1 else 10
         if long_run:  # branches are short there, so a survey would otherwise cost more than they do
             picks_per_episode = n // 8
-        episodes = min(self.states(n, batch_size) / picks_per_episode, _MOST_SURVEYED_STEPS / n)
-        return 32 * max(1, int(episodes / 32))
+        episodes = max(self.states(n, batch_size) / picks_per_episode, self.lanes_to_fill)
+        return 32 * max(1, int(min(episodes, _MOST_SURVEYED_STEPS / n) / 32))
 
     def samples(self, n: int, batch_size: int, options: int) -> int:
         return self.surveyed(n, batch_size, options) + 2 * self.states(n, batch_size)
@@ -122,6 +126,9 @@ class Twins(Estimator):
 
     def batch_size(self, n: int, features: int) -> int:
         return min(16 * max(1, round(_TWINS_STEPS / n / 16)), _MOST_TWINS)
+
+    def filling_batch_size(self, n: int) -> int:
+        return self.lanes_to_fill
 
     def samples(self, n: int, batch_size: int, options: int) -> int:
         return batch_size

@@ -9,7 +9,7 @@ import numpy as np
 from onlineco.compiler.engine import Engine
 from onlineco.compiler.named import NamedKernel, NamedProgram
 from onlineco.contract.task import Task
-from onlineco.core.devices import Array, on_device, to_host
+from onlineco.core.devices import Array, on_device
 from onlineco.core.errors import UserError
 from onlineco.core.rules import Rule
 from onlineco.interpreted.shards import Scored, scored
@@ -48,7 +48,8 @@ class Compiled:
     """A program on an engine, as a function of the iteration and θ."""
 
     def __init__(self, engine: Engine, program: Evaluation | Sampling, groups: int, lanes: int) -> None:
-        self.basis, self.kernel = program.basis, NamedKernel(engine, traced(program), groups, lanes)
+        self.basis, is_a_score = program.basis, isinstance(program, Evaluation)
+        self.kernel = NamedKernel(engine, traced(program), groups, lanes, for_host=is_a_score)
 
     def __call__(self, iteration: int, theta: Array, reach: int = 0) -> Mapping[str, Array]:
         return self.kernel(iteration, policy=self.basis.fold(theta), reach=np.array([reach]))
@@ -118,9 +119,7 @@ class Simulator:
         found = self.compiled(
             iteration, on_device(self.unused_theta if theta is None else theta, self.device)
         )
-        results = {
-            name: to_host(planes).sum(axis=0, dtype=np.float64).ravel() for name, planes in found.items()
-        }
+        results = {name: planes.sum(axis=0, dtype=np.float64).ravel() for name, planes in found.items()}
         for name in (name for name, x in results.items() if not np.isfinite(x).all()):
             what = "a reward" if name == "total" else f"the {name} a value"
             raise UserError(f"step gave {what} of NaN or infinity; `onlineco check` says at which step")

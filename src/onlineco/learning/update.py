@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco.compiler.engine import Engine
-from onlineco.core.devices import Array, is_on_host
+from onlineco.core.devices import Array, is_known_false
 from onlineco.learning.solvers import Solver
 from onlineco.models.basis import Basis
 from onlineco.models.batch import Batch
@@ -27,7 +27,7 @@ def update(
     theta: Array, batch: Batch, iteration: int, basis: Basis, rule: StepRule, engine: Engine
 ) -> tuple[Array, Array]:
     """θ_{t+1} and g_t, from θ_t and a batch that was drawn with it (lines 12 to 15)."""
-    if is_on_host(theta) and not batch.slope.any():  # no reward; a GPU would have to wait to know
+    if is_known_false(batch.slope.any()):  # no reward
         return theta, np.zeros_like(theta)
     rule = rule._replace(damping=rule.damping * batch.pace.damping)
     local = basis.linearised(theta, batch, iteration, engine)

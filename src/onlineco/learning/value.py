@@ -6,7 +6,7 @@ It is fitted to the differences between two branches, so the noise that they sha
 import numpy as np
 
 from onlineco.compiler.engine import Engine
-from onlineco.core.devices import Array, beside, cast, library_of, on_device
+from onlineco.core.devices import Array, beside, cast, is_known_false, library_of, on_device
 from onlineco.learning.solvers import solve_damped
 from onlineco.models.batch import Batch
 from onlineco.models.tangent import Tangent
@@ -25,13 +25,10 @@ class StateValue:
     def __init__(self, engine: Engine, variables: int, memory: Array | None) -> None:
         self.features = UnitFeatures(engine, variables, _UNITS)
         self.memory = on_device(np.zeros(self.features.size + 1), engine.device) if memory is None else memory
-        self.remembered = 0.0  # the share of their difference in value that the last branches kept to the end
+        self.fits = 0 if memory is None else int(memory[-1])
+        self.remembered: Array = 0.0  # the share of their difference in value that the last branches kept
         is_inner = np.append(np.tile(np.arange(_UNITS + 1) < _UNITS, variables + 1), np.zeros(_UNITS, bool))
         self.is_inner = beside(is_inner, self.memory)
-
-    @property
-    def fits(self) -> int:
-        return int(self.memory[-1])
 
     def __call__(self, states: Array) -> Array:
         """[variables, ...] → [...]."""
@@ -40,7 +37,7 @@ class StateValue:
         z = weights[:-1].T @ states.reshape(len(states), -1) + weights[-1][:, None]
         return (z[-1] + theta[-_UNITS:] @ activation(z[:-1])[0]).reshape(states.shape[1:])
 
-    def gains(self, rewards: Array, states: Array, counts: Array, factors: tuple[float, float]) -> Array:
+    def gains(self, rewards: Array, states: Array, counts: Array, factors: tuple[float, Array]) -> Array:
         """What the first branch earns beyond the second for ever, as [H, N]. The value also learns from them.
 
         `rewards` [stretches, H, N] are their differences in each stretch, and `states` [2, V, stretches,
@@ -51,7 +48,7 @@ class StateValue:
         ends = self(states[0]) - self(states[1])
         first = counts * ends[0]
         kept = (first * ends[-1]).sum() / (first * first).sum().clip(min=1e-30)
-        self.remembered = factors[1] ** (len(ends) - 1) * float(kept)
+        self.remembered = factors[1] ** (len(ends) - 1) * kept
         later = [ends[-1]]
         for k in reversed(range(1, len(rewards))):
             later.insert(0, rewards[k] + factors[1] * (_TRUST * ends[k] + (1 - _TRUST) * later[0]))
@@ -62,19 +59,20 @@ class StateValue:
         return rewards[0] + factors[0] * later[0]
 
     def _fit(self, pairs: Array, targets: Array, predicted: Array, counts: Array) -> None:
-        xp, fits = library_of(pairs), self.fits
-        scale = float((counts * targets**2).mean()) ** 0.5
-        if not 0 < scale < np.inf:
+        xp, fits, weights = library_of(pairs), self.fits, self.memory[:-1]
+        self.fits, self.memory = fits + 1, xp.concat([weights, self.memory[-1:] + 1])
+        scale = (counts * targets**2).mean() ** 0.5
+        if is_known_false(teaches := (scale > 0) & (scale < np.inf)):
             return
         signs, units = beside(np.array([1, -1], np.float32), pairs), xp.where(self.is_inner, 1.0, scale)
         curvature = (signs[:, None] * signs)[..., None, None] * counts
         slope = signs[:, None, None] * counts * (targets - predicted) / scale
         batch = Batch(pairs, curvature, slope, xp.arange(len(counts), device=pairs.device), signs=(1.0, -1.0))
-        local = Tangent(self.memory[:-1] / units, self.features, batch, fits)
+        local = Tangent(weights / units, self.features, batch, fits)
         step = _RATE / (1 + fits / _HALF_LIFE)
         g = local.unscaled(local.braked(_least_squares, *local.statistics(batch), step, _BEND))
-        self.memory = xp.concat([(local.theta + step * g) * units, self.memory[-1:] + 1])
+        self.memory[:-1] = xp.where(teaches, (local.theta + step * g) * units, weights)
 
 
 def _least_squares(matrix: Array, gradient: Array) -> Array:
-    return solve_damped(matrix, gradient, 1e30, _DAMPING * float(matrix.diagonal().mean()) + 1e-30)
+    return solve_damped(matrix, gradient, 1e30, _DAMPING * matrix.diagonal().mean() + 1e-30)

@@ -5,17 +5,17 @@ their units nor their offsets matter to the damping, and a user need not scale t
 """
 
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from onlineco.core.devices import Array, beside, cast, copy_of, library_of
+from onlineco.core.devices import Array, beside, cast, copy_of, is_known_false, library_of
 from onlineco.models.basis import Linearised, Solve, fisher_and_gradient
 from onlineco.models.batch import Batch, Sums, mean_over
 from onlineco.models.unit_features import UnitFeatures, activation
 
 _INPUT_SPREAD, _OFFSET_SPREAD = 1.75, 1.5  # of what a fresh unit takes in
 _BEND = 0.5  # how far a step may take the scores from where φ says, as a root mean square
-_MOST_BRAKES = 12
 _LEVEL = 0.02  # the weight of the scores' level, against that of their differences
 _LEVEL_STATES = 256
 _LONGEST = 4.0  # the most that a step may move the logit of any accept/reject decision
@@ -25,7 +25,7 @@ _IDLE = 0.02  # a unit whose slope varies less than this over the batch is linea
 _CONSTANT = 1e-6  # a variable's range over its size, below which it is only rounding
 _DEVIATIONS_IN_RANGE = 6
 _PIECE_ENTRIES = 2**17
-_MOST_SEEN = 2048  # states, from which the scales are taken
+_SEEN = 2000  # states, from which the scales are taken; a power of 2 would meet the same lanes in each row
 
 
 class Tangent(Linearised):
@@ -41,8 +41,9 @@ class Tangent(Linearised):
         self.level_weight = _LEVEL * cast(batch.weights.mean(), "float64")
         self.theta, self.outer = theta, copy_of(theta[-self.hidden :])
         self.weights = self._standardised(theta[: -self.hidden].reshape(-1, self.hidden + 1))
-        if iteration < _RENEWING or not self.outer.any():
-            self._renew_idle_units(self.seen, iteration)
+        may_renew = ~self.outer.any() | (iteration < _RENEWING)
+        if not is_known_false(may_renew):
+            self._renew_idle_units(self.seen, iteration, may_renew)
         network = {
             "centre": self.centre,
             "scale": self.inverse_spread,
@@ -72,11 +73,8 @@ class Tangent(Linearised):
         return cast(phi, "float64").T.reshape(*variables.shape[1:], -1)
 
     def _phi(self, variables: Array) -> Array:
-        """[V, states] → [size, states]. They are padded, so that a few kernels serve all their numbers."""
-        states = variables.shape[1]
-        places = self.xp.arange(-(-states // _LEVEL_STATES) * _LEVEL_STATES, device=variables.device)
-        padded = variables[:, places % states]
-        return self.combined(padded[None], self.xp.ones_like(padded[:1]))[:, :states]
+        """[V, states] → [size, states]."""
+        return self.combined(variables[None], self.xp.ones_like(variables[:1]))
 
     def direction(self, solve: Solve, fisher: Array, gradient: Array, step: float) -> Array:
         some = self._phi(self.variables[:, :: 1 + self.variables.shape[1] // _LEVEL_STATES])
@@ -100,11 +98,20 @@ class Tangent(Linearised):
 
         While v is small, a step of the right length in the logits would move them very far.
         """
-        for brakes in range(_MOST_BRAKES):
+
+        def trial(brakes: Any) -> tuple[Array, Array]:
             scale = cast(self.xp.where(self._is_inner, 0.5**brakes, 1.0), "float64")
             g = scale * solve(fisher * self.xp.outer(scale, scale), gradient * scale)
-            if not self._bend(step * g) > bend:
-                break
+            return g, self._bend(step * g) > bend
+
+        g, needs_brakes = trial(0)
+        if is_known_false(needs_brakes):
+            return g
+        too_few, is_bent = 0, needs_brakes
+        for stride in (8, 4, 2, 1):  # a bisection, whose course a GPU need not tell the host
+            braked, fails = trial(too_few + stride)
+            g = self.xp.where(needs_brakes & (is_bent | ~fails), braked, g)
+            too_few, is_bent = too_few + stride * fails, is_bent & fails
         return g
 
     @cached_property
@@ -131,13 +138,13 @@ class Tangent(Linearised):
         z = cast(self.weights[:, :-1].T, "float32") @ x
         return x, z, *activation(z)
 
-    def _renew_idle_units(self, x: Array, iteration: int) -> None:
+    def _renew_idle_units(self, x: Array, iteration: int, may_renew: Array) -> None:
         """A unit that is linear on the batch, as all are at θ = 0, hands that over and starts afresh."""
         inner = self.weights[:, :-1]
         z = inner.T @ x
         values, slopes = activation(z)
-        is_idle = self.xp.std(slopes, axis=1, correction=0) < _IDLE
-        if not is_idle.any():
+        is_idle = may_renew & (self.xp.std(slopes, axis=1, correction=0) < _IDLE)
+        if is_known_false(is_idle.any()):
             return
         handed, slope = self.outer * is_idle, slopes.mean(axis=1)
         self.weights[:, -1] += inner @ (handed * slope)
@@ -164,12 +171,12 @@ class Tangent(Linearised):
 
 
 def _undecided_variables(batch: Batch) -> Array:
-    """[variables, count]: those of some options that count in the Fisher matrix."""
+    """[variables, _SEEN]: those of options that count in the Fisher matrix, or of any if none does."""
     xp, (variables, _, _) = library_of(batch.slope), batch.flattened()
-    states, (counted,) = variables.shape[-1], xp.where(batch.weights.ravel() != 0)
-    if not len(counted):
-        counted = xp.arange(len(variables) * states, device=variables.device)
-    some = counted[:: 1 + len(counted) // _MOST_SEEN]
+    counts = batch.weights.ravel() != 0
+    passed = (counts | ~counts.any()).cumsum(0)
+    ranks = xp.arange(_SEEN, device=passed.device) * passed[-1] // _SEEN
+    some, states = xp.searchsorted(passed, ranks, side="right"), variables.shape[-1]
     return variables.swapaxes(0, 1)[:, some // states, some % states]
 
 

@@ -150,13 +150,18 @@ def _policy_from_3(old: Content) -> Content:
     return old | {"features": features, "discount": None, "at_most": None}
 
 
+def _settings_from_4(old: Content) -> Content:
+    is_triton = old["settings"].get("engine") == "triton"
+    return old | {"settings": old["settings"] | ({"engine": "nvrtc"} if is_triton else {})}
+
+
 def _state_from_1(old: Content) -> Content:
     return old | {"changes": 0, "journal": None}
 
 
 STEPS: dict[str, list[Callable[[Content], Content]]] = {
-    "checkpoint.pt": [_checkpoint_from_1, _checkpoint_from_2, _settings_from_3],
-    "summary.json": [_summary_from_1, _summary_from_2, _summary_from_3],
+    "checkpoint.pt": [_checkpoint_from_1, _checkpoint_from_2, _settings_from_3, _settings_from_4],
+    "summary.json": [_summary_from_1, _summary_from_2, _summary_from_3, _settings_from_4],
     "policy.json": [_policy_from_1, _policy_from_2, _policy_from_3],
     "metrics.csv": [],
     "state file": [_state_from_1],

@@ -146,7 +146,7 @@ class _Folder(Watcher):
         self.board.add_row(row)
 
     def after_step(self, run: StageRun, step: Step, row: records.Row | None) -> None:
-        if self.signals.pending or time.perf_counter() - run.clock >= run.settings.checkpoint.seconds:
+        if self.signals.pending or time.perf_counter() - self.saved_at >= run.settings.checkpoint.seconds:
             run.tally()
             self.trained(run)
 
@@ -176,6 +176,7 @@ class _Folder(Watcher):
         from onlineco.training import checkpoint
 
         checkpoint.save(self.path / records.CHECKPOINT, self.identity, progress)
+        self.saved_at = time.perf_counter()
 
     @contextmanager
     def _writing(self, progress: Progress) -> Iterator[None]:

@@ -128,7 +128,10 @@ def _richer(run: StageRun) -> dict[str, Any]:
         return {}
     if not (run.progress.since or task.obstacle):
         names = run.plan.may_name_options and 1 < task.options <= basis.most_flagged
-        flags = {"names_options": basis.names_options or names, "levels": _levels(run.draw(), basis)}
+        flags = {
+            "names_options": basis.names_options or names,
+            "levels": _levels(run.source(run.progress.iteration, run.progress.theta), basis),
+        }
         richer = run.plan.recipe.features.changed(flags).basis(task)
         if basis.size < richer.size <= _MOST_FEATURES:
             return flags

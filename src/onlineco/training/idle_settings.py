@@ -62,8 +62,8 @@ def _idle(
         yield ("log.comparator",), "log.diagnostics is false"
     if is_exact:
         yield ("log.comparator", "log.episodes", "log.final_episodes"), "this problem's values are exact"
-    if engine == "triton":
-        yield ("threads",), "the engine is triton"
+    if engine == "nvrtc":
+        yield ("threads",), "the engine is nvrtc"
 
 
 def _lost_warmup(plan: Plan, is_new: bool) -> list[str]:

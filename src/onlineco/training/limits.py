@@ -86,7 +86,9 @@ class Keeper:
         task, self.progress, self.dial = stage.task, progress, training.task.prices
         self.names, self.limits = list(task.limits), np.array(list(task.limits.values()))
         program = Evaluation(task, stage.basis, training.key._replace(purpose=Purpose.SELECTION), None, True)
-        self.simulator = Simulator(engine, program, min(max(_BLOCK_WORK // task.work, 1), _MOST_IN_A_BLOCK))
+        self.simulator = Simulator(
+            engine, program, engine.enough(min(_BLOCK_WORK // task.work, _MOST_IN_A_BLOCK))
+        )
         self.seed = training.key.seed
         if not progress.prices:
             progress.prices = self._first_prices(Simulator(engine, _at_random(program), 1).results())

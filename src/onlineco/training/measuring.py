@@ -32,7 +32,9 @@ class Measurer:
         self.settings, self.stage, self.engine, self.training = settings, stage, engine, training
         self.reference = next(iter(stage.task.baselines().values()), None)
         self.diagnosing = settings.log.diagnostics
-        self.episodes = settings.log.episodes or min(max(_ROW_WORK // stage.task.work, 1), _MOST_EPISODES)
+        self.episodes = settings.log.episodes or engine.enough(
+            min(_ROW_WORK // stage.task.work, _MOST_EPISODES)
+        )
         self.theorem = None
         self.monitor: ExactMonitor | SampledMonitor
 

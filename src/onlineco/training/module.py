@@ -11,6 +11,7 @@ import torch
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor
 
+from onlineco.core.devices import Array, copy_of
 from onlineco.models.batch import Batch
 from onlineco.training.stage_run import StageRun, Step
 
@@ -20,11 +21,13 @@ _PLAIN = (str, int, type(None))
 
 
 class NaturalPolicyGradient(lightning.LightningModule):
-    def __init__(self, run: StageRun) -> None:
+    """θ is the weight of a linear layer, and shares its memory with the array that it is given."""
+
+    def __init__(self, theta: Array, update: Callable[[Array, Batch], tuple[Array, Array]]) -> None:
         super().__init__()
-        self.automatic_optimization, self.run = False, run
-        self.logit = torch.nn.Linear(run.stage.basis.size, 1, bias=False)
-        self.logit.weight = torch.nn.Parameter(torch.as_tensor(run.progress.theta)[None], requires_grad=False)
+        self.automatic_optimization, self.theta, self.update = False, theta, update
+        self.logit = torch.nn.Linear(len(theta), 1, bias=False)
+        self.logit.weight = torch.nn.Parameter(torch.as_tensor(theta)[None], requires_grad=False)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Lightning names its current hook here 28 times an epoch, and nn.Module checks each for parameters.
@@ -45,7 +48,9 @@ class NaturalPolicyGradient(lightning.LightningModule):
         return self.logit(features)[..., 0]
 
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
-        return self.run.step(batch)._asdict()
+        before = copy_of(self.theta)
+        self.theta[:], g = self.update(before, batch)
+        return Step(before, g)._asdict()
 
     def configure_optimizers(self) -> None:
         return None
@@ -54,9 +59,9 @@ class NaturalPolicyGradient(lightning.LightningModule):
 class Rollouts(lightning.LightningDataModule):
     """Each epoch's one batch, drawn with the current θ, and already on its device."""
 
-    def __init__(self, run: StageRun) -> None:
+    def __init__(self, policy: NaturalPolicyGradient, sample: Callable[[Array], Batch]) -> None:
         super().__init__()
-        self.run = run
+        self.policy, self.sample = policy, sample
 
     def train_dataloader(self) -> "Rollouts":
         return self
@@ -67,7 +72,7 @@ class Rollouts(lightning.LightningDataModule):
         return 1
 
     def __iter__(self) -> Iterator[Batch]:
-        yield self.run.draw()
+        yield self.sample(self.policy.theta)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch
@@ -88,6 +93,7 @@ class _Bookkeeping(lightning.Callback):
 
 
 def on_lightning(take_signals: Callable[[], None], run: StageRun) -> None:
+    policy = NaturalPolicyGradient(run.progress.theta, run.updated)
     with warnings.catch_warnings(), tempfile.TemporaryDirectory() as empty:
         warnings.filterwarnings("ignore", module="lightning")  # about optimisers, workers and GPUs
         lightning.Trainer(
@@ -98,4 +104,4 @@ def on_lightning(take_signals: Callable[[], None], run: StageRun) -> None:
             default_root_dir=empty,  # under Slurm, it loads any checkpoint that it finds there
             callbacks=[_Bookkeeping(run, take_signals)],
             plugins=[LightningEnvironment()],  # or it would take over a Slurm job's signals
-        ).fit(NaturalPolicyGradient(run), datamodule=Rollouts(run))
+        ).fit(policy, datamodule=Rollouts(policy, run.draw))

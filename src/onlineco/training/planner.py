@@ -1,5 +1,6 @@
 """From a job to a plan. All that can be refused is refused here."""
 
+import copy
 import dataclasses
 import hashlib
 import math
@@ -101,10 +102,23 @@ def make_plan(job: Job, settings: Settings) -> Plan:
 
 def restaged(plan: Plan, features: FeatureSet, factor: float) -> Plan:
     """The same stages, with those features, and batches that many times as large."""
-    recipe, stages = dataclasses.replace(plan.recipe, features=features), list[Stage]()
+    recipe = dataclasses.replace(plan.recipe, features=features)
     unit = TWINS if isinstance(recipe.estimator, Twins) else 1
-    for old in plan.stages:
-        batch_size = unit * math.ceil(old.batch_size * factor / unit)
+    return _under(recipe, plan, [unit * math.ceil(x.batch_size * factor / unit) for x in plan.stages])
+
+
+def filling(plan: Plan, lanes: int) -> Plan:
+    """The same stages, with batches that keep that many lanes at work, unless their size was given."""
+    if not lanes or plan.settings.npg.batch_size:
+        return plan
+    estimator = copy.copy(plan.recipe.estimator)
+    estimator.lanes_to_fill = lanes
+    return _under(dataclasses.replace(plan.recipe, estimator=estimator), plan, [0] * len(plan.stages))
+
+
+def _under(recipe: Recipe, plan: Plan, batch_sizes: list[int]) -> Plan:
+    stages: list[Stage] = []
+    for old, batch_size in zip(plan.stages, batch_sizes):
         new = _stage(recipe, old.phase, old.number, old.task, old.iterations, batch_size)
         spent = stages[-1].samples(stages[-1].iterations) if stages and old is not plan.final else 0
         kept = {"earlier_iterations": old.earlier_iterations, "is_optional": old.is_optional}
@@ -115,8 +129,13 @@ def restaged(plan: Plan, features: FeatureSet, factor: float) -> Plan:
 def engine_for(plan: Plan) -> Engine:
     def workload() -> Workload:
         stages = [x for x in plan.stages if not x.is_optional]
-        steps, last = sum(x.iterations * x.samples_per_iteration * x.task.n for x in stages), stages[-1]
-        return Workload(traced(Evaluation(last.task, last.basis, _PROBE_KEY)).trace, steps, last.task.options)
+        return Workload(
+            episode=traced(Evaluation(stages[-1].task, stages[-1].basis, _PROBE_KEY)).trace,
+            options=stages[-1].task.options,
+            steps=sum(x.iterations * x.episodes_per_iteration * x.task.scored_steps for x in stages),
+            batches=sum(x.iterations for x in stages),
+            steps_in_turn=sum(x.iterations * x.task.scored_steps for x in stages),
+        )
 
     if plan.final.task.obstacle:
         return make_engine("numba", "cpu", plan.settings.threads)
@@ -214,13 +233,15 @@ def _stage(
             f"this npg.estimator serves {estimator.max_options} options, not {task.options}; use +recipe=fast"
         )
     is_cut = task.long_run and not isinstance(estimator, Twins)
-    n, batch_size = USUAL_RUN_LENGTH if is_cut else task.n, batch_size or recipe.batch_size(task, basis)
+    n = USUAL_RUN_LENGTH if is_cut else task.n
     options = (
         task.options if task.options <= Estimator.max_options and not isinstance(estimator, Twins) else 2
     )
     numbers_per_state = max((options + 3) ** 2, options * basis.variable_count)
-    states = estimator.states(n, batch_size)
     limit = min(MAX_LANES, _MAX_BATCH_NUMBERS // numbers_per_state)
+    to_fill = min(estimator.filling_batch_size(n), limit // estimator.states(n, 1)) // TWINS * TWINS
+    batch_size = batch_size or max(recipe.batch_size(task, basis), to_fill)
+    states = estimator.states(n, batch_size)
     if states > limit:
         key = "env.n" if phase == "final" else "warmup.n"
         raise UserError(f"{key} and npg.batch_size make {states:,} states in a batch; the limit is {limit:,}")

@@ -24,6 +24,7 @@ class Progress:
     seconds: dict[str, float] = field(default_factory=lambda: {"warmup": 0.0, "final": 0.0})
     steps: dict[str, int] = field(default_factory=lambda: {"warmup": 0, "final": 0})  # if counted
     engine: str | None = None  # and its device, as last used
+    lanes_to_fill: int = 0  # of the engine that it began on, so that its batches stay as they are on another
     reach: int | None = None  # of the branches, if they are cut
     memory: Array | None = None  # what else the source of batches has learned
     prices: dict[str, list[float]] = field(default_factory=dict)  # of the limited measures: see `limits`
@@ -56,6 +57,7 @@ class Progress:
             seconds=self.seconds,
             steps=self.steps,
             engine=self.engine,
+            lanes_to_fill=self.lanes_to_fill,
             sizes=self.sizes,
             prices={name: [x[0]] for name, x in self.prices.items()},
         )

@@ -145,7 +145,7 @@ class Settings(Checked):
     name: Any
     seed: Annotated[int, Field(ge=0, le=MAX_SEED)]
     device: Literal["auto", "cpu", "cuda"]
-    engine: Literal["auto", "torch", "numba", "triton"]
+    engine: Literal["auto", "torch", "numba", "nvrtc"]
     threads: Annotated[int, Field(ge=1, le=256)] | None
     target: Annotated[float, Field(ge=-1e15, le=1e15)] | None
     discount: Annotated[float, Field(gt=0, le=1)] | None

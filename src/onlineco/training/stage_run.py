@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from onlineco.compiler.engine import Engine
+from onlineco.compiler.faults import Outgrown
+from onlineco.compiler.named import UncheckedFaults
 from onlineco.core.devices import Array, copy_of, on_device, to_host
+from onlineco.core.errors import UserError
 from onlineco.learning.reach import CutSource
 from onlineco.learning.twins import TwinSource
 from onlineco.learning.update import averaged, update
@@ -44,31 +46,34 @@ class Watcher:
 
 
 class StageRun:
-    """While it `goes_on`, a loop calls `draw`, `step` and `record`.
-
-    `progress.theta` changes in place, so that a LightningModule can hold it as its layer.
-    """
+    """While it `goes_on`, a loop calls `draw`, updates θ in place, and calls `record`."""
 
     def __init__(self, plan: Plan, progress: Progress, engine: Engine, watchers: Sequence[Watcher]) -> None:
         self.plan, self.engine, self.watchers = plan, engine, watchers
         self.settings, self.stage = plan.settings, plan.stages[progress.stage]
-        self.clock = time.perf_counter()
-        self.played: Any = 0  # steps since the last tally; on a GPU, a sum that stays there
+        self.clock, self.faults = time.perf_counter(), UncheckedFaults()
 
         previous = None if progress.previous_theta is None else to_host(progress.previous_theta)
         if progress.theta is None:
             progress.theta = plan.first_theta(self.stage, previous)
-        self.progress = progress.with_arrays(lambda x: on_device(x, engine.device))
         self.sampling = plan.sampling(self.stage, previous)
         self.measurer = Measurer(self.settings, self.stage, engine, self.sampling)
-        self.stopping = Stopping(plan, self.progress, engine)
-        self.keeper = (
-            Keeper(self.stage, self.sampling, self.progress, engine) if self.stage.task.limits else None
-        )
+        self._go_on_from(progress.with_arrays(lambda x: on_device(x, engine.device)))
 
-    @cached_property
+    def _go_on_from(self, progress: Progress) -> None:
+        self.progress = progress
+        self.played: Any = 0  # steps since the last tally; on a GPU, a sum that stays there
+        self.stopping = Stopping(self.plan, progress, self.engine)
+        self.keeper = (
+            Keeper(self.stage, self.sampling, progress, self.engine) if self.stage.task.limits else None
+        )
+        self._source: Any = None
+        self._checked = progress.with_arrays(copy_of)
+
+    @property
     def source(self) -> Callable[..., Batch]:
-        return self.plan.source(self.stage, self.sampling, self.engine, self.progress)
+        self._source = self._source or self.plan.source(self.stage, self.sampling, self.engine, self.progress)
+        return self._source
 
     @property
     def goes_on(self) -> bool:
@@ -78,9 +83,7 @@ class StageRun:
         """Afterwards it has its `theta`, and a `closing_step` and a `closing_row` for that."""
         for watcher in self.watchers:
             watcher.begin(self)
-        if self.goes_on:
-            loop(self)
-        self.tally()
+        self._train(loop)
         for watcher in self.watchers:
             watcher.trained(self)
         self.theta = self.stopping.kept()
@@ -89,7 +92,7 @@ class StageRun:
         # That row stays out of the last checkpoint, so a longer run has just its own rows.
         g = 0 * self.theta
         if self.measurer.needs_directions:
-            _, g = self._updated(self.theta, self.source(self.progress.iteration, self.theta))
+            _, g = self.updated(self.theta, self.source(self.progress.iteration, self.theta))
         row = self.measurer.take(
             self.progress.with_arrays(copy_of), self.progress.iteration, self.theta, g, True
         )
@@ -98,26 +101,44 @@ class StageRun:
         for watcher in self.watchers:
             watcher.end(self)
 
-    def draw(self) -> Batch:
-        return self.source(self.progress.iteration, self.progress.theta)
+    def _train(self, loop: Callable[["StageRun"], None]) -> None:
+        """A GPU tells of a full list only at a tally. The iterations since the last are then done again."""
+        try:
+            try:
+                if self.goes_on:
+                    loop(self)
+                self.tally()
+            except UserError:
+                self.faults.check()  # such a fault would be the cause
+                raise
+        except Outgrown:
+            self._go_on_from(self._checked)
+            self._train(loop)
 
-    def step(self, batch: Batch) -> Step:
-        before = copy_of(self.progress.theta)
-        self.progress.theta[:], g = self._updated(before, batch)
-        self.progress.iteration += 1
-        return Step(before, g)
+    def draw(self, theta: Array) -> Batch:
+        with self.faults:
+            return self.source(self.progress.iteration, theta)
+
+    def updated(self, theta: Array, batch: Batch) -> tuple[Array, Array]:
+        """θ_{t+1} and g_t."""
+        rule, batch = self.plan.recipe.step_rule, self.keeper.paced(batch) if self.keeper else batch
+        age = self.progress.iteration - self.progress.since
+        return update(theta, batch, age, self.stage.basis, rule, self.engine)
 
     def record(self, batch: Batch, step: Step) -> None:
-        progress, iteration = self.progress, self.progress.iteration - 1
+        progress, iteration = self.progress, self.progress.iteration
+        progress.iteration += 1
         if self.settings.npg.average:
             progress.average = averaged(progress.result, progress.theta, iteration - progress.since)
         if batch.played is not None:
             self.played = self.played + batch.played
-        if row := self.measurer.take(progress, iteration, *step, iteration % self.settings.log.every == 0):
-            self.keep(row)
+        row = self.measurer.take(progress, iteration, *step, iteration % self.settings.log.every == 0)
         if self.keeper:
             self.keeper.after_step()
         self.stopping.after_step()
+        if row:
+            self.tally()
+            self.keep(row)
         for watcher in self.watchers:
             watcher.after_step(self, step, row)
 
@@ -127,31 +148,29 @@ class StageRun:
             watcher.note(row)
 
     def tally(self) -> None:
-        """Brings `progress` up to date."""
+        """Brings `progress` up to date, so that it can be shown or stored."""
+        self.faults.check()
         progress, now = self.progress, time.perf_counter()
         check_finite(progress.theta)
-        if isinstance(source := vars(self).get("source"), CutSource | TwinSource):
-            progress.reach, progress.memory = source.reach, source.memory
+        if isinstance(self._source, CutSource | TwinSource):
+            progress.reach, progress.memory = self._source.reach, self._source.memory
         progress.seconds[self.stage.phase] += now - self.clock
         progress.steps[self.stage.phase] += int(self.played)
-        self.clock, self.played = now, 0
+        self.clock, self.played, self._checked = now, 0, progress.with_arrays(copy_of)
 
     def _within_limits(self, keeper: Keeper, theta: Array) -> Array:
         return keeper.settled(
             theta,
             lambda number: self.source(self.progress.iteration + number, theta),
-            lambda batch: self._updated(theta, batch)[1],
+            lambda batch: self.updated(theta, batch)[1],
             self.stopping.end,
         )
-
-    def _updated(self, theta: Array, batch: Batch) -> tuple[Array, Array]:
-        rule, batch = self.plan.recipe.step_rule, self.keeper.paced(batch) if self.keeper else batch
-        age = self.progress.iteration - self.progress.since
-        return update(theta, batch, age, self.stage.basis, rule, self.engine)
 
 
 def in_plain_loop(run: StageRun) -> None:
     """Lightning takes longer to import than the fast recipe takes to train."""
     while run.goes_on:
-        batch = run.draw()
-        run.record(batch, run.step(batch))
+        theta = copy_of(run.progress.theta)
+        batch = run.draw(theta)
+        run.progress.theta[:], g = run.updated(theta, batch)
+        run.record(batch, Step(theta, g))

@@ -76,7 +76,7 @@ class Stopping:
             self._model = task.exact_model(basis)
             if not self._model:
                 program = Evaluation(task, basis, self._key, None, basis.advice.check_deployed)
-                self._simulator = Simulator(engine, program, max(episodes, 1))
+                self._simulator = Simulator(engine, program, engine.enough(episodes))
             if self.stage.is_optional and progress.leader is None and self.goes_on:
                 self._check(progress)  # its first policy may beat all later ones
 
@@ -172,7 +172,7 @@ class Stopping:
         judge = max([*affordable, following], key=lambda each: each.task.work)
         program = Evaluation(judge.task, judge.basis, self._key, is_deployed=True)
         simulator = Simulator(
-            self.engine, program, min(max(_JUDGING_WORK // judge.task.work, 1), _MOST_JUDGED)
+            self.engine, program, self.engine.enough(min(_JUDGING_WORK // judge.task.work, _MOST_JUDGED))
         )
         before, after = (
             simulator.totals(judge.basis.adopt(to_host(theta)))

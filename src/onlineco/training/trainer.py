@@ -27,7 +27,7 @@ from onlineco.training import growth
 from onlineco.training.display import Display
 from onlineco.training.idle_settings import idle_settings
 from onlineco.training.plan import Plan
-from onlineco.training.planner import engine_for, make_plan
+from onlineco.training.planner import engine_for, filling, make_plan
 from onlineco.training.progress import Progress
 from onlineco.training.settings import Job, Settings
 from onlineco.training.stage_run import StageRun, Watcher, in_plain_loop
@@ -87,8 +87,11 @@ def train(
     # Threaded linear algebra rounds differently, and would crowd the shards.
     for_tensors = (settings.threads or free_cores()) if engine.name == "torch" else 1
     with threadpool_limits({"blas": 1, "openmp": for_tensors}):
-        usual = plan
-        if progress.theta is None and not progress.stage:
+        is_new = progress.theta is None and not progress.stage
+        if is_new:
+            progress.lanes_to_fill = engine.lanes_to_fill
+        usual = filling(plan, progress.lanes_to_fill)
+        if is_new and not engine.lanes_to_fill:  # a smaller batch would save a GPU no time
             started, progress.sizes = time.perf_counter(), growth.first_sizes(plan, engine)
             progress.seconds[plan.stages[0].phase] += time.perf_counter() - started
         while True:
@@ -112,7 +115,7 @@ def train(
 def summed_up(last: StageRun) -> Result:
     plan, settings, task, measurer = last.plan, last.settings, last.stage.task, last.measurer
     saved = plan.saved_policy(to_host(last.theta), ranges_of(task))
-    episodes = settings.log.final_episodes or scoring.usual_episodes(task, _CLOSING_WORK)
+    episodes = settings.log.final_episodes or last.engine.enough(scoring.usual_episodes(task, _CLOSING_WORK))
     closing = measurer.closing(last.theta, episodes)
     results, *of_reference = closing.results.values()
     totals, measures = results["total"], _measures(last, results)
