@@ -10,6 +10,7 @@ from typing import Any
 
 from batch import KNAPSACK, SECRETARY, output_folder, print_heading, print_row, share, train_all
 
+from onlineco import kit
 from onlineco.problems import DecisionKnapsack, Knapsack, Secretary
 from onlineco.report.runs import find_runs
 from onlineco.report.statistics import samples_to_reach
@@ -48,12 +49,12 @@ def fresh_problems(kind: str, draw: random.Random) -> Iterator[tuple[str, ...]]:
     while True:
         fields: dict[str, Any] = {"n": draw.randint(30, 300), "instance_seed": draw.randrange(10**9)}
         if kind == "secretary":
-            optimum = Secretary(**fields).optimum()
+            optimum = kit.part_of(Secretary(**fields), "Answers").optimum()
         else:
             fields["budget"] = round(fields["n"] * draw.uniform(0.04, 0.2), 1)
-            usual = Knapsack(**fields).optimum().value
+            usual = kit.part_of(Knapsack(**fields), "Answers").optimum().value
             fields["target"] = round(usual * (1 + draw.uniform(-1, 1.5) / math.sqrt(fields["n"])), 1)
-            optimum = DecisionKnapsack(**fields).optimum()
+            optimum = kit.part_of(DecisionKnapsack(**fields), "Answers").optimum()
         if optimum and optimum.value > LEAST_OPTIMUM:
             yield f"env={kind}", *(f"env.{key}={value}" for key, value in fields.items())
 

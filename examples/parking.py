@@ -9,7 +9,7 @@ the nearer you are, and a roomy space is worth up to twice a tight one. Arriving
 
 from dataclasses import dataclass
 
-from onlineco import Problem, UserError, ops
+from onlineco import Problem, UserError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,21 +24,23 @@ class Parking(Problem):
             raise UserError(f"vacancy must be above 0 and at most 1, not {self.vacancy}")
 
     def start(self, draw):
-        return (0.0,)  # spaces passed
+        return 0  # spaces passed
 
-    def arrive(self, t, state, draw):
-        return ops.where(draw() < self.vacancy, 1.0, 0.0), draw()
+    def arrive(self, t, passed, draw):
+        return draw() < self.vacancy, draw()
 
-    def observe(self, t, state, arrival):
-        return arrival
+    def observe(self, t, passed, space):
+        return space
 
-    def step(self, state, arrival, accept):
-        passed, (free, room) = state[0] + 1, arrival
-        parked = accept & (free > 0)
-        return (passed,), parked * (passed / self.n) * (1 + room) / 2, parked
+    def eligible(self, t, passed, space):
+        is_free, _ = space
+        return is_free
 
-    def eligible(self, t, state, arrival):
-        return arrival[0] > 0
+    def step(self, passed, space, accept):
+        is_free, room = space
+        if accept and is_free:
+            return passed + 1, (passed + 1) / self.n * (1 + room) / 2, True
+        return passed + 1, 0.0, False
 
     def baselines(self):
         return {"first free space in the last quarter": lambda t, state, arrival: t >= 0.75 * self.n}

@@ -1,17 +1,19 @@
 import io
 import os
 import sys
-import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import settings
 
-# The commands that tests start inherit these.
-if "PYTEST_XDIST_WORKER" not in os.environ:  # the workers share it
-    _cache = tempfile.TemporaryDirectory(prefix="onlineco-tests-")
-    os.environ["ONLINECO_CACHE"] = _cache.name
+# Kernels are known by their code, so they may be kept from run to run. Remembered results may not.
+CACHE = Path(__file__).parents[1] / ".pytest_cache" / "onlineco"
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    for remembered in CACHE.glob("*.json"):
+        remembered.unlink()
+os.environ["ONLINECO_CACHE"] = str(CACHE)  # the commands that tests start inherit these
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 
@@ -63,8 +65,10 @@ def stream(tmp_path, monkeypatch, capsys):
     return run
 
 
-@pytest.fixture
-def no_pictures(monkeypatch):
+@pytest.fixture(scope="session", autouse=True)
+def real_pixels():
+    """A run's picture takes longer than most runs here, so it is blank. This is what would draw it."""
     from onlineco.report import pictures
 
-    monkeypatch.setattr(pictures, "pixels", lambda *_: np.ones((1, 1, 3)))  # they take longer than these runs
+    real, pictures.pixels = pictures.pixels, lambda *_: np.ones((1, 1, 3))
+    return real

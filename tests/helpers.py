@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 from onlineco import Policy, Problem
 from onlineco.contract.aim import Aim
+from onlineco.contract.task import Task
 from onlineco.core.devices import to_host
 from onlineco.core.rng import Key, Purpose
 from onlineco.data.source import IN_MEMORY, DataSource
@@ -77,7 +78,7 @@ def untrained(problem, log=None, seed=None, target=None, **data):
         settings = DataSource(file=str(log) if is_file else IN_MEMORY, **data)
         source = read_source(task, settings, None if is_file else log)
         task, stored, reading = source.fed(), settings.model_dump(), source.rows.reading
-    features = FeatureSet("tailored" if task.features.are_tailored else "learned", None)
+    features = FeatureSet("tailored" if task.has_own_features else "learned", None)
     theta = np.zeros(features.basis(task).size)
     theta[0] = seed is None
     return Policy(SavedPolicy(theta, features, task, stored, {}, Aim(target), reading), seed)
@@ -123,3 +124,15 @@ class Sound(Problem):
 
     def step(self, state, arrival, accept):
         return state, accept * arrival[0], accept
+
+
+def answers(problem):
+    return Task(problem).answers
+
+
+def on_rows(problem, rows):
+    return Task(problem).table.with_rows(rows)
+
+
+def basis_of(problem, kind, degree):
+    return FeatureSet(kind, degree).basis(Task(problem))

@@ -44,7 +44,7 @@ def hotel_log(seed, days=70, per_day=4):
 
 def inputs_of(policy, log):
     """What `decide` may be told of each row."""
-    return log[[name for name in policy.problem.input_names if name in log]].to_dict("records")
+    return log[[name for name in policy.problem.names if name in log]].to_dict("records")
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import KEY, onlineco
+from helpers import KEY, answers, basis_of, on_rows, onlineco
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -71,7 +71,7 @@ def first_come(items, budget, target=None):
 
 def problem_for(rows, n, budget, target=None):
     plain = DecisionKnapsack(n=n, budget=budget, target=target) if target else Knapsack(n=n, budget=budget)
-    return plain.with_rows(np.array(rows, dtype=float))
+    return on_rows(plain, np.array(rows, dtype=float))
 
 
 def greedy(problem):
@@ -108,7 +108,7 @@ def test_the_optimum_is_within_its_error_of_a_recursion_on_fractions(table, is_h
         else {"_TOTAL_WORK": (1e6, 1e6), "_SUCCESS_WORK": (1e7, 1e7)}
     )
     with mock.patch.multiple(lattices, **limits):
-        optimum = problem_for(*table).optimum()
+        optimum = answers(problem_for(*table)).optimum()
     if optimum or not is_hurried:
         assert optimum.value == pytest.approx(
             recursion(*table), abs=optimum.error + 1e-12 * optimum.value + 1e-15
@@ -123,7 +123,7 @@ def test_the_engines_evaluate_decide_and_hindsight_agree_on_every_fit(table):
     episodes = np.array(rows)[(np.array([draw() for _ in range(2 * n)])[::2].T * len(rows)).astype(int)]
     taken, rewards = zip(*(first_come(episode, budget, target) for episode in episodes))
 
-    program = Evaluation(Task(problem), problem.basis("polynomial", 1), KEY, as_rule(lambda *_: True))
+    program = Evaluation(Task(problem), basis_of(problem, "polynomial", 1), KEY, as_rule(lambda *_: True))
     for name in ("numba", "torch", "nvrtc"):
         engine = make_engine(name)
         found = Compiled(engine, program, 1, 16)(0, on_device(np.zeros(1), engine.device))
@@ -156,8 +156,8 @@ def test_the_engines_evaluate_decide_and_hindsight_agree_on_every_fit(table):
 )
 def test_sums_that_floats_get_wrong(engine, row, n, budget, target, right):
     problem = problem_for([row], n, budget, target)
-    optimum, basis = problem.optimum(), problem.basis("polynomial", 1)
-    assert (optimum.value, optimum.error, problem.hindsight(np.array([row] * n, dtype=float))) == (
+    optimum, basis = answers(problem).optimum(), basis_of(problem, "polynomial", 1)
+    assert (optimum.value, optimum.error, answers(problem).hindsight(np.array([row] * n, dtype=float))) == (
         right,
         0,
         right,
@@ -179,18 +179,18 @@ def test_digits_that_cannot_be_held_never_overspend_and_are_named():
     problem = problem_for([(0.1, 1), (0.20000000000000004, 1)], 2, 0.3)
     policy = Policy(greedy(problem))
     assert [policy.decide(*row) for row in problem.rows] == [True, False]
-    assert "rounded up" in problem.caveats()[0]
-    assert not problem_for([(0.1, 1), (0.2, 1 / 3)], 2, 0.3).caveats()
+    assert "rounded up" in Task(problem).inputs.caveats()[0]
+    assert not Task(problem_for([(0.1, 1), (0.2, 1 / 3)], 2, 0.3)).inputs.caveats()
 
 
 @pytest.mark.parametrize("target", [None, 170])
 def test_half_hours_are_exact_and_the_optimal_policy_earns_the_optimum(engine, target):
     table = [(0.5, 30), (1, 70), (1.5, 80), (2, 150), (9, 1e9)], 6, 3, target
     problem = problem_for(*table)
-    optimum = problem.optimum()
+    optimum = answers(problem).optimum()
     played = Simulator(
         engine,
-        Evaluation(Task(problem), problem.basis("polynomial", 1), KEY, as_rule(optimum.policy())),
+        Evaluation(Task(problem), basis_of(problem, "polynomial", 1), KEY, as_rule(optimum.policy())),
         10**5,
     )()
     assert (optimum.value, optimum.error) == (pytest.approx(recursion(*table), rel=1e-12), 0)
@@ -203,8 +203,8 @@ def test_a_narrow_bin_cannot_hide_from_the_optimum():
         key: [0] * k + [1] + [0] * (999 - k) for key, k in (("size_weights", 100), ("value_weights", 500))
     }
     total, success = (
-        Knapsack(n=10, budget=1, **bins).optimum(),
-        DecisionKnapsack(n=10, budget=1, target=4.51, **bins).optimum(),
+        answers(Knapsack(n=10, budget=1, **bins)).optimum(),
+        answers(DecisionKnapsack(n=10, budget=1, target=4.51, **bins)).optimum(),
     )
     assert total.value - total.error < 9 * 0.501 and total.value + total.error > 9 * 0.5005
     assert success.value <= success.error + 1e-9
@@ -222,9 +222,9 @@ def test_one_outlier_does_not_set_the_scales(outlier):
 
 def test_a_bound_stands_in_for_an_optimum_that_is_too_large():
     problem = Knapsack(n=100_000, budget=10_000)
-    assert problem.optimum() is None
+    assert answers(problem).optimum() is None
     # Taking items with value ≥ r·size spends n/(6r²) and earns n/(3r), for r ≥ 1.
-    assert 1 <= problem.upper_bound().value / (1e5 / (3 * np.sqrt(1e5 / 6e4))) < 1.01
+    assert 1 <= answers(problem).upper_bound().value / (1e5 / (3 * np.sqrt(1e5 / 6e4))) < 1.01
 
 
 def test_hindsight_solves_values_in_proportion_to_sizes_or_says_that_it_could_not():
@@ -239,12 +239,12 @@ def test_hindsight_solves_values_in_proportion_to_sizes_or_says_that_it_could_no
         for size, value in halves[0]
         if size <= 100 * budget
     )
-    found = Knapsack(n=26, budget=budget).hindsight(window[:26])
+    found = answers(Knapsack(n=26, budget=budget)).hindsight(window[:26])
     assert (found, type(found)) == (pytest.approx(best / 100, abs=1e-6), float)
 
     window[:, 1] = sizes + 1000
-    large = Knapsack(n=400, budget=20 * budget + 0.005).with_rows(window)
-    assert isinstance(bound := large.hindsight(window), Bound)
+    large = on_rows(Knapsack(n=400, budget=20 * budget + 0.005), window)
+    assert isinstance(bound := answers(large).hindsight(window), Bound)
     count = (np.sort(sizes).cumsum() <= large.budget).sum()
     assert large.budget + 1000 * count - 1 < bound < large.budget + 1000 * (count + 1)
     assert greedy_scores(large, window)["hindsight upper bound"].mean == bound

@@ -9,11 +9,12 @@ import pytest
 from helpers import KEY, Sound, assert_mean_is, theta_of
 
 import onlineco
-from onlineco import Problem, UserError
+from onlineco import Problem, UserError, kit
 from onlineco.cli import main
 from onlineco.contract.task import Task
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import Simulator
+from onlineco.models.features import fixed_basis
 from onlineco.problems import DecisionKnapsack, Knapsack
 from onlineco.sources.base import fed
 
@@ -49,8 +50,9 @@ class Rises(Sound):
 
     inputs = ("price",)
 
-    def perceive(self, memory, values):
-        return values[0], (0.0 if memory is None else values[0] - memory,)
+    class Inputs(kit.Inputs):
+        def perceive(self, memory, values):
+            return values[0], (0.0 if memory is None else values[0] - memory,)
 
     def step(self, state, arrival, accept):
         return state, accept * arrival[0], False
@@ -69,7 +71,7 @@ PRICES = np.array([1.0, 2, 4, 8, 16, 32])[:, None]
 )
 def test_episodes_are_windows_groups_or_resampled_rows(engine, kind, edges, totals):
     task = fed(Task(Rises(n=3)), PRICES, edges and np.array(edges), kind, trained=False)
-    basis = task.features.basis("polynomial", 2)
+    basis = fixed_basis(task, "polynomial", 2)
     program = Evaluation(task, basis, KEY, basis.policy(np.array([50.0, 0, 0, 0])))
     found = Simulator(engine, program, 20_000).totals()
     assert set(found) == set(totals)
@@ -156,7 +158,6 @@ def test_several_budgets_against_a_recursion():
         "env=bin_packing data.size=A data.episodes=windows",
     ],
 )
-@pytest.mark.usefixtures("no_pictures")
 def test_built_in_problems_on_columns(train, tmp_path, capsys, settings):
     log = pd.DataFrame(np.random.default_rng(0).integers(1, 90, (400, 3)), columns=["A", "B", "C"])
     log.assign(lot=np.arange(400) * 2 // 11).to_csv(tmp_path / "log.csv")

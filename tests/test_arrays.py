@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from helpers import KEY, Sound
+from helpers import KEY, Sound, basis_of
 
 from onlineco import evaluate, ops
 from onlineco.compiler.engine import record
@@ -92,7 +92,7 @@ def test_nvrtc_threads_take_turns_where_scratch_memory_would_grow_too_large(monk
 )
 def test_the_code_does_not_grow_with_the_arrays(make):
     small, large = (
-        len(list(walk(traced(Evaluation(Task(x), x.basis("tailored", None), KEY)).trace.statements)))
+        len(list(walk(traced(Evaluation(Task(x), basis_of(x, "tailored", None), KEY)).trace.statements)))
         for x in (make(20), make(100))
     )
     assert large < 1.1 * small

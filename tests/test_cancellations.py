@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import untrained
+from helpers import answers, untrained
 from hotels import CASES, KINDS, fitted, hotel_log, inputs_of, replay, replay_policy, with_any_prices
 
 import onlineco
@@ -145,8 +145,8 @@ def test_hindsight_with_kinds_and_cancellations_against_enumeration(seed):
         if len(set(nights)) == len(nights):
             best = max(best, sum(row.value for row, _ in taken))
     problem = Reservations(**fields)
-    rows = log.assign(kind=log.kind.map(fields["upgrades"].index))[[*problem.input_names, "cancelled", "fee"]]
-    found = problem.hindsight(rows.to_numpy())
+    rows = log.assign(kind=log.kind.map(fields["upgrades"].index))[[*problem.names, "cancelled", "fee"]]
+    found = answers(problem).hindsight(rows.to_numpy())
     assert best - 1e-6 <= found < 1.2 * best if isinstance(found, Bound) else found == pytest.approx(best)
 
 

@@ -1,6 +1,5 @@
 """Parts, hooks and wrappers, and the shape of the package."""
 
-import ast
 import dataclasses
 import json
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from helpers import ROOT, Sound
 
 import onlineco
 from onlineco import UserError, cli, kit
-from onlineco.adapter.hooks import members_of
+from onlineco.contract.members import members_of
 from onlineco.contract.task import Task
 from onlineco.problems import (
     AdWords,
@@ -26,7 +25,7 @@ from onlineco.problems import (
 )
 from onlineco.serving.descriptions import find_class
 
-PARTS = kit.Inputs, kit.Answers, kit.Holdings, kit.Versions, kit.Picture, kit.Features, kit.Table
+PARTS = kit.Inputs, kit.Answers, kit.Holdings, kit.Picture, kit.Table
 SCALED = f"{ROOT / 'examples' / 'scaled.py'}:Scaled"
 Scaled = find_class(SCALED)
 BRIEF = {
@@ -69,7 +68,7 @@ def test_a_wrapper_trains_saves_and_decides(inner, arrivals, tmp_path):
     assert [opened.decide(*x) for x in arrivals] == [bare.decide(*x) for x in arrivals]
 
 
-def test_a_wrapper_on_a_table_from_the_command_line(train, tmp_path, capsys, no_pictures):
+def test_a_wrapper_on_a_table_from_the_command_line(train, tmp_path, capsys):
     (tmp_path / "log.csv").write_text("size,value\n" + "1,1\n1,5\n2,3\n" * 10)
     summary = train(
         *("env=custom", f"env._target_={SCALED}", "env.n=3", "+env.factor=10", "mode=direct", "engine=torch"),
@@ -106,41 +105,64 @@ class WithParts(Sound):
     shortest_warmup: int = 3
 
 
-def test_a_member_is_the_same_on_the_problem_and_on_its_part():
-    @dataclass(frozen=True, kw_only=True)
-    class Hooked(WithParts):
-        def optimum(self):
-            return super().optimum()._replace(method="hooked")
-
+def test_a_part_holds_until_what_it_rests_on_changes():
     @dataclass(frozen=True, kw_only=True)
     class Changed(WithParts):
         def arrive(self, t, state, draw):
             return (2 * draw(),)
 
-    assert WithParts(n=5).optimum().value == Task(WithParts(n=5)).answers.optimum().value == 0.5
-    assert Task(Hooked(n=5)).answers.optimum()[:3] == (0.5, 0.0, "hooked")
-    assert Changed(n=5).optimum() is None and Task(Changed(n=5)).answers.optimum() is None
-    assert Task(WithParts(n=5, shortest_warmup=4)).versions.shortest_warmup == 4
-    assert Task(WithParts(n=5)).inputs.input_names == ()
+    assert Task(WithParts(n=5)).answers.optimum().value == 0.5
+    assert Task(Changed(n=5)).answers.optimum() is None
+    assert Task(WithParts(n=5)).inputs.names == ()
 
 
-def test_only_the_adapter_asks_for_a_problems_kind_or_signature():
-    kinds = {"TableProblem", "EndlessProblem", "Wrapper", "Runs", "OneRun", *onlineco.problems.__all__}
-    found = []
-    for path in (ROOT / "src" / "onlineco").rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if not isinstance(node, ast.Call):
-                continue
-            called = ast.unparse(node.func)
-            names = {
-                getattr(x, "id", getattr(x, "attr", None)) for arg in node.args[1:] for x in ast.walk(arg)
-            }
-            is_walking = path.parent.name == "language"  # it binds the arguments of any call
-            if (called.rpartition(".")[2] == "signature" and not is_walking) or (
-                called in ("isinstance", "issubclass") and names & kinds
-            ):
-                found.append(path.parent.name)
-    assert set(found) == {"adapter"}
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"optimum": lambda self: None}, r"`optimum` belongs in a subclass of kit\.Answers"),
+        ({"non_negative": ("offer",)}, r"`non_negative` belongs in a subclass of kit\.Inputs"),
+        ({"actions": 3}, "call it `options`"),
+        ({"elegible": lambda self, t, state, arrival: True}, "call it `eligible`"),
+        ({"Inputs": type("Own", (kit.Inputs,), {"inputs": ("offer",)})}, "names belong on Odd itself"),
+        ({"Inputs": type("Own", (kit.Inputs,), {"length_input": "nights"})}, r"problems\.Reservations alone"),
+        (
+            {"step": lambda self, state, arrival, option: (state, 0, False)},
+            "without `options` it gets a flag",
+        ),
+        ({"step": lambda self, state, t, accept: (state, 0, False)}, "and then perhaps t and draw"),
+    ],
+)
+def test_a_member_in_the_wrong_place_is_refused_with_the_right_one(members, message):
+    with pytest.raises(UserError, match=message):
+        onlineco.fit(type("Odd", (Sound,), members)(n=3), settings=BRIEF)
+
+
+@pytest.mark.parametrize("name", ["Features", "Versions", "Endless", "EndlessProblem", "Account"])
+def test_a_name_that_kit_has_lost_says_what_to_do(name):
+    with pytest.raises(UserError, match=f"kit has no {name}: "):
+        getattr(kit, name)
+
+
+def test_parameters_may_have_any_names():
+    @dataclass(frozen=True, kw_only=True)
+    class Named(onlineco.Problem):
+        options = (1, 2, 3)
+
+        def arrive(self, now, held, draw):
+            return draw()
+
+        def eligible(self, now, held, offer, size):
+            return size < 3
+
+        def observe(self, now, held, offer, size):
+            return {"worth": offer * size}
+
+        def step(self, held, offer, size):
+            return held, offer * size, False
+
+    scores = onlineco.evaluate(lambda now, held, offer: 2, Named(n=4), episodes=10_000)
+    assert scores["rule"].mean == pytest.approx(4, rel=0.03)
+    assert onlineco.fit(Named(n=4), settings=BRIEF).chances(0, (), 0.5)[3] == 0
 
 
 def test_the_mask_bars_and_forces_any_rule():
@@ -184,7 +206,7 @@ def test_a_field_may_have_any_name(name):
 
 
 def described(task):
-    parts = task.inputs, task.answers, task.holdings, task.versions, task.picture, task.features, task.table
+    parts = task.inputs, task.answers, task.holdings, task.picture, task.table
     members = {name: getattr(part, name) for part in parts for name in members_of(type(part))}
     core = (
         task.options,
@@ -199,17 +221,21 @@ def described(task):
 
 def test_a_wrapper_forgets_no_member():
     class Labelled(Sound):
-        inputs = label_inputs = ("fare",)
-        has_prices, may_be_cancelled = False, True
+        inputs = ("fare",)
 
-        def label_number(self, name, label):
-            return len(label)
+        class Inputs(kit.Inputs):
+            label_inputs, has_prices = ("fare",), False
 
-        def optimum(self):
-            return kit.Optimum(0.7)
+            def label_number(self, name, label):
+                return len(label)
 
-        def without(self, state, memory, taken):
-            return "undone", memory
+        class Answers(kit.Answers):
+            def optimum(self):
+                return kit.Optimum(0.7)
+
+        class Holdings(kit.Holdings):
+            def without(self, state, memory, taken):
+                return "undone", memory
 
     class Doubled(kit.Wrapper):
         def step(self, state, arrival, option, t, draw):
@@ -219,7 +245,7 @@ def test_a_wrapper_forgets_no_member():
     inner = Task(Labelled(n=3))
     assert inner.holdings.without((), None, None) == ("undone", None)
     same, doubled = (Task(kind(inner=inner.problem)) for kind in (kit.Wrapper, Doubled))
-    own = ("with_rows", "read_runs", "resized", "relaxed", "basis")  # they wrap what they return
+    own = ("with_rows", "read_runs")  # they wrap what they return
     assert {x for x, found in described(same)[1].items() if found != described(inner)[1][x]} == set(own)
     assert (same.answers.optimum().value, doubled.answers.optimum()) == (0.7, None)
     assert doubled.inputs.label_number("fare", "flex") == 4

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import random_problems
 import random_programs
-from helpers import DATA, KEY, ROOT, SMALL_KNAPSACK, theta_of
+from helpers import DATA, KEY, ROOT, SMALL_KNAPSACK, on_rows, theta_of
 from program_generator import Writer
 from test_decisions import Truck
 from test_engines import OTHERS, PAPER, program_for
@@ -28,6 +28,7 @@ from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import Twins, Undecided
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import BatchSource, Simulator
+from onlineco.models.features import learned_basis
 from onlineco.models.unit_features import UnitFeatures
 from onlineco.problems import BinPacking, Network, Reservations
 from onlineco.serving.descriptions import FeatureSet
@@ -54,7 +55,7 @@ def fast_recipe(engine, problem, kind="tailored"):
 
 def stays():
     booked, start, length, value = np.loadtxt(DATA / "stays.csv", delimiter=",", skiprows=1).T
-    return Reservations(capacity=2).with_rows(np.stack([booked, start, length, value, 1 + 0 * value], axis=1))
+    return on_rows(Reservations(capacity=2), np.stack([booked, start, length, value, 1 + 0 * value], axis=1))
 
 
 def plain_python(engine):
@@ -65,7 +66,7 @@ def plain_python(engine):
 
 def learned(problem):
     task = problem if isinstance(problem, Task) else Task(problem)
-    return Sampling(task, task.features.learned(2), KEY, estimator=Undecided())
+    return Sampling(task, learned_basis(task, 2), KEY, estimator=Undecided())
 
 
 def several_choices(engine):
@@ -128,7 +129,7 @@ def test_large_arrays_lie_in_scratch_memory_and_small_ones_do_not():
     assert source.scratch_bytes == 8 * 50_000 and "[3];" in source.text and "[100];" in source.text
 
 
-def test_a_knapsack_run_follows_the_cpus_engine(train, tmp_path, no_pictures):
+def test_a_knapsack_run_follows_the_cpus_engine(train, tmp_path):
     for engine in ("numba", "nvrtc"):
         settings = (f"engine={engine}", "mode=fix_samp_curl", "iterations.final=10", "log.diagnostics=false")
         assert train(*SMALL_KNAPSACK, *settings, "npg.damping=0.01", folder=engine)["engine"] == engine

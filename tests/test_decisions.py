@@ -25,6 +25,7 @@ from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import ESTIMATORS
 from onlineco.learning.programs import Sampling
 from onlineco.learning.sampling import Simulator
+from onlineco.models.features import learned_basis
 
 QUICK = {"device": "cpu", "threads": 1, "log.episodes": 16, "log.final_episodes": 2048}
 LOADS = [(a, b) for a in (0, 1, 2) for b in (0, 2) if a + b <= 3]
@@ -126,7 +127,7 @@ def test_a_discounted_target_is_one_for_the_discounted_total():
 @pytest.mark.parametrize("estimator", ["undecided", "twins"])
 def test_the_gradient_over_several_choices_is_that_of_the_value(engine, estimator):
     task = Task(Truck(n=3))
-    basis = task.features.learned(2)
+    basis = learned_basis(task, 2)
     theta, direction = np.random.default_rng(0).normal(size=(2, basis.size)) * 0.3
 
     def score(theta, t, stocks, choice, value, nails):
@@ -209,7 +210,7 @@ def test_the_commands_speak_in_values(trained, stream, capsys):
 
 def test_the_engines_agree(trained):
     task = Aim(discount=0.8).task(Truck(n=4, long_run=False))
-    basis = task.features.learned(2)
+    basis = learned_basis(task, 2)
     theta = np.random.default_rng(0).normal(size=basis.size)
     first, *others = (
         Simulator(make_engine(name, "cpu"), Evaluation(task, basis, KEY), 32, lanes=32).results(theta)
@@ -355,7 +356,7 @@ def offers_under(price, of_taking=0.0):
     return [10 * np.mean(x * (value > price * risk + of_taking)) for x in (value, risk, 1)]
 
 
-def test_a_limit_is_kept_and_its_cost_is_known(tmp_path, no_pictures):
+def test_a_limit_is_kept_and_its_cost_is_known(tmp_path):
     def fit(folder, iterations):
         settings = QUICK | {"iterations.final": iterations, "log.final_episodes": 2**17}
         return onlineco.fit(

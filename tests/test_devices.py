@@ -23,8 +23,6 @@ from onlineco.ops import lanes
 from onlineco.training import planner, stage_run
 from onlineco.training.stage_run import StageRun
 
-pytestmark = pytest.mark.usefixtures("no_pictures")
-
 ADWORDS = ("+recipe=fast", "env=adwords", "env.n=6", "env.advertisers=3", "env.target=2")
 NETWORK = ("+recipe=fast", "env=network", "env.n=20", "env.legs=2", "env.products=6")
 NEVER_WAITING = [

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import KEY, PARKING, assert_alike
+from helpers import KEY, PARKING, assert_alike, basis_of, on_rows
 
 from onlineco import ops
 from onlineco.compiler.engine import record
@@ -25,8 +25,8 @@ PAPER = {
 }
 OTHERS = {
     "many bins": Knapsack(n=3, budget=1.1, value_weights=list(range(40))),
-    "rows": Knapsack(n=3, budget=9).with_rows(ROWS),
-    "windows": Secretary(n=4).with_rows(ROWS[:, :1]),
+    "rows": on_rows(Knapsack(n=3, budget=9), ROWS),
+    "windows": on_rows(Secretary(n=4), ROWS[:, :1]),
     "adwords": AdWords(n=3, advertisers=2, target=1.1),
     "parking": descriptions.find_class(PARKING)(n=4),
 }
@@ -38,7 +38,7 @@ COMPILED = [
 
 
 def program_for(problem, sampler, estimator, kind="polynomial"):
-    basis = problem.basis(kind, 2)
+    basis = basis_of(problem, kind, 2)
     theta, other = np.random.default_rng(3).normal(size=(2, basis.size))
     rule = {"on_policy": None, "naive": basis.naive(), "fixed": basis.policy(other)}[sampler]
     reg = 0.0 if sampler == "naive" else 0.1
@@ -84,7 +84,7 @@ def test_the_other_problems(name, device, problem):
 def test_one_kernel_serves_every_n_and_seed(kind):
     programs = (
         Sampling(
-            Task(x := kind(n=n)), x.basis("tailored", None), KEY._replace(seed=n + 1000), estimator=Coin()
+            Task(x := kind(n=n)), basis_of(x, "tailored", None), KEY._replace(seed=n + 1000), estimator=Coin()
         )
         for n in (130, 170)
     )
@@ -93,7 +93,7 @@ def test_one_kernel_serves_every_n_and_seed(kind):
 
 def test_moments_at_the_papers_degree_over_several_blocks(engine):
     problem = PAPER["decision"]
-    basis = problem.basis("polynomial", 3)
+    basis = basis_of(problem, "polynomial", 3)
     theta = np.random.default_rng(4).normal(size=243)
     assert_agrees_with_torch(engine, Sampling(Task(problem), basis, KEY, estimator=Coin()), theta, lanes=250)
 

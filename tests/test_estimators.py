@@ -7,7 +7,7 @@ import literal
 import numpy as np
 import pytest
 import torch
-from helpers import EXACT_CASES, KEY, assert_mean_is, sampled_statistics
+from helpers import EXACT_CASES, KEY, answers, assert_mean_is, basis_of, sampled_statistics
 
 from onlineco import ops
 from onlineco.contract.task import Task
@@ -20,8 +20,10 @@ from onlineco.problems import AdWords, DecisionKnapsack, Secretary
 
 def secretary_program(case, sampler, estimator):
     problem = Secretary(n=case["n"])
-    basis = problem.basis("polynomial", case["d0"])
-    rule = {"on_policy": None, "naive": basis.naive(), "threshold_skip_1": problem.threshold(1)}[sampler]
+    basis = basis_of(problem, "polynomial", case["d0"])
+    rule = {"on_policy": None, "naive": basis.naive(), "threshold_skip_1": answers(problem).threshold(1)}[
+        sampler
+    ]
     return Sampling(
         Task(problem),
         basis,
@@ -68,7 +70,7 @@ def test_knapsack_matches_a_literal_algorithm_2(engine, fixed, reg):
     stderr = sums.std(axis=0) / np.sqrt(len(sums))
 
     problem = DecisionKnapsack(**settings)
-    basis = problem.basis("polynomial", 2)
+    basis = basis_of(problem, "polynomial", 2)
     for estimator in ("coin", "paired"):
         rule = basis.policy(other) if fixed else None
         program = Sampling(
@@ -98,7 +100,7 @@ def monomials(variables, degree):
 )
 def test_scores_match_autograd(engine, problem):
     """With one lane, its curvature is score · scoreᵀ for the action that was drawn."""
-    basis, options = problem.basis("polynomial", 2), problem.options
+    basis, options = basis_of(problem, "polynomial", 2), problem.options
     theta = torch.tensor(np.random.default_rng(1).normal(size=basis.size) / 3)
     source, drawn = (
         BatchSource(engine, Sampling(Task(problem), basis, KEY, estimator=ESTIMATORS["coin"]), 1),
@@ -147,7 +149,7 @@ def test_adwords_matches_exact_enumeration(engine, estimator, reg):
     (gradient,) = torch.autograd.grad(value(0, [1.0, 1.0], 1.0), theta)
     problem = TwoBidAdWords(n=n, advertisers=2, target=target)
     program = Sampling(
-        Task(problem), problem.basis("polynomial", 2), KEY, estimator=ESTIMATORS[estimator], reg=reg
+        Task(problem), basis_of(problem, "polynomial", 2), KEY, estimator=ESTIMATORS[estimator], reg=reg
     )
     samples = sampled_statistics(engine, program, theta.tolist(), 10_000, 30)
     assert_mean_is(samples[:, :64], fisher.ravel())

@@ -12,6 +12,7 @@ from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import traced
+from onlineco.models.features import learned_basis
 from onlineco.models.learned import Levels
 from onlineco.training import growth, stopping
 
@@ -37,7 +38,7 @@ class Lottery(onlineco.Problem):
 
 def test_more_units_and_flags_change_no_decision_and_no_code_size():
     task = Task(Lottery(n=5))
-    small, flags = task.features.learned(5), {"names_options": True, "levels": (Levels(0, 0, 1, 12),)}
+    small, flags = learned_basis(task, 5), {"names_options": True, "levels": (Levels(0, 0, 1, 12),)}
     theta, at = (
         np.random.default_rng(0).normal(size=small.size),
         (2, (), task.dynamics.arrival._make([np.arange(12)])),

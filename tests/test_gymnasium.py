@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import KEY, PARKING
+from helpers import KEY, PARKING, basis_of, on_rows
 from sb3_contrib import MaskablePPO
 
 from onlineco.adapter.signatures import as_rule
@@ -18,8 +18,8 @@ from onlineco.serving.descriptions import find_class
 ROWS = np.random.default_rng(0).random((40, 2)) * 50
 PROBLEMS = [
     Secretary(n=6),
-    Secretary(n=6).with_rows(ROWS[:, :1]),
-    Knapsack(n=6, budget=60).with_rows(ROWS),
+    on_rows(Secretary(n=6), ROWS[:, :1]),
+    on_rows(Knapsack(n=6, budget=60), ROWS),
     DecisionKnapsack(n=6, budget=1.5, target=1.5, instance_seed=1),
     AdWords(n=6, advertisers=3, target=2),
     find_class(PARKING)(n=6),
@@ -45,7 +45,7 @@ def test_the_environments_play_the_same_task_within_tight_bounds(engine, problem
     expected = Simulator(
         engine,
         Evaluation(
-            Task(problem), problem.basis("polynomial", 1), KEY, as_rule(in_turn, Task(problem).choices)
+            Task(problem), basis_of(problem, "polynomial", 1), KEY, as_rule(in_turn, Task(problem).choices)
         ),
         10**6,
     )()

@@ -81,12 +81,12 @@ def test_a_policy_does_not_open_under_a_subclass(tmp_path):
         ("mode=fix_samp_curl iterations.warmup=0", "trains as naive_samp does"),
     ],
 )
-def test_a_setting_without_effect_is_warned_about(train, capsys, no_pictures, overrides, warning):
+def test_a_setting_without_effect_is_warned_about(train, capsys, overrides, warning):
     train("env.n=12", *overrides.split())
     assert warning in capsys.readouterr().out
 
 
-def test_sound_settings_get_no_warning(train, capsys, no_pictures):
+def test_sound_settings_get_no_warning(train, capsys):
     verdict = train(*SMALL_KNAPSACK)["verdict"]  # on a policy that has hardly been trained
     assert capsys.readouterr().out.count("Warning") == len(verdict)
 
@@ -96,7 +96,7 @@ def test_a_fixed_sampler_without_a_curriculum_is_refused(train):
         train("mode=fix_samp_curl", "curriculum=auto", "env.n=15")
 
 
-def test_lost_files_are_restored(train, tmp_path, no_pictures):
+def test_lost_files_are_restored(train, tmp_path):
     train("env.n=5")
     files = {name: (tmp_path / "run" / name).read_bytes() for name in ("policy.json", "metrics.csv")}
     for name, content in files.items():
@@ -105,7 +105,7 @@ def test_lost_files_are_restored(train, tmp_path, no_pictures):
         assert (tmp_path / "run" / name).read_bytes() == content
 
 
-def test_a_run_that_asked_for_triton_goes_on_with_nvrtc(train, tmp_path, no_pictures):
+def test_a_run_that_asked_for_triton_goes_on_with_nvrtc(train, tmp_path):
     train("env.n=5")
     (tmp_path / "run" / "summary.json").unlink()
     content = torch.load(tmp_path / "run" / "checkpoint.pt")
@@ -114,7 +114,7 @@ def test_a_run_that_asked_for_triton_goes_on_with_nvrtc(train, tmp_path, no_pict
     assert train("env.n=5", "engine=nvrtc", "iterations.final=4")["iterations"] == 4
 
 
-def test_a_change_of_engine_under_auto_is_said(train, tmp_path, capsys, no_pictures):
+def test_a_change_of_engine_under_auto_is_said(train, tmp_path, capsys):
     train("env.n=5")
     content = torch.load(tmp_path / "run" / "checkpoint.pt")
     content["progress"]["engine"] = "triton on cuda"
@@ -124,7 +124,7 @@ def test_a_change_of_engine_under_auto_is_said(train, tmp_path, capsys, no_pictu
 
 
 @pytest.mark.parametrize("run", sorted((DATA / "format-1-unfinished").iterdir()), ids=lambda path: path.name)
-def test_release_1s_unfinished_runs_end_as_they_would_have(run, tmp_path, monkeypatch, no_pictures):
+def test_release_1s_unfinished_runs_end_as_they_would_have(run, tmp_path, monkeypatch):
     """Release 1 wrote these folders, and the θ of the same commands without interruption.
 
     Never regenerate them.

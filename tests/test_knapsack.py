@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import EXPERIMENTS, KEY, experiment_settings
+from helpers import EXPERIMENTS, KEY, answers, basis_of, experiment_settings, on_rows
 from scipy import stats
 
 from onlineco.adapter.signatures import as_rule
@@ -22,7 +22,7 @@ from onlineco.problems.knapsack.items import Histogram
 
 def simulate(engine, problem, rule, episodes=200_000):
     return Simulator(
-        engine, Evaluation(Task(problem), problem.basis("polynomial", 1), KEY, as_rule(rule)), episodes
+        engine, Evaluation(Task(problem), basis_of(problem, "polynomial", 1), KEY, as_rule(rule)), episodes
     )()
 
 
@@ -30,7 +30,7 @@ def simulate(engine, problem, rule, episodes=200_000):
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name.startswith("okd")])
 def test_the_experiments_optima_and_ratios(engine, name, phase):
     problem, expected = DecisionKnapsack(**experiment_settings(name, phase)), EXPERIMENTS[name][phase]
-    optimum = problem.optimum()
+    optimum = answers(problem).optimum()
     assert optimum.value == pytest.approx(expected["optimal_value"], abs=0.003)
     assert "discretised" in optimum.method
     assert 0 < optimum.error < 0.005
@@ -43,12 +43,14 @@ def test_the_experiments_optima_and_ratios(engine, name, phase):
 
 
 def test_optima_that_can_be_worked_out_by_hand():
-    assert DecisionKnapsack(n=1, budget=0.5, target=0.25).optimum().value == pytest.approx(
+    assert answers(DecisionKnapsack(n=1, budget=0.5, target=0.25)).optimum().value == pytest.approx(
         0.5 * 0.75, abs=1e-4
     )
     # With room for everything, take everything: the sum of three uniform values reaches 1 with chance 5/6.
-    assert DecisionKnapsack(n=3, budget=3, target=1).optimum().value == pytest.approx(5 / 6, abs=1e-3)
-    assert Knapsack(n=1, budget=0.4).optimum().value == pytest.approx(0.4 * 0.5, abs=1e-4)
+    assert answers(DecisionKnapsack(n=3, budget=3, target=1)).optimum().value == pytest.approx(
+        5 / 6, abs=1e-3
+    )
+    assert answers(Knapsack(n=1, budget=0.4)).optimum().value == pytest.approx(0.4 * 0.5, abs=1e-4)
 
 
 def test_the_optimum_on_whole_sizes_against_plain_recursion(engine):
@@ -60,8 +62,8 @@ def test_the_optimum_on_whole_sizes_against_plain_recursion(engine):
         wait = best(to_come - 1, left)
         return np.mean([max(wait, v + best(to_come - 1, left - s) if s <= left else 0) for s, v in rows])
 
-    problem = Knapsack(n=4, budget=6.5).with_rows(rows)
-    optimum = problem.optimum()
+    problem = on_rows(Knapsack(n=4, budget=6.5), rows)
+    optimum = answers(problem).optimum()
     played = simulate(engine, problem, optimum.policy())
     assert optimum.value == pytest.approx(best(4, 6.5), rel=1e-4)
     assert played.value == pytest.approx(best(4, 6.5), abs=4 * played.stderr)
@@ -69,10 +71,10 @@ def test_the_optimum_on_whole_sizes_against_plain_recursion(engine):
 
 def test_the_optimum_is_cached_and_skipped_when_too_large(monkeypatch):
     problem = DecisionKnapsack(n=2, budget=0.7, target=0.6)
-    value = problem.optimum().value
+    value = answers(problem).optimum().value
     monkeypatch.setattr(recursions, "success_chances", None)
-    assert replace(problem).optimum().value == value
-    assert DecisionKnapsack(n=10_000, budget=1000, target=2500).optimum() is None
+    assert answers(replace(problem)).optimum().value == value
+    assert answers(DecisionKnapsack(n=10_000, budget=1000, target=2500)).optimum() is None
 
 
 def test_hindsight_against_all_subsets():
@@ -94,11 +96,13 @@ def test_histograms(weights):
 def test_the_sampled_diagnostics_agree_with_the_exact_ones(engine):
     """The secretary has both, which vouches for what the knapsack logs."""
     problem = Secretary(n=8)
-    basis = problem.basis("polynomial", 2)
-    sampler = problem.threshold(1)
+    basis = basis_of(problem, "polynomial", 2)
+    sampler = answers(problem).threshold(1)
     training = Sampling(Task(problem), basis, KEY, sampler, "uniform", reg=0.1)
-    sampled = SampledMonitor(engine, training.task, training, 20_000, 512, problem.optimum().policy())
-    exact = ExactMonitor(problem.exact_model(basis, 0.1), training)
+    sampled = SampledMonitor(
+        engine, training.task, training, 20_000, 512, answers(problem).optimum().policy()
+    )
+    exact = ExactMonitor(answers(problem).exact_model(basis, 0.1), training)
     thetas, directions = (list(x) for x in np.random.default_rng(0).normal(size=(2, 3, 4)))
 
     ln_kappa, limited = sampled.ln_kappa(0, thetas[0])
@@ -110,7 +114,7 @@ def test_the_sampled_diagnostics_agree_with_the_exact_ones(engine):
 
 def test_a_kappa_from_too_few_samples_is_labelled(engine):
     problem = DecisionKnapsack(n=10, budget=1, target=2)
-    training = Sampling(Task(problem), problem.basis("polynomial", 3), KEY)
+    training = Sampling(Task(problem), basis_of(problem, "polynomial", 3), KEY)
     monitor = SampledMonitor(
         engine, training.task, training, 10, 512, Task(problem).baselines()["bang-per-buck"].rule
     )

@@ -26,12 +26,11 @@ from onlineco.learning.sampling import Simulator
 from onlineco.learning.solvers import SOLVERS
 from onlineco.learning.update import StepRule, update
 from onlineco.models.batch import Batch
+from onlineco.models.features import learned_basis
 from onlineco.problems import Network
 from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.policy import Decider
 from onlineco.serving.saved import SavedPolicy
-
-pytestmark = pytest.mark.usefixtures("no_pictures")
 
 QUICK = {"device": "cpu", "log.episodes": 64, "log.final_episodes": 64}
 
@@ -103,7 +102,7 @@ def score(theta, x, hidden):
 
 @pytest.mark.parametrize("signs", [None, (1.0, -1.0)])
 def test_the_fisher_matrix_and_the_gradient_are_those_of_autograd(engine, signs):
-    basis = Task(Shelves(n=5)).features.learned(3)
+    basis = learned_basis(Task(Shelves(n=5)), 3)
     random = torch.Generator().manual_seed(0)
 
     def normal(*shape):
@@ -136,7 +135,7 @@ def batch_of(variables, slope):
 
 def first_update(engine, theta, variables, slope):
     """The scores of accept/reject decisions before and after a step, and where φ says that they go."""
-    basis, batch = Task(Shelves(n=5)).features.learned(8), batch_of(variables, slope)
+    basis, batch = learned_basis(Task(Shelves(n=5)), 8), batch_of(variables, slope)
     later, _ = update(theta, batch, 9, basis, StepRule(SOLVERS["kl"], 1.5, 1000, 1e-4), engine)
     start = basis.linearised(theta, batch, 9, engine).theta
     ends = (start, later, start + 1e-6 * (later - start))
@@ -154,7 +153,7 @@ def test_a_step_ends_near_where_the_features_say(engine):
 def test_a_unit_that_is_linear_starts_afresh_and_no_score_changes(engine):
     x, theta = np.random.default_rng(0).normal(size=(5, 2048)), np.ones(62)
     theta[45] = 100  # the first unit's offset, far from its bend
-    renewed = Task(Shelves(n=5)).features.learned(8).linearised(theta, batch_of(x, x[0]), 1, engine).theta
+    renewed = learned_basis(Task(Shelves(n=5)), 8).linearised(theta, batch_of(x, x[0]), 1, engine).theta
     before, after = (score(torch.tensor(each), torch.tensor(x), 8).numpy() for each in (theta, renewed))
     assert abs(renewed[45]) < 10 and after == pytest.approx(before, abs=1e-3)
 
@@ -163,7 +162,7 @@ def test_a_rare_flag_is_scaled_by_its_range(engine):
     """By its deviation, it would be 45 in that state, and swamp every unit."""
     x = np.random.default_rng(0).normal(size=(5, 2048))
     x[4] = np.arange(2048) == 0
-    local = Task(Shelves(n=5)).features.learned(8).linearised(np.zeros(62), batch_of(x, x[0]), 0, engine)
+    local = learned_basis(Task(Shelves(n=5)), 8).linearised(np.zeros(62), batch_of(x, x[0]), 0, engine)
     assert 1 < local.inverse_spread[4] <= 6
 
 
@@ -215,7 +214,7 @@ def test_a_stored_policy_plays_the_formula(tmp_path):
 @pytest.mark.parametrize("problem", [Shelves(n=3), Server(n=8)], ids=["options", "long run"])
 def test_the_engines_draw_the_same_batch(engine, name, problem):
     task = Task(problem)
-    basis = task.features.learned(2)
+    basis = learned_basis(task, 2)
     program = Sampling(
         task, basis, KEY, estimator=ESTIMATORS["paired"], run_length=4 if task.long_run else None
     )
@@ -232,7 +231,7 @@ def test_the_engines_draw_the_same_batch(engine, name, problem):
 def test_the_compiled_code_grows_neither_with_the_variables_nor_with_the_options():
     def length(**fields):
         task = Task(Shelves(n=5, **fields))
-        program = Evaluation(task, task.features.learned(None), KEY)
+        program = Evaluation(task, learned_basis(task, None), KEY)
         return len(list(walk(NamedProgram(program, program.inputs).trace.statements)))
 
     assert length(shelves=10_000, noise=98) == length(shelves=50, noise=10)
@@ -268,7 +267,7 @@ def test_a_long_run_is_scored_per_step_and_never_starts_again():
 def test_a_problem_without_an_arrival_has_a_picture_and_decides(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples" / "gallery")
     task = Task(importlib.import_module("pricing").Pricing(n=10, stock=2))
-    saved = SavedPolicy(np.zeros(task.features.learned(1).size), FeatureSet("learned", 1), task)
+    saved = SavedPolicy(np.zeros(learned_basis(task, 1).size), FeatureSet("learned", 1), task)
     assert Decider(saved).decide() is None  # at θ = 0 all actions tie, and the first wins
     (panel,) = panels_of(saved, None)
     assert {panel.x_label, panel.y_label} == {"stock", "steps left"} and list(panel.names) == ["decline"]
@@ -276,9 +275,9 @@ def test_a_problem_without_an_arrival_has_a_picture_and_decides(monkeypatch):
 
 def test_a_networks_forecast_for_a_target_is_near_what_the_decomposition_earns(engine):
     problem = Network(n=100, legs=4, products=16)
-    task, forecast = Task(problem), Task(problem).features.forecaster()
+    task, forecast = Task(problem), problem._forecaster()
     rule = task.baselines()["decomposition by leg"].rule
-    earned = Simulator(engine, Evaluation(task, task.features.learned(1), KEY, rule), 4096)().value
+    earned = Simulator(engine, Evaluation(task, learned_basis(task, 1), KEY, rule), 4096)().value
     *_, to_come = OnNumPy(forecast)(0, (ops.array(problem.network.capacities),), (0,))
     assert to_come == pytest.approx(earned, rel=0.05)
 
@@ -312,7 +311,7 @@ class Wagers(onlineco.Problem):
 
 def test_a_target_counts_the_final_total_alone(engine):
     task = Aim(target=1).task(Wagers(n=3))
-    basis = task.features.learned(1)
+    basis = learned_basis(task, 1)
     always = np.where(np.array(basis.names) == "1, into the score", 50.0, 0.0)
     totals = Simulator(engine, Evaluation(task, basis, KEY), 40_000).totals(always)
     assert set(totals.tolist()) == {0, 1}

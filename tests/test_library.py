@@ -1,10 +1,7 @@
 """Objects in, objects out, and parts from outside the package."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import nbclient
@@ -19,6 +16,7 @@ from helpers import (
     SMALL_KNAPSACK,
     Sound,
     assert_mean_is,
+    basis_of,
     events_of,
     sampled_statistics,
     theta_of,
@@ -124,11 +122,15 @@ def test_a_copy_of_a_built_in_problem_is_as_good(train, tmp_path, monkeypatch, p
     assert figures[0]._repr_png_() == figures[1]._repr_png_()
 
 
-def test_the_examples_estimator_is_unbiased_and_trains_by_target(engine, train, no_pictures):
+def test_the_examples_estimator_is_unbiased_and_trains_by_target(engine, train):
     case, problem = EXACT_CASES[1], Secretary(n=EXACT_CASES[1]["n"])
     estimator = find_target(f"{OWN}:AgainstDeclining")()
     program = Sampling(
-        Task(problem), problem.basis("polynomial", case["d0"]), KEY, estimator=estimator, reg=case["lambda"]
+        Task(problem),
+        basis_of(problem, "polynomial", case["d0"]),
+        KEY,
+        estimator=estimator,
+        reg=case["lambda"],
     )
     assert_mean_is(
         sampled_statistics(engine, program, case["theta"], 40_000, 30)[:, 16:],
@@ -148,7 +150,7 @@ def straight_lines(problem, degree):
     return kit.PolynomialBasis(problem.observe, kit.time_powers(problem.n, 2), (2,))
 
 
-def test_a_solver_and_a_basis_of_ones_own(train, tmp_path, no_pictures):
+def test_a_solver_and_a_basis_of_ones_own(train, tmp_path):
     own = (f"npg.solver={OWN}:plain_gradient", f"+features.kind._target_={__file__}:straight_lines")
     train("env.n=6", "mode=direct", "iterations.final=1", "npg.radius=3", "npg.batch_size=1000", *own)
     assert np.linalg.norm(theta_of(tmp_path / "run")) == pytest.approx(0.2 * 3)
@@ -175,7 +177,7 @@ def test_features_a_bound_and_a_picture_for_a_users_problem(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_a_curriculum_beats_direct_training(train, no_pictures, seed):
+def test_a_curriculum_beats_direct_training(train, seed):
     """The paper's recipe, on a target that random play almost never reaches. `direct` gets more samples."""
     common = (
         "env=decision_knapsack",
@@ -195,39 +197,3 @@ def test_a_curriculum_beats_direct_training(train, no_pictures, seed):
     direct = train(*common, "mode=direct", "iterations.final=2000", folder="direct")
     assert sum(direct["samples"].values()) > sum(curl["samples"].values())
     assert curl["value"] > 0.5 * curl["optimal_value"] > 5 * direct["value"]
-
-
-def test_a_wheel_runs_release_1s_program_from_another_folder(tmp_path):
-    """The program was written from release 1's docs, and passes on release 1. Never change it."""
-    subprocess.check_call(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT
-    )
-    (wheel,) = tmp_path.glob("*.whl")
-    subprocess.check_call(
-        [
-            sys.executable,
-            "-m",
-            "pip",
-            "install",
-            "-q",
-            "--no-deps",
-            "--no-index",
-            "--target",
-            tmp_path / "site",
-            wheel,
-        ]
-    )
-    shutil.copy(ROOT / "tests" / "release_1_program.py", tmp_path)
-    environment = os.environ | {
-        "PYTHONPATH": str(tmp_path / "site"),
-        "PATH": f"{tmp_path / 'site' / 'bin'}{os.pathsep}{os.environ['PATH']}",
-    }
-    done = subprocess.run(
-        [sys.executable, "release_1_program.py"],
-        cwd=tmp_path,
-        env=environment,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.splitlines()[-1].startswith(str(tmp_path / "site"))

@@ -28,7 +28,7 @@ def test_the_reference_has_every_public_name(module):
     assert set(importlib.import_module(f"onlineco{module}").__all__) <= names_in_the_reference()
 
 
-@pytest.mark.parametrize("kind", [onlineco.Policy, kit.Problem, kit.TableProblem, kit.EndlessProblem])
+@pytest.mark.parametrize("kind", [onlineco.Policy, kit.Problem, kit.TableProblem])
 def test_the_reference_has_every_public_member(kind):
     assert {name for name in dir(kind) if not name.startswith("_")} - names_in_the_reference() == set()
 

@@ -9,7 +9,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import KEY, ROOT
+from helpers import KEY, ROOT, answers, basis_of
 
 import onlineco
 from onlineco import UserError, cli
@@ -46,7 +46,9 @@ FILE = """# periods
 def random_play(problem, lanes=20):
     """For each lane, its steps as (arrival, option, state, reward)."""
     moments = list(
-        Stepper(Task(problem), problem.basis("polynomial", 1).naive()).play(numpy_stream(KEY, lanes).words)
+        Stepper(Task(problem), basis_of(problem, "polynomial", 1).naive()).play(
+            numpy_stream(KEY, lanes).words
+        )
     )
 
     def own(x, lane):
@@ -154,8 +156,8 @@ def test_a_tiny_network_reaches_its_optimum_and_its_bounds_hold():
         )
 
     optimum = best(0, tuple(capacities.tolist()))
-    assert problem.optimum().value == pytest.approx(optimum, rel=1e-12)
-    assert optimum < problem.upper_bound().value < problem.planner.linear.bound
+    assert answers(problem).optimum().value == pytest.approx(optimum, rel=1e-12)
+    assert optimum < answers(problem).upper_bound().value < problem.planner.linear.bound
     scores = onlineco.evaluate(
         onlineco.fit(problem, settings={"device": "cpu", "npg.batch_size": 64}), episodes=10**6
     )
@@ -165,7 +167,7 @@ def test_a_tiny_network_reaches_its_optimum_and_its_bounds_hold():
 
 def test_with_one_leg_the_decomposition_is_the_optimum():
     problem = Network(n=30, capacities=[7], fares=[10, 35, 40], usage=[[1], [2], [3]], demand=[0.4, 0.2, 0.1])
-    assert problem.upper_bound().value == pytest.approx(problem.optimum().value)
+    assert answers(problem).upper_bound().value == pytest.approx(answers(problem).optimum().value)
 
 
 def test_a_network_file_is_read_and_its_policy_decides_without_it(train, tmp_path, monkeypatch, capsys):

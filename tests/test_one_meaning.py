@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import random_problems
-from helpers import KEY, Sound
+from helpers import KEY, Sound, answers, basis_of
 from scipy import stats
 
 import onlineco
@@ -19,7 +19,7 @@ from onlineco.compiler.engines import make_engine
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Task
 from onlineco.core.rng import numpy_stream
-from onlineco.kit import Draw, Optimum
+from onlineco.kit import Answers, Draw, Optimum
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.sampling import Simulator
 from onlineco.problems import Knapsack, Secretary
@@ -41,7 +41,7 @@ def always(t, state, arrival):
 
 
 def totals(problem, rule, name="numba", episodes=1):
-    program = Evaluation(Task(problem), problem.basis("polynomial", 1), KEY, as_rule(rule))
+    program = Evaluation(Task(problem), basis_of(problem, "polynomial", 1), KEY, as_rule(rule))
     return Simulator(make_engine(name), program, episodes).totals()
 
 
@@ -155,14 +155,15 @@ def test_a_subclass_with_other_dynamics_inherits_no_exact_model():
         def arrive(self, t, state, draw):
             return 0.1, 1
 
-    assert Tenths(n=3, budget=0.3).optimum() is None
+    assert answers(Tenths(n=3, budget=0.3)).optimum() is None
     assert set(totals(Tenths(n=4, budget=0.3), always)) == {3}
-    assert type("Renamed", (Secretary,), {})(n=4).optimum().value == pytest.approx(11 / 24)
+    assert answers(type("Renamed", (Secretary,), {})(n=4)).optimum().value == pytest.approx(11 / 24)
 
 
 @pytest.mark.parametrize(("claimed", "shown"), [(0.4, "is unreliable"), (0.6, "83.")])
 def test_an_optimum_that_is_beaten_is_called_unreliable(capsys, claimed, shown):
-    problem = type("Claims", (Sound,), {"optimum": lambda self: Optimum(claimed)})(n=30)
+    claim = type("Claim", (Answers,), {"optimum": lambda self: Optimum(claimed)})
+    problem = type("Claims", (Sound,), {"Answers": claim})(n=30)
     policy = onlineco.fit(problem, settings=QUICK | {"features.kind": "polynomial"})
     assert shown in capsys.readouterr().out
     assert (

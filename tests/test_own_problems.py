@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import PARKING, Sound, theta_of
+from helpers import PARKING, Sound, on_rows, theta_of
 
 from onlineco import Problem, UserError, check_problem, cli, load_policy
 from onlineco.contract.task import Task
@@ -15,8 +15,8 @@ CUSTOM = ("env=custom", f"env._target_='{PARKING}'", "env.n=20", "+env.vacancy=0
 ROWS = np.random.default_rng(0).random((40, 2)) * 50
 PROBLEMS = [
     Secretary(n=6),
-    Secretary(n=6).with_rows(ROWS[:, :1]),
-    Knapsack(n=6, budget=60).with_rows(ROWS),
+    on_rows(Secretary(n=6), ROWS[:, :1]),
+    on_rows(Knapsack(n=6, budget=60), ROWS),
     DecisionKnapsack(n=6, budget=1.5, target=1.5, instance_seed=1),
     AdWords(n=6, advertisers=3, target=2),
     Parking(n=6),

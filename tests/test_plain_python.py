@@ -27,8 +27,6 @@ from onlineco.core.rng import starting_words
 from onlineco.gym import ProblemEnv
 from onlineco.language.boundary import compiled
 
-pytestmark = pytest.mark.usefixtures("no_pictures")
-
 QUICK = {"device": "cpu", "log.episodes": 64, "log.final_episodes": 64, "mode": "direct"}
 BRIEF = QUICK | {"iterations.final": 2}
 problem = dataclass(frozen=True, kw_only=True)

@@ -16,8 +16,6 @@ from onlineco.training.settings import Job, Settings, fast_config
 from onlineco.training.stage_run import StageRun, Step
 from onlineco.training.stopping import Stopping
 
-pytestmark = pytest.mark.usefixtures("no_pictures")
-
 SECRETARY = ("+recipe=fast", "env.n=10", "mode=direct")
 
 

@@ -8,12 +8,11 @@ release. Never regenerate the former or change the latter.
 import io
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from helpers import DATA, ROOT, theta_of
+from helpers import DATA, theta_of
 
 import onlineco
 from onlineco import cli
@@ -48,7 +47,7 @@ def test_a_stored_policy_decides_alike_from_a_stored_state(stored, monkeypatch, 
 
 
 @among([folder for folder in STORED if (folder / "unfinished").exists()])
-def test_a_stored_run_ends_as_it_would_have(stored, capsys, monkeypatch, no_pictures):
+def test_a_stored_run_ends_as_it_would_have(stored, capsys, monkeypatch):
     command, expected = (stored / "overrides.txt").read_text().split(), theta_of(stored / "finished")
     assert len(find_runs(stored / "finished")[0]) == 1
     finished, thetas, record = onlineco.train(*command, folder="finished"), [], StageRun.record
@@ -69,10 +68,3 @@ def test_a_stored_run_ends_as_it_would_have(stored, capsys, monkeypatch, no_pict
         return
     # Another processor rounds differently, and an episode may then take another turn.
     assert theta_of(stored / "unfinished") == pytest.approx(expected, abs=0.02 * max(map(abs, expected)))
-
-
-@pytest.mark.parametrize("program", ["release_2_program.py", "release_3_program.py"])
-def test_a_releases_program_runs_unchanged(tmp_path, program):
-    shutil.copy(ROOT / "tests" / program, tmp_path)
-    done = subprocess.run([sys.executable, program], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from helpers import answers, basis_of
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -46,7 +47,7 @@ def fit(data, **settings):
 
 def with_prices(problem, seed=None):
     """Without a seed, it accepts all that fits."""
-    size = problem.basis("tailored", None).size
+    size = basis_of(problem, "tailored", None).size
     theta = np.zeros(size) if seed is None else np.random.default_rng(seed).normal(0.2, 0.3, size)
     theta[0] = 1
     return onlineco.Policy(SavedPolicy(theta, FeatureSet("tailored", None), Task(problem)))
@@ -86,7 +87,7 @@ def test_first_come_and_hindsight_against_plain_enumeration(requests, are_equal)
 
     subsets = (list(itertools.compress(requests, x)) for x in itertools.product((0, 1), repeat=len(requests)))
     best = max(sum(x[2] for x in subset) for subset in subsets if fits(subset, Fraction("0.3")))
-    found = problem.hindsight(rows)
+    found = answers(problem).hindsight(rows)
     assert found >= best - 1e-9 if isinstance(found, Bound) and not are_equal else found == best
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import DATA, untrained
+from helpers import DATA, basis_of, untrained
 from hotels import CASES, hotel_log, replay_policy, with_any_prices
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -37,7 +37,7 @@ REQUESTS = st.lists(
 
 
 def for_policy(policy, request):
-    return {name: x for name, x in request.items() if name in policy.problem.input_names}
+    return {name: x for name, x in request.items() if name in policy.problem.names}
 
 
 @settings(max_examples=120)
@@ -89,7 +89,7 @@ def first_lane(entry):
 
 def played(problem, theta):
     """The first training episode under the likeliest actions, with each decision's log odds and θ·φ."""
-    basis = problem.basis("tailored", None)
+    basis = basis_of(problem, "tailored", None)
     drawing, stepper = (
         Stepper(Task(problem), x) for x in (basis.policy(theta), basis.policy(theta).likeliest())
     )

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import torch
-from helpers import EXACT_CASES, EXPERIMENTS, experiment_settings, rows_of
+from helpers import EXACT_CASES, EXPERIMENTS, answers, basis_of, experiment_settings, rows_of
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
@@ -20,7 +20,7 @@ from onlineco.problems.secretary.series import threshold_logits
 
 
 def analysis_of(problem, kind="polynomial", degree=None, reg=0.0):
-    return SecretaryAnalysis(problem.record_series(), problem.basis(kind, degree), reg)
+    return SecretaryAnalysis(problem.record_series(), basis_of(problem, kind, degree), reg)
 
 
 @pytest.mark.parametrize("case", EXACT_CASES, ids=lambda case: f"n={case['n']}, λ={case['lambda']}")
@@ -47,9 +47,9 @@ def test_high_precision_values(case):
 def test_published_optima():
     published = ["1", "1/2", "1/2", "11/24", "13/30", "77/180", "29/70", "459/1120"]  # OEIS A226243
     for n, fraction in enumerate(published, 1):
-        assert Secretary(n=n).optimum().value == pytest.approx(float(Fraction(fraction)), abs=1e-14)
+        assert answers(Secretary(n=n)).optimum().value == pytest.approx(float(Fraction(fraction)), abs=1e-14)
     assert Secretary(n=1000).record_series().optimal_skip() == 368
-    assert Secretary(n=1000).optimum().value == pytest.approx(0.368195617, abs=1e-9)
+    assert answers(Secretary(n=1000)).optimum().value == pytest.approx(0.368195617, abs=1e-9)
 
 
 @pytest.mark.parametrize("n", range(1, 8))
@@ -61,14 +61,14 @@ def test_the_optimum_against_all_permutations(n):
     for steps in itertools.product([False, True], repeat=n):
         takes = records & steps
         best = max(best, (takes.any(axis=1) & (takes.argmax(axis=1) == orders.argmax(axis=1))).mean())
-    assert Secretary(n=n).optimum().value == pytest.approx(best, abs=1e-14)
+    assert answers(Secretary(n=n)).optimum().value == pytest.approx(best, abs=1e-14)
 
 
 @pytest.mark.parametrize("phase", ["warmup", "final"])
 @pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name.startswith("sp")])
 def test_the_experiments_optima(name, phase):
     problem, expected = Secretary(**experiment_settings(name, phase)), EXPERIMENTS[name][phase]
-    assert problem.optimum().value == pytest.approx(expected["optimal_value"], abs=1e-12)
+    assert answers(problem).optimum().value == pytest.approx(expected["optimal_value"], abs=1e-12)
     assert problem.record_series().optimal_skip() == expected["optimal_skip"]
 
 

@@ -205,7 +205,7 @@ def test_an_assigned_state_is_copied_and_checked():
 def test_a_pickled_policy_goes_on_as_the_original_does(problem):
     task, features = Task(problem), FeatureSet("tailored", None)
     policy = Decider(SavedPolicy(np.zeros(features.basis(task).size), features, task), seed=3)
-    arrival = [1] * len(task.inputs.input_names)
+    arrival = [1] * len(task.inputs.names)
     policy.decide(*arrival)
     twin = pickle.loads(pickle.dumps(policy))
     assert [twin.decide(*arrival) for _ in range(7)] == [policy.decide(*arrival) for _ in range(7)]

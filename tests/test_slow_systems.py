@@ -11,6 +11,7 @@ from onlineco.contract.task import Task
 from onlineco.exact import model
 from onlineco.learning.along import AlongSource
 from onlineco.learning.programs import Sampling
+from onlineco.models.features import learned_basis
 
 QUICK = {"device": "cpu", "threads": 1, "log.episodes": 16, "log.final_episodes": 64}
 
@@ -124,7 +125,7 @@ def test_the_value_at_a_branchs_end_gives_the_exact_differences(engine):
             return jobs + accept if event < 0.6 else max(jobs - (event < 0.95), 0), -jobs, False
 
     task = Task(Door(n=1000))
-    basis = task.features.learned(2)
+    basis = learned_basis(task, 2)
     source = AlongSource(engine, Sampling(task, basis, KEY), 4096, None)
     batches = [source(iteration, np.zeros(basis.size)) for iteration in range(60)][30:]
     jobs, weights, slopes = (np.ravel([x.samples[k] for x in batches]) for k in range(3))

@@ -21,7 +21,7 @@ from onlineco.report.curves import three_panels
 from onlineco.report.runs import find_runs, group
 
 
-def test_training_inside_another_hydra_application_and_from_two_threads(train, tmp_path, no_pictures):
+def test_training_inside_another_hydra_application_and_from_two_threads(train, tmp_path):
     (tmp_path / "theirs.yaml").write_text("answer: 42\n")
     with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"), ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda name: train("env.n=5", "iterations.final=200", folder=name), "ab"))

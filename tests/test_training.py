@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import EXPERIMENTS, SMALL_KNAPSACK, events_of, rows_of, theta_of
+from helpers import EXPERIMENTS, SMALL_KNAPSACK, basis_of, events_of, rows_of, theta_of
 
 from onlineco import UserError
 from onlineco.contract.task import Task
@@ -18,8 +18,6 @@ from onlineco.problems.secretary.analysis import SecretaryAnalysis
 from onlineco.storage import records
 from onlineco.storage.summary import MODES
 from onlineco.training.module import NaturalPolicyGradient
-
-pytestmark = pytest.mark.usefixtures("no_pictures")
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -55,7 +53,7 @@ def test_a_run_is_algorithm_3(train, tmp_path, engine, mode):
 
     def algorithm_1(n, phase, iterations, theta, sampler):
         problem = Secretary(n=n)
-        basis, errs = problem.basis("polynomial", 10), []
+        basis, errs = basis_of(problem, "polynomial", 10), []
         rule, actions = (None, "learner") if sampler is None else (basis.policy(sampler), "uniform")
         program = Sampling(Task(problem), basis, Key(3, Purpose.TRAINING, phase), rule, actions, Coin(), reg)
         analysis = SecretaryAnalysis(problem.record_series(), basis, reg)
@@ -78,7 +76,7 @@ def test_a_run_is_algorithm_3(train, tmp_path, engine, mode):
 
 
 def test_the_layer_gives_the_policys_logits():
-    basis, theta = Secretary(n=5).basis("polynomial", 2), np.array([1.0, -2, 3, 4])
+    basis, theta = basis_of(Secretary(n=5), "polynomial", 2), np.array([1.0, -2, 3, 4])
     module = NaturalPolicyGradient(theta, update=None)
     assert module(torch.tensor(basis.cells))[1].tolist() == pytest.approx([1 - 2 * 0.4, 4 + 2 * 0.4])
 

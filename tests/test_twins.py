@@ -24,9 +24,8 @@ from onlineco.core.devices import on_device
 from onlineco.evaluation.checker import check_code, playable
 from onlineco.learning.estimators import Twins
 from onlineco.learning.programs import Sampling
+from onlineco.models.features import learned_basis
 from onlineco.serving.descriptions import FeatureSet
-
-pytestmark = pytest.mark.usefixtures("no_pictures")
 
 QUICK = {"device": "cpu", "log.episodes": 16, "log.final_episodes": 16, "iterations.check_every": None}
 BRIEF = QUICK | {"iterations.final": 2, "npg.batch_size": 32}
@@ -104,7 +103,7 @@ def test_interpreted_twins_give_that_gradient_too(engine):
 @pytest.mark.parametrize("problem", [Shelves(n=3), Sale(n=2)], ids=["arrays", "plain"])
 def test_the_engines_play_the_same_twins(engine, name, problem):
     task = Task(problem)
-    program = Sampling(task, basis := task.features.learned(2), KEY)
+    program = Sampling(task, basis := learned_basis(task, 2), KEY)
     theta = np.sin(np.linspace(-1, 1, basis.size)) / 300
     ours, theirs = (
         Twins().source(each, program, 32)(0, on_device(theta, each.device))

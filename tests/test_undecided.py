@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from helpers import EXACT_CASES, KEY, assert_alike, assert_mean_is
+from helpers import EXACT_CASES, KEY, assert_alike, assert_mean_is, basis_of
 from scipy import sparse
 from test_estimators import secretary_program
 
@@ -121,7 +121,7 @@ def enumerated(moves, first, basis, theta, reg, is_naive):
     ],
 )
 def test_it_matches_enumeration(engine, problem, moves, first, reg, is_naive):
-    basis = problem.basis("tailored", 2)
+    basis = basis_of(problem, "tailored", 2)
     theta = np.random.default_rng(0).normal(size=basis.size) * 2
     program = Sampling(
         Task(problem),
@@ -139,7 +139,7 @@ def test_it_matches_enumeration(engine, problem, moves, first, reg, is_naive):
 
 
 def test_with_a_fixed_sampler_it_plays_and_counts_both_endings(engine):
-    basis = PACKING.basis("tailored", 2)
+    basis = basis_of(PACKING, "tailored", 2)
     source = Undecided().source(
         engine,
         Sampling(Task(PACKING), basis, KEY, basis.naive(), estimator=Undecided(), reuses_endings=True),
@@ -151,7 +151,7 @@ def test_with_a_fixed_sampler_it_plays_and_counts_both_endings(engine):
 
 @pytest.mark.parametrize("problem", [NETWORK, PACKING], ids=type)
 def test_the_engines_the_sparse_statistics_and_the_sparse_solve_agree(monkeypatch, problem):
-    basis = problem.basis("tailored", 2)
+    basis = basis_of(problem, "tailored", 2)
     program, theta = (
         Sampling(Task(problem), basis, KEY, estimator=Undecided(), reuses_endings=True),
         np.random.default_rng(1).normal(size=basis.size),

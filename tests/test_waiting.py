@@ -12,8 +12,6 @@ from onlineco.learning.update import update
 from onlineco.problems import Knapsack, Secretary
 from onlineco.training import forecast, stage_run
 
-pytestmark = pytest.mark.usefixtures("no_pictures")
-
 
 @pytest.fixture
 def clock(monkeypatch):

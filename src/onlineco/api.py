@@ -19,7 +19,7 @@ from onlineco.core.rules import Observer, Rule
 from onlineco.data.formats import is_frame
 from onlineco.interpreted.environment import Environment, Moment
 from onlineco.serving import descriptions
-from onlineco.serving.interpreted_ledger import chances_at
+from onlineco.serving.interpreted_steps import chances_at
 from onlineco.serving.lineup import LEARNED, RULE, Lineup
 from onlineco.serving.policy import Decider
 from onlineco.serving.saved import SavedPolicy

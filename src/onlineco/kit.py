@@ -8,12 +8,11 @@ from typing import Any
 
 from onlineco.adapter.signatures import choices_of
 from onlineco.contract.draws import Categories, Draw
-from onlineco.contract.features import Features
-from onlineco.contract.holdings import Holdings
-from onlineco.contract.parts import Answers, Inputs, Picture, Versions
-from onlineco.contract.problem import EndlessProblem, Problem, TableProblem
-from onlineco.contract.results import Account, Bound, Curves, ExactModel, Heatmap, Optimum, Panel, PolicyView
-from onlineco.contract.tables import Endless, Table
+from onlineco.contract.members import part_of
+from onlineco.contract.parts import Answers, Holdings, Inputs, Picture
+from onlineco.contract.problem import Problem, TableProblem
+from onlineco.contract.results import Bound, Curves, ExactModel, Heatmap, Optimum, Panel, PolicyView
+from onlineco.contract.tables import Table
 from onlineco.contract.wrapper import Wrapper
 from onlineco.core.cache import remember
 from onlineco.core.errors import SettingError, UserError, check_integer, check_number, check_numbers
@@ -30,7 +29,6 @@ from onlineco.ops import amount_scale, in_units
 
 __all__ = [
     "MAX_SEED",
-    "Account",
     "Answers",
     "Basis",
     "Bound",
@@ -38,11 +36,8 @@ __all__ = [
     "Curves",
     "Decision",
     "Draw",
-    "Endless",
-    "EndlessProblem",
     "Estimator",
     "ExactModel",
-    "Features",
     "Heatmap",
     "Holdings",
     "Inputs",
@@ -63,7 +58,6 @@ __all__ = [
     "TabulatedBasis",
     "UserError",
     "Values",
-    "Versions",
     "Wrapper",
     "amount_scale",
     "check_integer",
@@ -75,6 +69,7 @@ __all__ = [
     "instance_draws",
     "knots",
     "njit",
+    "part_of",
     "remember",
     "time_powers",
 ]
@@ -92,3 +87,11 @@ def njit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     from onlineco.compiler import jit
 
     return jit.njit(**options)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("Features", "Versions"):
+        raise UserError(f"kit has no {name}: write its members on the problem itself")
+    if name in ("Endless", "EndlessProblem", "Account"):
+        raise UserError(f"kit has no {name}: set `long_run = True`, or subclass problems.Reservations")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

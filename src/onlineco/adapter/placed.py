@@ -29,8 +29,6 @@ def placed_choices(spoken: Choices) -> Choices:
             found = judge(listing.value(action))
             if isinstance(found, Mapping):
                 return entry(_flags_by_choice(listing, found), choice)
-            if isinstance(found, tuple | list | ops.Array):
-                raise UserError("the options are listed, so `eligible` must take `option`, and give one flag")
             if not turns or turns.combinations > MOST_SEARCHED or found is True:
                 return found
             return _can_be_completed(listing, judge, choice, action)
@@ -74,12 +72,12 @@ def placed_observer(observe: Callable[..., Any], takes_option: bool, choices: Ch
     listing: Listing = choices.listing
 
     def shared(t: Lanes, state: Values, arrival: Any) -> Any:
-        return _for_the_choice(listing, observe(t, state, _own(arrival)), arrival)
+        return _for_the_choice(listing, observe(t, state, _own(arrival))(0), arrival)
 
     def of_option(t: Lanes, state: Values, arrival: Any, option: Lanes) -> Any:
         _, action = _situation(listing, arrival, option)
         with only_if(tracer.get() is None or choices.allowed(t, state, arrival)(option)):
-            observed = observe(t, state, _own(arrival), option=listing.value(action))
+            observed = observe(t, state, _own(arrival))(listing.value(action))
         return _for_the_choice(listing, observed, arrival)
 
     return of_option if takes_option else shared

@@ -8,10 +8,10 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from onlineco import ops
-from onlineco.adapter.hooks import defines, member_of, part_of
 from onlineco.adapter.listing import Listing
 from onlineco.adapter.placed import placed_choices, placed_observer
-from onlineco.core.errors import SettingError, UserError, expect_tuple
+from onlineco.contract.members import defines, member_of
+from onlineco.core.errors import SettingError, UserError
 from onlineco.core.options import Choices, OfOption
 from onlineco.core.rules import DECLINE, Deterministic, Observer, Rule, Values, accepting_if
 from onlineco.core.targets import find_target, is_ours
@@ -32,14 +32,12 @@ class Methods(NamedTuple):
 
     start: Callable[[Any], Values]  # of a draw
     arrive: Callable[[Lanes, Values, Any], Values]  # of (t, state, draw)
-    observer: Observer  # which may take `option`
+    observer: Observer  # which may take an option
+    observe: Callable[[Lanes, Values, Values], OfOption]  # the same, whether or not it does
     step: Step
     choices: Choices
     long_run: bool
     overview: Observer  # all that `observe` gives, for the first option
-
-    def observe(self, t: Lanes, state: Values, arrival: Values) -> OfOption:
-        return by_option(self.observer, self.choices.rows)(t, state, arrival)
 
 
 def methods_of(problem: Any) -> Methods:
@@ -51,25 +49,26 @@ def methods_of(problem: Any) -> Methods:
     def step(state: Values, arrival: Values, action: Lanes, t: Lanes, draw: Any) -> Any:
         return spoken.step(state, arrival, listing.value(action), t, draw)
 
-    observer = placed_observer(spoken.observer, takes(spoken.observer, "option"), choices)
-    return spoken._replace(observer=observer, step=step, choices=choices)
+    observer = placed_observer(spoken.observe, bool(option_parameter(spoken.observer)), choices)
+    return spoken._replace(observer=observer, observe=by_option(observer), step=step, choices=choices)
 
 
 def spoken_methods(problem: Any) -> Methods:
     """Where the options are listed, these take their values."""
     choices = _spoken_choices(problem)
     start, arrive = (compiled(member_of(problem, name), results.as_state) for name in ("start", "arrive"))
-    step = compiled(member_of(problem, "step"), results.as_outcome, may_change=True)
     observe = member_of(problem, "observe") if defines(problem, "observe") else seeing_all(problem)
     observer = compiled(observe, results.as_variables) if choices.listing else observer_of(observe, choices)
 
     def overview(t: Lanes, state: Values, arrival: Values) -> Any:
         first = choices.listing.value(0) if choices.listing else 0
-        with only_if(not takes(observer, "option")):  # that option may not be eligible
-            return by_option(observer, choices.rows)(t, state, arrival)(first)
+        with only_if(not option_parameter(observer)):  # that option may not be eligible
+            return by_option(observer)(t, state, arrival)(first)
 
     is_long_run = member_of(problem, "long_run") is True
-    return Methods(start, arrive, observer, _step(step, choices), choices, is_long_run, overview)
+    return Methods(
+        start, arrive, observer, by_option(observer), _step(problem, choices), choices, is_long_run, overview
+    )
 
 
 def choices_of(problem: Any) -> Choices:
@@ -91,8 +90,8 @@ def _spoken_choices(problem: Any) -> Choices:
         )
     return Choices(
         int(count),
-        by_option(compiled(eligible, results.as_flags), 1 if listing else int(count), is_flag=True),
-        compiled(must_accept, results.as_flags),
+        by_option(compiled(eligible, results.as_flag)),
+        compiled(must_accept, results.as_flag),
         compiled(
             candidates, functools.partial(results.as_candidates, rank=Rank.REAL if listing else Rank.WHOLE)
         ),
@@ -104,21 +103,21 @@ def observer_of(method: Callable[..., Any], choices: Choices) -> Observer:
     """`observe` or one like it, compiled. It need not work for an option that is not eligible."""
     observe = compiled(method, results.as_variables)
     if choices.listing:
-        return placed_observer(observe, takes(method, "option"), choices)
-    if observe is method or not (choices.options == 1 or takes(method, "option")):
+        return placed_observer(by_option(observe), bool(option_parameter(method)), choices)
+    if observe is method or not (choices.options == 1 or option_parameter(method)):
         return observe
 
     @functools.wraps(observe)
-    def guarded(t: Lanes, state: Values, arrival: Values, **named: Lanes) -> Any:
-        with only_if(choices.allowed(t, state, arrival)(named.get("option", 0))):
-            return observe(t, state, arrival, **named)
+    def guarded(t: Lanes, state: Values, arrival: Values, **option: Lanes) -> Any:
+        with only_if(choices.allowed(t, state, arrival)(next(iter(option.values()), 0))):
+            return observe(t, state, arrival, **option)
 
     return guarded
 
 
 def seeing_all(problem: Any) -> Observer:
     """Named entries keep their names."""
-    names = part_of(problem, "Inputs").input_names
+    names = member_of(problem, "inputs")
 
     def observe(t: Lanes, state: Values, arrival: Values) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -144,32 +143,24 @@ def reward_and_measures(given: Any) -> tuple[Lanes, dict[str, Lanes]]:
     return given["reward"], {name: x for name, x in given.items() if name != "reward"}
 
 
-def parameter_names(problem: Any) -> list[str]:
-    names = list(inspect.signature(member_of(problem, "step")).parameters)
-    return names[:2] if len(names) > 2 else ["state", "arrival"]
+def option_parameter(method: Callable[..., Any]) -> str | None:
+    """The name of its fourth one, if it takes an option after (t, state, arrival)."""
+    for x in list(inspect.signature(method).parameters.values())[3:4]:
+        if x.name == "option" or (x.default is x.empty and x.kind is x.POSITIONAL_OR_KEYWORD):
+            return x.name
+    return None
 
 
-def takes(method: Callable[..., Any], parameter: str) -> bool:
-    return parameter in inspect.signature(method).parameters
+def by_option(method: Callable[..., Any]) -> Callable[[Lanes, Values, Values], OfOption]:
+    """A method that takes no option gives the same for all."""
+    if name := option_parameter(method):
+        return lambda *at: lambda option: method(*at, **{name: option})
 
+    def for_all(t: Lanes, state: Values, arrival: Values) -> OfOption:
+        found = method(t, state, arrival)
+        return lambda option: found
 
-def by_option(
-    method: Callable[..., Any], options: int, is_flag: bool = False
-) -> Callable[[Lanes, Values, Values], OfOption]:
-    """A method of (t, state, arrival) may take `option`, or give a tuple with an entry for each."""
-    if takes(method, "option"):
-        return lambda *at: lambda option: method(*at, option=option)
-    return lambda *at: _picking(method(*at), options, getattr(method, "__name__", "a method"), is_flag)
-
-
-def as_action(given: Any, options: int) -> Lanes:
-    """From an index, or from a tuple with a flag for each option."""
-    if not isinstance(given, tuple | list):
-        return given
-    action = DECLINE
-    for option, is_taken in enumerate(expect_tuple("a rule", given, options, "one per option")):
-        action = ops.where(ops.flag(is_taken), option, action)
-    return action
+    return for_all
 
 
 def as_rule(given: Rule | Observer, choices: Choices = _YES_OR_NO) -> Rule:
@@ -187,11 +178,9 @@ def as_rule(given: Rule | Observer, choices: Choices = _YES_OR_NO) -> Rule:
         found = rule(t, state, arrival)
         if found is None and options > 1 and tracer.get() is None:
             return DECLINE
-        if found is None or isinstance(found, str):
-            raise UserError(f"a rule must return a flag or an option's index, not {found!r}")
-        if options == 1 and not isinstance(found, tuple | list):
-            return accepting_if(ops.flag(found))
-        return as_action(found, options)
+        if found is None or isinstance(found, str | tuple | list):
+            raise UserError(f"a rule must return one flag or one option's index, not {type(found).__name__}")
+        return accepting_if(ops.flag(found)) if options == 1 else found
 
     return Deterministic(decide, options)
 
@@ -215,13 +204,13 @@ class _OwnRule(Rule):
     choices: Choices
 
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        return compiled(self.rule.chances, results.as_flags)(t, state, arrival)
+        return compiled(self.rule.chances, results.as_chances)(t, state, arrival)
 
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
         listing = self.choices.listing
         choose = compiled(self.rule.choose, results.as_option if listing else results.as_action)
         found = choose(t, state, arrival, uniform)
-        return listing.action(found) if listing else as_action(found, self.choices.options)
+        return listing.action(found) if listing else found
 
     def entropy(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
         return self.rule.entropy(t, state, arrival)
@@ -230,42 +219,28 @@ class _OwnRule(Rule):
         return as_rule(self.rule.likeliest(), self.choices)
 
 
-def _step(step: Callable[..., Any], choices: Choices) -> Step:
-    """Its third parameter is `option`, or else takes flags. Any of `option`, `t` and `draw` may follow."""
-    third, *later = list(inspect.signature(step).parameters)[2:] or ["accept"]
-    options = choices.options
+def _step(problem: Any, choices: Choices) -> Step:
+    """`step` takes the state, the arrival and the action under any names, and perhaps `t` and `draw`."""
+    step = compiled(member_of(problem, "step"), results.as_outcome, may_change=True)
+    parameters = inspect.signature(step).parameters
+    given = list(parameters)[:3]
+    if len(given) < 3 or {"t", "draw"} & set(given):
+        raise UserError("`step` must take the state, the arrival and the action, and then perhaps t and draw")
+    # A number of options that depends on the fields may happen to be 1.
+    may_vary = "options" in problem.__dataclass_fields__ or inspect.getattr_static(problem, "options") != 1
+    is_flag = choices.options == 1 and not choices.listing and not (may_vary and problem.options == 1)
+    if given[2] == "option" and is_flag:
+        raise UserError(
+            "`step` takes `option`, but without `options` it gets a flag; set them, or call it `accept`"
+        )
+    if given[2] == "accept" and not (is_flag or choices.listing):
+        raise UserError(
+            "`step` takes `accept`, but with `options` it gets an index, and −1 to decline; rename it"
+        )
+    wanted = parameters.keys() & {"t", "draw"}
 
     def adapted(state: Values, arrival: Values, action: Lanes, t: Lanes, draw: Any) -> Any:
-        offered = {"option": action, "t": t, "draw": draw}
-        named = {name: offered[name] for name in later if name in offered}
-        if third == "option":
-            return step(state, arrival, option=action, **named)
-        if choices.listing:
-            return step(state, arrival, action, **named)
-        if "option" in later:  # flags for thousands of options would take long to trace
-            return step(state, arrival, None, **named)
-        flags = tuple(action == option for option in range(options))
-        return step(state, arrival, flags if options > 1 else flags[0], **named)
+        named = {name: t if name == "t" else draw for name in wanted}
+        return step(state, arrival, action == 0 if is_flag else action, **named)
 
     return adapted
-
-
-def _picking(found: Any, options: int, name: str, is_flag: bool) -> OfOption:
-    """`found` holds for every option, or has an entry for each."""
-    if options == 1 or not isinstance(found, tuple | list | ops.Array):
-        return lambda option: found
-    if is_flag:
-        return ops.array(expect_tuple(name, found, options, "one per option")).inside
-    if len(found) != options or not all(isinstance(row, tuple | list | Mapping) for row in found):
-        return lambda option: found
-    if len(set(map(len, found))) > 1:
-        raise UserError(f"{name} must return as many variables for each option")
-    rows = [row.values() if isinstance(row, Mapping) else row for row in found]
-    columns = [ops.array(column) for column in zip(*rows)]
-    names = list(found[0]) if isinstance(found[0], Mapping) else getattr(found[0], "_fields", None)
-
-    def picked(option: Lanes) -> Any:
-        values = tuple(column.inside(option) for column in columns)
-        return dict(zip(names, values)) if names else values
-
-    return picked

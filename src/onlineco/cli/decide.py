@@ -10,8 +10,8 @@ from decimal import ROUND_CEILING, Context
 from onlineco.cli.arguments import open_policy
 from onlineco.core.errors import UserError, check_integer, counted
 from onlineco.core.rng import MAX_SEED
+from onlineco.serving.answers import priced_input
 from onlineco.serving.desk import Desk
-from onlineco.serving.episode import priced_input
 from onlineco.serving.stream import Reply, Stream
 
 
@@ -21,7 +21,7 @@ def run(options: Namespace) -> None:
         check_integer("--seed", options.seed, 0, MAX_SEED)
     if options.record and not options.state:
         print("Warning: without --state, what is recorded is forgotten at the end.", file=sys.stderr)
-    if options.price and not task.endless:
+    if options.price and not task.is_endless:
         priced_input(task)
     desk, faults = Desk(saved, task, options.seed, source.nested()), 0
     with contextlib.ExitStack() as stack:

@@ -29,7 +29,7 @@ class Aim(NamedTuple):
             raise UserError(
                 "a policy for a target must see the total so far, which an environment does not show"
             )
-        if task.endless or task.long_run:
+        if task.is_endless or task.long_run:
             raise UserError(f"a target is for the total of an episode, and {task.name} has no episodes")
         return Task(Target(inner=problem, target=self.target, discount=task.discount), limits=task.limits)
 
@@ -50,7 +50,7 @@ class Aim(NamedTuple):
         highest = _HIGHEST_DISCOUNT if task.long_run else 1
         if not (isinstance(self.discount, Real) and 0 < self.discount <= highest):
             raise UserError(f"discount must be above 0 and at most {highest}, not {self.discount!r:.60}")
-        if task.endless:
+        if task.is_endless:
             raise UserError(f"{task.name} goes by its table's dates and not by steps, so it has no discount")
         return float(self.discount)
 

@@ -12,8 +12,9 @@ from onlineco.compiler.recorder import Recorder, stored
 from onlineco.compiler.trace import Trace
 from onlineco.contract.draws import Draw
 from onlineco.contract.dynamics import Dynamics
+from onlineco.contract.members import member_of
 from onlineco.contract.task import Task
-from onlineco.models.logits import variables_of
+from onlineco.contract.variables import variables_of
 
 _FOLLOWED_STEPS = 1000  # after these, an end of the state's range that still moves counts as open
 
@@ -25,7 +26,8 @@ class Bounds(NamedTuple):
 
 def observation_bounds(task: Task) -> np.ndarray:
     """[options × variables, 2]: the problem's own or, failing that, what its code can reach in n steps."""
-    return np.tile(task.features.observation_bounds() or _derived(task), (task.choices.rows, 1))
+    own = member_of(task.problem, "observation_bounds")()
+    return np.tile(own or _derived(task), (1 if task.choices.listing else task.options, 1))
 
 
 def _derived(task: Task) -> list[Range]:

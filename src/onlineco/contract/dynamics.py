@@ -17,13 +17,13 @@ from onlineco.compiler.recorder import Recorder, stored
 from onlineco.compiler.trace import COMPARISONS, Node, walk
 from onlineco.contract.draws import Draw
 from onlineco.contract.feeds import Tape
+from onlineco.contract.variables import names_of
 from onlineco.core.errors import UserError, expect_tuple
 from onlineco.core.options import Masked, OfOption
 from onlineco.core.rules import Rule, Values
 from onlineco.language.forms import Rank, leaves_in, with_capacity
 from onlineco.language.packing import rank_of, widened
 from onlineco.language.shape import Shape
-from onlineco.models.logits import names_of
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import tracer
 

@@ -1,59 +1,41 @@
-"""Four of a problem's optional parts: its real inputs, exact answers, smaller versions and picture."""
+"""A problem's optional parts: its real inputs, holdings, exact answers, picture and table."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlineco.adapter.hooks import Part, member_of
-from onlineco.contract.fields import check_keys
+from onlineco.contract.members import Part, member_of
 from onlineco.contract.results import ExactModel, Optimum, Panel, PolicyView
+from onlineco.core.errors import UserError
 from onlineco.core.rules import Rule, Values
-from onlineco.models.basis import Basis
-
-_EASING, _MOST_EASINGS, _ENOUGH_REWARDED = 0.85, 30, 0.02
 
 
 class Inputs(Part):
     """How real arrivals look, in a table or in `decide`."""
 
-    internal = ("are_the_arrival", "answers_with_options", "fitted_as")
+    internal = ("names", "are_the_arrival", "fitted_as", "calendar")
 
-    inputs: tuple[str, ...] = ()  # a name for each number of a real arrival
-    non_negative: tuple[str, ...] = ()  # those that are refused below 0
+    non_negative: tuple[str, ...] = ()  # the inputs that are refused below 0
     time_inputs: tuple[str, ...] = ()  # those that may be dates
     optional_inputs: tuple[str, ...] = ()  # those that may be absent, and are then NaN
     step_input: str | None = None  # a further, optional input that gives the step, to pass over empty ones
-    length_input: str | None = None  # one that may also be a duration, or be given by a time named end
     label_inputs: tuple[str, ...] = ()  # those that are text, which `label_number` turns into numbers
-    may_be_cancelled = False  # whether a table may have `cancelled` and `fee`, which then follow the inputs
     has_prices = True  # false if the only input is no offer, but a label such as a product's number
     distribution_keys: tuple[str, ...] = ()  # the problem's fields that a table takes the place of
     fitted_keys: tuple[str, ...] = ()  # those that say what a trained policy's features mean
+    calendar: Any = None  # of reservations, whose requests have a length or an end, and may be cancelled
 
-    @property
-    def input_names(self) -> tuple[str, ...]:
-        """`inputs`, unless they depend on the problem's fields."""
-        return self.inputs
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(member_of(self.problem, "inputs"))
 
     @property
     def time_unit(self) -> float:
         """The seconds that a 1 stands for, among `time_inputs`."""
         return 86_400.0
-
-    @property
-    def goes_by_date(self) -> bool:
-        """Whether a time stands for its local date. Otherwise one with an offset from UTC is an instant."""
-        return self.time_unit % 86_400 == 0
-
-    def start_of(self, values: Sequence[Any]) -> Any:
-        """From the inputs, as numbers or columns: the time at which `length_input` begins."""
-        return values[self.input_names.index(self.time_inputs[-1])]
-
-    def length_between(self, start: Any, end: Any) -> Any:
-        return end - start
 
     def label_number(self, name: str, label: str) -> float:
         """A missing label is empty. It raises a UserError for one that cannot be used."""
@@ -73,7 +55,7 @@ class Inputs(Part):
         """From the inputs, as numbers or columns: what should stay in the range that training saw."""
         if not self.are_the_arrival:
             return {}
-        return {name: x for name, x in zip(self.input_names, values) if name not in self.time_inputs}
+        return {name: x for name, x in zip(self.names, values) if name not in self.time_inputs}
 
     def caveats(self) -> list[str]:
         """What the user should be told about this instance."""
@@ -82,10 +64,6 @@ class Inputs(Part):
     @cached_property
     def are_the_arrival(self) -> bool:
         return not self.has_own("perceive")
-
-    @property
-    def answers_with_options(self) -> bool:
-        return not self.has_own("answer")
 
     def fitted_as(self, trained: Any) -> Any:
         """The problem, with the `fitted_keys` of the one that a policy was trained on."""
@@ -112,52 +90,13 @@ class Answers(Part):
         """
         return None
 
-    def exact_model(self, basis: Basis, reg: float) -> ExactModel | None:
+    def exact_model(self, basis: Any, reg: float) -> ExactModel | None:
         """Values, κ and err in closed form, for these features and this λ."""
         return None
 
     def threshold(self, skip: int) -> Rule | None:
         """The rule that passes over `skip` arrivals, for `curriculum=random_threshold`."""
         return None
-
-
-class Versions(Part):
-    """Smaller and easier problems, for a curriculum."""
-
-    internal = ("are_alike", "check_changes", "eased", "eases_at_any_size")
-
-    eases_at_any_size = False  # whether `eased` makes a smaller problem needless
-
-    @property
-    def shortest_warmup(self) -> int:
-        """The least n at which `resized` is still like this problem. `curriculum=auto` goes no lower."""
-        return 10
-
-    def resized(self, n: int, **changes: Any) -> Any:
-        """A similar problem of n arrivals. `changes` are the user's `warmup.*` keys."""
-        return dataclasses.replace(self.problem, n=n, **changes)
-
-    def relaxed(self, fraction: float) -> Any:
-        """The problem with `fraction` of its goal, for when chance alone earns no reward."""
-        return None
-
-    @property
-    def are_alike(self) -> bool:
-        """Whether `resized` changes more than n, so that a smaller problem can stand for this one."""
-        return self.has_own("resized")
-
-    def eased(self, totals_at_random: Callable[[Any], np.ndarray]) -> list[Any]:
-        """Ever harder problems that lead up to this one, from one in which acting at random earns rewards."""
-        found = [self.problem]
-        for count in range(1, _MOST_EASINGS + 1):
-            easier = self.relaxed(_EASING**count)
-            if easier is None or (totals_at_random(found[0]) > 0).mean() >= _ENOUGH_REWARDED:
-                break
-            found.insert(0, easier)
-        return found[:-1]
-
-    def check_changes(self, changes: Mapping[str, Any]) -> None:
-        check_keys(type(self.problem), changes)
 
 
 class Picture(Part):
@@ -168,3 +107,34 @@ class Picture(Part):
     def policy_picture(self, learned: PolicyView, optimal: PolicyView | None) -> list[Panel] | None:
         """Without panels, the picture shows the policy's decisions on simulated episodes."""
         return None
+
+
+class Taken(NamedTuple):
+    """An earlier decision that did not decline."""
+
+    arrival: list[Any]
+    option: int
+    answer: bool | int | None
+    note: Any  # from `Holdings.note`
+
+
+class Holdings(Part):
+    """What a policy at work has handed out. Here a state has plain numbers, and a list for each array."""
+
+    def terms(self) -> dict[str, Any] | None:
+        """What gives a state's numbers their meaning, as plain JSON. None stands for the starting state."""
+        return None
+
+    def checked(self, state: Any, memory: Any) -> Any:
+        """The state to go on from. Raises a UserError if it cannot be true."""
+        return state
+
+    def note(self, before: Any, after: Any) -> Any:
+        """What else `without` will need to know of a decision, from the states around it, as plain JSON."""
+        return None
+
+    def without(self, state: Any, memory: Any, taken: Taken) -> tuple[Any, Any]:
+        """The state and the memory, once that decision of this episode is cancelled."""
+        raise UserError(
+            f"to cancel, {type(self.problem).__name__} needs `Holdings` with the method `without`"
+        )

@@ -21,15 +21,6 @@ class Bound(float):
     """From `hindsight`: not the best reward itself, but a number that is no lower."""
 
 
-class Account(NamedTuple):
-    """What one rule's answers to a table's rows come to."""
-
-    earned: np.ndarray  # by each row
-    was_full: np.ndarray | None = None  # whether each was refused for want of room
-    figures: dict[str, float] | None = None  # for the owner's page, by their headings
-    notes: Sequence[str] = ()  # likewise, in whole sentences
-
-
 class ExactModel(Protocol):
     """Gives the paper's diagnostics without sampling. A `sampler` of None is the learner itself."""
 

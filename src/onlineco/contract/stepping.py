@@ -11,8 +11,8 @@ from onlineco.compiler.interpreter import OnNumPy
 from onlineco.contract.draws import Draw
 from onlineco.contract.dynamics import Transition
 from onlineco.contract.task import Task
+from onlineco.contract.variables import variables_of
 from onlineco.core.rules import DECLINE, Deterministic, Rule, Values
-from onlineco.models.logits import variables_of
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
 

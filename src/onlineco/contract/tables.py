@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from onlineco.adapter.hooks import Part, defines, part_of
-from onlineco.contract.results import Account, PolicyView
+from onlineco.contract.members import Part, defines, part_of
 from onlineco.core.rules import Values
 
 
@@ -27,7 +26,7 @@ class Unfitted(Part):
     @property
     def stands_in(self) -> bool:
         """Whether the problem has inputs but no `arrive`, so that a table must stand in for that."""
-        return bool(part_of(self.problem, "Inputs").input_names) and not defines(self.problem, "arrive")
+        return bool(part_of(self.problem, "Inputs").names) and not defines(self.problem, "arrive")
 
     def with_rows(self, rows: np.ndarray, trained: bool = False) -> Any:
         """The problem on a table. For a policy that is `trained` already, the features must not change."""
@@ -74,61 +73,6 @@ class Table(Unfitted):
 
     def arrivals(self, runs: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
         return tuple(self.replay(_stacked(runs, self.problem.n)))
-
-
-class Ledger(Protocol):
-    """What a policy at work keeps track of. `values` are an arrival's inputs, with NaN for an absent one."""
-
-    state: dict[str, Any]  # plain JSON
-
-    def decide(self, values: tuple[float, ...], uniform: float | None) -> Any:
-        """Draws its action if there is a `uniform`. If it refuses the arrival, nothing changes."""
-
-    def price(self, values: tuple[float, ...]) -> float:
-        """The least value at which the arrival would be accepted now."""
-
-
-class Endless(Part):
-    """For an `EndlessProblem`, which is scored on one long replay. Times are in the inputs' `time_unit`."""
-
-    def first_fault(self, rows: np.ndarray) -> tuple[int, str] | None:
-        """A row that cannot be used, and why."""
-        return None
-
-    def moments(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """When each row arrives, and when it falls due. Held-out rows and blocks go by the latter."""
-        raise NotImplementedError
-
-    def shortest_block(self, rows: np.ndarray) -> float:
-        """A stretch of time so long that what happens in one says little about the next."""
-        raise NotImplementedError
-
-    def ledger(self, learned: PolicyView) -> Ledger:
-        """An empty one."""
-        raise NotImplementedError
-
-    def simple_decisions(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """Each textbook rule's answer to each row, as a ledger would give it."""
-        raise NotImplementedError
-
-    def restrained(self) -> dict[str, Any]:
-        """By name, this problem without a freedom that the textbook rules lack. The policy plays it too."""
-        return {}
-
-    def worth(self, rows: np.ndarray) -> np.ndarray:
-        """What accepting each row earns."""
-        raise NotImplementedError
-
-    def freed_before(self, rows: np.ndarray) -> np.ndarray:
-        """For each row, the later one before which it is cancelled, or else the number of rows."""
-        return np.full(len(rows), len(rows))
-
-    def account(self, rows: np.ndarray, answers: np.ndarray) -> Account:
-        return Account(answers * self.worth(rows))
-
-    def assumptions(self, rows: np.ndarray) -> list[str]:
-        """What a replay of these rows takes for granted, in whole sentences."""
-        return []
 
 
 def _stacked(runs: Sequence[np.ndarray], n: int) -> np.ndarray:

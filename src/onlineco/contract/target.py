@@ -1,7 +1,7 @@
 """The decision version of any problem: maximise the chance that its total reward reaches a target."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,15 +10,13 @@ import numpy as np
 from onlineco import ops
 from onlineco.adapter.signatures import reward_and_measures
 from onlineco.contract.draws import Draw
-from onlineco.contract.features import Features
-from onlineco.contract.holdings import Holdings, Taken
-from onlineco.contract.parts import Answers
+from onlineco.contract.members import member_of
+from onlineco.contract.parts import Answers, Holdings, Taken
 from onlineco.contract.results import Bound
 from onlineco.contract.task import Task
-from onlineco.contract.wrapper import InnerVersions, Wrapper
-from onlineco.core.rules import Rule, Values
-from onlineco.models.basis import Basis
-from onlineco.models.logits import named_parts
+from onlineco.contract.variables import named_parts
+from onlineco.contract.wrapper import Wrapper
+from onlineco.core.rules import Observer, Rule, Values
 from onlineco.ops import Lanes
 
 # So that rewards such as 0.1 add up to the target as decimals do: shares of a reward, and of a large target.
@@ -31,46 +29,6 @@ _SHARPEST = 0.1  # of the deviation of the totals under random play
 class Pursuit(NamedTuple):
     inner: Values
     earned: Lanes
-
-
-class TargetVersions(InnerVersions):
-    eases_at_any_size = True
-
-    def resized(self, n: int, **changes: Any) -> Any:
-        return dataclasses.replace(
-            super().resized(n, **changes), target=self.problem.target * n / self.problem.n
-        )
-
-    def eased(self, totals_at_random: Callable[[Any], np.ndarray]) -> list[Any]:
-        """Blurs the target so widely that any gain counts, and then sharpens it step by step."""
-        totals = totals_at_random(self.problem.inner)
-        if (totals >= self.problem.least_enough).mean() >= _REACHED_OFTEN:
-            return []  # a blur would only teach it to go for the mean
-        deviation, distance = float(totals.std()), abs(self.problem.target - float(totals.mean()))
-        blur, found = max(deviation, distance), []
-        while blur > _SHARPEST * max(deviation, _SHARPEST * distance):
-            found.append(dataclasses.replace(self.problem, blur=blur))
-            blur /= _SHARPENING
-        return found
-
-
-class TargetFeatures(Features):
-    def learned(self, hidden: int | None) -> Basis:
-        """Where the inner problem has a forecast, the policy also sees how far that falls short."""
-        problem, forecast = self.problem, self.problem.inner_task.features.forecaster()
-        if forecast is None:
-            return super().learned(hidden)
-
-        def observe(t: Lanes, state: Values, arrival: Values) -> dict[str, Lanes]:
-            inner, earned = state
-            reward, cost, to_come = forecast(t, inner, arrival)
-            return problem.observe(t, state, arrival) | {
-                "reward less its cost": reward - cost,
-                "reward to come": to_come,
-                "shortfall / sqrt(steps left)": (problem.target - earned - to_come) / ops.sqrt(problem.n - t),
-            }
-
-        return self.learned_over(observe, hidden)
 
 
 class TargetHoldings(Holdings):
@@ -117,10 +75,8 @@ class Target(Wrapper):
     blur: float = 0.0
     discount: float | None = None
 
-    Versions = TargetVersions
     Answers = TargetAnswers
     Holdings = TargetHoldings
-    Features = TargetFeatures
 
     reward_scale = 1.0
 
@@ -167,6 +123,35 @@ class Target(Wrapper):
             name: Unaware(player.rule) if player.task is inner else self.around(player.task.problem)
             for name, player in inner.baselines().items()
         }
+
+    def resized(self, n: int, **changes: Any) -> Any:
+        return dataclasses.replace(super().resized(n, **changes), target=self.target * n / self.n)
+
+    def blurred(self, totals_at_random: np.ndarray) -> list[Any]:
+        """So widely that any gain counts, and then ever less. The totals are those of `inner`."""
+        if (totals_at_random >= self.least_enough).mean() >= _REACHED_OFTEN:
+            return []  # a blur would only teach it to go for the mean
+        deviation, distance = float(totals_at_random.std()), abs(self.target - float(totals_at_random.mean()))
+        blur, found = max(deviation, distance), []
+        while blur > _SHARPEST * max(deviation, _SHARPEST * distance):
+            found.append(dataclasses.replace(self, blur=blur))
+            blur /= _SHARPENING
+        return found
+
+    def with_forecast(self) -> Observer | None:
+        """For learned features: `observe`, and how far the inner problem's forecast falls short."""
+        forecast = member_of(self.inner, "_forecaster")()
+
+        def observe(t: Lanes, state: Values, arrival: Values) -> dict[str, Lanes]:
+            inner, earned = state
+            reward, cost, to_come = forecast(t, inner, arrival)
+            return self.observe(t, state, arrival) | {
+                "reward less its cost": reward - cost,
+                "reward to come": to_come,
+                "shortfall / sqrt(steps left)": (self.target - earned - to_come) / ops.sqrt(self.n - t),
+            }
+
+        return forecast and observe
 
     @property
     def least_enough(self) -> float:

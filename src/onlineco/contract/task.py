@@ -1,7 +1,8 @@
 """A problem with the source of its arrivals. It is what the rest of the package works with."""
 
+import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,29 +10,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
-from onlineco.adapter.hooks import defines, has_part, member_of, part_of
 from onlineco.adapter.signatures import (
     Methods,
     Step,
     as_rule,
     methods_of,
-    parameter_names,
     reward_and_measures,
 )
 from onlineco.compiler.interpreter import leaves
 from onlineco.contract.dynamics import Dynamics
-from onlineco.contract.features import Features
 from onlineco.contract.feeds import Feed
-from onlineco.contract.holdings import Holdings
-from onlineco.contract.parts import Answers, Inputs, Picture, Versions
+from onlineco.contract.members import defines, member_of, part_of
+from onlineco.contract.parts import Answers, Holdings, Inputs, Picture
 from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.problem import Problem
 from onlineco.contract.results import ExactModel
-from onlineco.contract.tables import Endless, Unfitted
+from onlineco.contract.tables import Unfitted
 from onlineco.core.errors import UserError
 from onlineco.core.options import Choices
 from onlineco.core.rules import Deterministic, Rule
-from onlineco.models.basis import Basis
 from onlineco.ops.arrays import tracer
 
 _INTERPRETED_WORK = 1024  # of a step, where a compiled one has 1 for each option
@@ -86,10 +83,15 @@ class Task:
     def has_mask(self) -> bool:
         return defines(self.problem, "eligible")
 
-    @cached_property
+    @property
+    def has_own_features(self) -> bool:
+        """`features.kind=auto` then takes them."""
+        return defines(self.problem, "basis") or defines(self.problem, "tailored_features")
+
+    @property
     def parameter_names(self) -> list[str]:
         """What the problem's `step` calls the state and the arrival."""
-        return parameter_names(self.problem)
+        return list(inspect.signature(member_of(self.problem, "step")).parameters)[:2]
 
     @property
     def n(self) -> int:
@@ -164,7 +166,7 @@ class Task:
         if self.obstacle:
             raise UserError(f"this needs a problem that compiles, and {self.name} does not: {self.obstacle}")
         if not self.feed:
-            return self.features.dynamics if self.prices is None else Dynamics(self.methods)
+            return Dynamics(self.methods)
         return Dynamics(self.methods, self.feed.tape(self.n, self.table, self.inputs.are_the_arrival))
 
     @cached_property
@@ -180,24 +182,20 @@ class Task:
         return part_of(self.problem, "Holdings")
 
     @cached_property
-    def versions(self) -> Versions:
-        return part_of(self.problem, "Versions")
-
-    @cached_property
     def picture(self) -> Picture:
         return part_of(self.problem, "Picture")
-
-    @cached_property
-    def features(self) -> Features:
-        return part_of(self.problem, "Features")
 
     @cached_property
     def table(self) -> Unfitted:
         return part_of(self.problem, "Table")
 
     @cached_property
-    def endless(self) -> Endless | None:
-        return part_of(self.problem, "Endless") if has_part(self.problem, "Endless") else None
+    def is_endless(self) -> bool:
+        """Reservations train on episodes that they cut from a log, while their policy never stops.
+
+        Their `Table` has the `ledger` for that, and `one_run`, the source that reads the log and replays it.
+        """
+        return self.inputs.calendar is not None
 
     @property
     def rows(self) -> np.ndarray | None:
@@ -207,7 +205,7 @@ class Task:
     @property
     def lacks_arrivals(self) -> bool:
         """Whether it must be given a table before it can be played."""
-        return self.rows is None and (self.endless is not None or self.table.stands_in)
+        return self.rows is None and (self.is_endless or self.table.stands_in)
 
     @cached_property
     def plain_arrival(self) -> Any:
@@ -226,7 +224,7 @@ class Task:
         """The names of those inputs that are yes or no."""
         if not self.inputs.are_the_arrival:
             return []
-        kinds = zip(self.inputs.input_names, self.arrival_kinds)
+        kinds = zip(self.inputs.names, self.arrival_kinds)
         return [name for name, kind in kinds if kind == "bool"]
 
     @cached_property
@@ -238,13 +236,9 @@ class Task:
 
     def resized(self, n: int, **changes: Any) -> "Task":
         limits = {name: x if self.long_run else x * n / self.n for name, x in self.limits.items()}
-        return replace(self, problem=self.versions.resized(n, **changes), limits=limits)
+        return replace(self, problem=member_of(self.problem, "resized")(n, **changes), limits=limits)
 
-    def eased(self, totals_at_random: Callable[["Task"], np.ndarray]) -> list["Task"]:
-        easier = self.versions.eased(lambda problem: totals_at_random(replace(self, problem=problem)))
-        return [replace(self, problem=problem) for problem in easier]
-
-    def exact_model(self, basis: Basis, reg: float = 0.0) -> ExactModel | None:
+    def exact_model(self, basis: Any, reg: float = 0.0) -> ExactModel | None:
         """The problem's own, which holds for its own arrivals and its plain total alone."""
         return None if self.feed or self.discount or self.limits else self.answers.exact_model(basis, reg)
 

@@ -1,70 +1,46 @@
 """A problem that changes another one."""
 
 import dataclasses
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from onlineco import ops
-from onlineco.adapter.hooks import DYNAMICS, RESTS_ON, Forwarded, is_changed, member_of, members_of
 from onlineco.adapter.signatures import Methods, spoken_methods
-from onlineco.contract import features, holdings, parts
+from onlineco.contract import parts
 from onlineco.contract.draws import Draw
-from onlineco.contract.features import Features
-from onlineco.contract.holdings import Holdings
-from onlineco.contract.parts import Answers, Inputs, Picture, Versions
+from onlineco.contract.members import DYNAMICS, RESTS_ON, member_of, members_of
+from onlineco.contract.parts import Inputs
 from onlineco.contract.problem import Problem
 from onlineco.contract.tables import Unfitted
 from onlineco.contract.task import Task
 from onlineco.core.errors import SettingError
 from onlineco.core.rules import Values
-from onlineco.models.basis import Basis
 from onlineco.ops import Lanes
 
 _SEEN = ("start", "arrive", "observe", "eligible", "must_accept", "candidates", "options", "long_run")
-_RESTS_ON = RESTS_ON | {
-    **dict.fromkeys(("basis", "tailored_features"), _SEEN),
-    **dict.fromkeys(("forecaster", "simple_totals", "remarks", "why_no_optimum"), DYNAMICS),
-}
 
 
-class _Inner(Forwarded):
-    """The inner problem's member, unless the wrapper changes a method that it rests on."""
-
-    def __init__(self, part: str, name: str, default: Any) -> None:
-        self.part, self.name, self.default = part, name, default
-
-    def holds(self, wrapper: "Wrapper") -> bool:
-        return not is_changed(wrapper, Wrapper, *_RESTS_ON.get(self.name, ()))
-
-    def __get__(self, part: Any, kind: type | None = None) -> Any:
-        if self.holds(part.problem):
-            return getattr(getattr(part.problem.inner_task, self.part), self.name)
-        return self.default.__get__(part) if hasattr(self.default, "__get__") else self.default
-
-
-def _forwarding(base: Any, part: str, *internal: str) -> Any:
+def _forwarding(part: Any, name: str, *internal: str) -> Any:
     """A part with every member of the inner problem's, and those of its internal ones that are named."""
+    members = {
+        x: property(attrgetter(f"problem.inner_task.{name}.{x}")) for x in (*members_of(part), *internal)
+    }
+    return type(part.__name__, (part,), members)
 
-    def has_own(self: Any, *names: str) -> bool:
-        own = (inspect.getattr_static(self, name) for name in names)
-        inner = getattr(self.problem.inner_task, part)
-        return any(
-            not isinstance(x, _Inner) or (x.holds(self.problem) and inner.has_own(x.name)) for x in own
-        )
 
-    members = {name: _Inner(part, name, vars(base)[name]) for name in (*members_of(base), *internal)}
-    return type(base.__name__, (base,), members | {"has_own": has_own})
+def _inner(name: str) -> Any:
+    return property(lambda wrapper: member_of(wrapper.inner, name))
 
 
 class InnerInputs(_forwarding(Inputs, "inputs")):  # type: ignore[misc]
     def fitted_as(self, trained: Any) -> Any:
-        own = self.fitted_keys if is_changed(self, InnerInputs, "fitted_keys") else ()
+        own = () if self.fitted_keys is self.problem.inner_task.inputs.fitted_keys else self.fitted_keys
         fitted = dataclasses.replace(self.problem, **{key: getattr(trained, key) for key in own})
         return fitted.around(self.problem.inner_task.inputs.fitted_as(trained.inner))
 
@@ -78,44 +54,33 @@ class InnerTable(_forwarding(Unfitted, "table", *Unfitted.internal)):  # type: i
         return found and (self.problem.around(found[0]), found[1])
 
 
-class InnerVersions(_forwarding(Versions, "versions", "are_alike", "check_changes")):  # type: ignore[misc]
-    def resized(self, n: int, **changes: Any) -> Any:
-        return self.problem.around(self.problem.inner_task.versions.resized(n, **changes))
-
-    def relaxed(self, fraction: float) -> Any:
-        easier = self.problem.inner_task.versions.relaxed(fraction)
-        return None if easier is None else self.problem.around(easier)
-
-
-class InnerFeatures(_forwarding(Features, "features", "forecaster")):  # type: ignore[misc]
-    def basis(self, kind: str, degree: int | None) -> Basis:
-        if is_changed(self, InnerFeatures, "tailored_features"):
-            return Features.basis(self, kind, degree)
-        return super().basis(kind, degree)
-
-    def has_own(self, *names: str) -> bool:
-        return is_changed(self, InnerFeatures, *names) or (
-            not is_changed(self.problem, Wrapper, *_SEEN) and self.problem.inner_task.features.has_own(*names)
-        )
-
-
 @dataclass(frozen=True, kw_only=True)
 class Wrapper(Problem):
     """Behaves as `inner` does, except where a subclass says otherwise.
 
-    Its methods have their full signatures, whatever those of `inner` are.
+    Its methods have their full signatures, whatever those of `inner` are, and an action is never a flag.
     """
 
     inner: Problem = dataclasses.field(metadata={"is_problem": True})
     n: int = None  # type: ignore[assignment]  # by default the inner problem's
 
-    Inputs = InnerInputs
-    Holdings: ClassVar[type[holdings.Holdings]] = _forwarding(Holdings, "holdings")
-    Answers: ClassVar[type[parts.Answers]] = _forwarding(Answers, "answers")
-    Picture = _forwarding(Picture, "picture")
-    Table = InnerTable
-    Versions = InnerVersions
-    Features: ClassVar[type[features.Features]] = InnerFeatures
+    options, long_run, inputs = _inner("options"), _inner("long_run"), _inner("inputs")
+    reward_scale, fast_math = _inner("reward_scale"), _inner("fast_math")
+    basis, tailored_features = _inner("basis"), _inner("tailored_features")
+    observation_bounds, _forecaster = _inner("observation_bounds"), _inner("_forecaster")
+    shortest_warmup = _inner("shortest_warmup")
+
+    Inputs, Table = InnerInputs, InnerTable
+    Holdings: ClassVar[type[parts.Holdings]] = _forwarding(parts.Holdings, "holdings")
+    Answers: ClassVar[type[parts.Answers]] = _forwarding(parts.Answers, "answers")
+    Picture = _forwarding(parts.Picture, "picture")
+
+    # A wrapper may change the form of the state, which a subclass's own features would allow for.
+    _rests_on = RESTS_ON | {
+        **dict.fromkeys(("_forecaster", "simple_totals", "remarks", "why_no_optimum"), DYNAMICS),
+        "tailored_features": _SEEN,
+        "basis": (*_SEEN, "tailored_features"),
+    }
 
     def __post_init__(self) -> None:
         if not isinstance(self.inner, Problem):
@@ -124,7 +89,7 @@ class Wrapper(Problem):
             object.__setattr__(self, "n", self.inner.n)
         elif self.n != self.inner.n:
             object.__setattr__(self, "inner", dataclasses.replace(self.inner, n=self.n))
-        if self.inner_task.endless:
+        if self.inner_task.is_endless:
             raise SettingError(f"inner must have episodes, which {self.inner_task.name} does not")
         super().__post_init__()
 
@@ -160,21 +125,12 @@ class Wrapper(Problem):
         rules = member_of(self.inner, "baselines")()
         return {name: self.around(x) if isinstance(x, Problem) else x for name, x in rules.items()}
 
-    @property
-    def options(self) -> Any:
-        return member_of(self.inner, "options")
+    def resized(self, n: int, **changes: Any) -> Any:
+        return self.around(member_of(self.inner, "resized")(n, **changes))
 
-    @property
-    def long_run(self) -> bool:
-        return self.inner_task.long_run
-
-    @property
-    def reward_scale(self) -> float:
-        return self.inner_task.reward_scale
-
-    @property
-    def fast_math(self) -> bool:
-        return self.inner_task.fast_math
+    def relaxed(self, fraction: float) -> Any:
+        easier = member_of(self.inner, "relaxed")(fraction)
+        return None if easier is None else self.around(easier)
 
     @cached_property
     def inner_task(self) -> Task:
@@ -183,3 +139,8 @@ class Wrapper(Problem):
     @cached_property
     def _methods(self) -> Methods:
         return spoken_methods(self.inner)
+
+
+def problems_in(problem: Problem) -> list[Problem]:
+    """Itself, and then those that it wraps."""
+    return [problem, *(problems_in(problem.inner) if isinstance(problem, Wrapper) else ())]

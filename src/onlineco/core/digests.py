@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from onlineco.core.targets import is_ours, is_users
+from onlineco.core.targets import is_ours, is_users, names_in
 
 # A problem's attributes that only name or describe things. Stored digests leave them out.
 _LABELS = (
@@ -94,7 +94,7 @@ def _parts(thing: Any, seen: dict[int, Any], package: str) -> Iterator[str]:
         elif isinstance(function := inspect.unwrap(thing) if callable(thing) else None, types.FunctionType):
             if is_users(function.__module__, package):
                 yield _text(function)
-                names = sorted(set(_names(function.__code__)))
+                names = sorted(set(names_in(function)))
                 found = [function.__globals__[name] for name in names if name in function.__globals__]
                 modules = [
                     x for x in found if isinstance(x, types.ModuleType) and is_users(x.__name__, package)
@@ -119,13 +119,6 @@ def _written(kind: type) -> Iterator[tuple[str, Any]]:
         is_setting = name in _LABELS or (name in fields and not isinstance(value, type))
         if name in special or not (name.startswith("__") or is_setting or is_inherited):
             yield name, value
-
-
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names(constant)
 
 
 def _text(function: types.FunctionType) -> str:

@@ -82,11 +82,6 @@ class Choices:
         """How many whole actions a step has."""
         return self.turns.combinations if self.turns else self.options
 
-    @property
-    def rows(self) -> int:
-        """That a method without the parameter `option` may give, one for each."""
-        return 1 if self.listing else self.options
-
     def chosen(self, arrival: Values, choose: Callable[[Any], Lanes]) -> Any:
         """The action. `choose` is given the arrival, or a `Partway` for each choice."""
         return self.turns.chosen(arrival, choose) if self.turns else choose(arrival)

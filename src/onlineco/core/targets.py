@@ -2,8 +2,10 @@
 
 import importlib
 import importlib.util
+import inspect
 import sys
 import sysconfig
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -65,3 +67,12 @@ def _import_file(path: Path) -> Any:
     finally:
         sys.path.remove(str(path.parent))
     return module
+
+
+def names_in(function: Any) -> Iterator[str]:
+    """The globals and the attributes that its code reads."""
+    code = getattr(function, "__code__", function)
+    if inspect.iscode(code):
+        yield from code.co_names
+        for constant in code.co_consts:
+            yield from names_in(constant)

@@ -40,7 +40,7 @@ def as_text(column: Any) -> Any:
 def labels(column: Any) -> tuple[np.ndarray, list[str]]:
     """Each row's index among the column's distinct cells, and those in the order of their first rows."""
     encoded = as_text(column).dictionary_encode()
-    return view(encoded.indices, np.int32), encoded.dictionary.to_pylist()
+    return np.asarray(encoded.indices), encoded.dictionary.to_pylist()
 
 
 def may_hold_dates(kind: Any) -> bool:
@@ -57,23 +57,12 @@ def size(column: Any) -> int:
     return sum(pc.sum(pc.binary_length(x.dictionary).take(x.indices)).as_py() or 0 for x in chunks)
 
 
-def view(array: Any, kind: type) -> np.ndarray:
-    """Arrow's own `to_numpy` imports pandas, which takes longer than reading a million rows."""
-    if not len(array):
-        return np.empty(0, kind)
-    return np.frombuffer(array.buffers()[1], kind, array.offset + len(array))[array.offset :]
-
-
-def flags(array: Any) -> np.ndarray:
-    return view(array.cast(pa.int8()), np.bool_)
-
-
 def is_empty(column: Any) -> np.ndarray:
     if types.is_string(column.type):
-        return view(pc.binary_length(column), np.int32) == 0
-    return flags(column.is_null(nan_is_null=True))
+        return np.asarray(pc.binary_length(column)) == 0
+    return np.asarray(column.is_null(nan_is_null=True))
 
 
-def content(text: Any) -> bytes:
-    """All its cells, end to end."""
-    return text.buffers()[2][: pc.sum(pc.binary_length(text)).as_py() or 0].to_pybytes()
+def mentions(text: Any, pattern: str) -> np.ndarray:
+    """Whether each cell does."""
+    return np.asarray(pc.match_substring_regex(text, pattern))

@@ -1,7 +1,5 @@
 """A whole table as arrivals: checked, in order, and perhaps in groups."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from onlineco.contract.parts import Inputs
@@ -13,28 +11,18 @@ from onlineco.data.columns import read_inputs
 from onlineco.data.dates import DAY
 from onlineco.data.grid import Grid
 from onlineco.data.headings import place_of
-from onlineco.data.reading import Novelty, Reading
+from onlineco.data.reading import Novelty
 from onlineco.data.rows import Rows, calendar_group
+from onlineco.data.source import DataSource
 from onlineco.data.table import Column, Table
 
 
-class Arrangement(NamedTuple):
-    """`order` and `group` are headings."""
-
-    skip_missing: bool
-    may_reverse: bool
-    order: str | None
-    group: str | None
-    per: str | None
-    needs_times: bool
-    zone: str | None
-
-
-def read_arrivals(table: Table, grid: Grid, inputs: Inputs, how: Arrangement, trained: Reading) -> Rows:
-    source, notes = table.source, list[str]()
-    order, group = (x and place_of(table.header, source, x, is_needed=True) for x in (how.order, how.group))
+def read_arrivals(table: Table, grid: Grid, inputs: Inputs, how: DataSource, needs_times: bool) -> Rows:
+    source, notes, trained = table.source, list[str](), how.trained
+    headings = None if how.order in ("auto", "file") else how.order, how.group
+    order, group = (x and place_of(table.header, source, x, is_needed=True) for x in headings)
     keys = [key[0] for key in (order, group) if key and key[0] is not None]
-    telltales = cancellations.telltales(table) if inputs.may_be_cancelled else []
+    telltales = cancellations.telltales(table) if inputs.calendar else []
     cells = Cells(
         table, grid.block(table.header, [*(x.place for x in table.found.values()), *keys, *telltales])
     )
@@ -44,7 +32,7 @@ def read_arrivals(table: Table, grid: Grid, inputs: Inputs, how: Arrangement, tr
         raise UserError(f"{source} has no {'complete rows' if skipped else 'rows'} under its header")
     if skipped:
         notes.append(f"{source}: skipped {counted(skipped, 'row')} with a missing cell.")
-    if inputs.may_be_cancelled:
+    if inputs.calendar:
         notes += cancellations.settle(cells, telltales)
 
     values, reading = read_inputs(cells, inputs, trained, how.zone)
@@ -52,7 +40,10 @@ def read_arrivals(table: Table, grid: Grid, inputs: Inputs, how: Arrangement, tr
         notes.append(f"{source}: {name} is in percent, and 12% counts as 12. In a workbook it would be 0.12.")
     notes += Novelty(trained).warnings((name, x) for name, own in reading.labels.items() for x in own)
     dated, sequence = _date_columns(cells, keys), np.arange(len(values))
-    if how.may_reverse and (place := suspects.newest_first({x: cells.sample(x) for x in dated})) is not None:
+    if (
+        how.order != "file"
+        and (place := suspects.newest_first({x: cells.sample(x) for x in dated})) is not None
+    ):
         sequence = sequence[::-1]
         notes.append(
             f"{source} is newest first by {table.header.cells[place]!r}, so it is read from its last row; "
@@ -68,7 +59,7 @@ def read_arrivals(table: Table, grid: Grid, inputs: Inputs, how: Arrangement, tr
         _, firsts, codes = np.unique(groups[sequence], return_index=True, return_inverse=True)
         sequence = sequence[np.argsort(firsts[codes], kind="stable")]
     times = None
-    if how.needs_times:
+    if needs_times:
         if len(clocks := [place for place in keys if place in dated][:1] or dated) != 1:
             raise UserError(
                 f"data.holdout is a date, but {source} has {len(clocks) or 'no'} columns of dates; "

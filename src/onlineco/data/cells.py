@@ -47,7 +47,7 @@ class Cells:
     def is_missing(self, place: int) -> np.ndarray:
         column = self.columns[place]
         if self.is_text(place):
-            return arrays.flags(pc.is_in(pc.utf8_lower(column), pa.array(sorted(MISSING))))
+            return np.asarray(pc.is_in(pc.utf8_lower(column), pa.array(sorted(MISSING))))
         return arrays.is_empty(column)
 
     def filled(self, place: int) -> "Cells":
@@ -96,9 +96,7 @@ class Cells:
             if self._local_seconds(place) is None:
                 table.dates.learn_order(self.labels(place)[1])
         elif not table.numbers.decimal:
-            content = arrays.content(column)
-            if b"." in content or b"," in content:
-                table.numbers.learn_mark(cell.as_py() for cell in column)
+            table.numbers.learn_mark(cell.as_py() for cell in column.filter(arrays.mentions(column, "[.,]")))
 
     def numbers(self, place: int, column: Column) -> np.ndarray:
         if not self.is_text(place):
@@ -133,10 +131,8 @@ class Cells:
             is_bare = arrays.is_empty(self.columns[0])
             found = dict.fromkeys((1 + np.flatnonzero(~is_bare[:-1] & is_bare[1:])).tolist(), False)
         for place in filter(self.is_text, self.columns):
-            if suspects.mentions_total(arrays.content(self.columns[place])):
-                codes, cells = self.labels(place)
-                says_so = np.array([bool(suspects.TOTAL.search(cell)) for cell in cells])
-                found |= dict.fromkeys(np.flatnonzero(says_so[codes]).tolist(), True)
+            says_so = arrays.mentions(self.columns[place], suspects.TOTAL)
+            found |= dict.fromkeys(np.flatnonzero(says_so).tolist(), True)
         return found
 
     def _each(self, cells: Any, column: Column, is_date: bool, convert: Any) -> Any:
@@ -158,7 +154,7 @@ class Cells:
         if (self.is_text(place) or cells.type == kind) and not cells.null_count:
             with contextlib.suppress(pa.ArrowInvalid):
                 cells[:1].cast(kind)  # a cast goes on to the end after a failure
-                return arrays.view(cells.cast(kind), np.int64) / 1e6
+                return np.asarray(cells.cast(kind).cast(pa.int64())) / 1e6
         return None
 
     def _typed_numbers(self, place: int, column: Column) -> np.ndarray:
@@ -173,7 +169,7 @@ class Cells:
         return self._checked(cells, column)
 
     def _checked(self, cells: Any, column: Column, per_unit: float = 1.0) -> np.ndarray:
-        values = arrays.view(cells.cast(pa.float64(), safe=False), np.float64) / per_unit
+        values = np.asarray(cells.cast(pa.float64(), safe=False)) / per_unit
         is_empty = arrays.is_empty(cells)
         is_bad = is_empty | ~_are_usable(values, column)
         for k in np.flatnonzero(is_bad)[:1]:  # as text, it gets the usual message
@@ -188,12 +184,11 @@ class Cells:
         cells, reader = self.columns[place], self.table.numbers
         unsettled = "." if reader.commas_separate else ""
         mark = min(reader.marks) if len(reader.marks) == 1 else unsettled
-        has_more = arrays.content(cells).translate(None, f"0123456789eE+-{mark}".encode())
-        if has_more or reader.units.get(column.name) == "%":
+        if arrays.mentions(cells, f"[^0-9eE+{mark}-]").any() or reader.units.get(column.name) == "%":
             return None
         with contextlib.suppress(pa.ArrowInvalid):
             pointed = pc.replace_substring(cells, ",", ".") if mark == "," else cells
-            values = arrays.view(pointed.cast(pa.float64()), np.float64)
+            values = np.asarray(pointed.cast(pa.float64()))
             if _are_usable(values, column).all():
                 return values
         return None

@@ -11,14 +11,11 @@ from onlineco.data import suspects
 from onlineco.data.cells import Cells
 from onlineco.data.labels import as_label
 from onlineco.data.numbers import BadCell
-from onlineco.data.reading import CANCELLED, END, FEE, LATER, Reading
+from onlineco.data.reading import CANCELLED, END, FEE, LATER, LENGTH, Reading
 from onlineco.data.table import Found, Table
 
-_MOST_LABELS, _USUAL, _MOST_COUNTED = (
-    200,
-    24,
-    50_000,
-)  # of a column; rows that are kept; rows that are counted
+_MOST_LABELS = 200  # of a column
+_USUAL, _MOST_COUNTED = 24, 50_000  # rows of labels that are kept, and that are counted
 
 
 def read_inputs(
@@ -58,17 +55,17 @@ def read_inputs(
             columns[column.name] = numbers
     amounts = {name: x for name, x in columns.items() if found[name].column.is_amount and name not in LATER}
     _refuse_totals(cells, amounts)
-    if FEE in columns and inputs.may_be_cancelled and table.numbers.units.get(FEE) == "%":
+    if FEE in columns and inputs.calendar and table.numbers.units.get(FEE) == "%":
         raise UserError(f"{table.source}: {found[FEE].column.heading} is in percent, but must be an amount")
 
-    names = [*inputs.input_names, *(LATER if inputs.may_be_cancelled and CANCELLED in found else ())]
+    names = [*inputs.names, *(LATER if inputs.calendar and CANCELLED in found else ())]
     values = [columns.get(name, np.full(len(cells.rows), np.nan)) for name in names]
-    if inputs.length_input and inputs.length_input not in columns:
-        start = inputs.start_of(values)
+    if inputs.calendar and LENGTH not in columns:
+        start = inputs.calendar.start_of(values)
         end = columns[END] if durations is None else start + durations
         for k in np.flatnonzero(end < start)[:1]:
             raise table.fault(cells.rows[k], f"{found[END].column.heading} lies before the start")
-        values[inputs.input_names.index(inputs.length_input)] = inputs.length_between(start, end)
+        values[inputs.names.index(LENGTH)] = inputs.calendar.length_between(start, end)
     reading = Reading(
         inputs=[name for name in inputs.optional_inputs if name in found],
         times=("dates" if are_dates else "numbers") if times else None,

@@ -7,11 +7,11 @@ from typing import Literal
 from onlineco.contract.parts import Inputs
 from onlineco.core.validation import Checked
 from onlineco.data.clock import Clock
-from onlineco.data.dates import ORDERS, Order
+from onlineco.data.dates import DAY, ORDERS, Order
 from onlineco.data.numbers import BadCell
 
 _MOST_WARNINGS = 20
-END = "end"  # the input that may take the place of a length
+LENGTH, END = "length", "end"  # of a reservation, which has the one or the other
 CANCELLED, FEE = LATER = "cancelled", "fee"  # what a log knows only afterwards, and a policy never sees
 
 
@@ -27,7 +27,8 @@ class Reading(Checked):
     usual: list[dict[str, str]] = []  # the commonest labels of a whole row
 
     def clock(self, inputs: Inputs, zone: str | None) -> Clock:
-        return Clock(inputs.goes_by_date, zone or self.zone, self.offsets)
+        by_date = inputs.calendar.has_whole_days if inputs.calendar else inputs.time_unit % DAY == 0
+        return Clock(by_date, zone or self.zone, self.offsets)
 
     def check_times(self, are_dates: bool) -> None:
         if self.times == ("numbers" if are_dates else "dates"):

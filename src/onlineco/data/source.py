@@ -20,7 +20,7 @@ from onlineco.data.clock import Clock
 from onlineco.data.dates import ORDERS, YEAR_LAST, DateReader, Order
 from onlineco.data.headings import Header, no_such_column
 from onlineco.data.numbers import BadCell, NumberReader
-from onlineco.data.reading import CANCELLED, END, FEE, LATER, Reading
+from onlineco.data.reading import CANCELLED, END, FEE, LATER, LENGTH, Reading
 from onlineco.data.rows import Rows
 from onlineco.data.table import Column, Table
 
@@ -121,8 +121,8 @@ class DataSource(Checked):
         self, find_header: Callable[[Sequence[str]], Header], name: str, task: Task, *others: Column
     ) -> Table:
         """With a column for each of the problem's inputs, by default under that name, and for `others`."""
-        inputs, flags, length = task.inputs, task.flag_inputs, task.inputs.length_input
-        if not inputs.input_names and (task.dynamics.arrival_kinds or not others):
+        inputs, flags, length = task.inputs, task.flag_inputs, task.inputs.calendar and LENGTH
+        if not inputs.names and (task.dynamics.arrival_kinds or not others):
             raise UserError(f"{task.name} needs `inputs`, the names of an arrival's entries")
         optional = {*inputs.optional_inputs, length} - set(self.trained.inputs)
         columns = [
@@ -137,12 +137,10 @@ class DataSource(Checked):
                 is_label=x in inputs.label_inputs,
                 may_be_empty=x in inputs.label_inputs,
             )
-            for x in inputs.input_names
+            for x in inputs.names
         ]
         columns += [*([Column(END, END, is_time=True, is_optional=True)] if length else []), *others]
-        chosen = self._headings(
-            task, [*(x.name for x in columns), *(LATER if inputs.may_be_cancelled else ())]
-        )
+        chosen = self._headings(task, [*(x.name for x in columns), *(LATER if inputs.calendar else ())])
         columns = [
             x._replace(heading=chosen[x.name], is_optional=False) if x.name in chosen else x for x in columns
         ]
@@ -156,7 +154,7 @@ class DataSource(Checked):
 
     def read(self, task: Task, frame: Any = None, needs_times: bool = False) -> Rows:
         """The file or, in its place, a data frame."""
-        from onlineco.data.arrivals import Arrangement, read_arrivals  # here, since `decide` needs no Arrow
+        from onlineco.data.arrivals import read_arrivals  # here, since `decide` needs no Arrow
         from onlineco.data.frames import open_frame
 
         if frame is None and self.file == IN_MEMORY:
@@ -167,19 +165,8 @@ class DataSource(Checked):
             grid = formats.open_file(Path(str(self.file)).expanduser(), self.encoding, self.sheet)
         else:
             grid = open_frame(frame, str(self.file))
-        how = Arrangement(
-            skip_missing=self.skip_missing,
-            may_reverse=self.order != "file",
-            order=None if self.order in ("auto", "file") else self.order,
-            group=self.group,
-            per=self.per,
-            needs_times=needs_times,
-            zone=self.zone,
-        )
-        table = self.table(
-            grid.header, str(self.file), task, *(_LATER if task.inputs.may_be_cancelled else ())
-        )
-        return read_arrivals(table, grid, task.inputs, how, self.trained)
+        table = self.table(grid.header, str(self.file), task, *(_LATER if task.inputs.calendar else ()))
+        return read_arrivals(table, grid, task.inputs, self, needs_times)
 
     @property
     def holds_out_by_date(self) -> bool:
@@ -206,7 +193,7 @@ class DataSource(Checked):
         """By input. A list such as size=[a,b] stands for size_1 and size_2."""
         given = {f"columns.{name}": heading for name, heading in self.columns.items()}
         given |= {name: x for name in ("size", "value", "score") if (x := getattr(self, name)) is not None}
-        names, found = task.inputs.input_names, dict[str, str]()
+        names, found = task.inputs.names, dict[str, str]()
         for key, heading in given.items():
             name = key.removeprefix("columns.")
             parts = {name: heading}

@@ -2,7 +2,6 @@
 backwards.
 """
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,16 +10,8 @@ from onlineco.data.clock import Clock
 from onlineco.data.dates import DateReader
 from onlineco.data.numbers import BadCell
 
-TOTAL = re.compile(
-    r"\b((sub|grand|sous)?totale?s?|sum|(zwischen|gesamt)?summe|gesamt|totaal|somme|suma)\b", re.IGNORECASE
-)
+TOTAL = r"(?i)\b((sub|grand|sous)?totale?s?|sum|(zwischen|gesamt)?summe|gesamt|totaal|somme|suma)\b"
 _FEWEST_SUMMED = 5  # in a shorter table, a row can be the sum of the others by chance
-
-
-def mentions_total(text: bytes) -> bool:
-    """Far quicker than `TOTAL`, and true whenever that matches."""
-    letters = text.translate(None, b"0123456789.,-: ").lower()
-    return any(word in letters for word in (b"tota", b"sum", b"gesamt", b"somme"))
 
 
 def find_total(values: np.ndarray, suspects: dict[int, bool]) -> tuple[int, int, str] | None:

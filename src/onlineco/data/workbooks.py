@@ -1,11 +1,11 @@
 """A sheet of a workbook. Its markup is surveyed first, for what Calamine would not report or survive."""
 
-import re
 import zipfile
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from string import digits
+from typing import IO, Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -22,11 +22,6 @@ from onlineco.data.lines import fault
 _XML_PER_BYTE = 10  # a workbook's markup, against the CSV that it holds
 _MOST_PACKED = 100  # real sheets shrink about tenfold
 _MOST_SPARSE = 5_000_000  # cells of the rectangle around a sheet that is mostly empty; each takes memory
-_CHUNK = 2**23
-_FILLED = re.compile(rb'c r="([A-Z]{1,3})\d+"[^>]*(?<!/)>')
-_LAST_FILLED = re.compile(rb'.*c r="[A-Z]{1,3}(\d+)"[^>]*(?<!/)>', re.DOTALL)
-_SHARED_TEXT = re.compile(rb't="s"[^>]*><v>(\d+)')
-_FORMULA = re.compile(rb'<c r="([A-Z]{1,3})(\d+)"([^>]*)><f[^>]*(?:/>|>[^<]*</f>)(?:<v>([^<]*))?')
 
 
 class Sheet:
@@ -43,7 +38,7 @@ class Sheet:
                 surveys = _surveys(archive, self.source, name)
             book = CalamineWorkbook.from_path(path)
             filled = [x for x in map(book.get_sheet_by_name, surveys) if x.height]
-        except (CalamineError, KeyError, ElementTree.ParseError) as error:
+        except (CalamineError, LookupError, ElementTree.ParseError) as error:
             raise UserError(f"cannot read {path}: {error}") from None
         if len(filled) > 1 or name not in (None, *surveys):
             names = ", ".join(map(repr, book.sheet_names))
@@ -78,56 +73,46 @@ def _surveys(archive: zipfile.ZipFile, source: str, wanted: str | None) -> dict[
     book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     parts = {x.attrib["Id"]: "xl/" + x.attrib["Target"].removeprefix("/xl/") for x in links}
-    shared = b"".join(archive.read(x) for x in archive.namelist() if x.endswith("sharedStrings.xml"))
-    lengths = [len(entry) for entry in shared.split(b"<si>")[1:]]
+    shared = (x for x in archive.namelist() if x.endswith("sharedStrings.xml"))
+    lengths = [
+        len("".join(x.itertext())) for part in shared for x in ElementTree.parse(archive.open(part)).getroot()
+    ]
     # Programs that cannot calculate leave a 0 or nothing for each formula, and ask for this.
     is_stale = any(x.get("fullCalcOnLoad") in ("1", "true") for x in book.iterfind("{*}calcPr"))
     found = {}
     for sheet in book.iterfind("{*}sheets/{*}sheet"):
         if wanted in (None, name := sheet.attrib["name"]):
             part = next(parts[link] for key, link in sheet.items() if key.endswith("}id"))
-            found[name] = _survey(_chunks(archive, part), f"{source}'s sheet {name!r}", lengths, is_stale)
+            found[name] = _survey(archive.open(part), f"{source}'s sheet {name!r}", lengths, is_stale)
     return found
 
 
-def _survey(chunks: Iterator[bytes], source: str, lengths: list[int], is_stale: bool) -> dict[int, int]:
+def _survey(sheet: IO[bytes], source: str, lengths: list[int], is_stale: bool) -> dict[int, int]:
     """Refuses a sheet that would swell. Gives each column's first row with a formula but no result."""
-    letters, height, text_size = Counter[bytes](), 0, 0
-    uncalculated = dict[bytes, int]()
-    for chunk in chunks:
-        letters.update(_FILLED.findall(chunk))
-        if last := _LAST_FILLED.match(chunk):
-            height = max(height, int(last[1]))
-        uses = Counter(map(int, _SHARED_TEXT.findall(chunk)))
-        text_size += sum(count * lengths[k] for k, count in uses.items() if k < len(lengths))
-        for letter, row, kind, result in _FORMULA.findall(chunk) if b"<f" in chunk else ():
-            may_be_empty = b't="str"' in kind and not is_stale  # a formula can give ""
-            if not (result or may_be_empty) or (is_stale and result == b"0"):
-                uncalculated.setdefault(letter, int(row))
-    grid.check_bytes(source, text_size / 2)  # with its markup
-    widest = max(letters, key=_place, default=b"A")
-    if height * (1 + _place(widest)) > max(_MOST_SPARSE, 10 * letters.total()):
+    filled, height, text_size = Counter[str](), 0, 0
+    uncalculated = dict[int, int]()
+    for _, row in ElementTree.iterparse(sheet):
+        if not row.tag.endswith("}row"):
+            continue
+        for cell in filter(len, row):
+            height, letters, result = int(row.get("r", 0)), cell.get("r", "A").rstrip(digits), cell[-1].text
+            filled[letters] += 1
+            text_size += lengths[int(result or 0)] if cell.get("t") == "s" else 0
+            if cell[0].tag.endswith("}f"):
+                has_result = len(cell) > 1 and (result or (cell.get("t") == "str" and not is_stale))
+                if not has_result or (is_stale and result == "0"):
+                    uncalculated.setdefault(_place(letters), height)
+        row.clear()
+    grid.check_bytes(source, text_size)
+    widest = max(filled, key=_place, default="A")
+    if height * (1 + _place(widest)) > max(_MOST_SPARSE, 10 * filled.total()):
         raise UserError(
-            f"{source} is nearly empty, but reaches row {height:,} and column {widest.decode()}; "
+            f"{source} is nearly empty, but reaches row {height:,} and column {widest}; "
             "delete the stray cells out there"
         )
     grid.check_rows(source, height - TITLE_ROWS)
-    return {_place(letter): row for letter, row in uncalculated.items()}
+    return uncalculated
 
 
-def _chunks(archive: zipfile.ZipFile, part: str) -> Iterator[bytes]:
-    """Cut between cells."""
-    with archive.open(part) as file:
-        rest = b""
-        while more := file.read(_CHUNK):
-            whole, start, last = more.rpartition(b"<c ")
-            yield rest + whole
-            rest = start + last
-        yield rest
-
-
-def _place(letters: bytes) -> int:
-    number = 0
-    for letter in letters:
-        number = 26 * number + letter - ord("A") + 1
-    return number - 1
+def _place(letters: str) -> int:
+    return sum(26**k * (ord(letter) - ord("A") + 1) for k, letter in enumerate(reversed(letters))) - 1

@@ -14,14 +14,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
-from onlineco.adapter.hooks import defines, lost_optimum, member_of
+from onlineco.adapter.signatures import option_parameter
 from onlineco.compiler.interpreter import leaves
 from onlineco.compiler.named import NamedProgram
 from onlineco.compiler.recorder import stored
 from onlineco.contract.dynamics import Dynamics
+from onlineco.contract.members import check_spelling, defines, member_of
 from onlineco.contract.problem import Problem
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Player, Task
+from onlineco.contract.wrapper import problems_in
 from onlineco.core.errors import Uncompilable, UserError, all_of, without_traceback
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.targets import is_ours, place_of
@@ -69,9 +71,9 @@ def check_with(task: Task, *choices: FeatureSet) -> list[str]:
         _check_engines(at_random, basis, "the dynamics", totals)
         for name, player in task.baselines().items():
             _check_engines(player, basis, f"baseline {name!r}", _play(player)[0])
-        if task.inputs.input_names:
+        if task.inputs.names:
             Decider(SavedPolicy(np.zeros(basis.size), choices[0], task)).decide(
-                *(1 for _ in task.inputs.input_names)
+                *(1 for _ in task.inputs.names)
             )
         task.resized(max(1, task.n // 2))
     return [*checked.warnings, *_advice(task, totals, largest)]
@@ -79,7 +81,7 @@ def check_with(task: Task, *choices: FeatureSet) -> list[str]:
 
 def _usual_features(task: Task) -> tuple[FeatureSet, ...]:
     """Those of the fast recipe, and the paper's where the problem has features of its own."""
-    kinds = ("polynomial", "tailored") if task.features.are_tailored else ("learned",)
+    kinds = ("polynomial", "tailored") if task.has_own_features else ("learned",)
     return tuple(FeatureSet(kind, None) for kind in kinds)
 
 
@@ -91,11 +93,11 @@ def _advice(task: Task, totals: np.ndarray, largest: float) -> Iterator[str]:
             yield "random play earned no reward; `resized` or `relaxed` must give a warm-up where it does"
     elif np.abs(totals).mean() > _LARGEST_OBSERVED**2 * task.reward_scale:
         yield f"episodes earn about {np.abs(totals).mean():.3g}; set `reward_scale` to a typical reward"
-    if not task.inputs.input_names and task.dynamics.arrival_kinds:
+    if not task.inputs.names and task.dynamics.arrival_kinds:
         yield "without `inputs`, the names of an arrival's entries, a policy cannot decide on real ones"
     if not task.baselines():
         yield "without `baselines` there is no reference, and no κ or err"
-    if lost_optimum(task.problem):
+    if task.answers.why_no_optimum.endswith("does not hold"):
         yield f"it inherits no optimum: {task.answers.why_no_optimum}"
 
 
@@ -149,6 +151,8 @@ def check_code(task: Task) -> Checked:
     """The quick part, which every run does first: that the methods compile, and to what Python means."""
     if task in _checked:
         return _checked[task]
+    for problem in problems_in(task.problem):
+        check_spelling(problem)
     if not defines(task.problem, "step"):
         raise UserError(f"{task.name} needs the method `step`")
     try:
@@ -158,15 +162,16 @@ def check_code(task: Task) -> Checked:
     if task.obstacle:
         _checked[task] = _interpreted(task)
         return _checked[task]
-    problems = list(descriptions.problems_in(task.problem))
+    problems = problems_in(task.problem)
     is_built_in = all(is_ours(type(problem).__module__) for problem in problems)
     if not is_built_in and (errors := list(_mistakes(task))):
         raise all_of(errors)
-    names, entries = task.inputs.input_names, len(task.dynamics.arrival_kinds)
-    if task.inputs.are_the_arrival and not task.endless and len(names) not in (0, entries):
+    names, entries = task.inputs.names, len(task.dynamics.arrival_kinds)
+    if task.inputs.are_the_arrival and not task.is_endless and len(names) not in (0, entries):
         raise UserError(f"inputs has {len(names)} names, but an arrival has {entries} entries")
-    if task.endless or not any(place_of(member_of(x, name)) for x in problems for name in _METHODS):
+    if task.is_endless or not any(place_of(member_of(x, name)) for x in problems for name in _METHODS):
         return Checked()
+    _check_rows(task)
     warnings = tuple(_on_declining(task))
     _checked[task] = Checked(Rehearsal(task).has_twin_options, warnings, None, task.dynamics.measure_names)
     return _checked[task]
@@ -198,6 +203,23 @@ def _mistakes(task: Task) -> Iterator[UserError]:
             if player.task is task:
                 tried(lambda: dynamics.probe(lambda *at: lambda option: player.rule.choose(*at, 0.5)))  # noqa: B023
     return iter(errors)
+
+
+def _check_rows(task: Task) -> None:
+    """A row for each option would be seen whole by all of them."""
+    if (
+        task.choices.listing
+        or option_parameter(task.methods.observer)
+        or not defines(task.problem, "observe")
+    ):
+        return
+    seen = task.dynamics.probe(task.methods.observe)
+    is_as_long = isinstance(seen, tuple | list) and len(seen) == task.options > 1
+    if is_as_long and all(isinstance(row, tuple | list | dict) for row in seen):
+        raise UserError(
+            "`observe` gives a row for each option; let it take the option as a fourth parameter, "
+            "or give the rows in a dictionary if every option should see them all"
+        )
 
 
 def _on_declining(task: Task) -> Iterator[str]:

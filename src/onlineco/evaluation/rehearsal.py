@@ -3,8 +3,6 @@
 import collections
 import copy
 import enum
-import functools
-import logging
 import math
 import random
 from collections.abc import Callable, Iterator, Mapping
@@ -13,26 +11,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
-from onlineco.adapter.hooks import member_of
 from onlineco.adapter.signatures import reward_and_measures
 from onlineco.compiler.faults import with_room
 from onlineco.compiler.scalar import OnPython, flattened, unflattened
+from onlineco.contract.members import member_of
 from onlineco.contract.task import Task
+from onlineco.contract.variables import variables_of
+from onlineco.contract.wrapper import problems_in
 from onlineco.core.errors import Uncompilable, UserError
 from onlineco.core.options import Choices, Masked
 from onlineco.core.rng import Key, Purpose, starting_words
 from onlineco.core.rules import DECLINE, Deterministic, Values
 from onlineco.core.targets import place_of
-from onlineco.evaluation.noted_draws import Mismatch, NotingDraw, RepeatingDraw, TooManyDraws
+from onlineco.evaluation.noted_draws import NotingDraw, RepeatingDraw, TooManyDraws
 from onlineco.language.boundary import lessons_of
-from onlineco.language.flat import as_in_release_3, as_json, in_python
+from onlineco.language.flat import as_json, in_python
 from onlineco.language.forms import is_frozen
-from onlineco.models.logits import variables_of
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
-from onlineco.serving.descriptions import problems_in
-
-log = logging.getLogger(__name__)
 
 _MOST_STEPS, _FEWEST_STEPS = 200, 12
 _WORK = 20_000  # steps, times the numbers in a state or the options
@@ -66,8 +62,7 @@ class Rehearsal:
         self.steps = min(
             max(_WORK // max(self.dynamics.state_size, task.options), _FEWEST_STEPS), _MOST_STEPS
         )
-        self.lessons = [lessons_of(problem) for problem in problems_in(task.problem)]
-        self.has_twin_options, self.warned = False, set[str]()
+        self.has_twin_options = False
         for episode in with_room(self._compiled_episodes):
             self._compare(*episode)
 
@@ -137,11 +132,11 @@ class Rehearsal:
         methods, own = self.methods, self._check("start", self.methods.start, (), first, draws)
         state, compiled = copy.deepcopy(own), first
         for t, turn in enumerate(turns):
-            state = in_python(compiled) if self._is_branch_free or state is None else state
+            state = in_python(compiled) if state is None else state
             arrival = in_python(turn.arrival)
             if not self.task.feed:
                 own = self._check("arrive", methods.arrive, (t, state), turn.arrival, turn.arrival_draws)
-                arrival = arrival if self._is_branch_free or own is None else own
+                arrival = arrival if own is None else own
             self._compare_choices(t, state, arrival, turn)
             if self.task.choices.turns and self.task.has_mask:
                 _check_reach(self.task.choices, t, state, arrival)
@@ -154,7 +149,7 @@ class Rehearsal:
 
             found = self._check("step", step, (state,), turn[-4:], turn.step_draws)
             state, compiled = found and found[0], turn.state
-            if not self._is_branch_free and _has_shared_parts(state, set()):
+            if _has_shared_parts(state, set()):
                 raise Uncompilable(
                     f"{self._place('step')}: the state holds one list or object twice, as `[[0] * 3] * 2` "
                     "does; make each anew"
@@ -180,7 +175,7 @@ class Rehearsal:
     def _check(
         self, name: str, method: Callable[..., Any], at: tuple[Any, ...], expected: Any, draws: Any = None
     ) -> Any:
-        """The interpreter's result, or None where release 3 gave the method another meaning."""
+        """The interpreter's result, or None if it drew too often to be compared."""
         before = copy.deepcopy(at) if name == "step" else at
 
         def played(at: tuple[Any, ...]) -> Any:
@@ -202,28 +197,9 @@ class Rehearsal:
                 f"{self._place(name)}: `{name}` gave two results for the same input; "
                 "keep no hidden state, and take all randomness from `draw`"
             )
-        is_excused = any(x.negates_flags or x.branch_free for x in self.lessons) or isinstance(
-            found, ZeroDivisionError
-        )
-        if not (is_excused or self._is_branch_free):
-            raise Uncompilable(text)
-        if not (
-            is_excused
-            or (isinstance(found, Exception) and not isinstance(found, Mismatch))
-            or name in self.warned
-        ):
-            self.warned.add(name)
-            log.warning(f"Warning: {text}. Since it is branch-free, the latter holds.")
-        return None
-
-    @functools.cached_property
-    def _is_branch_free(self) -> bool:
-        """Whether release 3 could have played it, and so fixes its meaning."""
-        try:
-            as_in_release_3((self.dynamics.state, self.dynamics.arrival))
-        except UserError:
-            return False
-        return not any(x.has_branched for x in self.lessons)
+        if any(lessons_of(problem).negates_flags for problem in problems_in(self.task.problem)):
+            raise UserError(f"{text}. In Python ~True is −2, so write `not`")
+        raise Uncompilable(text)
 
     def _place(self, name: str) -> str:
         places = (place_of(member_of(problem, name)) for problem in problems_in(self.task.problem))

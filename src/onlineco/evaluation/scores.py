@@ -30,7 +30,7 @@ class Scores:
     scores: list[Score]
     notes: list[str]
     timeline: dict[str, Any] | None = None  # of a replay: see `replays`
-    figures: dict[str, dict[str, float]] | None = None  # by rule: see `Account`
+    figures: dict[str, dict[str, float]] | None = None  # by rule: those on an owner's page
     assumptions: list[str] | None = None
     measures: dict[str, dict[str, Score]] | None = None  # by rule, and then by the name that `step` gives
 

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 def solved(problem: Problem, aim: Aim) -> tuple[SavedPolicy, dict[str, Any]]:
     """The optimal policy, and its summary."""
     started, task = time.perf_counter(), aim.task(problem)
-    has_arrivals = not (task.endless or task.lacks_arrivals)  # else the solver has the better reason
+    has_arrivals = not (task.is_endless or task.lacks_arrivals)  # else the solver has the better reason
     if has_arrivals and (obstacle := playable(task).obstacle):
         raise UserError(f"`solve` needs a problem that compiles, and {task.name} does not: {obstacle}")
     try:

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
-from onlineco.adapter.signatures import by_option, seeing_all, takes
+from onlineco.adapter.signatures import by_option, option_parameter, seeing_all
 from onlineco.compiler.engine import Grid
 from onlineco.compiler.engines import make_engine
 from onlineco.compiler.interpreter import leaves
 from onlineco.compiler.named import NamedKernel, NamedProgram, Results
 from onlineco.contract.task import Task
+from onlineco.contract.variables import names_of, parts_of, spread_out
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose
 from onlineco.core.rules import Rule, Values
 from onlineco.learning.episodes import Episode, begin, play
-from onlineco.models.logits import names_of, parts_of, spread_out
 from onlineco.models.softmax import Softmax, spun_from
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if, tracer
@@ -44,7 +44,7 @@ class Observed:
         self.own_names = [x for x, is_so in zip(names, self.is_shared) if not is_so]
 
     def shared(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        with only_if(not takes(self.observer, "option")):  # that option may not be eligible
+        with only_if(not option_parameter(self.observer)):  # that option may not be eligible
             found = self._variables(t, state, arrival, 0)
         clock = [self.task.n - t] * self.task.has_clock
         return *(x for x, is_so in zip(found, self.is_shared) if is_so), *clock
@@ -54,7 +54,7 @@ class Observed:
         return tuple(x for x, is_so in zip(found, self.is_shared) if not is_so)
 
     def _observed(self, t: Lanes, state: Values, arrival: Values) -> Any:
-        return by_option(self.observer, self.task.choices.rows)(t, state, arrival)
+        return by_option(self.observer)(t, state, arrival)
 
     def _variables(self, t: Lanes, state: Values, arrival: Values, option: Lanes) -> Values:
         return spread_out(parts_of(self._observed(t, state, arrival)(option)))

@@ -10,9 +10,9 @@ from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.recorder import Recorder, stored
 from onlineco.contract.draws import Draw
 from onlineco.contract.task import Task
+from onlineco.contract.variables import parts_of
 from onlineco.core.rng import MASK
 from onlineco.core.rules import Values
-from onlineco.models.logits import parts_of
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import tracer
 
@@ -29,7 +29,7 @@ class Sight:
     def __init__(self, task: Task) -> None:
         self.dynamics = task.dynamics
         seen_state, seen_arrival = self._read_by(self._seen)
-        self.has_inputs = bool(task.inputs.input_names)
+        self.has_inputs = bool(task.inputs.names)
         is_given = self.has_inputs and task.inputs.are_the_arrival
         self.known = [is_given or is_seen for is_seen in seen_arrival]
         self.matters = [False] * len(seen_state)

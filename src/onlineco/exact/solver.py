@@ -6,12 +6,12 @@ import numpy as np
 
 from onlineco.compiler.faults import with_room
 from onlineco.contract.task import Task
+from onlineco.contract.variables import parts_of
 from onlineco.core.rules import Values
 from onlineco.exact.limits import Limits, Unsolvable
 from onlineco.exact.model import Model
 from onlineco.exact.sight import Hashing, hashed
 from onlineco.exact.values import optimal_value
-from onlineco.models.logits import parts_of
 from onlineco.ops import Lanes
 
 
@@ -24,7 +24,7 @@ class Solution(NamedTuple):
 
 
 def solve(task: Task, limits: Limits, with_table: bool = True) -> Solution:
-    if task.endless or task.lacks_arrivals:
+    if task.is_endless or task.lacks_arrivals:
         raise Unsolvable("its arrivals come from a table")
     model = with_room(lambda: Model(task, limits))
     changes, twins = _Changes(model), _Twins(model)

@@ -15,7 +15,7 @@ def explanation_of(saved: SavedPolicy, task: Task, source: DataSource, leaves: i
     check_integer("leaves", leaves, 1, _MOST_LEAVES)
     if task.obstacle:
         raise UserError(f"only a problem that compiles can be explained, and {task.name} does not")
-    if task.endless:
+    if task.is_endless:
         raise UserError(
             f"a policy for {task.name} is a list of prices, which `plot` and `onlineco report` show"
         )

@@ -92,9 +92,9 @@ def _check_exportable(task: Task) -> None:
         reason = "its observations come from an environment"
     elif task.obstacle:
         reason = "its problem does not compile"
-    elif task.endless:
+    elif task.is_endless:
         reason = "it keeps books of its own"
-    elif not task.inputs.answers_with_options:
+    elif task.inputs.has_own("answer"):
         reason = "its answers depend on what it remembers of earlier arrivals"
     else:
         return

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 import random
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from onlineco.adapter.signatures import takes
 from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.problem import MAX_STEPS, Problem
 from onlineco.contract.task import Outside, Task
@@ -130,7 +130,7 @@ class Environment(Problem, Outside):
     def adapted(self, rule: Callable[..., Any]) -> Callable[[int, Moment, Any], int]:
         """From a function of an observation, and perhaps of a `mask`, that returns an action."""
         assert self.spaces
-        starts, takes_mask = self.spaces[1][2], takes(rule, "mask")
+        starts, takes_mask = self.spaces[1][2], "mask" in inspect.signature(rule).parameters
 
         def decide(t: int, now: Moment, arrival: Any) -> int:
             if not now.chosen:

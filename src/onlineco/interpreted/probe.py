@@ -5,7 +5,7 @@ import random
 import time
 from typing import Any, NamedTuple
 
-from onlineco.adapter.signatures import takes
+from onlineco.adapter.signatures import option_parameter
 from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
@@ -45,7 +45,7 @@ def probed(task: Task) -> Probe:
 
 def _played(task: Task) -> tuple[list[float], list[list[Any]], bool, dict[str, Any], dict[str, float]]:
     luck, draw, rewards, offers = random.Random(0), PlainDraw(), list[float](), list[list[Any]]()
-    is_shared, observed = not takes(task.methods.observer, "option"), 0
+    is_shared, observed = not option_parameter(task.methods.observer), 0
     measures: dict[str, float] = {}
     while len(rewards) < _STEPS:
         draw.restart(luck.getrandbits(128))
@@ -53,9 +53,6 @@ def _played(task: Task) -> tuple[list[float], list[list[Any]], bool, dict[str, A
         while not done and episode.t < task.n and len(rewards) < _STEPS:
             episode.arrive(luck.getrandbits(128))
             if len(episode.options) and observed < _MOST_OBSERVED:
-                is_shared = is_shared and not _has_a_row_for_each(
-                    episode.observed(True)[0], task.choices.rows
-                )
                 offers.append(_snapshot(episode.observed(is_shared)))
                 observed += len(offers[-1])
             action = luck.choice([*episode.options, *[DECLINE] * episode.may_decline])
@@ -63,11 +60,6 @@ def _played(task: Task) -> tuple[list[float], list[list[Any]], bool, dict[str, A
             rewards.append(reward)
             measures |= episode.measures
     return rewards, offers, is_shared, draw.outcomes, measures
-
-
-def _has_a_row_for_each(observed: Any, options: int) -> bool:
-    is_as_long = isinstance(observed, tuple | list) and len(observed) == options > 1
-    return is_as_long and all(isinstance(x, tuple | list | dict) for x in observed)
 
 
 def _snapshot(observed: list[Any]) -> list[Any]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco.contract.task import Task
+from onlineco.contract.variables import spread_out
 from onlineco.core.errors import UserError
 from onlineco.core.options import Choices
 from onlineco.core.rules import DECLINE, Rule, Values
@@ -15,7 +16,6 @@ from onlineco.interpreted.episode import Episode
 from onlineco.interpreted.layout import Layout
 from onlineco.models.basis import Advice
 from onlineco.models.learned import HIDDEN_UNITS, LearnedBasis
-from onlineco.models.logits import spread_out
 from onlineco.ops import Lanes
 
 _AFFORDABLE_FEATURES = 2048  # with more variables, there are fewer units

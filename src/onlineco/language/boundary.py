@@ -5,9 +5,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from onlineco.core.errors import OutsideRandomness, Uncompilable, UserError, all_of
+from onlineco.core.errors import Uncompilable, UserError, all_of
 from onlineco.core.targets import is_ours, place_of
-from onlineco.language import calls, flat, natives, packing, results
+from onlineco.language import calls, natives, packing, results
 from onlineco.language.machine import Left, Lessons, Machine, Retrace, at_work
 from onlineco.language.scopes import Spoilt
 from onlineco.ops.arrays import tracer
@@ -45,7 +45,7 @@ def compiled(function: Any, finish: Callable[[Any], Any], may_change: bool = Fal
             site = machine.site
             given = [natives.adopted(x, (*site, k)) for k, x in enumerate(arguments)]
             return finish(machine.call(function, *given, **named))
-        return _Call(function, owner, arguments, named).result(finish, may_change)
+        return _Call(function, owner, arguments, named).walked(finish, may_change)
 
     traced.__module__ = __name__
     return traced
@@ -76,24 +76,6 @@ class _Call:
         self.boxed, self.place = {box: box.value for box in self.recorder.boxes}, self.recorder.faults.place
         self.possible = dict(self.recorder.faults.possible)
         self.draws = [(x, x.position()) for x in (*arguments, *named.values()) if hasattr(x, "stream")]
-
-    def result(self, finish: Callable[[Any], Any], may_change: bool) -> Any:
-        try:
-            return self.walked(finish, may_change)
-        except OutsideRandomness:
-            raise
-        except UserError as error:
-            try:
-                return self.branch_free(finish)
-            except Exception:
-                raise error from None
-
-    def branch_free(self, finish: Callable[[Any], Any]) -> Any:
-        """As release 3 did: by running it on symbols, with an array for each list."""
-        self._rewind()
-        found = self.function(*map(flat.as_in_release_3, self.arguments), **self.named)
-        self.lessons.branch_free.add(getattr(self.function, "__name__", ""))
-        return run_in_machine(self.lessons, lambda: finish(natives.adopted(found)))
 
     def walked(self, finish: Callable[[Any], Any], may_change: bool) -> Any:
         for _ in range(_MOST_RETRACES):

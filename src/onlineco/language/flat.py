@@ -62,18 +62,6 @@ def has_flats(value: Any) -> bool:
     return isinstance(value, Flat) or (isinstance(value, tuple) and any(map(has_flats, value)))
 
 
-def as_in_release_3(value: Any, is_whole: bool = True) -> Any:
-    """A list was a tuple there, and within a tuple an array."""
-    if not isinstance(value, Flat):
-        return like(value, [as_in_release_3(x, False) for x in value]) if isinstance(value, tuple) else value
-    match value.form:
-        case Column(_, Number(), _, int()):
-            return value[0]
-        case Row(_, parts, None) if is_whole:
-            return arranged(Row(tuple, parts), iter(value))
-    raise UserError("only compiled code can read this state")
-
-
 def instance_of(kind: Any, fields: dict[Any, Any]) -> Any:
     if kind is dict:
         return fields

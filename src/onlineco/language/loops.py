@@ -119,7 +119,7 @@ def _by_index(sequence: Any, body: Callable[[Any], None]) -> None:
             return _or_unrolled(site, rest)
         body(packing.at(sequence, index))
         index += 1
-        # Rolling would give its draws other numbers than release 3 did.
+        # A rolled loop that draws must branch its stream in each pass, which is slower.
         may_roll = (
             is_rolled is None
             and count > FEW

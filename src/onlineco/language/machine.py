@@ -34,8 +34,6 @@ class Lessons:
     is_rolled: dict[Site, bool] = field(default_factory=dict)  # of loops that could be unrolled
     carried: dict[Site, Any] = field(default_factory=dict)  # by each rolled loop
     slow_helpers: set[Any] = field(default_factory=set)  # which the interpreter runs on constants
-    branch_free: set[str] = field(default_factory=set)  # the methods that had to be run on symbols
-    has_branched: bool = False
     negates_flags: bool = False  # with ~, which means something else in Python
 
 
@@ -91,7 +89,6 @@ class Machine:
     def branch(self, condition: Lanes, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
         if not isinstance(condition, Symbolic):
             return if_true() if condition else if_false()
-        self.lessons.has_branched = True
         live, store, departed, ends = self.live, self.store, len(self.departures), []
         for holds, arm in ((condition, if_true), (negated(condition), if_false)):
             self.live, self.store = both(live, holds), dict(store)

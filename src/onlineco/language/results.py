@@ -62,15 +62,17 @@ def _flag(value: Any) -> Any:
     return value if is_number(value) else intrinsics.truth(value)
 
 
-def as_flags(value: Any) -> Any:
-    """One, one for each option, or a dictionary with one for each choice."""
+def as_flag(value: Any) -> Any:
+    """One, or a dictionary with one for each choice."""
     if _is_dictionary(value):
         return {name: _flag(x) for name, x in packing.fields_of(value).items()}
-    if isinstance(value, Packed):
-        return packing.as_array(value)
-    if intrinsics.is_sequence(value):
-        return tuple(map(_flag, intrinsics.entries_of(value)))
-    return value if isinstance(value, ops.Array) else _flag(value)
+    if intrinsics.is_sequence(value) or isinstance(value, ops.Array):
+        raise UserError("this must give one flag; `eligible` may take the option as a fourth parameter")
+    return _flag(value)
+
+
+def as_chances(value: Any) -> Any:
+    return tuple(map(intrinsics.number, intrinsics.entries_of(value)))
 
 
 def as_action(value: Any) -> Any:
@@ -78,7 +80,7 @@ def as_action(value: Any) -> Any:
     if isinstance(value, OneOf) and intrinsics.is_one_number(value):
         found, is_none = intrinsics.without(value, lambda x: x is None)
         return chosen(is_none, DECLINE, intrinsics.number(found))
-    return as_flags(value) if intrinsics.is_sequence(value) else value
+    return () if intrinsics.is_sequence(value) else value
 
 
 def as_option(value: Any) -> Any:

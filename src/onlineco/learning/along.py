@@ -22,6 +22,7 @@ from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.named import NamedKernel, NamedProgram, Results
 from onlineco.compiler.recorder import ChangingTable
 from onlineco.contract.draws import Draw
+from onlineco.contract.variables import spread_out
 from onlineco.core.devices import Array, cast, library_of, on_device
 from onlineco.core.rng import Purpose, Stream, starting_words
 from onlineco.core.rules import DECLINE, Values
@@ -29,7 +30,6 @@ from onlineco.learning.episodes import Episode, Playing, are_alike, begin, play,
 from onlineco.learning.programs import Sampling
 from onlineco.learning.value import StateValue
 from onlineco.models.batch import Batch, Pace
-from onlineco.models.logits import spread_out
 from onlineco.models.softmax import spun_from
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if

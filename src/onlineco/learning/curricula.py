@@ -1,15 +1,20 @@
 """The easier problems that a warm-up trains on (Algorithm 3, line 2)."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlineco.contract.members import check_keys, member_of
 from onlineco.contract.problem import MAX_STEPS
+from onlineco.contract.target import Target
 from onlineco.contract.task import Task
+from onlineco.contract.wrapper import problems_in
 from onlineco.core.errors import UserError, check_integer, section
 
 _SHORTEST = 10
+_EASING, _MOST_EASINGS = 0.85, 30
 _SEEN, _VARIED = 0.25, 0.02  # the least shares: of its steps that an episode lasts, and of totals that differ
 
 
@@ -17,7 +22,7 @@ def given_warmup(warmup: Mapping[str, Any], target: Task) -> Task:
     """`warmup.*`, where the keys left at null follow from the target problem."""
     changes = {key: value for key, value in warmup.items() if value is not None}
     with section("warmup"):
-        target.versions.check_changes(changes)
+        check_keys(type(problems_in(target.problem)[-1]), changes)
         n = changes.pop("n", min(_SHORTEST, target.n))
         check_integer("n", n, 1, MAX_STEPS)
         return target.resized(n, **changes)
@@ -44,10 +49,11 @@ def automatic(target: Task, at_random: Callable[[Task], AtRandom], work: float |
     only the goal is eased.
     """
     halvings = [] if target.long_run else [target.n >> k for k in range(target.n.bit_length(), 0, -1)]
-    ladder = [*(target.resized(n) for n in halvings if n >= target.versions.shortest_warmup), target]
+    shortest = member_of(target.problem, "shortest_warmup")
+    ladder = [*(target.resized(n) for n in halvings if n >= shortest), target]
     if work is not None:
         ladder = ladder[_first_needed(ladder, at_random, work) :]
-    return ladder[0].eased(lambda task: at_random(task).totals) + ladder[:-1]
+    return _eased(ladder[0], at_random) + ladder[:-1]
 
 
 def _first_needed(ladder: list[Task], at_random: Callable[[Task], AtRandom], work: float) -> int:
@@ -59,9 +65,23 @@ def _first_needed(ladder: list[Task], at_random: Callable[[Task], AtRandom], wor
     affordable = sum(task.work <= work for task in ladder)
     highest = affordable - 1 if affordable == len(ladder) else affordable - 2
     for place in range(highest, 0, -1):
-        if ladder[place].versions.eases_at_any_size:
+        if isinstance(ladder[place].problem, Target):  # its blur serves at any size
             return place
         totals, steps = at_random(ladder[place])
         if steps.mean() >= _SEEN * ladder[place].n and (totals != np.median(totals)).mean() >= _VARIED:
             return place
     return 0
+
+
+def _eased(task: Task, at_random: Callable[[Task], AtRandom]) -> list[Task]:
+    """Ever harder problems that lead up to this one, from one in which acting at random earns rewards."""
+    problem, found = task.problem, [task]
+    if isinstance(problem, Target):
+        totals = at_random(replace(task, problem=problem.inner)).totals
+        return [replace(task, problem=easier) for easier in problem.blurred(totals)]
+    for count in range(1, _MOST_EASINGS + 1):
+        easier = member_of(problem, "relaxed")(_EASING**count)
+        if easier is None or (at_random(found[0]).totals > 0).mean() >= _VARIED:
+            break
+        found.insert(0, replace(task, problem=easier))
+    return found[:-1]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from onlineco import ops
-from onlineco.adapter.signatures import as_action
 from onlineco.compiler.engine import Grid
 from onlineco.compiler.named import Results
 from onlineco.contract.draws import Draw
@@ -126,9 +125,7 @@ class Visit:
 
     def returns(self, *actions: Any) -> list[Lanes]:
         """The learner's total after each action, in units of the reward's scale."""
-        if self.task.choices.turns:
-            return self._returns(actions)
-        return self._returns([as_action(action, self.task.options) for action in actions])
+        return self._returns(actions)
 
     def _reach(self) -> Playing:
         first = begin(self.grid, self.task, self.program.key)

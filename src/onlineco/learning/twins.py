@@ -15,6 +15,7 @@ import numpy as np
 from onlineco import ops
 from onlineco.compiler.engine import Engine, Grid
 from onlineco.compiler.named import NamedKernel, NamedProgram, Results
+from onlineco.contract.variables import spread_out
 from onlineco.core.devices import Array, cast, copy_of, library_of, on_device
 from onlineco.core.rng import Purpose, Stream, starting_words
 from onlineco.core.rules import DECLINE, Rule, Values
@@ -23,7 +24,6 @@ from onlineco.learning.episodes import Episode, Playing, begin, repeat_while
 from onlineco.learning.noise import Gauge, is_reviewed
 from onlineco.learning.programs import Sampling
 from onlineco.models.batch import Batch, Pace
-from onlineco.models.logits import spread_out
 from onlineco.models.rollouts import TWINS, Rollouts
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if

@@ -19,12 +19,13 @@ import numpy as np
 from onlineco import ops
 from onlineco.adapter.signatures import by_option
 from onlineco.compiler.engine import Engine
+from onlineco.contract.variables import names_of, parts_of, spread_out
 from onlineco.core.devices import Array
 from onlineco.core.options import Choices, OfOption
 from onlineco.core.rules import Rule, Values
 from onlineco.models.basis import Advice, Linearised, check_size
 from onlineco.models.batch import Batch
-from onlineco.models.logits import LogitBasis, names_of, parts_of, spread_out
+from onlineco.models.logits import LogitBasis
 from onlineco.models.tangent import Tangent
 from onlineco.models.unit_features import UnitFeatures, activation
 from onlineco.ops import Lanes
@@ -87,7 +88,7 @@ class LearnedBasis(LogitBasis):
 
     def variables_by_option(self, t: Lanes, state: Values, arrival: Values) -> OfOption:
         """Arrays stay arrays."""
-        observed = by_option(self.observe, self.choices.rows)(t, state, arrival)
+        observed = by_option(self.observe)(t, state, arrival)
         clock = (
             ()
             if self.horizon is None

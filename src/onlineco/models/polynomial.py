@@ -17,12 +17,13 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.engine import Engine
+from onlineco.contract.variables import variables_of
 from onlineco.core.devices import Array, library_of
 from onlineco.core.options import Choices
 from onlineco.core.rules import Observer, Values
 from onlineco.models.basis import check_size, product_name
 from onlineco.models.batch import Batch
-from onlineco.models.logits import LogitBasis, variables_of
+from onlineco.models.logits import LogitBasis
 from onlineco.models.moments import Moments, PowerMoments, monomials
 from onlineco.ops import Lanes
 

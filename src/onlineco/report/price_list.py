@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from onlineco.adapter.ledgers import OwnLedger
 from onlineco.core.errors import UserError
 from onlineco.report import style
 from onlineco.serving.desk import Desk
@@ -26,12 +25,13 @@ _DASHES = ("-", "--", ":", "-.", (0, (6, 2)))  # kinds often share a price, and 
 def price_list(saved: SavedPolicy, state: Path, today: str | None) -> Rows:
     """It only reads the state, so `decide` may go on meanwhile. A price is None if no value would do."""
     desk = Desk(saved, saved.task, None, saved.data or {})
-    if not isinstance(desk.ledger, OwnLedger):
+    if not saved.task.is_endless:
         raise UserError(f"--state lists the prices of a calendar, which {desk.name} does not keep")
     if not state.is_file():
         raise UserError(f"--state: there is no file {state}")
     StateFile(state.resolve(), desk)
-    rows = desk.ledger.price_list(None if today is None else _time(desk, today), desk.inputs.reading.usual)
+    ledger: Any = desk.ledger
+    rows = ledger.price_list(None if today is None else _time(desk, today), desk.inputs.reading.usual)
     return [row | {"price": _rounded_up(row["price"])} for row in rows]
 
 

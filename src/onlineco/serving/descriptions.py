@@ -9,9 +9,10 @@ import numpy as np
 
 from onlineco import ops, problems
 from onlineco.adapter.signatures import instantiate
-from onlineco.contract.fields import check_keys, stored_fields
+from onlineco.contract.members import check_keys, stored_fields
 from onlineco.contract.problem import Problem
 from onlineco.contract.task import Task
+from onlineco.contract.wrapper import problems_in
 from onlineco.core.digests import code_digest, tables_digest
 from onlineco.core.errors import SettingError, UserError, section
 from onlineco.core.targets import find_target, name_of
@@ -22,6 +23,7 @@ from onlineco.interpreted.scorer import InterpretedBasis
 from onlineco.language.flat import Flat, as_json, in_python
 from onlineco.models.basis import Basis
 from onlineco.models.exact_table import ExactTable
+from onlineco.models.features import fixed_basis, learned_basis
 from onlineco.models.learned import Levels
 
 _BUILT_IN = {f"onlineco.problems.{name}": name for name in problems.__all__}
@@ -56,15 +58,15 @@ class FeatureSet(NamedTuple):
             raise UserError(
                 f"these features need a problem that compiles, and {task.name} does not: {task.obstacle}"
             )
-        elif self.kind == "learned":
-            found = task.features.learned(self.degree)
+        elif self.kind == "learned" and not task.is_endless:
+            found = learned_basis(task, self.degree)
             if self.names_options or self.levels:
                 found = dataclasses.replace(found, names_options=self.names_options, levels=self.levels)
         elif self.kind in EXACT_KINDS:
             sight = Sight(task) if self.kind == EXACT else Hashing(Sight(task))
             found = ExactTable(self.degree or 1, sight.width, task.options, sight)
         elif isinstance(self.kind, str):
-            found = task.features.basis(self.kind, self.degree)
+            found = fixed_basis(task, self.kind, self.degree)
         else:
             found = self.own(task.problem, self.degree)
         if not isinstance(found, Basis):
@@ -150,14 +152,6 @@ def mistaken(target: str, kind: type) -> UserError:
     return UserError(
         f"this policy is for {target}, not {kind.__name__}; if you renamed the class, edit problem._target_"
     )
-
-
-def problems_in(problem: Problem) -> Iterator[Problem]:
-    """Itself, and then those that it wraps."""
-    yield problem
-    for field in stored_fields(type(problem)):
-        if field.metadata.get("is_problem"):
-            yield from problems_in(getattr(problem, field.name))
 
 
 def classes_in(problem: Problem) -> Iterator[type[Problem]]:

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlineco.adapter.ledgers import OwnLedger
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_integer
 from onlineco.core.rng import MAX_SEED
 from onlineco.data.clock import LOCAL
 from onlineco.language.flat import as_json
-from onlineco.serving.episode import EpisodeLedger
+from onlineco.serving.compiled_steps import CompiledSteps
 from onlineco.serving.inputs import InputChecker
-from onlineco.serving.interpreted_ledger import InterpretedLedger
+from onlineco.serving.interpreted_steps import InterpretedSteps
+from onlineco.serving.ledger import EpisodeLedger
 from onlineco.serving.ranges import Watch
 from onlineco.serving.requests import Requests, as_request
 from onlineco.serving.saved import SavedPolicy
@@ -44,15 +44,14 @@ class Desk:
         self.task, self.seed, self.name = task, seed, type(saved.problem).__name__
         self.inputs, self.watch = InputChecker(task, saved.reading, data), Watch(task.inputs, saved.ranges)
         self.basis, self.theta = saved.on(task)
-        self.ledger: OwnLedger | EpisodeLedger | InterpretedLedger
-        if endless := task.endless:
-            self.ledger = OwnLedger(lambda: endless.ledger(saved.view(task)))
-        elif task.is_environment:
+        if task.is_environment:
             raise UserError(f"a policy for {task.name} decides in Python, as in policy.decide(observation)")
-        elif task.obstacle:
-            self.ledger = InterpretedLedger(task, self.basis.policy(self.theta), seed)
+        if task.is_endless:
+            self.ledger: EpisodeLedger = task.table.ledger(saved.view(task))  # type: ignore[attr-defined]
         else:
-            self.ledger = EpisodeLedger(task, self.basis.policy(self.theta), seed, bool(data.get("group")))
+            kind: Any = InterpretedSteps if task.obstacle else CompiledSteps
+            steps = kind(task, self.basis.policy(self.theta), seed)
+            self.ledger = EpisodeLedger(task, steps, bool(data.get("group")))
         self.requests, self.decided, self.episodes_ended = Requests(), 0, 0
         self.last_key: str | None = None
         self._rewind()
@@ -116,7 +115,7 @@ class Desk:
     def _restored(self, answer: Any) -> Any:
         """From its JSON."""
         listing = self.task.choices.listing
-        if listing and self.task.inputs.answers_with_options and answer is not None:
+        if listing and not self.task.inputs.has_own("answer") and answer is not None:
             return listing.value(listing.action(answer))
         return answer
 

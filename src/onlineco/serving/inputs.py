@@ -15,7 +15,7 @@ from onlineco.core.errors import UserError
 from onlineco.data import dates
 from onlineco.data.labels import as_label
 from onlineco.data.numbers import BadCell
-from onlineco.data.reading import END, LATER, Novelty, Reading
+from onlineco.data.reading import END, LATER, LENGTH, Novelty, Reading
 
 log = logging.getLogger(__name__)
 
@@ -24,11 +24,11 @@ class InputChecker:
     """It holds them to the `reading` of the training table. `data` has the `data.*` settings."""
 
     def __init__(self, task: Task, reading: Reading | None, data: Mapping[str, Any]) -> None:
-        self.task, self.inputs, self.names = task, task.inputs, task.inputs.input_names
+        self.task, self.inputs, self.names = task, task.inputs, task.inputs.names
         self.flags, self.non_negative = task.flag_inputs, set(task.inputs.non_negative)
         self.reading = reading or Reading()
-        self.times, self.length = self.inputs.time_inputs, self.inputs.length_input
-        self.labels, self.unseen = self.inputs.label_inputs, LATER if self.inputs.may_be_cancelled else ()
+        self.times, self.length = self.inputs.time_inputs, self.inputs.calendar and LENGTH
+        self.labels, self.unseen = self.inputs.label_inputs, LATER if self.inputs.calendar else ()
         self.plain = set(self.names) - {*self.flags, *self.times, *self.labels}
         self.optional = set(self.inputs.optional_inputs) - set(self.reading.inputs)
         self.dates = dates.DateReader([data["dates"]] if data.get("dates") else self.reading.dates)
@@ -73,11 +73,11 @@ class InputChecker:
             values[place] = seconds
         numbers = list(map(self._number, self.names, values))
         if end is not None or seconds is not None:
-            start = self.inputs.start_of(numbers)
+            start = self.inputs.calendar.start_of(numbers)
             stop = self.time(END, end) if seconds is None else start + seconds / self.inputs.time_unit
             if stop < start:
                 raise UserError(f"{END} lies before the start")
-            numbers[place] = float(self.inputs.length_between(start, stop))
+            numbers[place] = float(self.inputs.calendar.length_between(start, stop))
         return tuple(numbers)
 
     def _in_order(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:

@@ -20,7 +20,7 @@ from onlineco.data.source import ID
 from onlineco.serving.descriptions import as_now_defined
 from onlineco.serving.desk import UNDECIDED, Desk
 from onlineco.serving.forms import entries
-from onlineco.serving.interpreted_ledger import chances_at
+from onlineco.serving.interpreted_steps import chances_at
 from onlineco.serving.requests import key_of
 from onlineco.serving.saved import SavedPolicy
 
@@ -79,7 +79,7 @@ class Decider:
         return self._decide(values, named, decision.item() if isinstance(decision, np.generic) else decision)
 
     def _decide(self, values: tuple[Any, ...], named: dict[str, Any], made: Any) -> Any:
-        given = None if ID in self._task.inputs.input_names else named.pop(ID, None)
+        given = None if ID in self._task.inputs.names else named.pop(ID, None)
         key = None if given is None else key_of(given)
         with self._lock:
             if self._process != os.getpid():

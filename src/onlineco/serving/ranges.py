@@ -26,12 +26,7 @@ def ranges_of(task: Task) -> dict[str, list[float]]:
     """Over the training rows, or else over simulated arrivals."""
     if task.rows is not None:
         columns = list(task.rows.T)
-    elif (
-        not task.obstacle
-        and task.inputs.input_names
-        and task.inputs.are_the_arrival
-        and task.n <= _MOST_STEPS
-    ):
+    elif not task.obstacle and task.inputs.names and task.inputs.are_the_arrival and task.n <= _MOST_STEPS:
         moments = Stepper(task).play(numpy_stream(Key(0, Purpose.SCORING), _EPISODES).words)
         columns = list(np.hstack([_entries(moment.step.arrival)[:, moment.alive] for moment in moments]))
     else:

@@ -46,17 +46,17 @@ class Stream:
         columns = [
             Column(name, name, is_flag=outcomes.get(name) == "bool", is_optional=True)
             for name in others
-            if name not in inputs.input_names
+            if name not in inputs.names
         ]
         self.choices = desk.task.choices.listing.names if desk.task.choices.turns else (DECISION,)
         if records:
-            earlier = [*self.choices, *[CANCELLED] * inputs.may_be_cancelled]
+            earlier = [*self.choices, *([CANCELLED] if inputs.calendar else [])]
             columns += [Column(name, name, is_optional=True, is_label=True) for name in earlier]
         self.table: Table = source.table(self._find_header, _SOURCE, desk.task, *columns)
         self.table.numbers.settle(source.decimal or trained.decimal)
         self.table.dates.orders = (source.dates,) if source.dates else tuple(trained.dates)
         is_dated = trained.times == "dates" if trained.times else inputs.time_unit >= dates.DAY
-        self.compact, self.counts_from_1 = is_dated, inputs.answers_with_options
+        self.compact, self.counts_from_1 = is_dated, not inputs.has_own("answer")
 
         found = dict(self.table.found)
         own = {x.name: found.pop(x.name) for x in columns if x.name in found and x.name != inputs.step_input}

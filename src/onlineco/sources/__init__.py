@@ -9,13 +9,13 @@ from onlineco.contract.task import Task
 from onlineco.data.rows import Rows
 from onlineco.data.source import DataSource
 from onlineco.sources.base import Source
-from onlineco.sources.one_run import OneRun
 from onlineco.sources.runs import Runs
 
 
 def read_source(task: Task, settings: DataSource, frame: Any = None, to_split: bool = False) -> Source:
     """From `data.file` or, in its place, a data frame."""
-    return (OneRun if task.endless else Runs).read(task, settings, frame, to_split)
+    table: Any = task.table
+    return (table.one_run if task.is_endless else Runs).read(task, settings, frame, to_split)
 
 
 def read_to_score(task: Task, settings: DataSource, frame: Any = None) -> Source:

@@ -12,8 +12,10 @@ import numpy as np
 
 from onlineco.compiler.engine import Engine
 from onlineco.compiler.engines import Workload, make_engine
+from onlineco.contract.members import defines
 from onlineco.contract.problem import Problem
 from onlineco.contract.task import Task
+from onlineco.contract.wrapper import problems_in
 from onlineco.core.errors import UserError, section
 from onlineco.core.nested import flatten
 from onlineco.core.rng import Key, Purpose
@@ -166,7 +168,7 @@ def _with_data(task: Task, settings: Settings, frame: Any) -> _Data:
     source = read_source(task, data, frame, to_split=True)
     labels = [column for column in (source.rows.groups, source.rows.times) if column is not None]
     training, held_out = source.split()
-    known, later = np.hsplit(source.rows.values, [len(task.inputs.input_names)])
+    known, later = np.hsplit(source.rows.values, [len(task.inputs.names)])
     digests = _digest(np.column_stack([known, *labels])), _digest(later) if later.size else None
     return _Data(training.fed(), held_out, *digests)
 
@@ -185,7 +187,7 @@ def _usual_features(settings: Settings, task: Task) -> tuple[Settings, str, Feat
             "learned" if own.kind == "learned" else "tailored",
             own,
         )
-    is_tailored = (task.features.are_tailored or settings.features.degree) and not task.obstacle
+    is_tailored = (task.has_own_features or settings.features.degree) and not task.obstacle
     return settings, "tailored" if is_tailored else "learned", None
 
 
@@ -220,7 +222,10 @@ def _affordable_work(settings: Settings, task: Task) -> float | None:
     """Only a problem that is far too large, and that says how it shrinks, may end on a smaller one."""
     if settings.affordable_work is None:
         return None
-    may_stop = task.versions.are_alike and task.work > _FAR_TOO_LARGE * settings.affordable_work
+    may_stop = (
+        defines(problems_in(task.problem)[-1], "resized")
+        and task.work > _FAR_TOO_LARGE * settings.affordable_work
+    )
     return settings.affordable_work if may_stop and not task.long_run else math.inf
 
 

@@ -15,12 +15,8 @@ class Inputs(kit.Inputs):
     fitted_keys = ("bid_scale",)
 
     @property
-    def input_names(self) -> tuple[str, ...]:
-        return tuple(f"bid_{k + 1}" for k in range(self.problem.advertisers))
-
-    @property
     def non_negative(self) -> tuple[str, ...]:  # type: ignore[override]
-        return self.input_names
+        return self.names
 
 
 class Holdings(kit.Holdings):
@@ -47,43 +43,36 @@ class Table(kit.Table):
         return replace(self.problem, rows=rows, bid_scale=scale)
 
 
-class Versions(kit.Versions):
-    def resized(self, n: int, **changes: Any) -> Any:
-        # In a table each advertiser has a column, so their number must stay.
-        fields = (
-            self._fewer_advertisers(n, changes) if self.problem.rows is None else self._smaller_budgets(n)
-        )
-        return replace(self.problem, n=n, **fields | changes)
+def resized(problem: Any, n: int, **changes: Any) -> Any:
+    # In a table each advertiser has a column, so their number must stay.
+    fields = _fewer_advertisers(problem, n, changes) if problem.rows is None else _smaller_budgets(problem, n)
+    return replace(problem, n=n, **fields | changes)
 
-    def relaxed(self, fraction: float) -> Any:
-        return replace(self.problem, target=self.problem.target * fraction)
 
-    def _smaller_budgets(self, n: int) -> dict[str, Any]:
-        problem = self.problem
-        budgets = (problem.first_budgets * n / problem.n).tolist()
-        return {"budgets": budgets, "target": problem.target * n / problem.n * (1 - 1e-12)}
+def relaxed(problem: Any, fraction: float) -> Any:
+    return replace(problem, target=problem.target * fraction)
 
-    def _fewer_advertisers(self, n: int, changes: dict[str, Any]) -> dict[str, Any]:
-        problem = self.problem
-        in_proportion = min(max(2, round(problem.advertisers * n / problem.n)), MAX_ADVERTISERS)
-        count = changes.get("advertisers", in_proportion)
-        kit.check_integer("advertisers", count, 2, MAX_ADVERTISERS)
-        if problem.budgets is None:
-            return {"advertisers": count, "target": problem.target * count / problem.advertisers}
-        # The largest, and others evenly spaced below it, so that the features keep their scale.
-        falling = np.sort(problem.first_budgets)[::-1]
-        budgets = changes.get("budgets") or falling[np.arange(count) * problem.advertisers // count].tolist()
-        share = min(problem.target / problem.total_budget, 1 - 1e-9)
-        return {"advertisers": count, "budgets": budgets, "target": share * sum(budgets)}
+
+def _smaller_budgets(problem: Any, n: int) -> dict[str, Any]:
+    budgets = (problem.first_budgets * n / problem.n).tolist()
+    return {"budgets": budgets, "target": problem.target * n / problem.n * (1 - 1e-12)}
+
+
+def _fewer_advertisers(problem: Any, n: int, changes: dict[str, Any]) -> dict[str, Any]:
+    in_proportion = min(max(2, round(problem.advertisers * n / problem.n)), MAX_ADVERTISERS)
+    count = changes.get("advertisers", in_proportion)
+    kit.check_integer("advertisers", count, 2, MAX_ADVERTISERS)
+    if problem.budgets is None:
+        return {"advertisers": count, "target": problem.target * count / problem.advertisers}
+    # The largest, and others evenly spaced below it, so that the features keep their scale.
+    falling = np.sort(problem.first_budgets)[::-1]
+    budgets = changes.get("budgets") or falling[np.arange(count) * problem.advertisers // count].tolist()
+    share = min(problem.target / problem.total_budget, 1 - 1e-9)
+    return {"advertisers": count, "budgets": budgets, "target": share * sum(budgets)}
 
 
 class Answers(kit.Answers):
     why_no_optimum = "AdWords has too many states for a dynamic programme"
-
-
-class Features(kit.Features):
-    def observation_bounds(self) -> list[tuple[float, float]]:
-        return [(0.0, HIGHEST_BID if self.problem.bid_scale else 1.0), (0.0, 1.0)]
 
 
 class Picture(kit.Picture):

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import kit, ops
-from onlineco.adapter.built_ins import also_for_all_options, also_with_flags
 from onlineco.kit import Draw, Values
 from onlineco.ops import Lanes
 
@@ -32,12 +31,12 @@ class AdWords(kit.TableProblem):
     budgets: Sequence[float] | None = None
     bid_scale: float | None = None  # for a table: the bid that the features take for 1
 
+    resized, relaxed = parts.resized, parts.relaxed
+
     Inputs = parts.Inputs
     Holdings = parts.Holdings
     Table = parts.Table
-    Versions = parts.Versions
     Answers = parts.Answers
-    Features = parts.Features
     Picture = parts.Picture
 
     def start(self, draw: Draw) -> Any:
@@ -49,19 +48,16 @@ class AdWords(kit.TableProblem):
         rows, row = self.rows, ops.floor(draw() * len(self.rows))
         return ops.tabulate(self.advertisers, lambda advertiser: ops.lookup(rows, row, advertiser))
 
-    @also_for_all_options
-    def observe(self, t: Lanes, state: Values, arrival: Values, option: Lanes) -> Values:
+    def observe(self, t: Lanes, state: Values, arrival: Values, option: Lanes = 0) -> Values:
         bid, left = ops.array(arrival)[option], ops.array(state)[option]
         if self.bid_scale:
             bid = ops.minimum(bid / self.bid_scale, parts.HIGHEST_BID)
         return Offer(bid, left * (1 / self.first_budgets.max()))
 
-    @also_for_all_options
-    def eligible(self, t: Lanes, state: Values, arrival: Values, option: Lanes) -> Lanes:
+    def eligible(self, t: Lanes, state: Values, arrival: Values, option: Lanes = 0) -> Lanes:
         bid, left = ops.array(arrival)[option], ops.array(state)[option]
         return (bid <= left) & (bid > 0) if self.bid_scale else bid <= left
 
-    @also_with_flags
     def step(self, state: Values, arrival: Values, option: Lanes) -> tuple[Any, Lanes, Lanes]:
         budgets, bid = ops.array(state), ops.array(arrival)[option]
         paid = ((option >= 0) & (bid <= budgets[option])) * bid
@@ -89,6 +85,13 @@ class AdWords(kit.TableProblem):
             "greedy": highest(lambda bid, share_left: bid),
             "MSVV": highest(lambda bid, share_left: bid * (1 - ops.exp(-share_left))),
         }
+
+    def observation_bounds(self) -> list[tuple[float, float]]:
+        return [(0.0, parts.HIGHEST_BID if self.bid_scale else 1.0), (0.0, 1.0)]
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(f"bid_{k + 1}" for k in range(self.advertisers))
 
     @property
     def options(self) -> int:

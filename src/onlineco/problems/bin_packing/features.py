@@ -1,6 +1,8 @@
 """A bin has a price by its level and by how many share it. Placing an item trades one for another."""
 
 import math
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,40 +16,41 @@ _LEVEL_KNOTS, _SEVERAL = 21, 5
 _LAST_TIME_KNOT = 4  # at 240 items left; earlier decisions say too little to have prices of their own
 
 
-class Features(kit.Features):
-    def basis(self, kind: str, degree: int | None) -> kit.Basis:
-        """The clock counts the items left, so θ means the same at any n.
+def basis(problem: Any, kind: str, degree: int | None) -> kit.Basis | None:
+    """The clock counts the items left, so θ means the same at any n.
 
-        Long runs meet counts that training seldom does, so beyond a few, all levels share one slope.
-        """
-        if kind != "tailored":
-            return super().basis(kind, degree)
-        from scipy import sparse
+    Long runs meet counts that training seldom does, so beyond a few, all levels share one slope.
+    """
+    if kind != "tailored":
+        return None
+    from scipy import sparse
 
-        count, levels = degree or _LEVEL_KNOTS, self.problem.levels
-        by_level = kit.knots(np.arange(1, levels) / levels * (count - 1), count)
-        sharing = np.arange(_CELLS_PER_LEVEL).clip(1)
-        by_count = kit.knots(np.log(sharing) / math.log(_SEVERAL), 2)
-        slope = np.tile(sharing - 1, levels - 1)[:, None]
-        partly_filled = sparse.hstack([sparse.kron(by_level, by_count), slope])
-        empty, full = np.zeros((_CELLS_PER_LEVEL, 0)), np.ones((_CELLS_PER_LEVEL, 1))
-        cells = sparse.block_diag([empty, partly_filled, full], "csr")
+    count, levels = degree or _LEVEL_KNOTS, problem.levels
+    by_level = kit.knots(np.arange(1, levels) / levels * (count - 1), count)
+    sharing = np.arange(_CELLS_PER_LEVEL).clip(1)
+    by_count = kit.knots(np.log(sharing) / math.log(_SEVERAL), 2)
+    slope = np.tile(sharing - 1, levels - 1)[:, None]
+    partly_filled = sparse.hstack([sparse.kron(by_level, by_count), slope])
+    empty, full = np.zeros((_CELLS_PER_LEVEL, 0)), np.ones((_CELLS_PER_LEVEL, 1))
+    cells = sparse.block_diag([empty, partly_filled, full], "csr")
 
-        items_to_come = np.arange(self.problem.n)[::-1]
-        clock = (np.log1p(items_to_come / 3) / math.log(3)).clip(max=_LAST_TIME_KNOT)
-        names = [f"level knot {j}, {kind}" for j in range(count) for kind in ("one bin", "several bins")]
-        names += ["each further bin at a level", "a full bin"]
-        return kit.PriceBasis(self._trade, 2, clock, cells, kit.choices_of(self.problem), names)
+    items_to_come = np.arange(problem.n)[::-1]
+    clock = (np.log1p(items_to_come / 3) / math.log(3)).clip(max=_LAST_TIME_KNOT)
+    names = [f"level knot {j}, {kind}" for j in range(count) for kind in ("one bin", "several bins")]
+    names += ["each further bin at a level", "a full bin"]
+    return kit.PriceBasis(partial(_trade, problem), 2, clock, cells, kit.choices_of(problem), names)
 
-    def observation_bounds(self) -> list[tuple[float, float]]:
-        return [(0.0, 1.0)] * 3
 
-    def _trade(self, t: Lanes, state: Values, arrival: Values, option: Lanes) -> Values:
-        counts, *_ = state
-        size, *_ = arrival
-        after = ops.minimum(option + size, self.problem.levels)
-        gained, lost = _cell(after, counts.inside(after) + 1), _cell(option, counts.inside(option))
-        return (1.0, gained), (-1.0, lost)
+def observation_bounds(problem: Any) -> list[tuple[float, float]]:
+    return [(0.0, 1.0)] * 3
+
+
+def _trade(problem: Any, t: Lanes, state: Values, arrival: Values, option: Lanes) -> Values:
+    counts, *_ = state
+    size, *_ = arrival
+    after = ops.minimum(option + size, problem.levels)
+    gained, lost = _cell(after, counts.inside(after) + 1), _cell(option, counts.inside(option))
+    return (1.0, gained), (-1.0, lost)
 
 
 def _cell(level: Lanes, sharing: Lanes) -> Lanes:

@@ -14,7 +14,7 @@ from . import files, textbook
 
 
 class Inputs(kit.Inputs):
-    inputs = non_negative = ("size",)
+    non_negative = ("size",)
     distribution_keys = ("sizes", "size_weights", "min_size", "max_size")
 
     def perceive(self, memory: Any, values: tuple[float, ...]) -> tuple[Any, Values]:
@@ -96,10 +96,6 @@ class Table(kit.Table):
             loads[number] += units
         if loads.max() > ruler.room or len(memory) != count:
             raise RuntimeError("the explicit bins do not bear out the count of levels")
-
-
-class Versions(kit.Versions):
-    shortest_warmup = 25
 
 
 class Answers(kit.Answers):

@@ -33,12 +33,13 @@ class BinPacking(kit.TableProblem):
     max_size: float | None = None
     resolution: float | None = None
 
+    inputs, shortest_warmup = ("size",), 25
+    basis, observation_bounds = features.basis, features.observation_bounds
+
     Inputs = parts.Inputs
     Holdings = holdings.Holdings
     Table = parts.Table
-    Versions = parts.Versions
     Answers = parts.Answers
-    Features = features.Features
     Picture = features.Picture
 
     fast_math = True  # levels are whole numbers

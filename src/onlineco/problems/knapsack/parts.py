@@ -1,4 +1,4 @@
-"""The knapsacks' real inputs, tables, smaller versions and pictures."""
+"""The knapsacks' real inputs, tables and pictures."""
 
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ _PICTURED_SHARES, _PIXELS = (0.1, 0.5, 0.9), 300
 
 
 class Inputs(kit.Inputs):
-    inputs = non_negative = ("size", "value")
+    non_negative = ("size", "value")
     distribution_keys = ("size_weights", "value_weights", "instance_seed")
     fitted_keys = ("size_scale", "value_scale", "outlier_ratio")
 
@@ -28,7 +28,7 @@ class Inputs(kit.Inputs):
     def _lose_digits(self, name: str, limit: float) -> bool:
         if self.problem.rows is None:
             return False
-        amounts = np.append(limit, self.problem.rows[:, Inputs.inputs.index(name)])
+        amounts = np.append(limit, self.problem.rows[:, self.names.index(name)])
         amounts = amounts[amounts <= limit]
         (rounded_up, _), (rounded_down, _) = spent_units(amounts, limit), gained_units(amounts, limit)
         return bool((rounded_up != rounded_down).any())
@@ -47,7 +47,7 @@ class Table(kit.Table):
         problem, changes = self.problem, dict[str, Any].fromkeys(Inputs.distribution_keys)
         fitting = rows[rows[:, 0] <= problem.budget]
         typical = fitting if problem.outlier_ratio and fitting.any(axis=0).all() else rows
-        for name, column in zip(Inputs.inputs, typical.T):
+        for name, column in zip(Inputs.non_negative, typical.T):
             if not column.any():
                 raise kit.UserError(f"every {name} in the table is 0")
             scale = 1.0 if trained else self._scale(column)
@@ -65,24 +65,6 @@ class Table(kit.Table):
         if ratio := self.problem.outlier_ratio:
             column = column[column <= ratio * np.quantile(column[column > 0], 0.9, method="lower")]
         return 2 * float(column.mean())
-
-
-class Versions(kit.Versions):
-    def resized(self, n: int, **changes: Any) -> Any:
-        fields: dict[str, Any] = {"budget": self.problem.budget * n / self.problem.n}
-        if "instance_seed" in changes:
-            fields |= {"size_weights": None, "value_weights": None}
-        if {"size_weights", "value_weights"} <= changes.keys():
-            fields["instance_seed"] = None
-        return replace(self.problem, n=n, **fields | changes)
-
-
-class TargetVersions(Versions):
-    def resized(self, n: int, **changes: Any) -> Any:
-        return super().resized(n, **{"target": self.problem.target * n / self.problem.n} | changes)
-
-    def relaxed(self, fraction: float) -> Any:
-        return replace(self.problem, target=self.problem.target * fraction)
 
 
 class Picture(kit.Picture):

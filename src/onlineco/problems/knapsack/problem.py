@@ -1,12 +1,13 @@
 """Online Knapsack (App. A.2, D.2): n items arrive, and those accepted must fit in a budget."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from onlineco import kit, ops
-from onlineco.adapter.built_ins import several_budgets_give
 from onlineco.kit import Draw, SettingError, Values
 from onlineco.ops import Lanes
 
@@ -59,15 +60,23 @@ class Knapsack(kit.TableProblem):
     value_scale: float | None = None
     outlier_ratio: float | None = 10.0
 
+    inputs = ("size", "value")
+
     Inputs = parts.Inputs
     Holdings = holdings.Holdings
     Table = parts.Table
-    Versions = parts.Versions
     Picture = parts.Picture
     Answers: ClassVar[type[kit.Answers]] = answers.Answers
-    Features = features.Features
 
-    __new__ = several_budgets_give(MultiKnapsack)
+    def __new__(cls, **fields: Any) -> Any:
+        """A list of budgets makes a `MultiKnapsack`."""
+        if cls.__module__ != __name__ or not np.ndim(fields.get("budget", 0)):
+            return super().__new__(cls)
+        shared = {key: fields.pop(key) for key in ("n", "budget", "target", "rows") if key in fields}
+        for key, value in fields.items():
+            if value is not None and value != getattr(cls, key, None):
+                raise SettingError(f"{key} is for a knapsack with one budget")
+        return MultiKnapsack(**shared)
 
     def start(self, draw: Draw) -> Values:
         return Load(used=0.0)
@@ -99,6 +108,21 @@ class Knapsack(kit.TableProblem):
             return value >= ratio * size
 
         return {"bang-per-buck": bang_per_buck, "first come, first served": lambda t, state, arrival: True}
+
+    def resized(self, n: int, **changes: Any) -> Any:
+        fields: dict[str, Any] = {"budget": self.budget * n / self.n}
+        if "instance_seed" in changes:
+            fields |= {"size_weights": None, "value_weights": None}
+        if {"size_weights", "value_weights"} <= changes.keys():
+            fields["instance_seed"] = None
+        return replace(self, n=n, **fields | changes)
+
+    def basis(self, kind: str, degree: int | None) -> kit.Basis | None:
+        return features.for_the_total(self, degree) if kind == "tailored" else None
+
+    def observation_bounds(self) -> list[tuple[float, float]]:
+        largest = features.in_scale(self, self.items.largest)
+        return [(0.0, float(largest.size)), (0.0, float(largest.value)), (0.0, 1.0)]
 
     @property
     def reward_scale(self) -> float:
@@ -143,10 +167,8 @@ class DecisionKnapsack(Knapsack):
 
     Inputs = parts.TargetInputs
     Holdings = holdings.Holdings
-    Versions = parts.TargetVersions
     Picture = parts.TargetPicture
     Answers = answers.TargetAnswers
-    Features = features.TargetFeatures
 
     def start(self, draw: Draw) -> Values:
         return Haul(used=0.0, gained=0.0)
@@ -161,6 +183,18 @@ class DecisionKnapsack(Knapsack):
         gained = ops.add_amount(gained, value, self.target, "down")
         has_won = gained >= self.target
         return Haul(used, gained), 1.0 * has_won, has_won
+
+    def resized(self, n: int, **changes: Any) -> Any:
+        return super().resized(n, **{"target": self.target * n / self.n} | changes)
+
+    def relaxed(self, fraction: float) -> Any:
+        return replace(self, target=self.target * fraction)
+
+    def basis(self, kind: str, degree: int | None) -> kit.Basis | None:
+        return features.for_the_target(self, degree) if kind == "tailored" else None
+
+    def observation_bounds(self) -> list[tuple[float, float]]:
+        return [*super().observation_bounds(), (0.0, 1.0)]
 
     @property
     def reward_scale(self) -> float:

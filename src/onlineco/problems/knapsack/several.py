@@ -31,12 +31,16 @@ class MultiKnapsack(kit.TableProblem):
     target: float | None = None
     scales: Sequence[float] | None = None  # of each size and the value: what the features take for 1
 
+    resized, relaxed, tailored_features = parts.resized, parts.relaxed, parts.tailored_features
+
     Inputs = parts.Inputs
     Holdings = holdings.Holdings
     Table = parts.Table
-    Versions = parts.Versions
     Answers = parts.Answers
-    Features = parts.Features
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return *(f"size_{k + 1}" for k in range(len(self.budget))), "value"
 
     def start(self, draw: Draw) -> Values:
         return *(0.0 for _ in self.budget), 0.0
@@ -50,7 +54,7 @@ class MultiKnapsack(kit.TableProblem):
 
     def observe(self, t: Lanes, state: Values, arrival: Values) -> Any:
         *used, gained = state
-        seen = dict(zip(parts.names_for(self.budget), parts.in_scale(self, arrival)))
+        seen = dict(zip(self.inputs, parts.in_scale(self, arrival)))
         for k, (amount, budget) in enumerate(zip(used, self.budget)):
             seen[f"used_{k + 1}"] = amount / budget
         if self.target:

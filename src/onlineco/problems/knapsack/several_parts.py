@@ -21,10 +21,6 @@ class Relaxation(NamedTuple):
     prices: np.ndarray  # of a unit of each budget
 
 
-def names_for(budgets: Sequence[float]) -> tuple[str, ...]:
-    return *(f"size_{k + 1}" for k in range(len(budgets))), "value"
-
-
 def in_scale(problem: Any, item: Values) -> list[Lanes]:
     scales = problem.scales or [1.0] * len(item)
     return [ops.minimum(x / scale, _OUTLIER) for x, scale in zip(item, scales)]
@@ -53,12 +49,8 @@ class Inputs(kit.Inputs):
     fitted_keys = ("scales",)
 
     @property
-    def input_names(self) -> tuple[str, ...]:
-        return names_for(self.problem.budget)
-
-    @property
     def non_negative(self) -> tuple[str, ...]:  # type: ignore[override]
-        return self.input_names
+        return self.names
 
 
 class Table(kit.Table):
@@ -77,15 +69,14 @@ def _scale(column: np.ndarray) -> float:
     return 2 * float(column.clip(max=_OUTLIER * np.quantile(column[column > 0], 0.9)).mean())
 
 
-class Versions(kit.Versions):
-    def resized(self, n: int, **changes: Any) -> Any:
-        problem = self.problem
-        budget = [each * n / problem.n for each in problem.budget]
-        target = problem.target and problem.target * n / problem.n
-        return replace(problem, n=n, **{"budget": budget, "target": target} | changes)
+def resized(problem: Any, n: int, **changes: Any) -> Any:
+    budget = [each * n / problem.n for each in problem.budget]
+    target = problem.target and problem.target * n / problem.n
+    return replace(problem, n=n, **{"budget": budget, "target": target} | changes)
 
-    def relaxed(self, fraction: float) -> Any:
-        return replace(self.problem, target=self.problem.target * fraction) if self.problem.target else None
+
+def relaxed(problem: Any, fraction: float) -> Any:
+    return replace(problem, target=problem.target * fraction) if problem.target else None
 
 
 class Answers(kit.Answers):
@@ -106,23 +97,21 @@ class Answers(kit.Answers):
         return kit.Bound(bound * (1 + 1e-9) >= target if target else bound)
 
 
-class Features(kit.Features):
-    def tailored_features(self, t: Lanes, state: Values, arrival: Values) -> Any:
-        """The value against each size, at a price that follows that budget's pace, and all budgets'."""
-        problem = self.problem
-        *used, gained = state
-        *real_sizes, real_value = arrival
-        *sizes, value = in_scale(problem, arrival)
-        time_left = (problem.n - t) / problem.n
-        lefts = [1 - amount / budget for amount, budget in zip(used, problem.budget)]
-        paces = [balance(left, time_left) for left in lefts]
-        common = {"mean pace": sum(paces) / len(paces)}
-        if problem.target:
-            needed = 1 - gained / problem.target
-            common |= {"need": balance(needed, time_left), "gain": share(real_value / problem.target, needed)}
-        found = {"value": value, **common, **{f"value * {name}": value * x for name, x in common.items()}}
-        for k, (size, pace, left) in enumerate(zip(sizes, paces, lefts)):
-            factors = {"1": 1.0, "pace": pace, "pace^2": pace * pace, **common}
-            factors["share"] = share(real_sizes[k] / problem.budget[k], left)
-            found |= {f"size_{k + 1} * {name}": size * x for name, x in factors.items()}
-        return found
+def tailored_features(problem: Any, t: Lanes, state: Values, arrival: Values) -> Any:
+    """The value against each size, at a price that follows that budget's pace, and all budgets'."""
+    *used, gained = state
+    *real_sizes, real_value = arrival
+    *sizes, value = in_scale(problem, arrival)
+    time_left = (problem.n - t) / problem.n
+    lefts = [1 - amount / budget for amount, budget in zip(used, problem.budget)]
+    paces = [balance(left, time_left) for left in lefts]
+    common = {"mean pace": sum(paces) / len(paces)}
+    if problem.target:
+        needed = 1 - gained / problem.target
+        common |= {"need": balance(needed, time_left), "gain": share(real_value / problem.target, needed)}
+    found = {"value": value, **common, **{f"value * {name}": value * x for name, x in common.items()}}
+    for k, (size, pace, left) in enumerate(zip(sizes, paces, lefts)):
+        factors = {"1": 1.0, "pace": pace, "pace^2": pace * pace, **common}
+        factors["share"] = share(real_sizes[k] / problem.budget[k], left)
+        found |= {f"size_{k + 1} * {name}": size * x for name, x in factors.items()}
+    return found

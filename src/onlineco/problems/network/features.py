@@ -30,50 +30,51 @@ class _Cells(NamedTuple):
         return resource * self.levels + (left >> self.shift)
 
 
-class Features(kit.Features):
-    def basis(self, kind: str, degree: int | None) -> kit.Basis:
-        """Square roots put more knots where little time or little of a resource is left."""
-        if kind != "tailored":
-            return super().basis(kind, degree)
-        from scipy import sparse
+def basis(problem: Any, kind: str, degree: int | None) -> kit.Basis | None:
+    """Square roots put more knots where little time or little of a resource is left."""
+    if kind != "tailored":
+        return None
+    from scipy import sparse
 
-        problem, count = self.problem, degree or _AMOUNT_KNOTS
-        capacities, catalogue = problem.network.capacities, problem.catalogue
-        layout = _Cells.of(capacities)
-        shares = (np.arange(layout.levels) << layout.shift) / np.maximum(capacities, 1)[:, None]
-        by_resource = [kit.knots(np.sqrt(share) * (count - 1), count) for share in shares]
-        cells = sparse.block_diag([*by_resource, np.ones((1, 1))], "csr")
-        fares_cell = cells.shape[0] - 1
+    count = degree or _AMOUNT_KNOTS
+    capacities, catalogue = problem.network.capacities, problem.catalogue
+    layout = _Cells.of(capacities)
+    shares = (np.arange(layout.levels) << layout.shift) / np.maximum(capacities, 1)[:, None]
+    by_resource = [kit.knots(np.sqrt(share) * (count - 1), count) for share in shares]
+    cells = sparse.block_diag([*by_resource, np.ones((1, 1))], "csr")
+    fares_cell = cells.shape[0] - 1
 
-        def terms(t: Lanes, state: Values, arrival: Values) -> Values:
-            left, *_ = state
-            product, *_ = arrival
-            costs = [
-                (-amount, layout.at(resource, left[resource])) for resource, amount in catalogue.uses(product)
-            ]
-            return *costs, (catalogue.fare(product) * (1 / problem.reward_scale), fares_cell)
+    def terms(t: Lanes, state: Values, arrival: Values) -> Values:
+        left, *_ = state
+        product, *_ = arrival
+        costs = [
+            (-amount, layout.at(resource, left[resource])) for resource, amount in catalogue.uses(product)
+        ]
+        return *costs, (catalogue.fare(product) * (1 / problem.reward_scale), fares_cell)
 
-        clock = np.sqrt(np.arange(problem.n, 0, -1) / problem.n) * (_TIME_KNOTS - 1)
-        names = [f"price of resource {i}, knot {k}" for i in range(len(capacities)) for k in range(count)]
-        choices = kit.choices_of(problem)
-        return kit.PriceBasis(terms, catalogue.longest_route + 1, clock, cells, choices, [*names, "fare"])
+    clock = np.sqrt(np.arange(problem.n, 0, -1) / problem.n) * (_TIME_KNOTS - 1)
+    names = [f"price of resource {i}, knot {k}" for i in range(len(capacities)) for k in range(count)]
+    choices = kit.choices_of(problem)
+    return kit.PriceBasis(terms, catalogue.longest_route + 1, clock, cells, choices, [*names, "fare"])
 
-    def forecaster(self) -> kit.Observer | None:
-        planner, catalogue = self.problem.planner, self.problem.catalogue
 
-        def forecast(t: Lanes, state: Values, arrival: Values) -> Values:
-            left, *_ = state
-            product, *_ = arrival
-            return (
-                catalogue.fare(product),
-                planner.cost(t, left, catalogue.uses(product)),
-                planner.to_come(t, left),
-            )
+def forecaster(problem: Any) -> kit.Observer | None:
+    planner, catalogue = problem.planner, problem.catalogue
 
-        return forecast if planner.can_decompose else None
+    def forecast(t: Lanes, state: Values, arrival: Values) -> Values:
+        left, *_ = state
+        product, *_ = arrival
+        return (
+            catalogue.fare(product),
+            planner.cost(t, left, catalogue.uses(product)),
+            planner.to_come(t, left),
+        )
 
-    def observation_bounds(self) -> list[tuple[float, float]]:
-        return [(0.0, 1.0)] * (1 + 2 * len(self.problem.network.capacities))
+    return forecast if planner.can_decompose else None
+
+
+def observation_bounds(problem: Any) -> list[tuple[float, float]]:
+    return [(0.0, 1.0)] * (1 + 2 * len(problem.network.capacities))
 
 
 class Picture(kit.Picture):

@@ -14,7 +14,6 @@ _FEWEST_UNITS = 12
 
 
 class Inputs(kit.Inputs):
-    inputs = ("product",)
     step_input = "period"
     has_prices = False
 
@@ -41,20 +40,19 @@ class Holdings(kit.Holdings):
         return [np.minimum(state.left + network.usage[product], network.capacities)], memory
 
 
-class Versions(kit.Versions):
-    @property
-    def shortest_warmup(self) -> int:
-        """With only a few units of each resource, prices behave quite differently."""
-        return max(10, int(self.problem.n * _FEWEST_UNITS / max(self.problem.network.capacities.mean(), 1)))
+def shortest_warmup(problem: Any) -> int:
+    """With only a few units of each resource, prices behave quite differently."""
+    return max(10, int(problem.n * _FEWEST_UNITS / max(problem.network.capacities.mean(), 1)))
 
-    def resized(self, n: int, **changes: Any) -> Any:
-        """The same season in fewer periods, with capacities in proportion."""
-        network, periods = self.problem.network, self.problem.n
-        smaller = network._replace(
-            capacities=np.maximum(np.round(network.capacities * n / periods), network.capacities > 0),
-            demand=network.demand[((np.arange(n) + 0.5) * periods / n).astype(int)],
-        )
-        return replace(self.problem, n=n, **dict.fromkeys(GENERATOR_DEFAULTS) | smaller._asdict() | changes)
+
+def resized(problem: Any, n: int, **changes: Any) -> Any:
+    """The same season in fewer periods, with capacities in proportion."""
+    network, periods = problem.network, problem.n
+    smaller = network._replace(
+        capacities=np.maximum(np.round(network.capacities * n / periods), network.capacities > 0),
+        demand=network.demand[((np.arange(n) + 0.5) * periods / n).astype(int)],
+    )
+    return replace(problem, n=n, **dict.fromkeys(GENERATOR_DEFAULTS) | smaller._asdict() | changes)
 
 
 class Answers(kit.Answers):

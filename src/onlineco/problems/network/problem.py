@@ -46,11 +46,13 @@ class Network(kit.Problem):
     products: int | None = None
     load: float | None = None  # the expected demand for a leg, over its capacity
 
+    inputs = ("product",)
+    resized, shortest_warmup = parts.resized, property(parts.shortest_warmup)
+    basis, observation_bounds, _forecaster = features.basis, features.observation_bounds, features.forecaster
+
     Inputs = parts.Inputs
     Holdings = parts.Holdings
-    Versions = parts.Versions
     Answers = parts.Answers
-    Features = features.Features
     Picture = features.Picture
 
     fast_math = True

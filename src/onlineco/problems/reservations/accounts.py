@@ -1,17 +1,23 @@
 """What a rule's decisions on a log come to: each row's earnings, and the figures that an owner goes by."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-
-from onlineco.kit import Account
 
 from .replays import Replay
 
 
-def account(replay: Replay, given: np.ndarray, worth: np.ndarray) -> Account:
+class Account(NamedTuple):
+    earned: np.ndarray  # by each row
+    was_full: np.ndarray  # whether each was refused for want of room
+    figures: dict[str, float]  # for the owner's page, by their headings
+    notes: list[str]
+
+
+def account(replay: Replay, given: np.ndarray) -> Account:
     """Occupancy and rates are over the periods from the first start to the last."""
     problem, requests, is_cancelled = replay.problem, replay.requests, replay.outcomes.is_cancelled
+    worth = replay.outcomes.pays
     is_taken, stays = given >= 0, (given >= 0) & ~is_cancelled
     was_full = replay.found_full(given) & ~is_taken
     costs, turned_away, (most, period) = _turned_away(replay, given, stays)

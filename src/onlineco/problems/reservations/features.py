@@ -1,5 +1,7 @@
 """Reservations' features, which are prices for a period, and their picture."""
 
+from typing import Any
+
 import numpy as np
 
 from onlineco import kit
@@ -14,20 +16,14 @@ _DEMANDS = {"all accepted so far": 1, "two in three accepted": 1.5, "half accept
 _POINTS = 51
 
 
-class Features(kit.Features):
-    def basis(self, kind: str, degree: int | None) -> kit.Basis:
-        if kind != "tailored":
-            raise kit.UserError(
-                "features.kind must be tailored for Reservations, whose periods share their prices"
-            )
-        play = self.problem.play
-        terms = max(degree or play.pricing.usual_terms, 2)
-        return PeriodPrices(
-            choices=kit.choices_of(self.problem), play=play, pricing=play.pricing, terms=terms
+def basis(problem: Any, kind: str, degree: int | None) -> kit.Basis | None:
+    if kind != "tailored":
+        raise kit.UserError(
+            "features.kind must be tailored for Reservations, whose periods share their prices"
         )
-
-    def learned(self, hidden: int | None) -> kit.Basis:
-        return self.basis("learned", hidden)
+    play = problem.play
+    terms = max(degree or play.pricing.usual_terms, 2)
+    return PeriodPrices(choices=kit.choices_of(problem), play=play, pricing=play.pricing, terms=terms)
 
 
 class Picture(kit.Picture):
@@ -40,7 +36,7 @@ class Picture(kit.Picture):
     def policy_picture(self, learned: kit.PolicyView, optimal: kit.PolicyView | None) -> list[kit.Panel]:
         """The price of the first kind, while all kinds fill alike."""
         problem, kinds = self.problem, self.problem.kinds
-        ledger = Ledger(problem, *learned.basis.unfolded(learned.theta))
+        ledger = Ledger(problem, learned)
         shares = np.linspace(0, max(1 - problem.usual_quantity / kinds.capacities[0], 0.5), _POINTS)
         unit = kinds.names[0] if kinds.names else problem.resource or "unit"
         label = f"price of one {unit} for {problem.calendar.in_words(1)}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from onlineco import kit
 
-from .periods import Logged
+from .periods import Calendar, Logged
 from .risk import LEAD
 
 COMMON = Logged._fields[:5]
@@ -19,22 +19,14 @@ _MOST_TRAITS = 20
 
 
 class Inputs(kit.Inputs):
-    inputs = COMMON
     non_negative = ("length", "value", "quantity")
     time_inputs = ("booked", "start")
     optional_inputs = ("booked", "start", "quantity")
-    length_input = "length"
-    may_be_cancelled = True
     fitted_keys = (*_SCALES, "floor", "books_ahead", "pricing", "risk", "forecast")
 
     @property
-    def input_names(self) -> tuple[str, ...]:
-        return *self.inputs, *self.label_inputs
-
-    @property
     def label_inputs(self) -> tuple[str, ...]:  # type: ignore[override]
-        traits = tuple(self.problem.traits or ())
-        return ("kind", *traits) if self.problem.kinds.names else traits
+        return self.names[len(COMMON) :]
 
     def label_number(self, name: str, label: str) -> float:
         return float(self.problem.kinds.number_of(label)) if name == "kind" else trait_number(label)
@@ -44,14 +36,8 @@ class Inputs(kit.Inputs):
         return self.problem.calendar.unit
 
     @property
-    def goes_by_date(self) -> bool:
-        return self.problem.calendar.has_whole_days
-
-    def start_of(self, values: Sequence[Any]) -> Any:
-        return self.problem.logged(values).begins
-
-    def length_between(self, start: Any, end: Any) -> Any:
-        return self.problem.calendar.length_between(start, end)
+    def calendar(self) -> Calendar:
+        return self.problem.calendar
 
     def watched(self, values: Sequence[Any]) -> dict[str, Any]:
         request = self.problem.requests(values)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from onlineco.kit import UserError
+from onlineco.kit import PolicyView, UserError
 
 from .books import Books, Entry
 from .capacity import Units, fits
@@ -27,8 +27,11 @@ class Quote(NamedTuple):
 
 class Ledger:
     optional_keys = Books.optional_keys
+    is_over = False  # it never starts anew by itself
+    outcomes: Mapping[str, str] = {}
 
-    def __init__(self, problem: Any, beta: float, table: list[Any]) -> None:
+    def __init__(self, problem: Any, learned: PolicyView) -> None:
+        beta, table = learned.basis.unfolded(learned.theta)
         self.problem, self.calendar, self.kinds = problem, problem.calendar, problem.kinds
         self.units = Units(self.kinds.capacities)
         self.market = problem.scheme.market()
@@ -37,11 +40,14 @@ class Ledger:
         self.books, self.empty = Books(problem, self.units), Entry(self.kinds.count)
         self.terms = {"period": self.calendar.in_words(1), "times": "dates" if problem.dated else "numbers"}
         self.terms["kinds"] = self.kinds.names
-        self.receipt: dict[str, Any] = {}  # what the last request holds, if it was accepted
+        self.held: dict[str, Any] = {}  # by the last request, if it was accepted
         self.touched, self.has_warned = range(0), False
         self.table_at = functools.lru_cache(MOST_LEADS)(lambda remote: at_lead(table, remote))
 
-    def decide(self, values: tuple[float, ...], uniform: float | None) -> bool | str:
+    def reset(self) -> None:
+        self.books = Books(self.problem, self.units)
+
+    def decide(self, values: tuple[float, ...], uniform: float | None, step: None = None) -> bool | str:
         problem, (logged, request, doubt) = self.problem, self._request(values)
         given, cost = self.quote(request, doubt)
         rate, is_wanted = request.rate / problem.mean_rate, problem.wants(request)
@@ -52,7 +58,7 @@ class Ledger:
             given = -1
         return self._entered(logged, request, doubt, given)
 
-    def record(self, values: tuple[float, ...], answer: Any) -> bool | str:
+    def record(self, values: tuple[float, ...], answer: Any, step: None = None) -> bool | str:
         """True stands for the kind that `decide` would give or, if none has room, the one asked for."""
         logged, request, doubt = self._request(values)
         given, offered = self.kinds.given(answer), self.quote(request, doubt).given
@@ -64,9 +70,9 @@ class Ledger:
         return found
 
     def _entered(self, logged: Logged, request: Requests, doubt: Doubt, given: int) -> bool | str:
-        self.receipt = {"first": int(request.first), "stop": int(request.stop), "quantity": request.quantity}
+        self.held = {"first": int(request.first), "stop": int(request.stop), "quantity": request.quantity}
         if given > 0 or doubt.chance:
-            self.receipt |= {"kind": given, "chance": doubt.chance}
+            self.held |= {"kind": given, "chance": doubt.chance}
         self.market.note(self.books, request, doubt.chance, is_booked=given >= 0)
         self.touched = range(int(request.first), int(request.stop))
         if given >= 0:
@@ -97,6 +103,14 @@ class Ledger:
             cost += price(self.table_at(outlook[0]), self.pricing.blocks(outlook, entry, ask, max))
         return Quote(given, cost)
 
+    def receipt(self, answer: Any) -> Any:
+        return self.held if answer else None
+
+    def report(self, outcomes: Mapping[str, Any]) -> None:
+        raise UserError("this problem has no outcomes to report")
+
+    checked_outcomes = report
+
     def give_back(self, receipt: Any) -> None:
         """The request still counts as demand, as far as it was expected to come."""
         self.touched = range(receipt["first"], receipt["stop"])
@@ -117,10 +131,9 @@ class Ledger:
         filled = {name: {key: x for key, x in own.items() if x} for name, own in written.items()}
         return filled | self.books.trend
 
-    @state.setter
-    def state(self, new: dict[str, Any]) -> None:
+    def assign(self, changes: Mapping[str, Any]) -> None:
         books = Books(self.problem, self.units)
-        books.read(new)
+        books.read(self.state | dict(changes))
         self.books = books
 
     def _way(

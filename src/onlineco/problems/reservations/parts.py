@@ -7,8 +7,6 @@ import numpy as np
 
 from onlineco import kit
 
-from .assumptions import assumptions
-from .faults import faults
 from .ledger import Ledger
 from .risk import facts_of
 from .windows import HIGHEST_RATE, by_volume
@@ -18,6 +16,15 @@ _MOST_EVENTS = 4000
 
 
 class Table(kit.Table):
+    @property
+    def one_run(self) -> Any:
+        from .one_run import OneRun
+
+        return OneRun
+
+    def ledger(self, learned: kit.PolicyView) -> Ledger:
+        return Ledger(self.problem, learned)
+
     def with_rows(self, rows: np.ndarray, trained: bool = False) -> Any:
         from .replays import Replay
 
@@ -54,68 +61,15 @@ class Table(kit.Table):
         }
 
 
-class Endless(kit.Endless):
-    def first_fault(self, rows: np.ndarray) -> tuple[int, str] | None:
-        found = faults(self.problem, self.problem.logged(rows.T), self.problem.requests(rows.T))
-        return min(
-            ((int(np.argmax(is_so)), message) for is_so, message in found if np.any(is_so)), default=None
-        )
-
-    def moments(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        log = self.problem.logged(rows.T)
-        return log.arrives, log.begins
-
-    def shortest_block(self, rows: np.ndarray) -> float:
-        calendar = self.problem.calendar
-        return 2 * np.quantile(self.problem.requests(rows.T).length, 0.95) * calendar.period / calendar.unit
-
-    def ledger(self, learned: kit.PolicyView) -> Ledger:
-        return Ledger(self.problem, *learned.basis.unfolded(learned.theta))
-
-    def freed_before(self, rows: np.ndarray) -> np.ndarray:
-        return self.problem.outcomes(rows).freed_before
-
-    def simple_decisions(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        from .emsr import by_emsr
-        from .replays import Replay
-
-        problem, replay = self.problem, Replay(self.problem, rows)
-        found = {name: replay.above_floor(x) for name, x in problem.floors.items()} | by_emsr(replay)
-        answers = np.array(
-            [*map(problem.kinds.answer, problem.kinds.all), False],
-            dtype=object if problem.kinds.names else bool,
-        )
-        return {name: answers[given] for name, given in found.items()}
-
-    def restrained(self) -> dict[str, Any]:
-        if not self.problem.may_overbook:
-            return {}
-        return {"without overbooking": replace(self.problem, turn_away_cost=None, turn_away_rates=None)}
-
-    def worth(self, rows: np.ndarray) -> np.ndarray:
-        return self.problem.outcomes(rows).pays
-
-    def account(self, rows: np.ndarray, answers: np.ndarray) -> kit.Account:
-        from .accounts import account
-        from .replays import Replay
-
-        given = np.array([self.problem.kinds.given(x) for x in answers.tolist()])
-        return account(Replay(self.problem, rows), given, self.worth(rows))
-
-    def assumptions(self, rows: np.ndarray) -> list[str]:
-        return assumptions(self.problem, rows)
+def shortest_warmup(problem: Any) -> int:
+    return max(1, min(_fewest_events(problem), problem.n // 2))
 
 
-class Versions(kit.Versions):
-    @property
-    def shortest_warmup(self) -> int:
-        return max(1, min(_fewest_events(self.problem), self.problem.n // 2))
-
-    def resized(self, n: int, **changes: Any) -> Any:
-        """With that share of the demand and of the capacity."""
-        if self.problem.rows is None or changes:
-            return replace(self.problem, n=n, **changes)
-        return _with_same_scenes(self.problem, n=n)
+def resized(problem: Any, n: int, **changes: Any) -> Any:
+    """With that share of the demand and of the capacity."""
+    if problem.rows is None or changes:
+        return replace(problem, n=n, **changes)
+    return _with_same_scenes(problem, n=n)
 
 
 class Answers(kit.Answers):

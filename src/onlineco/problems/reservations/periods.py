@@ -106,6 +106,10 @@ class Calendar:
     def has_whole_days(self) -> bool:
         return self.period % _SECONDS["day"] == 0
 
+    def start_of(self, values: Any) -> Any:
+        """From a request's inputs, or from a table's columns."""
+        return Logged(*values[:5]).begins
+
     def length_between(self, start: Any, end: Any) -> Any:
         """A stay that counts days leaves its last one to the next guest. Others hold all they touch."""
         if not self.counts_periods:

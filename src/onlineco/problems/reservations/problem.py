@@ -12,10 +12,11 @@ from onlineco import kit, ops
 from onlineco.kit import Draw, SettingError, Values
 from onlineco.ops import Lanes
 
-from . import features, inputs, parts
+from . import features, parts
 from .cancellations import Outcomes, outcomes_of
 from .capacity import Units
 from .forecast import Forecast
+from .inputs import COMMON, Inputs, check_traits
 from .kinds import Kinds
 from .periods import Calendar, Logged, Requests
 from .play import Arrival, Books, Play
@@ -27,10 +28,10 @@ from .windows import WIDTHS, Windows
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reservations(kit.EndlessProblem):
+class Reservations(kit.TableProblem):
     """Its methods play training episodes (see `play`), and a `Ledger` plays the real thing.
 
-    `n` and the fields after `resource` are fitted on the training rows.
+    The fields after `resource` are fitted on the training rows.
     """
 
     capacity: float | Mapping[str, float]  # perhaps by kind
@@ -43,6 +44,7 @@ class Reservations(kit.EndlessProblem):
     turn_away_rates: float | None = None  # the same, in multiples of that period's mean rate
     pricing: str | None = None  # "polynomial" for release 2's
     resource: str | None = None  # what the page calls one unit of the capacity
+    dated: bool | None = None  # whether the table's times were dates
     n: int = 2  # events in a training episode, at most
     mean_rate: float = 1.0  # value for one unit in one period
     usual_quantity: float = 1.0
@@ -52,12 +54,11 @@ class Reservations(kit.EndlessProblem):
     risk: Mapping[str, Any] | None = None
     forecast: Mapping[str, Any] | None = None
 
-    Inputs = inputs.Inputs
+    resized, shortest_warmup, basis = parts.resized, property(parts.shortest_warmup), features.basis
+
+    Inputs = Inputs
     Table = parts.Table
-    Endless = parts.Endless
-    Versions = parts.Versions
     Answers = parts.Answers
-    Features = features.Features
     Picture = features.Picture
 
     def start(self, draw: Draw) -> Values:
@@ -94,6 +95,10 @@ class Reservations(kit.EndlessProblem):
         return {name: above(floor) for name, floor in self.floors.items()}
 
     @property
+    def inputs(self) -> tuple[str, ...]:
+        return *COMMON, *["kind"] * bool(self.kinds.names), *(self.traits or ())
+
+    @property
     def reward_scale(self) -> float:
         return self.mean_rate * self.usual_quantity
 
@@ -105,7 +110,7 @@ class Reservations(kit.EndlessProblem):
 
     def logged(self, values: Any) -> Logged:
         """From a request's inputs, or from a table's columns."""
-        count = len(inputs.COMMON)
+        count = len(COMMON)
         kind, rest = (values[count], values[count + 1 :]) if self.kinds.names else (0.0, values[count:])
         traits = len(self.traits or ())
         return Logged(*(*values[:count], kind, rest[:traits], *rest[traits:]))
@@ -184,7 +189,7 @@ class Reservations(kit.EndlessProblem):
         for key in ("floor", "min_rate", "turn_away_cost", "turn_away_rates"):
             kit.check_number(key, 0 if getattr(self, key) is None else getattr(self, key), 0, math.inf)
         _ = self.calendar, self.kinds, self.cancelling  # which check their own fields
-        inputs.check_traits(self.traits)
+        check_traits(self.traits)
         if self.pricing not in (None, "polynomial"):
             raise SettingError(f"pricing must be null or polynomial, not {self.pricing!r}")
         if self.pricing and (self.kinds.names or self.traits or self.may_overbook):

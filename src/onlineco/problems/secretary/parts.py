@@ -11,7 +11,6 @@ from onlineco.kit import TabulatedBasis, Values
 
 
 class Inputs(kit.Inputs):
-    inputs = ("score",)
     distribution_keys = ("record_probs", "instance_seed")
 
     def perceive(self, memory: Any, values: tuple[float, ...]) -> tuple[Any, Values]:
@@ -46,15 +45,13 @@ class Table(kit.Table):
         return scores > before, scores == leading[:, -1:]
 
 
-class Versions(kit.Versions):
-    def resized(self, n: int, **changes: Any) -> Any:
-        problem = self.problem
-        if changes or (problem.record_probs is None and problem.instance_seed is None):
-            return replace(problem, n=n, **{"record_probs": None, "instance_seed": None} | changes)
-        # A step of the new problem is a record if any of the steps that it stands for is.
-        starts = np.arange(n) * problem.n // n
-        probs = 1 - np.multiply.reduceat(1 - problem.series.probs, starts)
-        return replace(problem, n=n, record_probs=probs.tolist(), instance_seed=None)
+def resized(problem: Any, n: int, **changes: Any) -> Any:
+    if changes or (problem.record_probs is None and problem.instance_seed is None):
+        return replace(problem, n=n, **{"record_probs": None, "instance_seed": None} | changes)
+    # A step of the new problem is a record if any of the steps that it stands for is.
+    starts = np.arange(n) * problem.n // n
+    probs = 1 - np.multiply.reduceat(1 - problem.series.probs, starts)
+    return replace(problem, n=n, record_probs=probs.tolist(), instance_seed=None)
 
 
 class Answers(kit.Answers):
@@ -85,48 +82,49 @@ class Answers(kit.Answers):
         return kit.Tabulated.of(lambda t, state, arrival: arrival[:1], threshold_logits(self.problem.n, skip))
 
 
-class Features(kit.Features):
+def basis(problem: Any, kind: str, degree: int | None) -> kit.Basis | None:
     """With one yes/no observation, a whole policy is a small table."""
+    if problem.sees_only_records or _sees_one_flag(problem):
+        match kind:
+            case "polynomial":
+                return _powers_of_time(problem, degree or 10)
+            case "one_hot":
+                return _one_hot(problem)
+            case "tailored":
+                return _for_records_alone(problem, degree or 4)
+    return None
 
-    def basis(self, kind: str, degree: int | None) -> kit.Basis:
-        if self.problem.sees_only_records or self._sees_one_flag():
-            match kind:
-                case "polynomial":
-                    return self._powers_of_time(degree or 10)
-                case "one_hot":
-                    return self._one_hot()
-                case "tailored":
-                    return self._for_records_alone(degree or 4)
-        return super().basis(kind, degree)
 
-    def _powers_of_time(self, degree: int) -> TabulatedBasis:
-        kit.check_size(2 * degree, 4 * self.problem.n * degree)
-        powers = kit.time_powers(self.problem.n, degree)
-        cells = np.stack([np.hstack([powers, is_record * powers]) for is_record in (0, 1)], axis=1)
-        names = [f"{factor}time^{k}" for factor in ("", "record * ") for k in range(degree)]
-        return TabulatedBasis(self.problem.observe, cells, degree, feature_names=names)
+def _powers_of_time(problem: Any, degree: int) -> TabulatedBasis:
+    kit.check_size(2 * degree, 4 * problem.n * degree)
+    powers = kit.time_powers(problem.n, degree)
+    cells = np.stack([np.hstack([powers, is_record * powers]) for is_record in (0, 1)], axis=1)
+    names = [f"{factor}time^{k}" for factor in ("", "record * ") for k in range(degree)]
+    return TabulatedBasis(problem.observe, cells, degree, feature_names=names)
 
-    def _one_hot(self) -> TabulatedBasis:
-        n = self.problem.n
-        kit.check_size(2 * n)
-        cells = np.ascontiguousarray(np.eye(2 * n).reshape(2, n, -1).transpose(1, 0, 2))
-        names = [f"candidate {i + 1}, {what}" for what in ("no record", "a record") for i in range(n)]
-        return TabulatedBasis(self.problem.observe, cells, None, feature_names=names)
 
-    def _for_records_alone(self, degree: int) -> TabulatedBasis:
-        n = self.problem.n
-        kit.check_size(degree, 2 * n * degree)
-        powers = np.polynomial.legendre.legvander(2 * np.arange(1, n + 1) / n - 1, degree - 1)
-        cells = np.stack([0 * powers, powers], axis=1)
-        names = [f"record * P{k}(2 time - 1)" for k in range(degree)]
-        return TabulatedBasis(self.problem.observe, cells, degree, only_yes=True, feature_names=names)
+def _one_hot(problem: Any) -> TabulatedBasis:
+    n = problem.n
+    kit.check_size(2 * n)
+    cells = np.ascontiguousarray(np.eye(2 * n).reshape(2, n, -1).transpose(1, 0, 2))
+    names = [f"candidate {i + 1}, {what}" for what in ("no record", "a record") for i in range(n)]
+    return TabulatedBasis(problem.observe, cells, None, feature_names=names)
 
-    def _sees_one_flag(self) -> bool:
-        problem = self.problem
-        draw, t = kit.instance_draws(0, 64), np.int64(problem.n - 1)
-        state = problem.start(draw)
-        seen = problem.observe(t, state, problem.arrive(t, state, draw))
-        return len(seen) == 1 and np.asarray(seen[0]).dtype == bool
+
+def _for_records_alone(problem: Any, degree: int) -> TabulatedBasis:
+    n = problem.n
+    kit.check_size(degree, 2 * n * degree)
+    powers = np.polynomial.legendre.legvander(2 * np.arange(1, n + 1) / n - 1, degree - 1)
+    cells = np.stack([0 * powers, powers], axis=1)
+    names = [f"record * P{k}(2 time - 1)" for k in range(degree)]
+    return TabulatedBasis(problem.observe, cells, degree, only_yes=True, feature_names=names)
+
+
+def _sees_one_flag(problem: Any) -> bool:
+    draw, t = kit.instance_draws(0, 64), np.int64(problem.n - 1)
+    state = problem.start(draw)
+    seen = problem.observe(t, state, problem.arrive(t, state, draw))
+    return len(seen) == 1 and np.asarray(seen[0]).dtype == bool
 
 
 class Picture(kit.Picture):

@@ -40,12 +40,13 @@ class Secretary(kit.TableProblem):
     record_probs: Sequence[float] | None = None
     instance_seed: int | None = None
 
+    inputs = ("score",)
+    resized, basis = parts.resized, parts.basis
+
     Inputs = parts.Inputs
     Holdings = parts.Holdings
     Table = parts.Table
-    Versions = parts.Versions
     Answers = parts.Answers
-    Features = parts.Features
     Picture = parts.Picture
 
     fast_math = True
@@ -80,13 +81,15 @@ class Secretary(kit.TableProblem):
         return state, 1.0 * (accept & is_best), accept
 
     def baselines(self) -> dict[str, Any]:
+        answers = kit.part_of(self, "Answers")
         if self.rows is None:
             skip = self.series.optimal_skip()
-            return {"optimal threshold" if self.optimum() else f"textbook: skip {skip}": self.threshold(skip)}
+            name = "optimal threshold" if answers.optimum() else f"textbook: skip {skip}"
+            return {name: answers.threshold(skip)}
         textbook, fitted = Secretary(n=self.n).series.optimal_skip(), self._best_skip_on_rows()
         return {
-            f"textbook: skip {textbook}": self.threshold(textbook),
-            f"fitted threshold: skip {fitted}": self.threshold(fitted),
+            f"textbook: skip {textbook}": answers.threshold(textbook),
+            f"fitted threshold: skip {fitted}": answers.threshold(fitted),
         }
 
     def record_series(self) -> "RecordSeries | None":
@@ -120,7 +123,8 @@ class Secretary(kit.TableProblem):
         assert self.rows is not None
         windows = sliding_window_view(self.rows[:, 0], self.n)
         stride = math.ceil(windows.size / _MAX_REPLAY_ENTRIES)
-        return np.stack(self.replay(windows[::stride, :, None]), axis=-1).reshape(-1, 2).astype(np.float32)
+        arrivals = kit.part_of(self, "Table").replay(windows[::stride, :, None])
+        return np.stack(arrivals, axis=-1).reshape(-1, 2).astype(np.float32)
 
     def _best_skip_on_rows(self) -> int:
         is_record, is_best = (column.reshape(-1, self.n) > 0 for column in self._windows.T)
