@@ -7,7 +7,6 @@ whole learner reaches with the same seed, on the same fresh episodes.
 """
 
 import argparse
-import contextlib
 import csv
 import math
 from pathlib import Path
@@ -19,24 +18,24 @@ from made_up_problems import made_up
 from records import fit, from_gallery
 
 import onlineco
+from onlineco.learning.recipe import FAMILIES
 
 WHOLE = "none"
-# Constants of the source by their full names, or settings.
+# The recipe's numbers by their part and name, or settings.
 DEVICES = {
-    "braking the hidden weights": {"onlineco.models.tangent._BEND": math.inf},
-    "holding the scores' level": {"onlineco.models.tangent._LEVEL": 0.0},
-    "a limit on one logit's move": {"onlineco.models.tangent._LONGEST": math.inf},
-    "shrinking the scores": {"onlineco.models.tangent._SHRINK": 0.0},
-    "renewing idle units": {"onlineco.models.tangent._RENEWING": 0},
-    "a rare flag's spread": {"onlineco.models.tangent._DEVIATIONS_IN_RANGE": math.inf},
+    "braking the hidden weights": {("step", "bend"): math.inf},
+    "holding the scores' level": {("step", "level"): 0.0},
+    "a limit on one logit's move": {("step", "longest"): math.inf},
+    "shrinking the scores": {("step", "shrink"): 0.0},
+    "renewing idle units": {("step", "renewing"): 0},
     "averaging": {"npg.average": False},
     "a falling step": {"npg.half_life": None},
 }
 IN_THE_LONG_RUN = {
-    "searching for the reach": {"npg.reach": 8},
-    "reaching past the onset": {"onlineco.learning.reach._ONSETS": 0.0},
-    "the reach's margin": {"onlineco.learning.reach._MARGIN": 1.0},
-    "keeping the reach until it fades": {"onlineco.learning.reach._FADED": 1.0},
+    "searching for the horizon": {"npg.reach": 8},
+    "reaching past the onset": {("horizon", "onsets"): 0.0},
+    "the horizon's margin": {("horizon", "margin"): 1.0},
+    "keeping the horizon until it fades": {("horizon", "faded"): 1.0},
 }
 
 
@@ -58,10 +57,10 @@ def cases(problems: int, seeds: int):
 
 def value_without(changes: dict, problem: onlineco.Problem, seed: int, settings: dict) -> tuple[float, float]:
     """And the seconds of training."""
-    with contextlib.ExitStack() as stack:
-        for name in [name for name in changes if name.startswith("onlineco.")]:
-            stack.enter_context(mock.patch(name, changes[name]))
-        own = {key: value for key, value in changes.items() if not key.startswith("onlineco.")}
+    recipe, own = FAMILIES["learned"], {key: value for key, value in changes.items() if isinstance(key, str)}
+    for part, name in changes.keys() - own.keys():
+        recipe = recipe.changed(part, **{name: changes[part, name]})
+    with mock.patch.dict(FAMILIES, learned=recipe):
         episodes = max(1, min(2**16, 2**24 // (problem.n * problem.options)))
         try:
             policy, seconds = fit(problem, seed, **settings | own | {"log.final_episodes": episodes})

@@ -23,9 +23,9 @@ import torch
 import onlineco
 from onlineco.kit import PolynomialBasis, TabulatedBasis
 from onlineco.learning import solvers
-from onlineco.learning.sampling import BatchSource
+from onlineco.learning.learner import StageRun
+from onlineco.learning.sampler import BatchSource
 from onlineco.training.measuring import Measurer
-from onlineco.training.stage_run import StageRun
 
 STAGES = ("rollout", "statistics", "solve", "diagnostics", "framework")
 EXPERIMENTS = {"SP": "sp_classical", "OKD": "okd_uniform"}

@@ -30,7 +30,7 @@ npg:
   lr: 0.1             # η
   batch_size: 100     # N, per step of the horizon; null lets the estimator choose
   radius: 10          # G
-  solver: damped      # damped, exact, normalised, kl, or your own FILE.py:NAME
+  solver: damped      # damped, exact, kl, or your own FILE.py:NAME
   estimator: coin     # coin (Algorithm 2), paired, undecided, twins, auto, or your own
   damping: 1.0e-6
   half_life: null     # if set, η is divided by 1 + iteration / half_life
@@ -41,7 +41,6 @@ npg:
 features:
   kind: polynomial    # polynomial (the paper's), one_hot, tailored, learned, auto, or your own
   degree: null        # d0, or the hidden units of learned features; null is the default
-  tuning: null        # dense, sparse, learned, rising or interpreted: which of a recipe's values apply; null is as the features suggest
   names_options: null # whether learned features see which option it is; null is if two look alike
 
 data:                 # to train on a table
@@ -72,11 +71,6 @@ log:
 
 checkpoint:
   seconds: 20
-
-if_sparse: {}         # a recipe's other values, for features.tuning=sparse
-if_learned: {}        # for features.tuning=learned
-if_rising: {}         # for features.tuning=rising
-if_interpreted: {}    # and for features.tuning=interpreted
 
 hydra:
   run:

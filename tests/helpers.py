@@ -15,7 +15,8 @@ from onlineco.contract.task import Task
 from onlineco.core.devices import to_host
 from onlineco.core.rng import Key, Purpose
 from onlineco.data.source import IN_MEMORY, DataSource
-from onlineco.learning.sampling import BatchSource
+from onlineco.learning.recipe import Recipe
+from onlineco.learning.sampler import BatchSource
 from onlineco.problems import Network
 from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.saved import SavedPolicy
@@ -136,3 +137,8 @@ def on_rows(problem, rows):
 
 def basis_of(problem, kind, degree):
     return FeatureSet(kind, degree).basis(Task(problem))
+
+
+def sampler_of(kind, engine, program, size, **horizon):
+    recipe = Recipe().changed("batches", size=size, run_length=program.run_length or 256)
+    return kind(engine, program, recipe.changed("horizon", **horizon))

@@ -25,7 +25,7 @@ from onlineco.data.source import DataSource
 from onlineco.evaluation.replays import on_table
 from onlineco.kit import Bound
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.sampling import Compiled, Simulator
+from onlineco.learning.simulator import Compiled, Simulator
 from onlineco.problems import AdWords, DecisionKnapsack, Knapsack
 from onlineco.problems.knapsack import lattices
 from onlineco.serving.descriptions import FeatureSet

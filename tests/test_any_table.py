@@ -13,7 +13,7 @@ from onlineco import Problem, UserError, kit
 from onlineco.cli import main
 from onlineco.contract.task import Task
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.sampling import Simulator
+from onlineco.learning.simulator import Simulator
 from onlineco.models.features import fixed_basis
 from onlineco.problems import DecisionKnapsack, Knapsack
 from onlineco.sources.base import fed

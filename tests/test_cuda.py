@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import random_problems
 import random_programs
-from helpers import DATA, KEY, ROOT, SMALL_KNAPSACK, on_rows, theta_of
+from helpers import DATA, KEY, ROOT, SMALL_KNAPSACK, on_rows, sampler_of, theta_of
 from program_generator import Writer
 from test_decisions import Truck
 from test_engines import OTHERS, PAPER, program_for
@@ -23,13 +23,18 @@ from onlineco.compiler.cuda_text import CudaText
 from onlineco.compiler.engine import record
 from onlineco.contract.aim import Aim
 from onlineco.contract.task import Task
-from onlineco.learning.along import AlongSource
+from onlineco.learning.along import Along
+from onlineco.learning.branches import Survey
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.estimators import Twins, Undecided
-from onlineco.learning.programs import Sampling
-from onlineco.learning.sampling import BatchSource, Simulator
+from onlineco.learning.estimators import Paired
+from onlineco.learning.progress import Memory
+from onlineco.learning.recipe import Recipe
+from onlineco.learning.sampler import BatchSource
+from onlineco.learning.sampling import Sampling
+from onlineco.learning.simulator import Simulator
+from onlineco.learning.twins import Twins
+from onlineco.learning.unit_features import UnitFeatures
 from onlineco.models.features import learned_basis
-from onlineco.models.unit_features import UnitFeatures
 from onlineco.problems import BinPacking, Network, Reservations
 from onlineco.serving.descriptions import FeatureSet
 
@@ -48,8 +53,10 @@ def algorithm_2(engine):
 def fast_recipe(engine, problem, kind="tailored"):
     task = Task(problem)
     basis = FeatureSet(kind, 2).basis(task)
-    program = Sampling(task, basis, KEY, estimator=Undecided(), reuses_endings=basis.advice.reuse_endings)
-    Undecided().source(engine, program, 1)
+    program = Sampling(
+        task, basis, KEY, estimator=Paired(), reuses_endings=basis.family in ("sparse", "rising")
+    )
+    Survey(engine, program, 32, 128)
     Simulator(engine, Evaluation(task, basis, KEY), 1)
 
 
@@ -66,12 +73,12 @@ def plain_python(engine):
 
 def learned(problem):
     task = problem if isinstance(problem, Task) else Task(problem)
-    return Sampling(task, learned_basis(task, 2), KEY, estimator=Undecided())
+    return Sampling(task, learned_basis(task, 2), KEY, estimator=Paired())
 
 
 def several_choices(engine):
     task = Aim(discount=0.9, at_most={"lost": 0.1}).task(Truck(n=4))
-    Undecided().source(engine, learned(replace(task, prices=np.ones(1))), 1)
+    Survey(engine, learned(replace(task, prices=np.ones(1))), 32, 128)
 
 
 KINDS = {
@@ -85,8 +92,8 @@ KINDS = {
     "learned, in the long run": lambda engine: fast_recipe(engine, Server(n=8), "learned"),
     "φ of learned features": lambda engine: UnitFeatures(engine, 5, 16)._compiled(2, 512),
     "several choices": several_choices,
-    "twins": lambda engine: Twins().source(engine, learned(Shelves(n=4)), 32),
-    "a value": lambda engine: AlongSource(engine, learned(TwoQueues(n=8)), 512, None),
+    "twins": lambda engine: sampler_of(Twins, engine, learned(Shelves(n=4)), 32)._played,
+    "a value": lambda engine: Along(engine, learned(TwoQueues(n=8)), 512, Recipe(), Memory()),
 }
 
 

@@ -23,8 +23,8 @@ from onlineco.contract.task import Task
 from onlineco.gym import ProblemEnv, ProblemVectorEnv
 from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import ESTIMATORS
-from onlineco.learning.programs import Sampling
-from onlineco.learning.sampling import Simulator
+from onlineco.learning.sampling import Sampling
+from onlineco.learning.simulator import Simulator
 from onlineco.models.features import learned_basis
 
 QUICK = {"device": "cpu", "threads": 1, "log.episodes": 16, "log.final_episodes": 2048}

@@ -19,9 +19,10 @@ import onlineco
 from onlineco.compiler import engines, gpu
 from onlineco.core.devices import to_host
 from onlineco.evaluation import scoring
+from onlineco.learning import learner
+from onlineco.learning.learner import StageRun
 from onlineco.ops import lanes
-from onlineco.training import planner, stage_run
-from onlineco.training.stage_run import StageRun
+from onlineco.training import planner
 
 ADWORDS = ("+recipe=fast", "env=adwords", "env.n=6", "env.advertisers=3", "env.target=2")
 NETWORK = ("+recipe=fast", "env=network", "env.n=20", "env.legs=2", "env.products=6")
@@ -93,16 +94,16 @@ def test_a_whole_run_on_a_pretend_device(train, tmp_path, pretend, settings):
 
 def test_each_update_of_learned_features_is_the_cpus(train, pretend, monkeypatch):
     """One by one, since over a run a single state that is picked otherwise can change all that follows."""
-    update, errors, cpu = stage_run.update, [], engines.make_engine("numba")
+    update, errors, cpu = learner.update, [], engines.make_engine("numba")
 
-    def compared(theta, batch, age, basis, rule, engine):
+    def compared(theta, batch, age, basis, solver, step, engine):
         on_host = batch._make(to_host(x) if torch.is_tensor(x) else x for x in batch)
-        expected, _ = update(to_host(theta), on_host, age, basis, rule, cpu)
-        found = update(theta, batch, age, basis, rule, engine)
+        expected, _ = update(to_host(theta), on_host, age, basis, solver, step, cpu)
+        found = update(theta, batch, age, basis, solver, step, engine)
         errors.append(abs(to_host(found[0]) - expected).max() / abs(expected).max())
         return found
 
-    monkeypatch.setattr(stage_run, "update", compared)
+    monkeypatch.setattr(learner, "update", compared)
     train(*ADWORDS, "device=cuda", "iterations.final=12")
     assert len(errors) >= 12 and max(errors) < 1e-3
 

@@ -12,8 +12,9 @@ from onlineco.contract.task import Task
 from onlineco.core.devices import on_device, to_host
 from onlineco.learning import solvers
 from onlineco.learning.estimators import ESTIMATORS, Coin
-from onlineco.learning.programs import Sampling
-from onlineco.learning.sampling import BatchSource, traced
+from onlineco.learning.sampler import BatchSource
+from onlineco.learning.sampling import Sampling
+from onlineco.learning.simulator import traced
 from onlineco.models.basis import fisher_and_gradient
 from onlineco.problems import AdWords, BinPacking, DecisionKnapsack, Knapsack, Network, Secretary
 from onlineco.serving import descriptions

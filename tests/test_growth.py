@@ -11,10 +11,11 @@ from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.sampling import traced
+from onlineco.learning.recipe import FAMILIES
+from onlineco.learning.simulator import traced
 from onlineco.models.features import learned_basis
 from onlineco.models.learned import Levels
-from onlineco.training import growth, stopping
+from onlineco.training import growth
 
 LUMPY = np.random.default_rng(0).choice([-1.0, 1.0], (12, 3))
 QUICK = {"device": "cpu", "threads": 1, "log.episodes": 16, "log.final_episodes": 2**14}
@@ -58,8 +59,9 @@ def test_more_units_and_flags_change_no_decision_and_no_code_size():
 
 
 def test_a_run_grows_and_its_policy_is_stored_and_continued_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(stopping, "_RIPE_ITERATIONS", 10)
-    monkeypatch.setattr(growth, "_MOST_FEATURES", 400)
+    monkeypatch.setitem(
+        FAMILIES, "learned", FAMILIES["learned"].changed("growth", ripe=(2, 10), most_features=400)
+    )
 
     def fit(iterations):
         settings = QUICK | {
@@ -77,6 +79,6 @@ def test_a_run_grows_and_its_policy_is_stored_and_continued_so(tmp_path, monkeyp
 
 
 def test_a_batch_that_would_take_too_long_is_made_smaller(monkeypatch):
-    monkeypatch.setattr(growth, "_timer", lambda *given: lambda plan: plan.final.states)
+    monkeypatch.setattr(growth, "_timer", lambda *given: lambda plan: plan.size(plan.final).states)
     summary = onlineco.fit(Lottery(n=5), seconds=60 * 600, settings=QUICK | {"iterations.final": 1}).summary
     assert 2 * 300 < summary["samples"]["final"] < 3 * 600  # two branches for each state, and the survey

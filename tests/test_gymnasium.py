@@ -11,7 +11,7 @@ from onlineco.adapter.signatures import as_rule
 from onlineco.contract.task import Task
 from onlineco.gym import ProblemEnv, ProblemVectorEnv
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.sampling import Simulator
+from onlineco.learning.simulator import Simulator
 from onlineco.problems import AdWords, DecisionKnapsack, Knapsack, Secretary
 from onlineco.serving.descriptions import find_class
 

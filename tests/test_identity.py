@@ -1,16 +1,16 @@
-"""A run knows what it is, and an earlier release's runs go on as they began."""
-
-import json
-import shutil
+"""A run knows what it is, and says which settings have no effect."""
 
 import pytest
 import torch
-from helpers import BRIEF, DATA, PARKING, ROOT, SMALL_KNAPSACK, theta_of
+from helpers import BRIEF, DATA, PARKING, SMALL_KNAPSACK
 
 import onlineco
 from onlineco import UserError, cli
 from onlineco.problems import DecisionKnapsack
+from onlineco.storage import records
 from onlineco.training import config
+from onlineco.training.settings import Job, Settings
+from onlineco.training.trainer import prepared
 
 SOURCE = """
 from dataclasses import dataclass
@@ -81,9 +81,11 @@ def test_a_policy_does_not_open_under_a_subclass(tmp_path):
         ("mode=fix_samp_curl iterations.warmup=0", "trains as naive_samp does"),
     ],
 )
-def test_a_setting_without_effect_is_warned_about(train, capsys, overrides, warning):
-    train("env.n=12", *overrides.split())
-    assert warning in capsys.readouterr().out
+def test_a_setting_without_effect_is_warned_about(caplog, overrides, warning):
+    words = [*BRIEF, "env.n=12", *overrides.split()]
+    job = Job(config.compose(words), config.typed_keys(words))
+    prepared(job, Settings(**job.config), is_new=True)
+    assert warning in caplog.text
 
 
 def test_sound_settings_get_no_warning(train, capsys):
@@ -105,13 +107,10 @@ def test_lost_files_are_restored(train, tmp_path):
         assert (tmp_path / "run" / name).read_bytes() == content
 
 
-def test_a_run_that_asked_for_triton_goes_on_with_nvrtc(train, tmp_path):
-    train("env.n=5")
-    (tmp_path / "run" / "summary.json").unlink()
-    content = torch.load(tmp_path / "run" / "checkpoint.pt")
-    content["settings"]["engine"] = "triton"
-    torch.save(content | {"format": 4}, tmp_path / "run" / "checkpoint.pt")
-    assert train("env.n=5", "engine=nvrtc", "iterations.final=4")["iterations"] == 4
+def test_a_run_that_asked_for_triton_has_asked_for_nvrtc():
+    old = torch.load(DATA / "format-4" / "discount" / "unfinished" / "checkpoint.pt")
+    old["settings"]["engine"] = "triton"
+    assert records.upgraded(records.CHECKPOINT, DATA, old)["settings"]["engine"] == "nvrtc"
 
 
 def test_a_change_of_engine_under_auto_is_said(train, tmp_path, capsys):
@@ -121,24 +120,6 @@ def test_a_change_of_engine_under_auto_is_said(train, tmp_path, capsys):
     torch.save(content, tmp_path / "run" / "checkpoint.pt")
     train("env.n=5", "iterations.final=4")
     assert "until now this run used engine triton on cuda" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize("run", sorted((DATA / "format-1-unfinished").iterdir()), ids=lambda path: path.name)
-def test_release_1s_unfinished_runs_end_as_they_would_have(run, tmp_path, monkeypatch):
-    """Release 1 wrote these folders, and the θ of the same commands without interruption.
-
-    Never regenerate them.
-    """
-    shutil.copytree(run, tmp_path / "run")
-    shutil.copytree(ROOT / "conf", tmp_path / "conf")
-    recipe = tmp_path / "conf" / "recipe" / "fast.yaml"
-    recipe.write_text("# @package _global_\nnpg: {lr: 0.3, solver: exact}\n")  # whatever it may become
-    monkeypatch.setattr(config, "CONF", tmp_path / "conf")
-    monkeypatch.chdir(tmp_path / "run")
-    for _ in range(2):  # the second time, it is stored in today's format
-        onlineco.train(*(run / "overrides.txt").read_text().split(), folder=".")
-    expected = json.loads((run / "theta-if-uninterrupted.json").read_text())
-    assert theta_of(tmp_path / "run") == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize(

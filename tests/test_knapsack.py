@@ -12,8 +12,8 @@ from onlineco.contract.task import Task
 from onlineco.core.rng import numpy_stream
 from onlineco.evaluation.monitors import ExactMonitor, SampledMonitor, Window
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.programs import Sampling
-from onlineco.learning.sampling import Simulator
+from onlineco.learning.sampling import Sampling
+from onlineco.learning.simulator import Simulator
 from onlineco.problems import DecisionKnapsack, Knapsack, Secretary
 from onlineco.problems.knapsack import recursions
 from onlineco.problems.knapsack.hindsight import offline_value

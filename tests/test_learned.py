@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 import torch
-from helpers import KEY, ROOT, Sound, assert_alike, assert_mean_is, rows_of
+from helpers import KEY, ROOT, Sound, assert_alike, assert_mean_is, rows_of, sampler_of
 
 import onlineco
 from onlineco import ops
@@ -18,15 +18,18 @@ from onlineco.compiler.trace import walk
 from onlineco.contract.aim import Aim
 from onlineco.contract.task import Task
 from onlineco.core.devices import on_device
+from onlineco.evaluation.checker import playable
 from onlineco.evaluation.portrait import panels_of
+from onlineco.learning.branches import Branches
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.estimators import ESTIMATORS, Undecided
-from onlineco.learning.programs import Sampling
-from onlineco.learning.sampling import Simulator
+from onlineco.learning.estimators import ESTIMATORS, Paired
+from onlineco.learning.npg import linearised, update
+from onlineco.learning.recipe import Step
+from onlineco.learning.sampling import Sampling
+from onlineco.learning.simulator import Simulator
 from onlineco.learning.solvers import SOLVERS
-from onlineco.learning.update import StepRule, update
 from onlineco.models.batch import Batch
-from onlineco.models.features import learned_basis
+from onlineco.models.features import fixed_basis, learned_basis
 from onlineco.problems import Network
 from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.policy import Decider
@@ -112,7 +115,7 @@ def test_the_fisher_matrix_and_the_gradient_are_those_of_autograd(engine, signs)
     variables = 2 + normal(2, basis.variable_count, 1, 40) * torch.arange(1, 6)[:, None, None]
     curvature, slope = roots[:, None] * roots[None], roots * normal(1, 40) if signs else normal(2, 1, 40)
     batch = Batch(*(x.float().numpy() for x in (variables, curvature, slope)), np.arange(1), signs=signs)
-    local = basis.linearised(theta.numpy(), batch, 100, engine)
+    local = linearised(basis, theta.numpy(), batch, 100, Step(), engine)
     centre, inverse_spread = torch.tensor(local.centre), torch.tensor(local.inverse_spread)
 
     def scores(change):
@@ -136,8 +139,8 @@ def batch_of(variables, slope):
 def first_update(engine, theta, variables, slope):
     """The scores of accept/reject decisions before and after a step, and where φ says that they go."""
     basis, batch = learned_basis(Task(Shelves(n=5)), 8), batch_of(variables, slope)
-    later, _ = update(theta, batch, 9, basis, StepRule(SOLVERS["kl"], 1.5, 1000, 1e-4), engine)
-    start = basis.linearised(theta, batch, 9, engine).theta
+    later, _ = update(theta, batch, 9, basis, SOLVERS["kl"], Step(1.5, None, 1000, 1e-4), engine)
+    start = linearised(basis, theta, batch, 9, Step(), engine).theta
     ends = (start, later, start + 1e-6 * (later - start))
     before, after, near = (score(torch.tensor(x), torch.tensor(variables), 8).numpy() for x in ends)
     return before, after, before + 1e6 * (near - before)
@@ -153,7 +156,9 @@ def test_a_step_ends_near_where_the_features_say(engine):
 def test_a_unit_that_is_linear_starts_afresh_and_no_score_changes(engine):
     x, theta = np.random.default_rng(0).normal(size=(5, 2048)), np.ones(62)
     theta[45] = 100  # the first unit's offset, far from its bend
-    renewed = learned_basis(Task(Shelves(n=5)), 8).linearised(theta, batch_of(x, x[0]), 1, engine).theta
+    renewed = linearised(
+        learned_basis(Task(Shelves(n=5)), 8), theta, batch_of(x, x[0]), 1, Step(), engine
+    ).theta
     before, after = (score(torch.tensor(each), torch.tensor(x), 8).numpy() for each in (theta, renewed))
     assert abs(renewed[45]) < 10 and after == pytest.approx(before, abs=1e-3)
 
@@ -162,7 +167,9 @@ def test_a_rare_flag_is_scaled_by_its_range(engine):
     """By its deviation, it would be 45 in that state, and swamp every unit."""
     x = np.random.default_rng(0).normal(size=(5, 2048))
     x[4] = np.arange(2048) == 0
-    local = learned_basis(Task(Shelves(n=5)), 8).linearised(np.zeros(62), batch_of(x, x[0]), 0, engine)
+    local = linearised(
+        learned_basis(Task(Shelves(n=5)), 8), np.zeros(62), batch_of(x, x[0]), 0, Step(), engine
+    )
     assert 1 < local.inverse_spread[4] <= 6
 
 
@@ -239,11 +246,11 @@ def test_the_compiled_code_grows_neither_with_the_variables_nor_with_the_options
 
 def test_cut_branches_give_the_gradient_of_the_long_run_value(engine):
     task = Task(Server(n=100))
-    basis, theta = task.features.basis("tailored", 2), np.array([-0.5, 0.4])
-    source = Undecided().source(engine, Sampling(task, basis, KEY, estimator=Undecided(), run_length=64), 100)
+    basis, theta = fixed_basis(task, "tailored", 2), np.array([-0.5, 0.4])
+    source = sampler_of(Branches, engine, Sampling(task, basis, KEY, estimator=Paired(), run_length=64), 100)
 
     def gradients(reach):
-        batches = (source(k, theta, reach=reach) for k in range(30))
+        batches = (source.batches(k, theta)(reach) for k in range(30))
         return np.array([basis.statistics(batch, engine)[1] for batch in batches])
 
     def value(at):
@@ -365,8 +372,9 @@ def test_every_estimator_and_mode_learns(estimator, mode):
 )
 def test_the_gallery_passes_the_checker(monkeypatch, name, build):
     monkeypatch.syspath_prepend(ROOT / "examples" / "gallery")
-    advice = onlineco.check_problem(build(importlib.import_module(name)))
-    assert not [line for line in advice if "baselines" in line or "no reward" in line]
+    advice = onlineco.check_problem(problem := build(importlib.import_module(name)))
+    assert {line.partition(" ")[0] for line in advice} <= {"observe", "episodes", "without"}  # scales, inputs
+    assert Task(problem).baselines() and playable(Task(problem)).obstacle is None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -394,7 +402,7 @@ def test_branches_that_stay_apart_end_in_a_value_and_resume_alike(tmp_path):
         return onlineco.fit(TwoQueues(n=5000), folder=tmp_path / folder, settings=settings)
 
     fit("cut", 10)
-    assert torch.load(tmp_path / "cut" / "checkpoint.pt")["progress"]["memory"] is not None
+    assert torch.load(tmp_path / "cut" / "checkpoint.pt")["progress"]["memory"]["value"] is not None
     assert list(fit("cut", 14).theta) == list(fit("whole", 14).theta)
     # Serving the dearer queue first leaves it 0.42 / 0.58 jobs, of the 0.84 / 0.16 that there are in all.
     policy = onlineco.fit(TwoQueues(n=5000), settings=QUICK | {"log.final_episodes": 1024})

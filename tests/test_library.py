@@ -27,7 +27,7 @@ import onlineco
 from onlineco import UserError, kit, problems
 from onlineco.contract.task import Task
 from onlineco.core.targets import find_target
-from onlineco.learning.programs import Sampling
+from onlineco.learning.sampling import Sampling
 from onlineco.problems import Knapsack, Secretary
 
 OWN = ROOT / "examples" / "own_estimator.py"

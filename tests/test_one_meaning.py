@@ -21,7 +21,7 @@ from onlineco.contract.task import Task
 from onlineco.core.rng import numpy_stream
 from onlineco.kit import Answers, Draw, Optimum
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.sampling import Simulator
+from onlineco.learning.simulator import Simulator
 from onlineco.problems import Knapsack, Secretary
 from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.saved import SavedPolicy

@@ -9,12 +9,13 @@ from helpers import BRIEF, ROOT, Sound, rows_of, theta_of
 
 import onlineco
 from onlineco.core.nested import assign
+from onlineco.learning import learner
+from onlineco.learning.learner import StageRun
+from onlineco.learning.progress import Progress
+from onlineco.learning.schedule import Stopping
 from onlineco.training.config import compose
 from onlineco.training.planner import make_plan
-from onlineco.training.progress import Progress
 from onlineco.training.settings import Job, Settings, fast_config
-from onlineco.training.stage_run import StageRun, Step
-from onlineco.training.stopping import Stopping
 
 SECRETARY = ("+recipe=fast", "env.n=10", "mode=direct")
 
@@ -24,13 +25,10 @@ def scripted(monkeypatch):
     """Replaces the update, so that θ goes through the given values, and then stays."""
 
     def script(thetas):
-        def step(run, batch):
-            progress, before = run.progress, run.progress.theta.copy()
-            progress.theta[:] = thetas[min(progress.iteration, len(thetas) - 1)]
-            progress.iteration += 1
-            return Step(before, 0 * before)
+        def updated(run, theta, batch, step=None):
+            return np.array(thetas[min(run.progress.iteration, len(thetas) - 1)]), 0 * theta
 
-        monkeypatch.setattr(StageRun, "step", step)
+        monkeypatch.setattr(StageRun, "updated", updated)
 
     return script
 
@@ -66,7 +64,10 @@ def test_on_sampled_episodes_a_later_policy_is_kept_unless_it_is_clearly_worse(e
     for threshold, kept, idle in ((0.9, 0.9, 0), (0.4, 0.4, 0), (0.4001, 0.4001, 1), (0.8, 0.4001, 2)):
         progress.theta = 1e5 * np.array([-threshold, 1, 0, 0])
         stopping.after_step()
-        assert (-progress.best[0].item() / 1e5, progress.idle_checks) == (pytest.approx(kept), idle)
+        assert (-progress.standing.best[0].item() / 1e5, progress.standing.idle_checks) == (
+            pytest.approx(kept),
+            idle,
+        )
 
 
 def test_the_average_weighs_each_theta_by_about_the_cube_of_its_iteration(train, tmp_path, scripted):
@@ -90,15 +91,15 @@ def test_a_run_that_is_stopped_again_and_again_ends_on_the_same_bits(tmp_path, m
     lengths = "iterations.warmup=5", "iterations.final=16", "iterations.check_every=4", "log.every=3"
     command = *BRIEF, "+recipe=fast", *problem.split(), *lengths
     whole = onlineco.train(*command, folder=tmp_path / "whole")
-    step, calls = StageRun.step, []
+    step, calls = StageRun.updated, []
 
-    def interrupted(run, batch):
+    def interrupted(run, *given):
         calls.append(None)
         if len(calls) in (2, 5, 9, 11, 15):
             os.kill(os.getpid(), signal.SIGINT)
-        return step(run, batch)
+        return step(run, *given)
 
-    monkeypatch.setattr(StageRun, "step", interrupted)
+    monkeypatch.setattr(StageRun, "updated", interrupted)
     for _ in range(5):
         with pytest.raises(SystemExit):
             onlineco.train(*command, folder=tmp_path / "cut")
@@ -112,3 +113,13 @@ def test_fit_reads_the_settings_that_hydra_would_compose():
     assert fast_config() == compose(["env=custom", "env._target_=null", "+recipe=fast"]) | {
         "env": fast_config()["env"]
     }
+
+
+def test_the_stored_step_is_the_one_that_is_taken(monkeypatch):
+    steps, update = [], learner.update
+    monkeypatch.setattr(learner, "update", lambda *given: steps.append(given[5]) or update(*given))
+    settings = {"npg.estimator": "twins", "npg.damping": 0.5, "iterations.warmup": 0, "iterations.final": 1}
+    summary = onlineco.fit(Sound(n=5), settings=settings | {"log.final_episodes": 16}).summary
+    (step,) = steps
+    assert step.damping == summary["settings"]["npg.damping"] == 0.5
+    assert step.lr == summary["settings"]["npg.lr"] == summary["recipe"]["step"]["lr"] == 1.5 / 4

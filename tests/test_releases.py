@@ -1,8 +1,7 @@
-"""What releases 2 and 3 stored, and programs that were written against them.
+"""What the four releases stored opens, decides alike, and can be trained on.
 
-Each wrote its own folders in data/format-2 or data/format-3, and only the table's path in policy.json was
-shortened. Release 3's state files were left by a kill, with their journals. Each program passes on its own
-release. Never regenerate the former or change the latter.
+Each release wrote its own folders in data/, and only the table's path in policy.json was shortened. Some
+state files were left by a kill, with their journals. Never regenerate any of them.
 """
 
 import io
@@ -11,15 +10,19 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import DATA, theta_of
+import torch
+from helpers import DATA, rows_of, theta_of
 
 import onlineco
-from onlineco import cli
+from onlineco import UserError, cli
+from onlineco.core.targets import find_target
+from onlineco.learning.learner import StageRun
 from onlineco.report.runs import find_runs
-from onlineco.training.stage_run import StageRun
 
-STORED = sorted(DATA.glob("format-[23]/*"))
+ENVIRONMENT = DATA / "format-4" / "environment"
+STORED = [folder for folder in sorted(DATA.glob("format-[234]/*")) if folder != ENVIRONMENT]
 OWN_CLASSES = {"shelf.py": "DearShelf", "own.py": "Own"}
 
 
@@ -36,6 +39,16 @@ def stored(request, tmp_path, monkeypatch):
     return tmp_path / "copy"
 
 
+@pytest.fixture
+def first_thetas(monkeypatch):
+    """Those at which batches are drawn."""
+    thetas, draw = [], StageRun.draw
+    monkeypatch.setattr(
+        StageRun, "draw", lambda run, theta: thetas.append(theta.tolist()) or draw(run, theta)
+    )
+    return thetas
+
+
 @among(STORED)
 def test_a_stored_policy_decides_alike_from_a_stored_state(stored, monkeypatch, capsys, caplog):
     own = [f"--problem={file}:{name}" for file, name in OWN_CLASSES.items() if (stored / file).exists()]
@@ -47,24 +60,54 @@ def test_a_stored_policy_decides_alike_from_a_stored_state(stored, monkeypatch, 
 
 
 @among([folder for folder in STORED if (folder / "unfinished").exists()])
-def test_a_stored_run_ends_as_it_would_have(stored, capsys, monkeypatch):
-    command, expected = (stored / "overrides.txt").read_text().split(), theta_of(stored / "finished")
-    assert len(find_runs(stored / "finished")[0]) == 1
-    finished, thetas, record = onlineco.train(*command, folder="finished"), [], StageRun.record
+def test_a_stored_run_goes_on_from_its_theta(stored, capsys, first_thetas):
+    command = (stored / "overrides.txt").read_text().split()
+    (run,), _ = find_runs(stored / "finished")
+    if (stored / "shelf.py").exists():  # the changelog's step for a member that belongs on a part
+        with pytest.raises(UserError, match="`optimum` belongs in"):
+            onlineco.train(*command, folder="unfinished")
+        Path("shelf.py").write_text(Path("shelf.py").read_text().replace("def optimum", "def _optimum"))
+    else:
+        onlineco.train(*command, folder="finished")
+        assert "already finished" in capsys.readouterr().out
+    continued = goes_on(
+        stored / "unfinished", lambda: onlineco.train(*command, folder="unfinished"), first_thetas
+    )
+    errors = np.hypot(continued["value_stderr"], run.summary["value_stderr"])
+    assert continued["value"] > run.summary["value"] - 4 * errors - 0.05 * abs(run.summary["value"])
 
-    def noting(run, *arguments):
-        thetas.append(run.progress.theta.tolist())
-        record(run, *arguments)
 
-    monkeypatch.setattr(StageRun, "record", noting)
-    assert "already finished" in capsys.readouterr().out
-    continued = onlineco.train(*command, folder="unfinished")
-    assert "Continuing from final iteration 6" in capsys.readouterr().out
-    if (stored / "next-theta.json").exists():
-        # Learned features add up F in float32, and later iterations magnify any library's rounding.
-        expected = json.loads((stored / "next-theta.json").read_text())
-        assert thetas[0] == pytest.approx(expected, abs=0.001 * max(map(abs, expected)))
-        assert continued["value"] == pytest.approx(finished["value"], abs=2 * finished["value_stderr"])
-        return
-    # Another processor rounds differently, and an episode may then take another turn.
-    assert theta_of(stored / "unfinished") == pytest.approx(expected, abs=0.02 * max(map(abs, expected)))
+def goes_on(folder, train, first_thetas):
+    progress = torch.load(folder / "checkpoint.pt")["progress"]
+    summary = train()
+    assert first_thetas[0] == progress["theta"].tolist() != theta_of(folder)
+    rows = rows_of(folder)
+    assert [float(row["reward"]) for row in rows[: len(progress["rows"])]] == [
+        x["reward"] for x in progress["rows"]
+    ]
+    assert np.diff([int(row["samples"]) for row in rows if row["phase"] == "final"]).min() > 0
+    assert train() == summary  # from today's format
+    return summary
+
+
+@among(sorted((DATA / "format-1-unfinished").iterdir()))
+def test_release_1s_runs_go_on_from_their_theta(stored, first_thetas):
+    command = (stored / "overrides.txt").read_text().split()
+    goes_on(stored, lambda: onlineco.train(*command, folder="."), first_thetas)
+    if "+recipe=fast" not in command:  # the paper's numbers are as they were
+        expected = json.loads((stored / "theta-if-uninterrupted.json").read_text())
+        assert theta_of(stored) == pytest.approx(expected, abs=0.01)
+
+
+@among([ENVIRONMENT])
+def test_an_environments_policy_decides_alike_and_its_run_goes_on(stored, first_thetas):
+    policy = onlineco.load_policy("finished")
+    for observation, mask, action in json.loads((stored / "decisions.json").read_text()):
+        assert policy.decide(np.array(observation), np.array(mask)).tolist() == action
+    episodes = {"npg.batch_size": 64, "log.episodes": 64, "log.final_episodes": 64}
+    settings, dials = episodes | {"iterations.final": 14, "threads": 1}, find_target("own.py:Dials")()
+    goes_on(
+        stored / "unfinished",
+        lambda: onlineco.fit(dials, folder="unfinished", settings=settings).summary,
+        first_thetas,
+    )

@@ -9,8 +9,10 @@ from helpers import KEY
 import onlineco
 from onlineco.contract.task import Task
 from onlineco.exact import model
-from onlineco.learning.along import AlongSource
-from onlineco.learning.programs import Sampling
+from onlineco.learning.along import Along
+from onlineco.learning.progress import Memory
+from onlineco.learning.recipe import Recipe
+from onlineco.learning.sampling import Sampling
 from onlineco.models.features import learned_basis
 
 QUICK = {"device": "cpu", "threads": 1, "log.episodes": 16, "log.final_episodes": 64}
@@ -126,7 +128,7 @@ def test_the_value_at_a_branchs_end_gives_the_exact_differences(engine):
 
     task = Task(Door(n=1000))
     basis = learned_basis(task, 2)
-    source = AlongSource(engine, Sampling(task, basis, KEY), 4096, None)
+    source = Along(engine, Sampling(task, basis, KEY), 4096, Recipe(), Memory())
     batches = [source(iteration, np.zeros(basis.size)) for iteration in range(60)][30:]
     jobs, weights, slopes = (np.ravel([x.samples[k] for x in batches]) for k in range(3))
     for is_among in (jobs < 3, jobs > 8):  # a branch of 97 steps could not exceed 97 without a value

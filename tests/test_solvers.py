@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.linalg import norm
 
-from onlineco.learning import solvers
-from onlineco.learning.update import StepRule, update
-from onlineco.models import projection
+from onlineco.learning import projection, solvers
+from onlineco.learning.npg import update
+from onlineco.learning.recipe import Step
 from onlineco.models.basis import Basis
 from onlineco.models.batch import Batch
 
@@ -51,22 +51,12 @@ def test_the_damped_solver(kind, system):
     np.testing.assert_allclose(found, g, rtol=1e-5, atol=1e-6 * np.linalg.norm(g))
 
 
-@given(systems())
-def test_the_normalised_step_ignores_the_scale_of_rewards_and_of_certainty(system):
-    fisher, gradient, radius = system
-    g = solvers.solve_normalised(fisher, gradient, radius, 0.01)
-    assert norm(g) <= radius * (1 + 1e-12)
-    assert g @ gradient >= 0
-    scaled = solvers.solve_normalised(fisher * 1e-7, gradient * 1e5, radius, 0.01)
-    np.testing.assert_allclose(scaled, g, rtol=1e-7, atol=1e-7)
-
-
 @pytest.mark.parametrize(
-    ("radius", "factor"), [(10, 1 / np.sqrt(1.5 * 1.5**2 + 0.5)), (0.5, 0.5 / np.hypot(1.5, 1))]
+    ("radius", "factor"), [(10, 1 / np.sqrt(6 * 1.5**2 + 2)), (0.2, 0.2 / np.hypot(1.5, 1))]
 )
-def test_the_normalised_step_on_a_diagonal_system(radius, factor):
+def test_the_kl_step_on_a_diagonal_system(radius, factor):
     """F over its mean is (1.5, 0.5), so with a damping of 0.5 the direction is (3/2, 1/1)."""
-    g = solvers.solve_normalised(np.diag([6.0, 2.0]), np.array([3.0, 1.0]), radius, 0.5)
+    g = solvers.solve_kl(np.diag([6.0, 2.0]), 1e5 * np.array([3.0, 1.0]), radius, 0.5)
     np.testing.assert_allclose(g, factor * np.array([1.5, 1]))
 
 
@@ -75,7 +65,7 @@ def test_an_empty_batch_gives_a_zero_step():
     for g in (
         solvers.solve_exact(*nothing),
         solvers.solve_damped(*nothing, 1e-6),
-        solvers.solve_normalised(*nothing, 1e-6),
+        solvers.solve_kl(*nothing, 1e-6),
     ):
         assert g.tolist() == [0, 0, 0]
 
@@ -85,7 +75,7 @@ def test_returns_that_cancel_make_no_step_of_their_rounding(gradient, length):
     statistics = np.ones((2, 2)), np.array(gradient)
     basis = type("Fixed", (Basis,), {"statistics": lambda *_: statistics})()
     batch = Batch(np.zeros((1, 1, 1, 2)), np.ones((1, 1, 1, 2)), np.array([[[1.0, -1.0]]]), np.arange(1))
-    _, g = update(np.zeros(2), batch, 0, basis, StepRule(solvers.SOLVERS["kl"], 1, 50, 0.002), None)
+    _, g = update(np.zeros(2), batch, 0, basis, solvers.SOLVERS["kl"], Step(lr=1), None)
     assert norm(g) == pytest.approx(length)
 
 

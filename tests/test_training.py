@@ -11,8 +11,8 @@ from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose
 from onlineco.learning import solvers
 from onlineco.learning.estimators import Coin
-from onlineco.learning.programs import Sampling
-from onlineco.learning.sampling import BatchSource
+from onlineco.learning.sampler import BatchSource
+from onlineco.learning.sampling import Sampling
 from onlineco.problems import Secretary
 from onlineco.problems.secretary.analysis import SecretaryAnalysis
 from onlineco.storage import records
@@ -98,7 +98,7 @@ def test_theta_depends_on_the_seed_but_not_on_threads_or_logging(train, tmp_path
     assert other != same[0]
 
 
-@pytest.mark.parametrize("solver", ["damped", "exact", "normalised"])
+@pytest.mark.parametrize("solver", ["damped", "exact", "kl"])
 def test_no_reward_leaves_theta_at_zero_and_warns(train, tmp_path, capsys, solver):
     train(*SMALL_KNAPSACK, "env.target=9", "mode=direct", f"npg.solver={solver}", "iterations.final=50")
     assert not any(theta_of(tmp_path / "run"))

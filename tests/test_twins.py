@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import simpy
 from gymnasium import spaces
-from helpers import KEY, assert_alike, assert_mean_is
+from helpers import KEY, assert_alike, assert_mean_is, sampler_of
 from helpers import onlineco as command
 from test_learned import Server, Shelves, server_value
 
@@ -22,9 +22,9 @@ from onlineco.compiler.engines import make_engine
 from onlineco.contract.task import Task
 from onlineco.core.devices import on_device
 from onlineco.evaluation.checker import check_code, playable
-from onlineco.learning.estimators import Twins
-from onlineco.learning.programs import Sampling
-from onlineco.models.features import learned_basis
+from onlineco.learning.sampling import Sampling
+from onlineco.learning.twins import InterpretedTwins, Twins
+from onlineco.models.features import fixed_basis, learned_basis
 from onlineco.serving.descriptions import FeatureSet
 
 QUICK = {"device": "cpu", "log.episodes": 16, "log.final_episodes": 16, "iterations.check_every": None}
@@ -61,8 +61,8 @@ def sale_value(logits):
 
 def test_twins_give_the_gradient_of_an_episode(engine):
     task, theta = Task(Sale(n=4)), np.array([-1.0, 0.5, 0.3, -0.4])
-    basis = task.features.basis("polynomial", 2)
-    source = Twins().source(engine, Sampling(task, basis, KEY), 8192)
+    basis = fixed_basis(task, "polynomial", 2)
+    source = sampler_of(Twins, engine, Sampling(task, basis, KEY), 8192)
     found = np.array([4 * basis.statistics(source(k, theta), engine)[1] for k in range(30)])
     features = np.array([[[1, x, i / 4, x * i / 4] for x in (0, 1)] for i in (1, 2, 3, 4)])
     assert_mean_is(found, slope_of(lambda at: sale_value(features @ at), theta))
@@ -70,8 +70,8 @@ def test_twins_give_the_gradient_of_an_episode(engine):
 
 def test_twins_give_the_gradient_of_the_long_run(engine):
     task, theta = Task(Server(n=4000)), np.array([-0.5, 0.4])
-    basis = task.features.basis("tailored", 2)
-    source = Twins().source(engine, Sampling(task, basis, KEY), 256)
+    basis = fixed_basis(task, "tailored", 2)
+    source = sampler_of(Twins, engine, Sampling(task, basis, KEY), 256, shortest=128)
     found = np.array([basis.statistics(source(k, theta), engine)[1] for k in range(30)])
     exact = slope_of(lambda at: server_value(*1 / (1 + np.exp(-at[0] - at[1] * np.array([1, 3])))), theta)
     assert_mean_is(found, exact, 0.005 * abs(exact).max())  # a credit that fades misses a little
@@ -88,7 +88,7 @@ class SlowSale(Sale):
 def test_interpreted_twins_give_that_gradient_too(engine):
     task = playable(Task(SlowSale(n=4)))
     basis = FeatureSet("learned", 1, layout=check_code(task).layout).basis(task)
-    source = Twins().source(engine, Sampling(task, basis, KEY), 256)
+    source = sampler_of(InterpretedTwins, engine, Sampling(task, basis, KEY), 256)
 
     def gradient(batch):
         """For a score that is a + b · option."""
@@ -106,7 +106,7 @@ def test_the_engines_play_the_same_twins(engine, name, problem):
     program = Sampling(task, basis := learned_basis(task, 2), KEY)
     theta = np.sin(np.linspace(-1, 1, basis.size)) / 300
     ours, theirs = (
-        Twins().source(each, program, 32)(0, on_device(theta, each.device))
+        sampler_of(Twins, each, program, 32)(0, on_device(theta, each.device))
         for each in (engine, make_engine(name))
     )
     assert abs(ours.slope).max() > 0

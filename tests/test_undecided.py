@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from helpers import EXACT_CASES, KEY, assert_alike, assert_mean_is, basis_of
+from helpers import EXACT_CASES, KEY, assert_alike, assert_mean_is, basis_of, sampler_of
 from scipy import sparse
 from test_estimators import secretary_program
 
@@ -12,8 +12,9 @@ from onlineco.compiler.engines import make_engine
 from onlineco.contract.task import Task
 from onlineco.core.devices import on_device
 from onlineco.learning import solvers
-from onlineco.learning.estimators import Undecided
-from onlineco.learning.programs import Sampling
+from onlineco.learning.branches import Branches
+from onlineco.learning.estimators import Paired
+from onlineco.learning.sampling import Sampling
 from onlineco.models import prices
 from onlineco.problems import BinPacking, Network
 
@@ -27,7 +28,7 @@ PACKING = BinPacking(n=4, capacity=5, size_weights=[1, 2, 2])
 
 
 def estimates(engine, program, theta, batches=30, size=200):
-    source, theta = Undecided().source(engine, program, size), np.array(theta, dtype=float)
+    source, theta = sampler_of(Branches, engine, program, size), np.array(theta, dtype=float)
     results = (program.basis.statistics(source(k, theta), engine) for k in range(batches))
     return program.task.n * np.array([np.append(fisher, gradient) for fisher, gradient in results])
 
@@ -128,7 +129,7 @@ def test_it_matches_enumeration(engine, problem, moves, first, reg, is_naive):
         basis,
         KEY,
         basis.naive() if is_naive else None,
-        estimator=Undecided(),
+        estimator=Paired(),
         reg=reg,
         reuses_endings=True,
     )
@@ -140,9 +141,10 @@ def test_it_matches_enumeration(engine, problem, moves, first, reg, is_naive):
 
 def test_with_a_fixed_sampler_it_plays_and_counts_both_endings(engine):
     basis = basis_of(PACKING, "tailored", 2)
-    source = Undecided().source(
+    source = sampler_of(
+        Branches,
         engine,
-        Sampling(Task(PACKING), basis, KEY, basis.naive(), estimator=Undecided(), reuses_endings=True),
+        Sampling(Task(PACKING), basis, KEY, basis.naive(), estimator=Paired(), reuses_endings=True),
         1,
     )
     batch = source(0, np.zeros(basis.size))
@@ -153,11 +155,11 @@ def test_with_a_fixed_sampler_it_plays_and_counts_both_endings(engine):
 def test_the_engines_the_sparse_statistics_and_the_sparse_solve_agree(monkeypatch, problem):
     basis = basis_of(problem, "tailored", 2)
     program, theta = (
-        Sampling(Task(problem), basis, KEY, estimator=Undecided(), reuses_endings=True),
+        Sampling(Task(problem), basis, KEY, estimator=Paired(), reuses_endings=True),
         np.random.default_rng(1).normal(size=basis.size),
     )
     engines = [make_engine(name) for name in ("numba", "torch", "nvrtc")]
-    batch, *others = (Undecided().source(x, program, 1)(3, on_device(theta, x.device)) for x in engines)
+    batch, *others = (sampler_of(Branches, x, program, 1)(3, on_device(theta, x.device)) for x in engines)
     for other in others:
         assert_alike(other, batch, atol=1e-5, rtol=1e-4)
     # 32 surveyed episodes, and 128 lanes that play one more each: the survey has the other ending.

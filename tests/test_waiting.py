@@ -8,9 +8,9 @@ import time
 import pytest
 
 import onlineco
-from onlineco.learning.update import update
+from onlineco.learning import learner
+from onlineco.learning.npg import update
 from onlineco.problems import Knapsack, Secretary
-from onlineco.training import forecast, stage_run
 
 
 @pytest.fixture
@@ -22,8 +22,7 @@ def clock(monkeypatch):
         now[0] += 1 + len(batch.steps) / 10
         return update(theta, batch, *rest)
 
-    for module in (stage_run, forecast):
-        monkeypatch.setattr(module, "update", slow)
+    monkeypatch.setattr(learner, "update", slow)
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     return now
 
@@ -36,11 +35,10 @@ def test_a_budget_ends_training_and_leaves_most_of_it_to_the_final_phase(clock):
     assert summary["value"] > 0.9 * summary["optimal_value"]
 
 
-def test_the_first_line_foresees_the_whole_run(clock, train, capsys):
-    """A fixed cost for each iteration makes a forecast from the samples alone far too long."""
+def test_the_first_line_foresees_the_stage(clock, train, capsys):
     train("env.n=100", "iterations.warmup=50", "iterations.final=50", "log.diagnostics=false")
     hours, minutes, seconds = map(int, re.search(r"(\d+):(\d+):(\d+) left", capsys.readouterr().out).groups())
-    assert 3600 * hours + 60 * minutes + seconds == pytest.approx(46 * 2 + 50 * 11, rel=0.02)
+    assert 3600 * hours + 60 * minutes + seconds == pytest.approx(47 * 2, rel=0.02)
 
 
 def test_a_stage_of_the_warm_up_stops_when_it_gains_no_more():

@@ -99,11 +99,14 @@ class EnvironmentPolicy(Policy):
             mask = observation.get("action_mask")
         environment: Any = self.problem
         now = Moment(None, observation, mask)
-        for _ in environment.sizes:
-            chances = chances_at(self._task, self._rule, 0, now, ())[1:]
-            drawn = chances.argmax() if self._seed is None else self._random.choice(len(chances), p=chances)
-            now.chosen += (int(drawn),)
-        return environment.action(now.chosen)
+
+        def choose(arrival: Any) -> int:
+            chances = chances_at(self._task, self._rule, 0, now, arrival)[1:]
+            return int(
+                chances.argmax() if self._seed is None else self._random.choice(len(chances), p=chances)
+            )
+
+        return environment.action(self._task.choices.chosen((), choose))
 
 
 def _policy(saved: SavedPolicy, seed: int | None = None) -> Policy:

@@ -18,8 +18,7 @@ from onlineco.core.cache import remember
 from onlineco.core.errors import SettingError, UserError, check_integer, check_number, check_numbers
 from onlineco.core.rng import MAX_SEED, Key, Purpose, numpy_stream
 from onlineco.core.rules import Observer, Rule, Values
-from onlineco.learning.decision import Decision
-from onlineco.learning.estimators import Estimator
+from onlineco.learning.estimators import Decision, Estimator
 from onlineco.models.basis import Basis, check_size
 from onlineco.models.logits import LogitBasis
 from onlineco.models.polynomial import PolynomialBasis, time_powers

@@ -96,6 +96,7 @@ def _spoken_choices(problem: Any) -> Choices:
             candidates, functools.partial(results.as_candidates, rank=Rank.REAL if listing else Rank.WHOLE)
         ),
         listing,
+        getattr(problem, "_turns", None),  # an environment's, whose values are their places
     )
 
 

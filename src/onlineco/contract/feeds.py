@@ -24,7 +24,7 @@ class Tape(NamedTuple):
 
     def choose(self, draw: Draw) -> None:
         if self.starts is not None:
-            draw.episode = (ops.word(ops.floor(draw.stream() * len(self.starts))),)
+            draw.episode = (ops.word(ops.floor(ops.real(draw.stream()) * len(self.starts))),)
 
     def arrival(self, t: Lanes, draw: Draw) -> Values:
         if self.starts is None:

@@ -113,11 +113,6 @@ class Task:
         return self.choices.options
 
     @property
-    def turns(self) -> int:
-        """The decisions in a step. An environment's entries are made one by one too."""
-        return len(self.problem.sizes) if self.is_environment else self.choices.count  # type: ignore[attr-defined]
-
-    @property
     def long_run(self) -> bool:
         return self.methods.long_run
 

@@ -1,12 +1,17 @@
-"""What can be chosen in a state, and the mask that holds any rule to it."""
+"""The one model of an action, and the mask that holds any rule to it.
 
+A step has one choice or several, and each takes an *option* from its `Menu`. Behind a problem's methods,
+options are numbers. `Choices` goes between them and whole actions, so no caller asks how many there are.
+"""
+
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from onlineco import ops
 from onlineco.core.rules import DECLINE, Observer, Rule, Values
-from onlineco.core.turns import Partway, Turns
+from onlineco.core.turns import Turns
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if, unless_none
 
@@ -73,14 +78,27 @@ class Choices:
     allows_whole: Callable[..., OfOption] = lambda t, state, arrival: lambda action: True  # of those
 
     @property
+    def sizes(self) -> tuple[int, ...]:
+        """How many options each choice of a step has."""
+        return self.turns.sizes if self.turns else (self.options,)
+
+    @property
     def count(self) -> int:
         """Of the choices in a step."""
-        return len(self.turns) if self.turns else 1
+        return len(self.sizes)
 
     @property
     def combinations(self) -> int:
         """How many whole actions a step has."""
-        return self.turns.combinations if self.turns else self.options
+        return math.prod(self.sizes)
+
+    def action(self, places: Any) -> Any:
+        """From a place for each choice. The action of a single choice is that place, or −1 for declining."""
+        return tuple(places) if self.turns else places[0]
+
+    def option(self, arrival: Any, action: Any) -> Lanes:
+        """What the action takes at the choice that `chosen` gave this arrival for."""
+        return self.turns.option(arrival.choice, self.turns.as_action(action)) if self.turns else action
 
     def chosen(self, arrival: Values, choose: Callable[[Any], Lanes]) -> Any:
         """The action. `choose` is given the arrival, or a `Partway` for each choice."""
@@ -132,14 +150,10 @@ class Masked(Rule):
 
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
         action = self.rule.choose(t, state, arrival, uniform)
-        if not (turns := self.choices.turns):
-            return self._held(self.choices.menu(t, state, arrival), action)
-        wanted = turns.as_action(action)
-
-        def held(at: Partway) -> Lanes:
-            return self._held(self.choices.menu(t, state, at), turns.option(at.choice, wanted))
-
-        return turns.chosen(arrival, held)
+        choices = self.choices
+        return choices.chosen(
+            arrival, lambda at: self._held(choices.menu(t, state, at), choices.option(at, action))
+        )
 
     def _held(self, menu: Menu, action: Lanes) -> Lanes:
         if self.bars:

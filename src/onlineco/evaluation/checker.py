@@ -33,7 +33,8 @@ from onlineco.interpreted.layout import Layout
 from onlineco.interpreted.probe import probed
 from onlineco.learning.curricula import AtRandom, automatic
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.sampling import Simulator
+from onlineco.learning.recipe import Curriculum
+from onlineco.learning.simulator import Simulator
 from onlineco.models.basis import Basis, Featureless
 from onlineco.serving import descriptions
 from onlineco.serving.descriptions import FeatureSet
@@ -106,7 +107,7 @@ def _is_rewarded_in_warmup(task: Task) -> bool:
         totals, _ = _play(Player(easier, _usual_features(easier)[0].basis(easier).naive()))
         return AtRandom(totals, np.full(len(totals), easier.n))
 
-    easiest, *_ = *automatic(task, at_random), task
+    easiest, *_ = *automatic(task, at_random, Curriculum(), None), task
     return bool(at_random(easiest).totals.any())
 
 
@@ -153,6 +154,7 @@ def check_code(task: Task) -> Checked:
         return _checked[task]
     for problem in problems_in(task.problem):
         check_spelling(problem)
+    _ = task.inputs, task.answers, task.holdings, task.picture, task.table  # each checks its members' homes
     if not defines(task.problem, "step"):
         raise UserError(f"{task.name} needs the method `step`")
     try:

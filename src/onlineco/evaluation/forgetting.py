@@ -16,7 +16,7 @@ from onlineco.core.devices import Array
 from onlineco.core.errors import UserError
 from onlineco.evaluation.scores import in_a_sentence
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.sampling import FEWEST_EPISODES, Simulator
+from onlineco.learning.simulator import FEWEST_EPISODES, Simulator
 from onlineco.serving.lineup import LEARNED, RULE
 
 Results = dict[str, np.ndarray]

@@ -8,15 +8,14 @@ import numpy as np
 
 from onlineco.compiler.engine import Engine
 from onlineco.contract.results import ExactModel
-from onlineco.contract.task import Task
 from onlineco.core.devices import Array, library_of, to_host
 from onlineco.core.rng import Purpose, numpy_stream
 from onlineco.core.rules import Rule
 from onlineco.evaluation.kappa import ln_kappa_of_matrices
-from onlineco.learning.episodes import Evaluation
 from onlineco.learning.estimators import Paired
-from onlineco.learning.programs import Sampling
-from onlineco.learning.sampling import BatchSource, Compiled, Estimate, Simulator, as_batch
+from onlineco.learning.sampler import BatchSource
+from onlineco.learning.sampling import Sampling, as_batch
+from onlineco.learning.simulator import Compiled, Estimate, Simulator
 from onlineco.models.batch import Batch
 from onlineco.models.polynomial import PolynomialBasis
 
@@ -55,19 +54,10 @@ class SampledMonitor:
     """Draws on its own random streams, so that it cannot disturb training."""
 
     def __init__(
-        self,
-        engine: Engine,
-        task: Task,
-        training: Sampling,
-        lanes: int,
-        episodes: int,
-        comparator: Rule | None,
-    ):
-        self.engine, self.training = engine, training
+        self, engine: Engine, training: Sampling, lanes: int, simulator: Simulator, comparator: Rule | None
+    ) -> None:
+        self.engine, self.training, self.simulator = engine, training, simulator
         key = training.key._replace
-        is_deployed = training.basis.advice.check_deployed
-        evaluation = Evaluation(task, training.basis, key(purpose=Purpose.REWARD), None, is_deployed)
-        self.simulator = Simulator(engine, evaluation, episodes)
         if comparator:
             star = replace(
                 training, sampler=comparator, actions="sampler", key=key(purpose=Purpose.COMPARATOR_STATES)

@@ -19,7 +19,7 @@ from onlineco.evaluation.forgetting import played
 from onlineco.evaluation.replays import on_table
 from onlineco.evaluation.scores import Scores, compare
 from onlineco.learning.episodes import Evaluation, measures_in
-from onlineco.learning.sampling import traced
+from onlineco.learning.simulator import traced
 from onlineco.serving.lineup import Lineup
 from onlineco.serving.saved import SavedPolicy
 from onlineco.sources import read_to_score

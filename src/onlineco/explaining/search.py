@@ -23,7 +23,7 @@ from onlineco.explaining.rules import Priorities, Trees
 from onlineco.explaining.terms import derived_terms, plain_terms
 from onlineco.explaining.trees import fitted
 from onlineco.learning.episodes import Evaluation, measures_in
-from onlineco.learning.sampling import Simulator
+from onlineco.learning.simulator import Simulator
 from onlineco.models.basis import Featureless
 from onlineco.serving.lineup import LEARNED
 from onlineco.serving.saved import SavedPolicy

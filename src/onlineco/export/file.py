@@ -19,7 +19,7 @@ from onlineco.export import rules, runtime
 from onlineco.export.functions import WIDTH, Functions
 from onlineco.language.flat import as_json
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.sampling import Simulator, traced
+from onlineco.learning.simulator import Simulator, traced
 from onlineco.models.basis import Featureless
 from onlineco.models.exact_table import ExactTable
 from onlineco.models.learned import LearnedBasis

@@ -1,4 +1,4 @@
-"""A Gymnasium environment as a problem. The entries of a `MultiDiscrete` action are chosen one by one."""
+"""A Gymnasium environment as a problem. The entries of a `MultiDiscrete` action are several choices."""
 
 import copy
 import functools
@@ -17,6 +17,7 @@ from onlineco.contract.task import Outside, Task
 from onlineco.core.digests import code_digest
 from onlineco.core.errors import SettingError, UserError
 from onlineco.core.rules import Rule
+from onlineco.core.turns import Turns
 from onlineco.interpreted.episode import TRUNCATED, blaming
 from onlineco.interpreted.shards import as_shard, global_generators, turns
 
@@ -31,13 +32,11 @@ class Moment:
     environment: Any
     observation: Any
     mask: Any = None
-    chosen: tuple[int, ...] = ()  # the entries of the action so far, from 0
-    planned: Any = None  # by a hand-written rule, which gives them all at once
 
 
 @dataclass(frozen=True, kw_only=True)
 class Environment(Problem, Outside):
-    """`n` is the time limit or, without one, the most decisions that random play took."""
+    """`n` is the time limit or, without one, the most steps that random play took."""
 
     n: int = None  # type: ignore[assignment]
     id: str | None = None  # if `gymnasium.make` gives it as it is
@@ -68,7 +67,11 @@ class Environment(Problem, Outside):
 
     @property
     def options(self) -> int:
-        return max(self.sizes)
+        return sum(self.sizes)
+
+    @cached_property
+    def _turns(self) -> Turns | None:
+        return Turns(tuple(self.sizes)) if len(self.sizes) > 1 else None
 
     @cached_property
     def sizes(self) -> list[int]:
@@ -85,34 +88,36 @@ class Environment(Problem, Outside):
         return ()
 
     def observe(self, t: int, now: Moment, arrival: Any) -> np.ndarray:  # type: ignore[override]
-        seen, count, done = self._flatten(now.observation), len(self.sizes), len(now.chosen)
-        if count == 1:
+        seen = self._flatten(now.observation)
+        if not self._turns:
             return seen
-        return np.concatenate([seen, np.arange(count) == done, now.chosen, [0] * (count - 1 - done)])
+        return np.concatenate([seen, np.arange(len(self.sizes)) == arrival.choice, arrival.chosen[:-1]])
 
     def must_accept(self, t: int, now: Moment, arrival: Any) -> bool:  # type: ignore[override]
         return True
 
     def candidates(self, t: int, now: Moment, arrival: Any) -> Any:  # type: ignore[override]
-        entry = len(now.chosen)
+        if not self._turns:
+            return self.allowed_places(now)[0]
+        return [self._turns.starts[arrival.choice] + x for x in self.allowed_places(now)[arrival.choice]]
+
+    def allowed_places(self, now: Moment) -> list[Any]:
+        """For each entry of the action."""
         if now.mask is None:
-            return range(self.sizes[entry])
+            return list(map(range, self.sizes))
         mask = np.concatenate([np.ravel(x) for x in now.mask]) if isinstance(now.mask, tuple) else now.mask
         if np.size(mask) != sum(self.sizes):
             raise UserError(f"the action mask must have {sum(self.sizes)} entries, not {np.size(mask)}")
-        first = sum(self.sizes[:entry])
-        if not (found := np.flatnonzero(np.ravel(mask)[first : first + self.sizes[entry]]).tolist()):
+        masks = np.split(np.ravel(mask), self._turns.starts[1:]) if self._turns else [mask]
+        if not all(found := [np.flatnonzero(own).tolist() for own in masks]):
             raise UserError("the action mask allows no action")
         return found
 
-    def step(self, now: Moment, arrival: Any, option: int, draw: PlainDraw) -> Any:  # type: ignore[override]
-        now.chosen += (option,)
-        if len(now.chosen) < len(self.sizes):
-            return now, 0.0, False
+    def step(self, now: Moment, arrival: Any, action: Any, draw: PlainDraw) -> Any:  # type: ignore[override]
         environment = now.environment
         environment.unwrapped.np_random = draw.generator  # which keeps twins in step
         self._seed(draw)
-        observation, reward, is_over, is_truncated, info = environment.step(self.action(now.chosen))
+        observation, reward, is_over, is_truncated, info = environment.step(self.action(action))
         reward = float(reward)
         if self.measures:
             reward = {"reward": reward} | {name: float(info[name]) for name in self.measures if name in info}
@@ -122,24 +127,22 @@ class Environment(Problem, Outside):
         mask = _mask_of(environment, observation, info)
         return Moment(environment, observation, mask), reward, False
 
-    def action(self, chosen: tuple[int, ...]) -> Any:
+    def action(self, chosen: Any) -> Any:
         assert self.spaces
         kind, counts, starts = self.spaces[1]
-        return chosen[0] + starts if kind == "Discrete" else np.reshape(chosen, np.shape(counts)) + starts
+        return chosen + starts if kind == "Discrete" else np.reshape(chosen, np.shape(counts)) + starts
 
-    def adapted(self, rule: Callable[..., Any]) -> Callable[[int, Moment, Any], int]:
+    def adapted(self, rule: Callable[..., Any]) -> Callable[[int, Moment, Any], Any]:
         """From a function of an observation, and perhaps of a `mask`, that returns an action."""
         assert self.spaces
         starts, takes_mask = self.spaces[1][2], "mask" in inspect.signature(rule).parameters
 
-        def decide(t: int, now: Moment, arrival: Any) -> int:
-            if not now.chosen:
-                action = rule(now.observation, mask=now.mask) if takes_mask else rule(now.observation)
-                now.planned = np.ravel(np.subtract(action, starts))
-            option = int(now.planned[len(now.chosen)])
-            if option not in self.candidates(t, now, arrival):
+        def decide(t: int, now: Moment, arrival: Any) -> Any:
+            action = rule(now.observation, mask=now.mask) if takes_mask else rule(now.observation)
+            places = np.ravel(np.subtract(action, starts)).tolist()
+            if not all(place in own for place, own in zip(places, self.allowed_places(now), strict=True)):
                 raise UserError("the rule chose an action that is masked, or outside the action space")
-            return option
+            return tuple(map(int, places)) if self._turns else int(places[0])
 
         return decide
 
@@ -210,16 +213,17 @@ class Environment(Problem, Outside):
             before = repr(global_generators())
             longest = max(sum(1 for _ in turns(task, _AtRandom(self), [name], 1, None)) for name in _PROBED)
             vars(self)["uses_globals"] = repr(global_generators()) != before
-        vars(self)["n"] = min(limit * len(self.sizes) if limit else longest, MAX_STEPS)
+        vars(self)["n"] = min(limit or longest // len(self.sizes), MAX_STEPS)
 
 
 @dataclass(frozen=True)
 class _AtRandom(Rule):
     environment: Environment
 
-    def choose(self, t: int, now: Any, arrival: Any, uniform: float) -> int:
-        allowed = self.environment.candidates(t, now, arrival)
-        return allowed[int(uniform * len(allowed))]
+    def choose(self, t: int, now: Any, arrival: Any, uniform: float) -> Any:
+        first, *others = self.environment.allowed_places(now)
+        place = first[int(uniform * len(first))]
+        return (place, *map(random.Random(uniform).choice, others)) if others else place
 
 
 def _copy_of(environment: Any) -> Any:

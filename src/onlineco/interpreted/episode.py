@@ -56,12 +56,10 @@ class Episode:
 
     def chosen_by(self, rule: Rule, uniform: float) -> int:
         """A hand-written rule is held to what is allowed."""
-        if turns := self.choices.turns:
-            if not self.is_partway:
-                self.planned = rule.choose(self.t, self.state, self.arrival.arrival, uniform)
-            action = int(turns.option(self.arrival.choice, self.planned))
-        else:
-            action = int(rule.choose(self.t, self.state, self.arrival, uniform))
+        if not self.is_partway:
+            arrival = self.arrival.arrival if isinstance(self.arrival, Partway) else self.arrival
+            self.planned = rule.choose(self.t, self.state, arrival, uniform)
+        action = int(self.choices.option(self.arrival, self.planned))
         if action in self.options:
             return action
         return DECLINE if self.may_decline else self.options[0]

@@ -14,7 +14,6 @@ from onlineco.core.options import Choices
 from onlineco.core.rules import DECLINE, Rule, Values
 from onlineco.interpreted.episode import Episode
 from onlineco.interpreted.layout import Layout
-from onlineco.models.basis import Advice
 from onlineco.models.learned import HIDDEN_UNITS, LearnedBasis
 from onlineco.ops import Lanes
 
@@ -33,16 +32,32 @@ class Sight(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class InterpretedBasis(LearnedBasis):
     layout: Layout = field(kw_only=True)
+    places: list[int] = field(kw_only=True)  # of each option
 
-    advice = Advice(tuning="interpreted", has_diagnostics=False, check_deployed=True)
+    family = "interpreted"
     most_flagged = 64  # options. An environment says nothing else about them.
 
     @classmethod
     def of(cls, task: Task, layout: Layout, hidden: int | None, names_options: bool) -> "InterpretedBasis":
         horizon, count = task.n if task.has_clock else None, len(layout.names)
         hidden = hidden or min(max(_AFFORDABLE_FEATURES // count, 2), HIDDEN_UNITS)
-        options = Choices(task.options, listing=task.choices.listing)
-        return cls(tuple, options, layout.names, (0,) * count, horizon, hidden, names_options, layout=layout)
+        # The entries of an environment's action share the weights of their places.
+        sizes = (task.options,) if task.choices.listing else task.choices.sizes
+        options, places = (
+            Choices(max(sizes), listing=task.choices.listing),
+            [k for size in sizes for k in range(size)],
+        )
+        return cls(
+            tuple,
+            options,
+            layout.names,
+            (0,) * count,
+            horizon,
+            hidden,
+            names_options,
+            layout=layout,
+            places=places,
+        )
 
     def fold(self, theta: Any) -> Any:
         return theta
@@ -55,7 +70,7 @@ class InterpretedBasis(LearnedBasis):
 
     @cached_property
     def _identities(self) -> np.ndarray:
-        return np.array([spread_out(self.identity(x).values()) for x in range(self.options)], np.float32)
+        return np.array([spread_out(self.identity(x).values()) for x in self.places], np.float32)
 
 
 @dataclass(frozen=True, eq=False)

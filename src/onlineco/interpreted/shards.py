@@ -14,7 +14,7 @@ from onlineco.core.errors import UserError
 from onlineco.core.rules import Rule
 from onlineco.interpreted.episode import TRUNCATED, Episode, blaming
 from onlineco.interpreted.scorer import Scorer, Sight, softmax
-from onlineco.models.rollouts import TWINS
+from onlineco.models.batch import TWINS
 
 _KEY_BITS = 128
 _SCORED_TOGETHER = 64
@@ -45,9 +45,9 @@ class Scored(NamedTuple):
 class Played(NamedTuple):
     """Rounds of N episodes, one below the other. A round has a spare last row, and ended lanes have zeros."""
 
-    variables: np.ndarray  # [2, V, H, N], and the next three likewise, as in `Rollouts`
-    signs: np.ndarray
-    others: np.ndarray
+    variables: np.ndarray  # [2, V, H, N]: of the action that was taken, and of a draw from the others
+    signs: np.ndarray  # see `of_pairs`
+    others: np.ndarray  # [H, N]: the chance of all actions but the one taken
     rewards: np.ndarray
     seen: np.ndarray  # [the layout's variables, H, N]: the mean over the options
     is_alive: np.ndarray  # [H, N]
@@ -133,12 +133,12 @@ def scored(task: Task, rule: Rule, name: str, episodes: range, uncounted: int, c
         for first in range(0, len(episodes), _SCORED_TOGETHER):
             names = [f"{name} {number}" for number in episodes[first : first + _SCORED_TOGETHER]]
             for decisions, turn in enumerate(turns(task, rule, names, 1, stop)):
-                t = decisions // task.turns
+                t = decisions // task.choices.count
                 weight = task.discounted(1.0, t) * (t >= uncounted)
                 found.totals[first:][turn.lanes] += np.multiply(turn.rewards, weight)
                 if uncounted // 2 <= t < uncounted:
                     found.early[first:][turn.lanes] += np.divide(turn.rewards, uncounted - uncounted // 2)
-                found.steps[first:][turn.lanes] += 1 / task.turns
+                found.steps[first:][turn.lanes] += 1 / task.choices.count
                 for lane, measures in zip(turn.lanes, turn.measures):
                     for measure, amount in measures.items():
                         if measure not in found.measures:

@@ -1,7 +1,7 @@
 """Batches for a system that forgets slowly: short branches along long runs, which end in a learned value.
 
 Each lane plays one run. From a window of steps it picks a state, with a chance in proportion to the weight of
-`undecided`, and branches there. The branch of its own action carries the run on to the next window, so a run
+`branches`, and branches there. The branch of its own action carries the run on to the next window, so a run
 is long at no cost. Two actions that lead to the same state have no weight: a server with nothing to do is
 undecided for ever, and teaches nothing.
 
@@ -27,23 +27,17 @@ from onlineco.core.devices import Array, cast, library_of, on_device
 from onlineco.core.rng import Purpose, Stream, starting_words
 from onlineco.core.rules import DECLINE, Values
 from onlineco.learning.episodes import Episode, Playing, are_alike, begin, play, repeat_while
-from onlineco.learning.programs import Sampling
+from onlineco.learning.progress import Memory
+from onlineco.learning.recipe import Recipe
+from onlineco.learning.sampling import Sampling, sides
 from onlineco.learning.value import StateValue
-from onlineco.models.batch import Batch, Pace
+from onlineco.models.batch import Batch, of_pairs
 from onlineco.models.softmax import spun_from
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
 
 STRETCHES = 3  # of a branch, after its first step
-_PACE = Pace(0.5, shrink=2.0, damping=3.0)  # with longer steps, noise decides the fine choices for good
-_FEWEST_RUNS, _LANES = 64, 16
-_FEWER = 2  # states than a usual batch has, since the value needs many fits more than large ones
-_WINDOW = 16  # choices
-_UNCOUNTED = 8  # times a branch's length
-_RESTARTS_FALL = 0.85  # the factor on their chance, from one batch to the next
-_SHORTEST_SPAN, _LONGEST_SPAN = 8, 128
-_AFFORDABLE = 768  # a span times the numbers in the state, since a small state can afford a longer one
-_REMEMBERED, _LONGER, _SHORTER = 0.2, 1.15, 0.95  # see `StateValue.remembered`; factors on the span
+_LANES = 16
 
 
 class Pick(NamedTuple):
@@ -61,14 +55,13 @@ class Walk(NamedTuple):
     state: Values
 
 
-class AlongSource:
-    def __init__(self, engine: Engine, program: Sampling, states: int, memory: Array | None) -> None:
-        self.program, self.task = program, program.task
-        self.runs = max(_FEWEST_RUNS, program.estimator.lanes_to_fill if program.estimator else 0)
-        self.picks = max(STRETCHES, states // (_FEWER * self.runs))
-        self.window = max(_WINDOW // self.task.choices.count, 2)
-        self.signs = (1.0, -1.0) if self.task.options > 1 else (1.0,)
-        size, options = self.task.dynamics.state_size, len(self.signs)
+class Along:
+    def __init__(self, engine: Engine, program: Sampling, states: int, recipe: Recipe, state: Memory) -> None:
+        self.program, self.task, self.rule, self.state = program, program.task, recipe.value, state
+        self.runs = max(self.rule.runs, recipe.batches.lanes_to_fill)
+        self.picks = max(STRETCHES, states // (2 * self.runs))  # a value needs many fits more than large ones
+        self.window = max(self.rule.window // self.task.choices.count, 2)
+        size, options = self.task.dynamics.state_size, min(self.task.options, 2)
         self.shapes = {
             "variables": (options, program.basis.variable_count),
             "signs": (options,),
@@ -80,44 +73,61 @@ class AlongSource:
         inputs = {"policy": program.basis.table_shape, "span": (1,), "restarts": (1,)}
         traced = NamedProgram(self._run, inputs, notes, self.task.fast_math)
         self.kernel = NamedKernel(engine, traced, self.runs // _LANES, _LANES)
+        kept = state.value  # the span, and then the value's own
         self.span = (
-            on_device(np.array([_SHORTEST_SPAN], float), engine.device) if memory is None else memory[:1]
+            on_device(np.array(self.rule.spans[:1], float), engine.device) if kept is None else kept[:1]
         )
-        self.value = StateValue(engine, size, None if memory is None else memory[1:])
+        self.value = StateValue(engine, size, self.rule.units, self.rule, None if kept is None else kept[1:])
         self.steps = on_device(np.zeros(self.picks, np.int64), engine.device)
-
-    @property
-    def memory(self) -> Array:
-        return library_of(self.span).concat([self.span, self.value.memory])
 
     @property
     def forgets_at_once(self) -> bool:
         """Then it was only random play that kept its branches apart."""
-        return bool(self.span == _SHORTEST_SPAN)
+        return bool(self.span == self.rule.spans[0])
 
     def __call__(self, iteration: int, theta: Array) -> Batch:
-        span, discount = self.span.round(), self.task.discount or 1.0
-        given = {"span": span, "restarts": np.array([_RESTARTS_FALL**self.value.fits])}
+        xp, rule, span = library_of(self.span), self.rule, self.span.round()
+        given = {"span": span, "restarts": np.array([rule.restarts_fall**self.value.fits])}
         found = self.kernel(iteration, policy=self.program.basis.fold(theta), **given)
         variables, signs, weight, rewards, states = (
             found[name].reshape(*shape, self.picks, -1) for name, shape in self.shapes.items()
         )
         counts = (weight / weight.mean().clip(min=1e-30)).clip(max=1)  # a run that is lost for good has none
-        gains = self.value.gains(rewards, states, counts, (discount, cast(discount**span, "float32")))
-        factor = library_of(span).where(self.value.remembered > _REMEMBERED, _LONGER, _SHORTER)
-        longest = max(_LONGEST_SPAN, _AFFORDABLE // self.task.dynamics.state_size)
-        self.span = (factor * self.span).clip(_SHORTEST_SPAN, longest)
+        gains, remembered = self._gains(rewards, states, counts, span)
+        factor = xp.where(remembered > rule.remembered, *rule.span_factors)
+        longest = max(rule.spans[1], rule.affordable // self.task.dynamics.state_size)
+        self.span = (factor * self.span).clip(rule.spans[0], longest)
+        self.state.value = xp.concat([self.span, self.value.memory])
         branch = STRETCHES * span[0]
-        played = self.runs * ((_UNCOUNTED + 1) * branch + self.picks * (3 * self.window + 2 * branch))
-        curvature, slope = signs[:, None] * signs * weight, signs * weight * gains
-        return Batch(variables, curvature, slope, self.steps, played, self.signs, _PACE)
+        played = self.runs * ((rule.uncounted + 1) * branch + self.picks * (3 * self.window + 2 * branch))
+        return of_pairs(variables, signs, weight, gains, self.steps, played=played)
+
+    def _gains(self, rewards: Array, states: Array, counts: Array, span: Array) -> tuple[Array, Array]:
+        """What the first branch earns beyond the second for ever, and how much of their difference lasts.
+
+        `rewards` [stretches, H, N] are their differences in each stretch, and `states` [2, V, stretches, H,
+        N] those at its end. The value is fitted to such differences, so shared noise never enters it.
+        """
+        xp, trust, discount = library_of(rewards), self.rule.trust, self.task.discount or 1.0
+        fading, ends = cast(discount**span, "float32"), self.value(states[0]) - self.value(states[1])
+        first = counts * ends[0]
+        kept = (first * ends[-1]).sum() / (first * first).sum().clip(min=1e-30)
+        later = [ends[-1]]
+        for k in reversed(range(1, len(rewards))):
+            later.insert(0, rewards[k] + fading * (trust * ends[k] + (1 - trust) * later[0]))
+        rows = xp.arange(rewards.shape[1], device=rewards.device)
+        stretch = rows % STRETCHES  # each row teaches at one of its stretches
+        self.value.fit(
+            states[:, :, stretch, rows], xp.stack(later)[stretch, rows], ends[stretch, rows], counts
+        )
+        return rewards[0] + discount * later[0], fading**STRETCHES * kept
 
     def _run(self, grid: Grid, policy: ChangingTable, span: Any, restarts: Any) -> Results:
         learner, key = self.program.learner(policy), self.program.key
         span = ops.floor(ops.lookup(span, 0 * grid.group))
         restarts = ops.lookup(restarts, 0 * grid.group)
         leeway = ops.floor(span * ops.maximum(1 - self.picks * restarts, 0.0))  # none while most runs restart
-        uncounted = _UNCOUNTED * STRETCHES * leeway
+        uncounted = self.rule.uncounted * STRETCHES * leeway
         words, (episode,) = play(grid, self.task, learner, begin(grid, self.task, key), 0, uncounted)
         spare = starting_words(key._replace(purpose=Purpose.BRANCHES), grid.iteration, grid.group, grid.lane)
         first = self._led_astray(grid, Walk(words, spare, episode.state), uncounted, leeway)
@@ -172,10 +182,8 @@ class AlongSource:
             return Walk(step.words, stream.words, step.state), pick
 
         arrival = dynamics.arrive(start, walk.state, Draw(walk.words))
-        turns = self.task.choices.turns
-        nothing = Pick(
-            0.0, 0, walk.state, arrival, (turns.as_action(0) if turns else DECLINE,) * 2, walk.spare
-        )
+        action = self.task.choices.action([0] * self.task.choices.count)
+        nothing = Pick(0.0, 0, walk.state, arrival, (action, action), walk.spare)
         return repeat_while(grid, lambda both: 1.0, advance, (walk, nothing), start, start + self.window)
 
     def _offer(self, learner: Any, at: Values, action: Lanes, stream: Stream) -> tuple[Lanes, Values, Values]:
@@ -197,7 +205,11 @@ class AlongSource:
         task, at = self.task, (pick.t, pick.state, pick.arrival)
         counts = pick.weight > 0
         note("weight", 0, pick.weight / self.window)
-        self._note_options(pick, note)
+        partway, options = task.choices.parting(pick.arrival, pick.actions)
+        pair = sides(self.program.basis, (pick.t, pick.state, partway), options, counts)
+        for name, planes in zip(("signs", "variables"), pair):
+            for plane, x in enumerate(planes):
+                note(name, plane, x)
 
         def noted(stretch: Lanes, playing: Playing) -> Playing:
             own, other = playing.episodes
@@ -216,16 +228,6 @@ class AlongSource:
             grid, lambda now: 1.0, one_stretch, noted(0 * grid.group, branches), 0, STRETCHES
         )
         return ended.episodes[0].state
-
-    def _note_options(self, pick: Pick, note: Any) -> None:
-        basis: Any = self.program.basis
-        partway, options = self.task.choices.parting(pick.arrival, pick.actions)
-        variables_of = basis.variables_by_option(pick.t, pick.state, partway)
-        signs = [sign * (option >= 0) for sign, option in zip((1.0, -1.0), options)]  # declining has φ = 0
-        for side, (sign, option) in enumerate(zip(signs if len(self.signs) > 1 else [sum(signs)], options)):
-            note("signs", side, sign)
-            for place, x in enumerate(spread_out(variables_of(ops.maximum(option, 0)))):
-                note("variables", side * basis.variable_count + place, ops.where(pick.weight > 0, x, 0))
 
 
 def _where(condition: Lanes, one: Values, other: Values) -> Values:

@@ -12,10 +12,10 @@ from onlineco.contract.target import Target
 from onlineco.contract.task import Task
 from onlineco.contract.wrapper import problems_in
 from onlineco.core.errors import UserError, check_integer, section
+from onlineco.learning.recipe import Curriculum
 
 _SHORTEST = 10
-_EASING, _MOST_EASINGS = 0.85, 30
-_SEEN, _VARIED = 0.25, 0.02  # the least shares: of its steps that an episode lasts, and of totals that differ
+_MOST_EASINGS = 30
 
 
 def given_warmup(warmup: Mapping[str, Any], target: Task) -> Task:
@@ -42,7 +42,9 @@ class AtRandom(NamedTuple):
     steps: np.ndarray  # that each lasted
 
 
-def automatic(target: Task, at_random: Callable[[Task], AtRandom], work: float | None = None) -> list[Task]:
+def automatic(
+    target: Task, at_random: Callable[[Task], AtRandom], rule: Curriculum, work: float | None
+) -> list[Task]:
     """Start where acting at random earns rewards; raise the goal to its full share, then double n.
 
     With an affordable `work`, start no lower than is needed. In the long run n is no measure of size, so
@@ -52,11 +54,13 @@ def automatic(target: Task, at_random: Callable[[Task], AtRandom], work: float |
     shortest = member_of(target.problem, "shortest_warmup")
     ladder = [*(target.resized(n) for n in halvings if n >= shortest), target]
     if work is not None:
-        ladder = ladder[_first_needed(ladder, at_random, work) :]
-    return _eased(ladder[0], at_random) + ladder[:-1]
+        ladder = ladder[_first_needed(ladder, at_random, rule, work) :]
+    return _eased(ladder[0], at_random, rule) + ladder[:-1]
 
 
-def _first_needed(ladder: list[Task], at_random: Callable[[Task], AtRandom], work: float) -> int:
+def _first_needed(
+    ladder: list[Task], at_random: Callable[[Task], AtRandom], rule: Curriculum, work: float
+) -> int:
     """The largest rung on which random play sees enough.
 
     A smaller one would only teach the policy to be sure of what is wrong at a larger size. Below a target
@@ -68,20 +72,23 @@ def _first_needed(ladder: list[Task], at_random: Callable[[Task], AtRandom], wor
         if isinstance(ladder[place].problem, Target):  # its blur serves at any size
             return place
         totals, steps = at_random(ladder[place])
-        if steps.mean() >= _SEEN * ladder[place].n and (totals != np.median(totals)).mean() >= _VARIED:
+        if (
+            steps.mean() >= rule.seen * ladder[place].n
+            and (totals != np.median(totals)).mean() >= rule.varied
+        ):
             return place
     return 0
 
 
-def _eased(task: Task, at_random: Callable[[Task], AtRandom]) -> list[Task]:
+def _eased(task: Task, at_random: Callable[[Task], AtRandom], rule: Curriculum) -> list[Task]:
     """Ever harder problems that lead up to this one, from one in which acting at random earns rewards."""
     problem, found = task.problem, [task]
     if isinstance(problem, Target):
         totals = at_random(replace(task, problem=problem.inner)).totals
         return [replace(task, problem=easier) for easier in problem.blurred(totals)]
     for count in range(1, _MOST_EASINGS + 1):
-        easier = member_of(problem, "relaxed")(_EASING**count)
-        if easier is None or (at_random(found[0]).totals > 0).mean() >= _VARIED:
+        easier = member_of(problem, "relaxed")(rule.easing**count)
+        if easier is None or (at_random(found[0]).totals > 0).mean() >= rule.varied:
             break
         found.insert(0, replace(task, problem=easier))
     return found[:-1]

@@ -1,51 +1,48 @@
-"""Ways to estimate the learner's advantages in a state that the sampler has reached."""
+"""Ways to estimate the learner's advantages in a state that the sampler has reached (Algorithm 2)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from onlineco import ops
-from onlineco.compiler.engine import Engine
-from onlineco.core.rules import certainty, sample
-from onlineco.learning.decision import Decision, dot
-from onlineco.learning.interpreted_twins import InterpretedTwins
-from onlineco.learning.programs import Sampling
-from onlineco.learning.sampling import BatchSource
-from onlineco.learning.twins import CompiledTwins, TwinSource
-from onlineco.learning.undecided import UndecidedSource
+from onlineco.core.rules import DECLINE, Values, certainty, sample, surprise
 from onlineco.ops import Lanes
 
-_AUTOMATIC_STATES = 25_600  # per iteration; fewer leave the Fisher matrix too noisy for long steps
-_MOST_SURVEYED_STEPS = 10**7
-_TWINS_STEPS, _MOST_TWINS = 2**16, 4096  # in a batch
+
+@dataclass(frozen=True)
+class Decision:
+    """Lists over the actions start with declining."""
+
+    chances: Values  # the learner's
+    weights: Sequence[Lanes]  # the chances under which the Fisher matrix and the gradient are to be averaged
+    entropy: Lanes  # the learner's
+    uniforms: Values  # three fresh numbers
+    reg: float  # λ
+    entropy_clip: float  # U
+    returns: Callable[..., list[Lanes]]  # for each action given: take it, follow the learner, and add up
+
+    def bonus(self, chance: Lanes) -> Lanes:
+        """The entropy term of an action that the learner takes with this chance."""
+        return self.reg * ops.minimum(surprise(chance), self.entropy_clip)
+
+    def every_return(self) -> Sequence[Lanes]:
+        """`returns` for every action, on the same random numbers."""
+        if len(self.chances) == 2:
+            return self.returns(DECLINE, 0)
+        # In a loop, or the code would grow with the square of the options.
+        return list(ops.tabulate(len(self.chances), lambda place: self.returns(place - 1)[0]))
+
+
+def dot(a: Any, b: Any) -> Lanes:
+    return sum(x * y for x, y in zip(a, b))
 
 
 class Estimator:
-    """Write `estimate` without branches, as a problem is written."""
-
-    max_options = 20  # its code grows with their square
-    lanes_to_fill = 0  # of the GPU on which a run began, unless `npg.batch_size` is given
+    """`estimate` is traced, so it chooses with `ops.where` and not with `if`."""
 
     def rollouts(self, options: int) -> int:
         """How many samples a state counts for."""
         return 1
-
-    def batch_size(self, n: int, features: int) -> int:
-        """N, where `npg.batch_size` is null."""
-        return 16 * max(2, round(_AUTOMATIC_STATES / n / 16))
-
-    def filling_batch_size(self, n: int) -> int:
-        return self.lanes_to_fill // self.states(n, 1)
-
-    def states(self, n: int, batch_size: int) -> int:
-        """In one batch."""
-        return n * batch_size
-
-    def samples(self, n: int, batch_size: int, options: int) -> int:
-        return self.states(n, batch_size) * self.rollouts(options)
-
-    def source(self, engine: Engine, program: Sampling, batch_size: int) -> Any:
-        """What draws the batches."""
-        return BatchSource(engine, program, batch_size)
 
     def estimate(self, decision: Decision) -> tuple[Sequence[Lanes], Sequence[Lanes]]:
         """For each action a weight and an advantage, whose products are unbiased for weight × A."""
@@ -82,61 +79,4 @@ class Paired(Estimator):
         ]
 
 
-class Undecided(Paired):
-    """Surveys whole episodes, and then branches only where the policy is undecided: see `undecided`."""
-
-    max_options = 10_000
-    STATES_PER_N = 128  # whatever the horizon
-
-    def batch_size(self, n: int, features: int) -> int:
-        """Short episodes are cheap, and many features need many states."""
-        return min(max(12_800 // n, features // 8, 32), 256)
-
-    def states(self, n: int, batch_size: int) -> int:
-        return self.STATES_PER_N * batch_size
-
-    def surveyed(self, n: int, batch_size: int, options: int, long_run: bool = False) -> int:
-        """Episodes, in whole blocks. Each keeps a number for every step.
-
-        With several options, more of an episode's steps are undecided, and each costs more to survey.
-        """
-        picks_per_episode = 4 if options == 1 else 10
-        if long_run:  # branches are short there, so a survey would otherwise cost more than they do
-            picks_per_episode = n // 8
-        episodes = max(self.states(n, batch_size) / picks_per_episode, self.lanes_to_fill)
-        return 32 * max(1, int(min(episodes, _MOST_SURVEYED_STEPS / n) / 32))
-
-    def samples(self, n: int, batch_size: int, options: int) -> int:
-        return self.surveyed(n, batch_size, options) + 2 * self.states(n, batch_size)
-
-    def source(self, engine: Engine, program: Sampling, batch_size: int) -> Any:
-        n, options = program.steps, program.task.options
-        return UndecidedSource(
-            engine,
-            program,
-            self.surveyed(n, batch_size, options, program.task.long_run),
-            self.states(n, batch_size),
-        )
-
-
-class Twins(Estimator):
-    """Compares whole runs that share their arrivals: see `twins`. N is the number of runs."""
-
-    max_options = Undecided.max_options
-
-    def batch_size(self, n: int, features: int) -> int:
-        return min(16 * max(1, round(_TWINS_STEPS / n / 16)), _MOST_TWINS)
-
-    def filling_batch_size(self, n: int) -> int:
-        return self.lanes_to_fill
-
-    def samples(self, n: int, batch_size: int, options: int) -> int:
-        return batch_size
-
-    def source(self, engine: Engine, program: Sampling, batch_size: int, reach: int | None = None) -> Any:
-        if program.task.obstacle:
-            return TwinSource(engine, program, InterpretedTwins(engine.cores, program, batch_size), reach)
-        return TwinSource(engine, program, CompiledTwins(engine, program, batch_size), reach)
-
-
-ESTIMATORS = {"coin": Coin(), "paired": Paired(), "undecided": Undecided(), "twins": Twins()}
+ESTIMATORS = {"coin": Coin(), "paired": Paired(), "undecided": Paired(), "twins": Paired()}

@@ -11,10 +11,10 @@ from onlineco.core.options import Choices
 from onlineco.core.rng import Purpose, Stream, starting_words
 from onlineco.core.rules import Rule, Values
 from onlineco.learning.episodes import Playing, begin, play
-from onlineco.learning.programs import Sampling, Visit
+from onlineco.learning.sampling import Sampling, Visit
 from onlineco.ops import Lanes
 
-_MOST_COMPARED = 32  # entries of a state; larger ones seldom meet again, and take long to compare
+_MOST_ENTRIES = 32  # entries of a state; larger ones seldom meet again, and take long to compare
 
 
 class Surveyed(NamedTuple):
@@ -33,8 +33,8 @@ class _Repeating(Rule):
 
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
         count = self.choices.count
-        places = tuple(ops.floor(ops.lookup(self.actions, t * count + k, self.episode)) for k in range(count))
-        return places if self.choices.turns else places[0]
+        places = [ops.floor(ops.lookup(self.actions, t * count + k, self.episode)) for k in range(count)]
+        return self.choices.action(places)
 
 
 class Revisit(Visit):
@@ -77,7 +77,7 @@ class Revisit(Visit):
     def _returns(self, actions: Sequence[Lanes]) -> list[Lanes]:
         """With a reused ending, one of the two actions is the survey's, and both count from its return."""
         if not self.reuses_ending:
-            is_cheap = self.task.dynamics.state_size <= _MOST_COMPARED
+            is_cheap = self.task.dynamics.state_size <= _MOST_ENTRIES
             totals = self._totals(actions, until_alike=is_cheap and self.program.reach is not None)
             return [total / self.task.reward_scale for total in totals]
         first, second = actions

@@ -1,31 +1,195 @@
-"""Programs, compiled and ready to call: batches for the learner, and estimates of a policy's value."""
+"""Algorithm 2 over lanes: reach step h, and estimate the advantages there. Every engine runs it."""
 
-import math
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
-import numpy as np
-
-from onlineco.compiler.engine import Engine
-from onlineco.compiler.named import NamedKernel, NamedProgram
+from onlineco import ops
+from onlineco.compiler.engine import Grid
+from onlineco.compiler.named import Results
+from onlineco.contract.draws import Draw
 from onlineco.contract.task import Task
-from onlineco.core.devices import Array, on_device
-from onlineco.core.errors import UserError
-from onlineco.core.rules import Rule
-from onlineco.interpreted.shards import Scored, scored
-from onlineco.interpreted.workers import Workers
-from onlineco.learning.episodes import MEASURE, Evaluation
-from onlineco.learning.programs import Sampling
-from onlineco.models.batch import Batch, even_slices
-
-_EPISODES_PER_GROUP, FEWEST_EPISODES = 512, 16
-_WORK_OF_A_GROUP = 2**25
-_MOST_SHARDS = 16
+from onlineco.contract.variables import spread_out
+from onlineco.core.devices import Array
+from onlineco.core.rng import Key, Stream
+from onlineco.core.rules import Rule, Values
+from onlineco.learning.episodes import Episode, Playing, begin, play
+from onlineco.learning.estimators import Decision, Estimator, dot
+from onlineco.models.basis import Basis
+from onlineco.models.batch import Batch
+from onlineco.ops import Lanes
+from onlineco.ops.arrays import only_if
 
 
-class Estimate(NamedTuple):
-    value: float
-    stderr: float
+@dataclass(frozen=True)
+class Sampling:
+    """Algorithm 2. Group h follows the sampler to step h, where it estimates the learner's advantage.
+
+    The results are a `Batch`'s fields. With `actions="sampler"`, the two parts of Definition 5 are added:
+    the mean score's coefficient for each option, and the mean advantage.
+    """
+
+    task: Task
+    basis: Basis
+    key: Key
+    sampler: Rule | None = None  # None is the learner itself
+    actions: Literal["learner", "uniform", "sampler"] = "learner"  # who acts at step h
+    estimator: Estimator | None = None  # None if only the Fisher matrix is wanted
+    reg: float = 0.0
+    entropy_clip: float = 15.0
+    reuses_endings: bool = False  # see `revisit`
+    reach: int | str | None = None  # `npg.reach`
+    run_length: int | None = None  # in the long run, of the runs that the states come from
+
+    def __call__(self, grid: Grid, policy: Any, reach: Any = None) -> Results:
+        visit = Visit(self, grid, policy, self.first_step + ops.floor(grid.group), reach)
+        with only_if(visit.reached.alive > 0):
+            return self.results(visit)
+
+    @property
+    def steps(self) -> int:
+        """How many steps the states come from."""
+        return self.run_length or self.task.n
+
+    @property
+    def first_step(self) -> int:
+        """A long run must first forget its start."""
+        return self.steps // 4 if self.task.is_per_step else 0
+
+    def steps_for_basis(self, steps: Any) -> Any:
+        """In the long run they are all alike."""
+        return 0 * steps if self.task.long_run else steps
+
+    @property
+    def inputs(self) -> dict[str, tuple[int, ...]]:
+        """A kernel reads the reach at each call, since that changes while a run trains."""
+        policy = {"policy": self.basis.table_shape}
+        return policy | {"reach": (1,)} if self.cuts_branches else policy
+
+    @property
+    def cuts_branches(self) -> bool:
+        return self.task.long_run or isinstance(self.reach, int)
+
+    def results(self, visit: "Visit") -> Results:
+        at, learner = visit.at, visit.learner
+        chances = learner.chances(*at)
+        weights: Sequence[Lanes] = self.actor(learner).chances(*at)
+        advantages: Sequence[Lanes] = [0.0] * len(weights)
+        variables = [x for option in self.basis.variables(*at) for x in option]
+        if self.estimator:
+            decision = Decision(
+                chances=chances,
+                weights=weights,
+                entropy=learner.entropy(*at),
+                uniforms=visit.uniforms,
+                reg=self.reg,
+                entropy_clip=self.entropy_clip,
+                returns=visit.returns,
+            )
+            weights, advantages = self.estimator.estimate(decision)
+
+        results = {
+            "variables": variables,
+            "curvature": curvature(weights, chances),
+            "slope": _mean_score([w * a for w, a in zip(weights, advantages)], chances),
+        }
+        if self.actions == "sampler":
+            results["mean_score"] = _mean_score(weights, chances)
+            results["mean_advantage"] = [dot(weights, advantages)]
+        is_alive = visit.reached.alive > 0
+        return {name: [ops.where(is_alive, 1.0 * x, 0.0) for x in values] for name, values in results.items()}
+
+    def learner(self, policy: Any) -> Rule:
+        return self.task.dynamics.obeying(self.basis.rule(policy))
+
+    def actor(self, learner: Rule) -> Rule:
+        actors = {"learner": learner, "uniform": self.basis.naive(), "sampler": self.sampler or learner}
+        return self.task.dynamics.obeying(actors[self.actions])
+
+
+class Visit:
+    """An episode that has followed the sampler to step h, and met the arrival there."""
+
+    def __init__(self, program: Sampling, grid: Grid, policy: Any, h: Lanes, reach: Any) -> None:
+        self.program, self.task, self.grid, self.h = program, program.task, grid, h
+        self.stop: Lanes = self.task.n
+        if reach is not None:
+            cut = h + 1 + ops.floor(ops.lookup(reach, 0 * h))
+            self.stop = cut if self.task.long_run else ops.minimum(cut, self.task.n)
+        self.learner = program.learner(policy)
+        words, (self.reached,) = self._reach()
+        draw = Draw(words)
+        with only_if(self.reached.alive > 0):
+            self.at = h, self.reached.state, self.task.dynamics.arrive(h, self.reached.state, draw)
+            self.uniforms = self._uniforms(draw.stream)
+        self.words, self.steps = draw.words, self.reached.steps
+
+    def returns(self, *actions: Any) -> list[Lanes]:
+        """The learner's total after each action, in units of the reward's scale."""
+        return self._returns(actions)
+
+    def _reach(self) -> Playing:
+        first = begin(self.grid, self.task, self.program.key)
+        return play(self.grid, self.task, self.program.sampler or self.learner, first, 0, self.h)
+
+    def _uniforms(self, stream: Stream) -> Values:
+        """Leaves `stream` where the continuations take it up."""
+        return stream(), stream(), stream()
+
+    def _returns(self, actions: Sequence[Lanes]) -> list[Lanes]:
+        return [total / self.task.reward_scale for total in self._totals(actions)]
+
+    def _totals(
+        self, actions: Sequence[Lanes], so_far: Lanes = 0.0, until_alike: bool = False
+    ) -> list[Lanes]:
+        alive, branches = self.reached.alive, []
+        are_possible = tuple(self.task.dynamics.may_take(*self.at, action) for action in actions)
+        for action, is_possible in zip(actions, are_possible):
+            draw = Draw(self.words)
+            with only_if(is_possible):
+                state, reward, done, _ = self.task.dynamics.act(*self.at, action, draw)
+            total = so_far + ops.where(alive > 0, reward, 0.0)
+            branches.append(Episode(ops.where(done, 0.0, alive), total, state, steps=alive))
+        playing, reg = Playing(draw.words, tuple(branches)), self.program.reg
+        ended = play(
+            self.grid,
+            self.task,
+            self.learner,
+            playing,
+            self.h + 1,
+            self.stop,
+            reg,
+            None,
+            until_alike,
+            are_possible,
+            now=self.h,
+        )
+        self.steps = self.reached.steps + sum(episode.steps for episode in ended.episodes)
+        self.ends = [episode.state for episode in ended.episodes]
+        return [episode.total for episode in ended.episodes]
+
+
+def _others(values: Any, k: int) -> Lanes:
+    """Adding up the rest keeps the digits that 1 − values[k] would lose."""
+    return sum(value for a, value in enumerate(values) if a != k)
+
+
+def _mean_score(weights: Any, chances: Values) -> list[Lanes]:
+    """Σ_a weight_a ([a = k] − π_k), for each option k."""
+    options = range(1, len(chances))
+    return [weights[k] * _others(chances, k) - _others(weights, k) * chances[k] for k in options]
+
+
+def curvature(weights: Sequence[Lanes], chances: Values) -> list[Lanes]:
+    """Σ_a weight_a ([a = j] − π_j)([a = k] − π_k) for each pair of options, if the weights sum to 1."""
+
+    def entry(j: int, k: int) -> Lanes:
+        if j == k:
+            return weights[k] * _others(chances, k) ** 2 + _others(weights, k) * chances[k] ** 2
+        return chances[j] * chances[k] - weights[j] * chances[k] - chances[j] * weights[k]
+
+    options = range(1, len(chances))
+    return [entry(j, k) for j in options for k in options]
 
 
 def as_batch(results: Mapping[str, Array], steps: Array) -> Batch:
@@ -39,97 +203,15 @@ def as_batch(results: Mapping[str, Array], steps: Array) -> Batch:
     )
 
 
-def traced(program: Evaluation | Sampling) -> NamedProgram:
-    fast_math = program.task.fast_math and program.basis.allows_fast_math
-    return NamedProgram(program, program.inputs, fast_math=fast_math)
-
-
-class Compiled:
-    """A program on an engine, as a function of the iteration and θ."""
-
-    def __init__(self, engine: Engine, program: Evaluation | Sampling, groups: int, lanes: int) -> None:
-        self.basis, is_a_score = program.basis, isinstance(program, Evaluation)
-        self.kernel = NamedKernel(engine, traced(program), groups, lanes, for_host=is_a_score)
-
-    def __call__(self, iteration: int, theta: Array, reach: int = 0) -> Mapping[str, Array]:
-        return self.kernel(iteration, policy=self.basis.fold(theta), reach=np.array([reach]))
-
-
-class Interpreted:
-    """An evaluation, as `Compiled` gives it, for a problem that the interpreter plays."""
-
-    def __init__(self, engine: Engine, program: Evaluation, groups: int, lanes: int) -> None:
-        self.program, self.workers = program, Workers(engine.cores, program.task, program.rule)
-        shares = even_slices(groups, min(groups, _MOST_SHARDS))
-        self.shards = [range(share.start * lanes, share.stop * lanes) for share in shares]
-
-    def __call__(self, iteration: int, theta: Array) -> Mapping[str, Array]:
-        program, task = self.program, self.program.task
-        learner = None if program.rule else program.basis.policy(theta)
-        learner = learner.likeliest() if learner and program.is_deployed else learner
-        shards = [(learner, f"{program.key} {iteration}", x, *program.lengths) for x in self.shards]
-        found, counted = self.workers.map(_scored, shards), program.lengths[1]
-        divisor = task.measure_divisor(counted)
-
-        def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
-            return np.concatenate(list(parts))[None]
-
-        return {
-            "total": joined(x.totals for x in found) / (counted if task.is_per_step else 1),
-            "early": joined(x.early for x in found),
-            "played": joined(x.steps for x in found),
-        } | {
-            MEASURE + name: joined(x.measures.get(name, 0 * x.totals) for x in found) / divisor
-            for name in dict.fromkeys([*task.limits, *(name for x in found for name in x.measures)])
-        }
-
-
-def _scored(task: Task, rule: Rule | None, learner: Any, *where: Any) -> Scored:
-    return scored(task, rule or learner, *where)
-
-
-class BatchSource:
-    """Algorithm 2's batches, with `lanes` states at each step."""
-
-    def __init__(self, engine: Engine, program: Sampling, lanes: int) -> None:
-        self.compiled = Compiled(engine, program, program.steps, lanes)
-        self.steps = on_device(program.steps_for_basis(np.arange(program.steps)), engine.device)
-
-    def __call__(self, iteration: int, theta: Array, reach: int = 0) -> Batch:
-        return as_batch(self.compiled(iteration, theta, reach), self.steps)
-
-
-class Simulator:
-    """Plays at least `episodes` fresh episodes for each value of `iteration`."""
-
-    def __init__(self, engine: Engine, program: Evaluation, episodes: int, lanes: int | None = None) -> None:
-        task = program.task
-        is_large = task.long_run or task.work * _EPISODES_PER_GROUP > _WORK_OF_A_GROUP
-        lanes = lanes or (FEWEST_EPISODES if is_large or task.obstacle else _EPISODES_PER_GROUP)
-        kind = Interpreted if task.obstacle else Compiled
-        self.compiled = kind(engine, program, math.ceil(episodes / lanes), lanes)
-        self.unused_theta, self.device = np.zeros(program.basis.size), engine.device
-        self.task = task
-
-    def totals(self, theta: Array | None = None, iteration: int = 0) -> np.ndarray:
-        return self.results(theta, iteration)["total"]
-
-    def results(self, theta: Array | None = None, iteration: int = 0) -> dict[str, np.ndarray]:
-        """With a number for each episode, on the host."""
-        found = self.compiled(
-            iteration, on_device(self.unused_theta if theta is None else theta, self.device)
-        )
-        results = {name: planes.sum(axis=0, dtype=np.float64).ravel() for name, planes in found.items()}
-        for name in (name for name, x in results.items() if not np.isfinite(x).all()):
-            what = "a reward" if name == "total" else f"the {name} a value"
-            raise UserError(f"step gave {what} of NaN or infinity; `onlineco check` says at which step")
-        return results
-
-    def __call__(self, theta: Array | None = None, iteration: int = 0) -> Estimate:
-        return estimate_of(self.totals(theta, iteration), self.task.reward_scale)
-
-
-def estimate_of(totals: np.ndarray, reward_scale: float) -> Estimate:
-    stderr = float(totals.std(ddof=1)) / math.sqrt(len(totals))
-    # 0 would mean exact. If all episodes agree, take the error as if one had differed by a reward.
-    return Estimate(float(totals.mean()), stderr or reward_scale / len(totals))
+def sides(basis: Any, at: Values, actions: Values, counts: Lanes) -> tuple[list[Lanes], list[Lanes]]:
+    """The signs and the variables that `of_pairs` takes, for two actions. They are 0 unless it `counts`."""
+    signs = [sign * (counts & (action >= 0)) for sign, action in zip((1.0, -1.0), actions)]
+    if getattr(basis, "options", 1) == 1:
+        own = spread_out(basis.variables(*at)[0])
+        return [sum(signs)], [ops.where(counts, x, 0) for x in own]
+    variables_of, variables = basis.variables_by_option(*at), []
+    for sign, action in zip(signs, actions):
+        with only_if(sign != 0):
+            own = spread_out(variables_of(ops.maximum(action, 0)))
+        variables += [ops.where(sign != 0, x, 0) for x in own]
+    return signs, variables

@@ -22,15 +22,6 @@ def solve_damped(fisher: Array, gradient: Array, radius: float, damping: float) 
     return g * (radius / _length(g).clip(min=radius))
 
 
-def solve_normalised(fisher: Array, gradient: Array, radius: float, damping: float) -> Array:
-    """The damped direction, at the length that moves the undecided states' logits by about 1.
-
-    Neither the rewards' size nor their rarity then matters, so one η suits every problem. The damping
-    is relative to F's mean eigenvalue, which falls as the policy grows certain.
-    """
-    return solve_kl(fisher / fisher.diagonal().mean().clip(min=_TINY), gradient, radius, damping)
-
-
 def solve_kl(fisher: Any, gradient: Array, radius: float, damping: float) -> Array:
     """The damped direction, at the length where gᵀFg = 1. It takes SciPy's sparse matrices too.
 
@@ -131,7 +122,6 @@ class Solver(NamedTuple):
 SOLVERS = {
     "damped": Solver(solve_damped),
     "exact": Solver(solve_exact),
-    "normalised": Solver(solve_normalised),
     "kl": Solver(solve_kl, _over_undecided_states),
 }
 

@@ -1,124 +1,94 @@
-"""An estimator that never copies a state, for systems whose branches never meet again.
+"""A sampler that never copies a state, for systems whose branches never meet again, and for the interpreter.
 
 A few runs share their arrivals, and each decision is credited with what its run earned afterwards beyond the
-others. So a sample costs one step. In the long run the credit fades, over a *reach*. That grows while
-what a longer one adds to the gradient stands out from its own noise.
+others. So a sample costs one step. In the long run the credit fades over the horizon.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from onlineco import ops
-from onlineco.compiler.engine import Engine, Grid
+from onlineco.compiler.engine import Grid
 from onlineco.compiler.named import NamedKernel, NamedProgram, Results
-from onlineco.contract.variables import spread_out
 from onlineco.core.devices import Array, cast, copy_of, library_of, on_device
 from onlineco.core.rng import Purpose, Stream, starting_words
 from onlineco.core.rules import DECLINE, Rule, Values
 from onlineco.core.turns import Partway
+from onlineco.interpreted.shards import Played, twinned
+from onlineco.interpreted.workers import Workers
 from onlineco.learning.episodes import Episode, Playing, begin, repeat_while
-from onlineco.learning.noise import Gauge, is_reviewed
-from onlineco.learning.programs import Sampling
-from onlineco.models.batch import Batch, Pace
-from onlineco.models.rollouts import TWINS, Rollouts
+from onlineco.learning.sampler import Sampler, Size
+from onlineco.learning.sampling import Sampling, sides
+from onlineco.learning.value import StateValue
+from onlineco.models.batch import TWINS, Batch, of_pairs
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
 
-PACE = Pace(0.25, shrink=0.25**2, damping=0.3)
-_LEAST_REACH, _LEAST_WITH_A_VALUE = 256, 20  # steps. One batch seldom shows an effect that is weak and long.
-_GROWTH = 3
+_MOST_RUNS, _FEWEST_INTERPRETED = 4096, 32
+_SHARD, _WIDEST, _MOST_SHARDS = 16, 64, 16  # lanes, lanes, shards
 
 
-class TwinSource:
-    """`play` gives the rollouts of an iteration and a θ."""
+class Twins(Sampler):
+    """N is the number of runs. A batch has a row for each choice of each step."""
 
-    memory: Array | None = None
+    multiple = TWINS
 
-    def __init__(
-        self, engine: Engine, program: Sampling, play: Callable[[int, Array], Rollouts], reach: int | None
-    ) -> None:
-        self.engine, self.basis, self.play = engine, program.basis, play
-        self.is_fixed = isinstance(program.reach, int)
-        self.reach = program.reach if isinstance(program.reach, int) else reach
-        self.task = program.task
-
-    def __call__(self, iteration: int, theta: Array) -> Batch:
-        rollouts = self.play(iteration, theta)
-        is_due = self.reach is None or is_reviewed(iteration)
-        fades = self.is_fixed or (not self.task.discount and (self.task.long_run or rollouts.is_cut))
-        if fades and is_due and not self.is_fixed:
-            self.reach = self._measured(rollouts, iteration, theta)
-        return self.batch_of(
-            rollouts, self._credit(rollouts, self.reach) if fades else credit(rollouts, None)
+    def batches(self, iteration: int, theta: Array) -> Callable[[int], Batch]:
+        found = self._played(iteration, policy=self.basis.fold(theta))
+        variables, signs, others, rewards = (
+            found[name].reshape(*shape, len(self._steps), -1) for name, shape in self._shapes.items()
+        )
+        played = cast(found["played"], "float64").sum()
+        batch = partial(of_pairs, variables, signs, others / 2, steps=self._steps, played=played)
+        return self._credited(
+            batch, rewards, (self.task.discount or 1.0) ** (1 / self.task.choices.count), self.task.long_run
         )
 
-    def batch_of(self, rollouts: Rollouts, gains: Array) -> Batch:
-        """F = ½ E[(φ_a − φ_b)(φ_a − φ_b)ᵀ] and ∇ = E[gain (φ_a − φ_b)], for the action a and any draw b."""
-        variables, signs, others, _, steps, _, played, _ = rollouts
-        curvature, slope = signs[:, None] * signs * (others / 2), signs * (others * gains)
-        return Batch(variables, curvature, slope, steps, played, (1.0, -1.0)[: len(signs)], PACE)
+    def _credited(
+        self, batch: Callable[..., Batch], rewards: Array, goes_on: Any, is_cut: bool
+    ) -> Callable[[int], Batch]:
+        """Each decision, against any other draw, gains what its run then earns beyond its twins' mean."""
+        self.has_horizon = isinstance(self.program.reach, int) or (is_cut and not self.task.discount)
+        sets = rewards.reshape(len(rewards), -1, TWINS)
+        beyond = (sets - sets.mean(axis=-1, keepdims=True)).reshape(len(sets), -1) * (2 * TWINS / (TWINS - 1))
 
-    def _credit(self, rollouts: Rollouts, reach: Any) -> Array:
-        return credit(rollouts, reach * self.task.turns)
+        def cut_at(horizon: int) -> Batch:
+            fading = 1 - 1 / (horizon * self.task.choices.count) if self.has_horizon else 1.0
+            return batch(summed_back(beyond, goes_on * fading))
 
-    def _measured(self, rollouts: Rollouts, iteration: int, theta: Array) -> int:
-        reach = self.reach or (_LEAST_WITH_A_VALUE if self.task.obstacle else _LEAST_REACH)
-        earlier = self.batch_of(rollouts, self._credit(rollouts, reach))
-        gauge = Gauge(self.basis, theta, earlier, iteration, self.engine)
-        while reach < len(rollouts.rewards):
-            later = self.batch_of(rollouts, self._credit(rollouts, _GROWTH * reach))
-            if not gauge.stands_out(later, later.slope - earlier.slope):
-                break
-            reach, earlier = _GROWTH * reach, later
-        return reach
+        return cut_at
 
+    def _usual(self) -> int:
+        return min(16 * max(1, round(self.recipe.batches.twin_steps / self.task.n / 16)), _MOST_RUNS)
 
-def credit(rollouts: Rollouts, reach: int | None) -> Array:
-    """What each run earns from each step on, beyond the mean of its twins."""
-    sets = rollouts.rewards.reshape(len(rollouts.rewards), -1, TWINS)
-    beyond = (sets - sets.mean(axis=-1, keepdims=True)).reshape(len(sets), -1) * (TWINS / (TWINS - 1))
-    return summed_back(beyond, rollouts.goes_on * (1 - 1 / reach if reach else 1.0))
+    def _sized(self, n: int) -> Size:
+        return Size(n, n * self.task.n, n, 2, n, n * self.task.n / self.task.scored_steps)
 
-
-def summed_back(rewards: Array, factors: Array | float) -> Array:
-    """g[t] = rewards[t] + factors[t] · g[t + 1], in strides that double."""
-    found, factors, stride = copy_of(rewards), factors * library_of(rewards).ones_like(rewards), 1
-    while stride < len(found):
-        found[:-stride] += factors[:-stride] * found[stride:]
-        factors[:-stride] = factors[:-stride] * factors[stride:]
-        stride *= 2
-    return found
-
-
-class CompiledTwins:
-    """Plays `lanes` episodes or long runs in a kernel."""
-
-    def __init__(self, engine: Engine, program: Sampling, lanes: int) -> None:
-        self.program, self.task, self.turns = program, program.task, program.task.turns
-        self.uncounted, self.n = self.task.uncounted_steps, self.task.n * self.turns  # a row for each choice
-        sides = min(self.task.options, 2)
-        self.shapes = {
-            "variables": (sides, program.basis.variable_count),
-            "signs": (sides,),
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        count = min(self.task.options, 2)
+        return {
+            "variables": (count, self.basis.variable_count),
+            "signs": (count,),
             "others": (),
             "rewards": (),
         }
-        notes = {name: self.n * int(np.prod(shape)) for name, shape in self.shapes.items()}
-        traced = NamedProgram(self._run, {"policy": program.basis.table_shape}, notes, self.task.fast_math)
-        self.kernel = NamedKernel(engine, traced, 1, lanes)
-        self.steps = on_device(program.steps_for_basis(np.arange(self.n) // self.turns), engine.device)
 
-    def __call__(self, iteration: int, theta: Array) -> Rollouts:
-        found = self.kernel(iteration, policy=self.program.basis.fold(theta))
-        planes = {name: found[name].reshape(*shape, self.n, -1) for name, shape in self.shapes.items()}
-        goes_on = (self.task.discount or 1.0) ** (1 / self.turns)
-        return Rollouts(
-            **planes, steps=self.steps, goes_on=goes_on, played=cast(found["played"], "float64").sum()
-        )
+    @cached_property
+    def _steps(self) -> Array:
+        steps = np.arange(self.task.n).repeat(self.task.choices.count)
+        return on_device(self.program.steps_for_basis(steps), self.engine.device)
+
+    @cached_property
+    def _played(self) -> NamedKernel:
+        notes = {name: len(self._steps) * math.prod(shape) for name, shape in self._shapes.items()}
+        traced = NamedProgram(self._run, {"policy": self.basis.table_shape}, notes, self.task.fast_math)
+        return NamedKernel(self.engine, traced, 1, self.size.n)
 
     def _run(self, grid: Grid, policy: Any) -> Results:
         program, task = self.program, self.task
@@ -129,20 +99,91 @@ class CompiledTwins:
 
             def note(choice: Lanes, name: str, plane: Lanes, value: Lanes) -> None:
                 """The uncounted steps all write to the first rows."""
-                row = ops.maximum(t - self.uncounted, 0) * self.turns + choice
-                grid.note(name, plane * self.n + row, ops.where(episode.alive > 0, value, 0))
+                row = ops.maximum(t - task.uncounted_steps, 0) * task.choices.count + choice
+                grid.note(name, plane * len(self._steps) + row, ops.where(episode.alive > 0, value, 0))
 
             rule = _Twin(program, program.learner(policy), own.branched(ops.word(t))(), note)
             with only_if(episode.alive > 0):
                 step = task.dynamics.advance(t, now.words, episode.state, rule)
-            note(self.turns - 1, "rewards", 0, step.reward / task.reward_scale)
+            note(task.choices.count - 1, "rewards", 0, step.reward / task.reward_scale)
             alive = ops.where(step.done, 0.0, episode.alive)
             return Playing(step.words, (Episode(alive, 0.0, step.state, episode.steps + episode.alive),))
 
         first = begin(grid._replace(lane=grid.lane >> (TWINS.bit_length() - 1)), task, program.key)
-        stop = self.uncounted + task.n
+        stop = task.uncounted_steps + task.n
         (ended,) = repeat_while(grid, lambda now: now.episodes[0].alive, advance, first, 0, stop).episodes
         return {"played": [ended.steps]}
+
+
+class InterpretedTwins(Twins):
+    """It plays N episodes at the least, in shards that processes can share, and more if they end early.
+
+    A step is dear here, so a value of what was observed takes some noise out of the rewards. It also stands
+    for what a truncated episode would have gone on to earn.
+    """
+
+    _workers: Workers | None = None
+
+    def batches(self, iteration: int, theta: Array) -> Callable[[int], Batch]:
+        played, task = self._in_shards(iteration, theta), self.task
+        is_cut = bool(played.is_cut.any())
+        discount = 1 - 1 / played.steps.max() if is_cut else 1.0
+        discount = task.discount ** (1 / task.choices.count) if task.discount else discount
+        goes_on = (discount * (np.diff(played.steps, append=0) > 0)).astype(np.float32)[:, None]
+        values = self._values(played, goes_on)
+        surprises = played.is_alive * (played.rewards + goes_on * np.roll(values, -1, axis=0) - values)
+        batch = partial(
+            of_pairs, *played[:2], played.others / 2, steps=played.steps, played=played.is_alive.sum()
+        )
+        return self._credited(batch, surprises, goes_on, is_cut or task.long_run)
+
+    def _in_shards(self, iteration: int, theta: np.ndarray) -> Played:
+        task, runs, rule = self.task, self.size.n, self.basis.policy(theta)
+        if self._workers is None or task.prices is not None:  # they would have the last iteration's
+            self._workers = Workers(self.engine.cores, task)
+        shards = min(2 ** math.floor(math.log2(max(runs // _SHARD, 1))), _MOST_SHARDS)
+        lanes = min(TWINS * (runs // shards // TWINS), _WIDEST)
+        decisions = self._length * task.choices.count * (runs // shards // lanes) * lanes * 3 // 4
+        stop = self._length if task.has_clock or task.long_run else None
+        names = (f"{self.program.key} {iteration} {k}" for k in range(shards))
+        *planes, steps = zip(*self._workers.map(twinned, [(rule, x, lanes, decisions, stop) for x in names]))
+        return Played(*(np.concatenate(x, axis=-2) for x in planes), np.concatenate(steps))  # type: ignore[call-arg]
+
+    def _values(self, played: Played, goes_on: np.ndarray) -> np.ndarray:
+        """[H, N]: of what was still to be earned."""
+        states, is_seen = played.seen, played.is_alive | played.is_cut
+        if self.task.has_clock:
+            states = np.vstack(
+                [states, np.broadcast_to(played.steps[:, None], (1, *is_seen.shape))], dtype=np.float32
+            )
+        rule = self.recipe.value
+        units = max(min(rule.units, rule.twins_weights // len(states)), 1)
+        value = StateValue(self.engine, len(states), units, rule, self.state.value)
+        for _ in range(1 if value.fits or not played.is_cut.any() else rule.first_fits):
+            values = is_seen * value(states)
+            to_come = summed_back(played.rewards + played.is_cut * values, goes_on)
+            value.fit(states[None], to_come, values, played.is_alive.astype(np.float32))
+        self.state.value = value.memory
+        return is_seen * value(states)
+
+    @property
+    def _length(self) -> int:
+        return min(self.task.n, self.program.steps)
+
+    def _usual(self) -> int:
+        return max(
+            self.recipe.batches.twin_steps // (self._length * self.task.choices.count), _FEWEST_INTERPRETED
+        )
+
+
+def summed_back(rewards: Array, factors: Array | float) -> Array:
+    """g[t] = rewards[t] + factors[t] · g[t + 1], in strides that double."""
+    found, factors, stride = copy_of(rewards), factors * library_of(rewards).ones_like(rewards), 1
+    while stride < len(found):
+        found[:-stride] += factors[:-stride] * found[stride:]
+        factors[:-stride] = factors[:-stride] * factors[stride:]
+        stride *= 2
+    return found
 
 
 @dataclass(frozen=True)
@@ -160,26 +201,14 @@ class _Twin(Rule):
         return self.program.task.choices.chosen(arrival, lambda partway: self._noted((t, state, partway)))
 
     def _noted(self, at: Any) -> Lanes:
-        basis, note = (
-            self.program.basis,
-            partial(self.note, at[2].choice if isinstance(at[2], Partway) else 0),
-        )
         if self.program.task.options == 1:
             declining, taking = self.learner.chances(*at)
-            accepts = self.uniform < taking
-            self._note_side(note, 0, ops.where(accepts, 1.0, -1.0), basis.variables(*at)[0])
-            note("others", 0, ops.where(accepts, declining, taking))
-            return ops.where(accepts, 0, DECLINE)
-        actions, _, others = self.learner.with_runner_up(*at, self.uniform)
-        variables_of = basis.variables_by_option(*at)  # type: ignore[attr-defined]
-        for side, (sign, action) in enumerate(zip((1.0, -1.0), actions)):
-            with only_if(counts := (action >= 0) & (others > 0)):
-                variables = variables_of(ops.maximum(action, 0))
-            self._note_side(note, side, sign * counts, variables)
-        note("others", 0, others)
+            taken = ops.where(self.uniform < taking, 0, DECLINE)
+            actions, others = (taken, DECLINE - taken), ops.where(taken == 0, declining, taking)
+        else:
+            actions, _, others = self.learner.with_runner_up(*at, self.uniform)
+        signs, variables = sides(self.program.basis, at, actions, others > 0)
+        for name, planes in {"signs": signs, "variables": variables, "others": [others]}.items():
+            for plane, x in enumerate(planes):
+                self.note(at[2].choice if isinstance(at[2], Partway) else 0, name, plane, x)
         return actions[0]
-
-    def _note_side(self, note: Callable[..., None], side: int, sign: Lanes, variables: Values) -> None:
-        note("signs", side, sign)
-        for place, x in enumerate(spread_out(variables), start=side * self.program.basis.variable_count):
-            note("variables", place, ops.where(sign != 0, x, 0))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,54 +20,15 @@ MAX_TABLE_ENTRIES = 30_000_000
 _PIECE_ENTRIES = 2**19
 
 
-class Advice(NamedTuple):
-    """What suits a basis. Each of the first two stands in for a setting that is left at null."""
-
-    tuning: str | None = None  # features.tuning: "sparse" takes the recipe's `if_sparse`, and so on
-    reuse_endings: bool = False  # npg.reuse_endings
-    has_diagnostics: bool = True  # whether κ and err can be afforded, and it has `project` for them
-    cost_grows_with: str | None = None  # "state" or "options", for a step; batches are then smaller
-    batch_steps: int | None = None  # N × n at most, where long episodes matter more than many of them
-    check_deployed: bool = False  # whether a run scores the policy as `decide` plays it, or as training does
-
-
-FOR_PRICES = Advice(tuning="sparse", reuse_endings=True, has_diagnostics=False, cost_grows_with="state")
-
-
-Solve = Callable[[Any, Array], Array]  # from F and ∇ to g
-
-
-class Linearised:
-    """A policy near `theta`, as a log-linear one. That is all there is to most bases."""
-
-    def __init__(self, basis: Basis, theta: Array, engine: Engine) -> None:
-        self.basis, self.theta, self.engine = basis, theta, engine
-
-    def statistics(self, batch: Batch) -> tuple[Any, Array]:
-        return self.basis.statistics(batch, self.engine)
-
-    def direction(self, solve: Solve, fisher: Any, gradient: Array, step: float) -> Array:
-        """g, of which `step` times will be added to θ."""
-        return solve(fisher, gradient)
-
-
-class NeverNegative(Linearised):
-    def direction(self, solve: Solve, fisher: Any, gradient: Array, step: float) -> Array:
-        """To the nearest θ ≥ 0, in F's metric. Clipping would keep the rises that a fall was to offset."""
-        from onlineco.models.projection import nearest_never_negative  # here, since SciPy is slow to import
-
-        wanted = self.theta + step * solve(fisher, gradient)
-        return (nearest_never_negative(wanted, fisher) - self.theta) / step
-
-
 class Basis:
     is_sparse = False  # whether `statistics` may give the Fisher matrix in SciPy's form
     allows_fast_math = True
     is_never_negative = False  # whether training keeps every entry of θ at 0 or above
 
     @property
-    def advice(self) -> Advice:
-        return FOR_PRICES if self.is_sparse else Advice()
+    def family(self) -> str:
+        """Which of the recipe's numbers suit it."""
+        return "sparse" if self.is_sparse else "dense"
 
     @property
     def size(self) -> int:
@@ -115,9 +76,6 @@ class Basis:
     def names(self) -> list[str]:
         """What each entry of θ multiplies."""
         return [f"feature {k}" for k in range(self.size)]
-
-    def linearised(self, theta: Array, batch: Batch, iteration: int, engine: Engine) -> Linearised:
-        return (NeverNegative if self.is_never_negative else Linearised)(self, theta, engine)
 
     def statistics(self, batch: Batch, engine: Engine) -> tuple[Any, Array]:
         """`fisher_and_gradient`, which a basis may compute in a quicker way."""

@@ -2,27 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onlineco.compiler.engine import Engine
 from onlineco.core.devices import Array, library_of
 
 Sums = tuple[Array, ...]
 
+TWINS = 4  # runs that share their arrivals
 _MOST_SHARDS = 16
 _MOST_KEPT = 2**25  # numbers in all the shards' Fisher matrices
 _ON_A_GPU = 64  # times as many states at a time, since each operation is a launch
-
-
-class Pace(NamedTuple):
-    """What suits a batch's noise, as shares of the usual."""
-
-    step: float = 1.0
-    shrink: float = 1.0  # see `tangent`
-    damping: float = 1.0
-
-
-USUAL_PACE = Pace()
 
 
 class Batch(NamedTuple):
@@ -38,7 +28,6 @@ class Batch(NamedTuple):
     steps: Array  # [H]: the step of each row
     played: Array | None = None  # the environment steps that it took, if they were counted
     signs: tuple[float, ...] | None = None  # if each curvature is rrᵀ, with r_k = sign_k · √curvature_kk
-    pace: Pace = USUAL_PACE
     apart: Array | None = None  # in the long run: whether each sample's branches ended in different states
 
     @property
@@ -58,6 +47,17 @@ class Batch(NamedTuple):
     def piece(self, rows: slice, lanes: slice) -> "Batch":
         variables, curvature, slope = (x[..., rows, lanes] for x in self.samples)
         return Batch(variables, curvature, slope, self.steps[rows], signs=self.signs)
+
+
+def of_pairs(
+    variables: Array, signs: Array, weights: Array, gains: Array, steps: Array, **more: Any
+) -> Batch:
+    """From pairs of actions a and b: F = E[w (φ_a − φ_b)(φ_a − φ_b)ᵀ] and ∇ = E[w gain (φ_a − φ_b)].
+
+    `signs` [K, H, N] are those of each φ in that difference. Declining has φ = 0, so one option needs K = 1.
+    """
+    curvature, slope = signs[:, None] * signs * weights, signs * (weights * gains)
+    return Batch(variables, curvature, slope, steps, signs=(1.0, -1.0)[: len(signs)], **more)
 
 
 def mean_over(batch: Batch, sums: Callable[[Batch], Sums], engine: Engine, states: int, size: int) -> Sums:

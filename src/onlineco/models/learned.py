@@ -18,18 +18,14 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.adapter.signatures import by_option
-from onlineco.compiler.engine import Engine
 from onlineco.contract.variables import names_of, parts_of, spread_out
-from onlineco.core.devices import Array
 from onlineco.core.options import Choices, OfOption
 from onlineco.core.rules import Rule, Values
-from onlineco.models.basis import Advice, Linearised, check_size
-from onlineco.models.batch import Batch
+from onlineco.models.basis import check_size
 from onlineco.models.logits import LogitBasis
-from onlineco.models.tangent import Tangent
-from onlineco.models.unit_features import UnitFeatures, activation
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import OneHot, tracer
+from onlineco.ops.lanes import rough_sqrt
 
 HIDDEN_UNITS = 16
 CLOCK_NAMES = ("share of the steps left", "1 / sqrt(steps left)")
@@ -65,7 +61,7 @@ class LearnedBasis(LogitBasis):
     names_options: bool = False  # whether the score also sees which option it is for
     levels: tuple[Levels, ...] = ()
 
-    advice = Advice(tuning="learned", has_diagnostics=False, cost_grows_with="options", check_deployed=True)
+    family = "learned"
     most_flagged = 12  # options
 
     def __post_init__(self) -> None:
@@ -154,11 +150,6 @@ class LearnedBasis(LogitBasis):
 
         return logit
 
-    def linearised(self, theta: Array, batch: Batch, iteration: int, engine: Engine) -> Linearised:
-        if engine not in self._features:
-            self._features[engine] = UnitFeatures(engine, self.variable_count, self.hidden)
-        return Tangent(theta, self._features[engine], batch, iteration)
-
     def adopt(self, theta: np.ndarray) -> np.ndarray:
         """Where observed arrays had other lengths, their weights are spread over the new entries."""
         rows, spare = divmod(len(theta) - self.hidden, self.hidden + 1)
@@ -212,10 +203,6 @@ class LearnedBasis(LogitBasis):
     @cached_property
     def _first_identity(self) -> dict[str, Any]:
         return contextvars.Context().run(self.identity, 0)  # outside any trace
-
-    @cached_property
-    def _features(self) -> dict[Engine, UnitFeatures]:
-        return {}
 
     @cached_property
     def part_sizes(self) -> list[int]:
@@ -283,3 +270,10 @@ def _spread_over(weights: np.ndarray, count: int) -> np.ndarray:
     running = np.vstack([0 * weights[:1], weights.cumsum(axis=0)])
     edges, places = np.linspace(0, len(weights), count + 1), np.arange(len(weights) + 1)
     return np.diff([np.interp(edges, places, column) for column in running.T]).T
+
+
+def activation(z: Any) -> tuple[Any, Any]:
+    """A smooth max(z, 0), and its slope."""
+    root = rough_sqrt(z * z + 1)
+    value = 0.5 * (z + root)
+    return value, value / root

@@ -20,7 +20,7 @@ from onlineco.core.devices import Array, beside, to_host
 from onlineco.core.errors import UserError
 from onlineco.core.options import Choices
 from onlineco.core.rules import Values
-from onlineco.models.basis import FOR_PRICES, check_size
+from onlineco.models.basis import check_size
 from onlineco.models.batch import Batch, Sums, mean_over
 from onlineco.models.logits import LogitBasis
 from onlineco.ops import Lanes
@@ -58,7 +58,6 @@ class PriceBasis(LogitBasis):
     cell_names: Sequence[str] = ()
 
     is_sparse = True
-    advice = FOR_PRICES
 
     def __post_init__(self) -> None:
         check_size(0, len(self._rows[0]) * self.cells.shape[0])

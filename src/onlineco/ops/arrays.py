@@ -227,7 +227,9 @@ class Array(_Reductions, Elementwise):
             return array.set_inside(place, where(applies, new(old := array.inside(place)), old))
 
         if not isinstance(index, slice):
-            return at(self, place := self._place(index), (place >= 0) & (place < len(self)))
+            if tracer.get() and isinstance(index, int) and index < 0:
+                raise ValueError("a negative index is outside the array; count from its start")
+            return at(self, place := floor(index), (place >= 0) & (place < len(self)))
         start, stop = self._ends(index)
         if tracer.get() is None:
             return fold(lambda i, so_far: at(so_far, start + i, True), self, stop - start)

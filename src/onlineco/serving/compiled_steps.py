@@ -53,7 +53,7 @@ class CompiledSteps:
         self.first_random, self.warned = _first_words(seed or 0), set[str]()
         self._lay_out()
 
-    def start(self, random: list[int]) -> Position:
+    def start(self, random: list[int], is_reset: bool = False) -> Position:
         found = self.begin(random)
         return Position(found[_WORDS:], found[:_WORDS])
 
@@ -193,7 +193,7 @@ class CompiledSteps:
             if isinstance(rule, Rule):
                 taken, is_covered = dynamics.obeying(rule).choose(*at, choice), rule.covers(*at)
             else:
-                taken = tuple(choice) if choices.turns else choice[0]
+                taken = choices.action(choice)
                 is_covered = rule == _AGAIN or choices.permits(*at, taken)
             with only_if(is_covered):
                 after, _, done, _ = dynamics.act(*at, taken, draw)

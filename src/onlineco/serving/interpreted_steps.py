@@ -30,10 +30,10 @@ class InterpretedSteps:
             name: np.asarray(x).dtype.name for name, x in probed(task).outcomes.items()
         }
 
-    def start(self, random: int) -> Position:
+    def start(self, random: int, is_reset: bool = False) -> Position:
         self.draw.restart(self._key(random))
         with blaming(self.task.name):
-            return Position(self.task.methods.start(self.draw), random + 1)
+            return Position(self.task.methods.start(self.draw), random + is_reset)
 
     def advance(
         self, t: int, at: Position, arrival: Values, uniform: float | None, option: Any = None

@@ -51,7 +51,7 @@ class Steps(Protocol):
     outcomes: Mapping[str, str]  # the kind of each that `step` names
     first_random: Any
 
-    def start(self, random: Any) -> Position: ...
+    def start(self, random: Any, is_reset: bool = False) -> Position: ...
 
     def advance(
         self, t: int, at: Position, arrival: Values, uniform: float | None, option: Any = None
@@ -117,7 +117,7 @@ class EpisodeLedger:
 
     @_with_room
     def reset(self) -> None:
-        self.at = self.steps.start(self.at.random)
+        self.at = self.steps.start(self.at.random, is_reset=True)
         self.step, self.memory = 0, None
         self.awaited: Step | None = None
 

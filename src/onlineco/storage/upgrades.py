@@ -1,64 +1,18 @@
-"""The one place that knows what earlier releases stored, and the defaults under which their runs began.
+"""The one place that knows what earlier releases stored.
 
 To change a file, append a step to `STEPS`; its format is the number of steps plus one. To add a setting,
-have that step fill it in for earlier runs. To change a default or a recipe, raise `RELEASE` and record
-the former values in `FORMER_DEFAULTS`.
+have that step fill it in for earlier runs. To change the recipe, raise `RELEASE`: an earlier release's run
+then keeps its problem and its features, and goes on from its θ under the new one.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from typing import Any
 
 Content = dict[str, Any]
 
-RELEASE = 4  # stored among a run's settings
+RELEASE = 5  # stored among a run's settings
 
 _OF_RESERVATIONS = {"books_ahead", "mean_rate", "usual_quantity"}  # fields, which a subclass has too
-
-# By release, and by the override that brings them into play.
-FORMER_DEFAULTS: dict[int, dict[str, Content]] = {
-    1: {
-        "data.file": {"data.order": "file", "env.outlier_ratio": None},
-        "recipe=fast": {
-            "curriculum.kind": "auto",
-            "iterations.warmup": 600,
-            "iterations.final": 1000,
-            "iterations.check_every": None,
-            "iterations.patience": 3,
-            "npg.estimator": "paired",
-            "npg.solver": "normalised",
-            "npg.lr": 2.0,
-            "npg.half_life": 500,
-            "npg.radius": 10,
-            "npg.damping": 0.01,
-            "npg.batch_size": None,
-            "npg.average": False,
-            "features.kind": "tailored",
-            "features.degree": None,
-            "log.every": 100,
-            "log.episodes": 10000,
-            "log.final_episodes": 262144,
-        },
-    },
-    2: {
-        "recipe=fast": {"features.kind": "tailored", "iterations.warmup_check_every": None},
-        "env.pricing": {"env.pricing": "polynomial"},
-    },
-    3: {"release": {"features.names_options": False}},
-}
-
-
-def former_defaults(stored: Mapping[str, Any], typed: Mapping[str, Any]) -> Content:
-    """What the command `typed` meant when the run with these settings began, where that has changed."""
-    chosen: Collection[str] = {*typed, *(f"{key}={value}" for key, value in typed.items())}
-    groups = typed.keys() - {"env"}  # one such as curriculum=saved sets its keys after the recipe does
-    return {
-        key: value
-        for release in range(RELEASE - 1, stored["release"] - 1, -1)
-        for override, defaults in FORMER_DEFAULTS[release].items()
-        if override in chosen or stored.get(override)
-        for key, value in defaults.items()
-        if stored.get(key, ...) == value and key not in typed and key.partition(".")[0] not in groups
-    }
 
 
 def _settings_from_1(old: Content) -> Content:
@@ -151,8 +105,27 @@ def _policy_from_3(old: Content) -> Content:
 
 
 def _settings_from_4(old: Content) -> Content:
-    is_triton = old["settings"].get("engine") == "triton"
-    return old | {"settings": old["settings"] | ({"engine": "nvrtc"} if is_triton else {})}
+    """An environment's n counted each entry of an action as a step."""
+    gone = ("features.tuning", "env.n" if "env.spaces" in old["settings"] else "")
+    settings = {key: value for key, value in old["settings"].items() if key not in gone}
+    return old | {"settings": settings | ({"engine": "nvrtc"} if settings.get("engine") == "triton" else {})}
+
+
+def _checkpoint_from_4(old: Content) -> Content:
+    """The progress had no parts, and its samples followed from the plan. They run on from the last row."""
+    flat = dict(old["progress"])
+
+    def part(*names: str) -> Content:
+        return {name: flat.pop(name) for name in names if name in flat}
+
+    parts = {
+        "charges": part("prices", "best") if flat.get("prices") else part("prices"),
+        "memory": {"horizon": flat.pop("reach", None), "value": flat.pop("memory", None)},
+        "standing": part("best", "leader", "idle_checks", "gained_at", "is_skipped", "is_out_of_time"),
+        "diagnostics": part("err_sum", "err_weight", "bound", "thetas", "directions"),
+        "samples": {"warmup": 0, "final": 0} | {row["phase"]: row["samples"] for row in flat["rows"]},
+    }
+    return _settings_from_4(old) | {"progress": flat | parts}
 
 
 def _state_from_1(old: Content) -> Content:
@@ -160,7 +133,7 @@ def _state_from_1(old: Content) -> Content:
 
 
 STEPS: dict[str, list[Callable[[Content], Content]]] = {
-    "checkpoint.pt": [_checkpoint_from_1, _checkpoint_from_2, _settings_from_3, _settings_from_4],
+    "checkpoint.pt": [_checkpoint_from_1, _checkpoint_from_2, _settings_from_3, _checkpoint_from_4],
     "summary.json": [_summary_from_1, _summary_from_2, _summary_from_3, _settings_from_4],
     "policy.json": [_policy_from_1, _policy_from_2, _policy_from_3],
     "metrics.csv": [],

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,14 @@ import torch
 
 from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
+from onlineco.learning.progress import Progress
 from onlineco.storage import records
-from onlineco.training.progress import Progress
 
 
 def save(path: Path, settings: dict[str, Any], progress: Progress) -> None:
     content = io.BytesIO()
-    stored = vars(progress.with_arrays(lambda x: torch.as_tensor(x).cpu().clone()))
+    parts = vars(progress.with_arrays(lambda x: torch.as_tensor(x).cpu().clone()))
+    stored = {name: vars(x) if is_dataclass(x) else x for name, x in parts.items()}
     torch.save(
         {"format": records.FORMATS[records.CHECKPOINT], "settings": settings, "progress": stored}, content
     )
@@ -35,4 +37,4 @@ def load(path: Path) -> tuple[dict[str, Any], Progress]:
             "restore it from a copy, or train in another folder"
         ) from None
     content = records.upgraded(records.CHECKPOINT, path, content)
-    return content["settings"], Progress(**content["progress"]).with_arrays(torch.Tensor.numpy)
+    return content["settings"], Progress.of(content["progress"]).with_arrays(torch.Tensor.numpy)

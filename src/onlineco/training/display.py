@@ -2,19 +2,20 @@
 
 import logging
 import sys
+import time
 from datetime import timedelta
 
 from tqdm import tqdm
 
+from onlineco.learning.learner import StageRun, Update, Watcher
 from onlineco.report.terminal import number
 from onlineco.storage.records import Row
-from onlineco.training.forecast import FIRST_TIMED, Forecast
 from onlineco.training.plan import Plan, Stage
-from onlineco.training.stage_run import StageRun, Step, Watcher
 
 log = logging.getLogger(__name__)
 
 _PLAIN_LINES = 10
+_FIRST_TIMED = 3  # iterations; the very first also compiles
 _PATIENCE = 500  # iterations without reward
 
 
@@ -25,12 +26,14 @@ class Display(Watcher):
 
     def begin(self, run: StageRun) -> None:
         stage, done, self.is_quiet = run.stage, run.progress.iteration, run.settings.quiet
-        self.stage, self.total, self.forecast = stage, stage.iterations, Forecast(run)
+        self.stage, self.total, self.samples = stage, stage.iterations, run.sampler.size.samples
+        self.deadline = run.schedule.deadline
+        self.started: tuple[int, float] | None = None
         reference = None if self.is_quiet else run.measurer.reference_totals(run.measurer.episodes)
         self.reference = None if reference is None else float(reference.mean())
         self.title, self.status = f"{stage.phase} (n = {stage.task.n})", ""
-        self.advice, self.next_line = _advice(run.plan, stage), done + FIRST_TIMED
-        self.may_stop = run.settings.iterations.check_every is not None
+        self.advice, self.next_line = _advice(run.plan, stage), done + _FIRST_TIMED
+        self.may_stop = run.schedule.every is not None
         # A curriculum's sampler can lead to rewards long before the learner earns any by itself.
         self.is_led = stage is run.plan.final and run.settings.sampler.states == "curriculum"
         self.last_reward: int | None = done  # None once the user is warned
@@ -43,28 +46,30 @@ class Display(Watcher):
             disable=self.is_quiet or not self.has_bar,
         )
 
-    def after_step(self, run: StageRun, step: Step, row: Row | None) -> None:
+    def after_step(self, run: StageRun, step: Update, row: Row | None) -> None:
         done = run.progress.iteration - 1
-        if row or done <= FIRST_TIMED or done % max(1, min(100, self.total // 50)) == 0:
+        if row or done <= _FIRST_TIMED or done % max(1, min(100, self.total // 50)) == 0:
             self._show(done, step, row)
 
     def end(self, run: StageRun) -> None:
         if (done := run.progress.iteration) < self.total:
             self.total = self.bar.total = done
-            reason = "out of time" if run.progress.is_out_of_time else "no further gain"
-            reason = "ready to grow" if run.stopping.is_outgrown else reason
+            reason = "out of time" if run.progress.standing.is_out_of_time else "no further gain"
+            reason = "ready to grow" if run.schedule.is_outgrown else reason
             self.title += f", {reason} at" if done else ", not trained at this size"
         self._show(done, run.closing_step, run.closing_row)
         self.bar.close()
 
-    def _show(self, done: int, step: Step, row: Row | None) -> None:
+    def _show(self, done: int, step: Update, row: Row | None) -> None:
         if row:
             self.status = f"reward {number(row['reward'])}  reference {number(self.reference)}"
             self._watch_reward(done, row["reward"], self.is_led and bool(step.g.any()))
         if self.is_quiet:
             return
-        status = self.status
-        if (seconds := self.forecast.seconds_left(done, self.total)) is not None:
+        status, now = self.status, time.perf_counter()
+        first, start = self.started = self.started or (done, now)
+        if first < done < self.total:  # of this stage
+            seconds = min((now - start) / (done - first) * (self.total - done), max(self.deadline - now, 0))
             left = timedelta(seconds=round(seconds))
             status += f"  up to {left} left" if self.may_stop else f"  {left} left"
         if not self.bar.disable:
@@ -78,7 +83,7 @@ class Display(Watcher):
         stage = self.stage
         if self.last_reward is None:
             return
-        if sampler_rewarded or abs(reward) * stage.samples_per_iteration >= stage.task.reward_scale:
+        if sampler_rewarded or abs(reward) * self.samples >= stage.task.reward_scale:
             self.last_reward = done
         elif done - self.last_reward >= max(min(_PATIENCE, stage.iterations), 50):
             log.warning(

@@ -18,34 +18,43 @@ from onlineco.compiler.engine import Engine
 from onlineco.core.console import logging_to_console
 from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
-from onlineco.core.nested import assign, flatten
+from onlineco.core.nested import assign
 from onlineco.core.validation import validated
+from onlineco.learning.learner import StageRun, Update, Watcher, in_plain_loop
+from onlineco.learning.progress import Progress
 from onlineco.serving.saved import stored_features
 from onlineco.storage import records, upgrades
 from onlineco.storage.summary import read_summary
 from onlineco.training.display import Display
 from onlineco.training.plan import Plan
-from onlineco.training.progress import Progress
 from onlineco.training.settings import FREE_KEYS, Job, Settings
 from onlineco.training.signals import Interruptions
-from onlineco.training.stage_run import StageRun, Step, Watcher, in_plain_loop
-from onlineco.training.trainer import Result, announce, prepared, summed_up, train
+from onlineco.training.trainer import Result, announce, prepared, summed_up, trained
 
 log = logging.getLogger(__name__)
+
+_KEPT = (
+    "features.kind",
+    "features.degree",
+    "data.order",
+    "env.outlier_ratio",
+    "env.pricing",
+    "iterations.final",
+)
+_OF_THE_RECIPE = ("release", "npg.", "iterations.", "log.", "curriculum.")
+_CODE = ("env code", "env tables")
 
 
 def run_in(path: Path, job: Job, in_sweep: bool = False, on_lightning: bool = True) -> Result:
     """Train in that folder, or continue there."""
+    if stored := _stored_settings(path):
+        job = _as_it_began(job, stored)
     settings = validated(Settings, job.config)
     with logging_to_console(f"[{path.name}] " if in_sweep else "", settings.quiet):
-        if stored := _stored_settings(path):
-            job = _with_former_defaults(
-                job, _chosen(stored, job) | upgrades.former_defaults(stored, job.typed)
-            )
-        plan, engine = prepared(job, validated(Settings, job.config), is_new=not stored)
-        if stored:
-            plan.identity["release"] = stored["release"]
-        folder = _Folder(path, plan, dict(flatten(job.config)))
+        plan, engine = prepared(job, settings, is_new=not stored)
+        if stored and _first_release(stored) < upgrades.RELEASE:
+            plan.identity["first release"] = _first_release(stored)
+        folder = _Folder(path, plan, job.typed)
         try:
             with _locked(path):
                 if not folder.is_finished():
@@ -69,20 +78,27 @@ def _stored_settings(path: Path) -> dict[str, Any] | None:
     return None
 
 
-def _chosen(stored: dict[str, Any], job: Job) -> dict[str, Any]:
-    """The estimator that the run began with is not measured again."""
+def _first_release(stored: dict[str, Any]) -> int:
+    return stored.get("first release", stored["release"])
+
+
+def _as_it_began(job: Job, stored: dict[str, Any]) -> Job:
+    """The estimator is not measured again. An earlier release's run also keeps what gives θ its meaning."""
     is_open = job.config["npg"]["estimator"] == "auto" and stored.get("npg.estimator") in (
         "undecided",
         "twins",
     )
-    return {"npg.estimator": stored["npg.estimator"]} if is_open else {}
-
-
-def _with_former_defaults(job: Job, former: dict[str, Any]) -> Job:
-    fields = {key.removeprefix("env."): value for key, value in former.items() if key.startswith("env.")}
+    keys = [
+        *(["npg.estimator"] if is_open else []),
+        *(_KEPT if _first_release(stored) < upgrades.RELEASE else ()),
+    ]
+    kept = {
+        key: stored[key] for key in keys if key in stored and (key not in job.typed or key == "npg.estimator")
+    }
+    fields = {key.removeprefix("env."): value for key, value in kept.items() if key.startswith("env.")}
     known = {key: value for key, value in fields.items() if hasattr(job.problem, key)}
     problem = dataclasses.replace(job.problem, **known) if job.problem and known else job.problem
-    return job._replace(config=assign(job.config, former), problem=problem)
+    return job._replace(config=assign(job.config, kept), problem=problem)
 
 
 @contextmanager
@@ -98,18 +114,17 @@ def _locked(path: Path) -> Iterator[None]:
 
 
 class _Folder(Watcher):
-    """`given` holds the keys of the plan's identity that the config has. Release 1 stored no others."""
-
-    def __init__(self, path: Path, plan: Plan, given: Collection[str]) -> None:
-        self.path, self.plan, self.identity, self.given = path, plan, plan.identity, given
+    def __init__(self, path: Path, plan: Plan, typed: Collection[str]) -> None:
+        self.path, self.plan, self.identity, self.typed = path, plan, plan.identity, typed
         self.signals = Interruptions()
 
     def is_finished(self) -> bool:
         """Whether this very run is complete."""
         if not (self.path / records.SUMMARY).exists():
             return False
-        self._check_same(stored := read_summary(self.path)["settings"])
-        if stored["iterations.final"] != self.identity["iterations.final"]:
+        stored = read_summary(self.path)["settings"]
+        self._check_same(stored, goes_on := stored["iterations.final"] != self.identity["iterations.final"])
+        if goes_on:
             return False
         if lost := [name for name in (records.POLICY, records.METRICS) if not (self.path / name).exists()]:
             log.info(
@@ -126,7 +141,7 @@ class _Folder(Watcher):
 
             loop = functools.partial(module.on_lightning, self.signals.arm)
         with self.signals, self._writing(progress):
-            last = train(self.plan, engine, progress, [display, self], loop, f", in {self.path}")
+            last = trained(self.plan, engine, progress, [display, self], loop, f", in {self.path}")
             with self.signals.at_once():  # the checkpoint is saved, and an optimum may take a while
                 policy, summary, _ = summed_up(last)
                 policy.write(self.path / records.POLICY)
@@ -145,7 +160,7 @@ class _Folder(Watcher):
         self.metrics.flush()
         self.board.add_row(row)
 
-    def after_step(self, run: StageRun, step: Step, row: records.Row | None) -> None:
+    def after_step(self, run: StageRun, step: Update, row: records.Row | None) -> None:
         if self.signals.pending or time.perf_counter() - self.saved_at >= run.settings.checkpoint.seconds:
             run.tally()
             self.trained(run)
@@ -165,12 +180,31 @@ class _Folder(Watcher):
 
         if (self.path / records.CHECKPOINT).exists():
             stored, progress = checkpoint.load(self.path / records.CHECKPOINT)
-            self._check_same(stored)
-            return progress
+            self._check_same(stored, goes_on=True)
+            return progress if stored["release"] == upgrades.RELEASE else self._placed(progress)
         for name in (records.SUMMARY, records.POLICY, records.METRICS):
             if (self.path / name).exists():
                 raise UserError(f"{self.path} holds a {name} but no {records.CHECKPOINT} to continue from")
         return Progress()
+
+    def _placed(self, progress: Progress) -> Progress:
+        """An earlier release's, in the stage of today's plan that is nearest to that of its last row."""
+        stages = self.plan.stages
+        if progress.iteration:
+            row = progress.rows[-1]
+            phase = row["phase"]
+            distances = [
+                (x.phase != phase, abs(x.task.n - row["n"]), abs(k - progress.stage))
+                for k, x in enumerate(stages)
+            ]
+            progress.stage = distances.index(min(distances))
+            since_the_row = max(
+                stages[progress.stage].earlier_iterations + progress.iteration - row["iteration"], 1
+            )
+            plan = self.plan.sized(progress.sizes)
+            progress.samples[phase] += since_the_row * plan.size(plan.stages[progress.stage]).samples
+        progress.stage = min(progress.stage, len(stages) - 1)
+        return progress
 
     def _save(self, progress: Progress) -> None:
         from onlineco.training import checkpoint
@@ -199,22 +233,16 @@ class _Folder(Watcher):
             yield
             os.fsync(self.metrics.fileno())
 
-    def _check_same(self, stored: dict[str, Any]) -> None:
+    def _check_same(self, stored: dict[str, Any], goes_on: bool) -> None:
+        """An earlier release's run may go on with other code, since an upgrade can call for that."""
+        of_today = (*_OF_THE_RECIPE, *(_CODE if goes_on else ()))
         for key in {**stored, **self.identity}:
             old: Any = records.strict(stored.get(key))
             new = self.identity.get(key)
             is_free = key in FREE_KEYS and not (key == "iterations.final" and new < old)
-            is_unknown = key not in stored and _was_not_stored(key, self.given, stored["release"])
-            if old != new and not (is_free or is_unknown):
+            is_open = key not in stored or (key.startswith(of_today) and key not in self.typed)
+            if old != new and not (is_free or (is_open and stored["release"] < upgrades.RELEASE)):
                 difference = f"with {key}={old!s:.60}, not {new!s:.60}"
                 if key.endswith((" code", " contents", " tables")):
                     difference = f"that began before the {' of '.join(key.split()[::-1])} changed"
                 raise UserError(f"{self.path} holds a run {difference}; choose another folder")
-
-
-def _was_not_stored(key: str, given: Collection[str], release: int) -> bool:
-    if key == "data.columns.cancelled contents":  # earlier releases did not read that column
-        return release <= 2
-    if key == "env tables":
-        return release <= 3
-    return key not in given and key.startswith("env") and release == 1

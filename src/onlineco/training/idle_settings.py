@@ -73,7 +73,7 @@ def _lost_warmup(plan: Plan, is_new: bool) -> list[str]:
         not settings.sampler.uses_curriculum
         or settings.curriculum.kind in ("saved", "random_threshold")
         or any(x.iterations for x in stages)
-        or (not stages and settings.affordable_work)  # it needs none
+        or (not stages and settings.hands_on and plan.recipe.curriculum.work)  # it needs none
     ):
         return []
     cause = (

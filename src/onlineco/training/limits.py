@@ -9,43 +9,23 @@ most among those that keep every limit.
 import math
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from onlineco.compiler.engine import Engine
+from onlineco.contract.task import Task
 from onlineco.core.devices import Array, beside, copy_of, to_host
 from onlineco.core.rng import Purpose
 from onlineco.evaluation.scores import exceeds
 from onlineco.learning.episodes import Evaluation, measures_in
-from onlineco.learning.programs import Sampling
-from onlineco.learning.sampling import Simulator
-from onlineco.models.batch import USUAL_PACE, Batch, Pace
-from onlineco.training.plan import Stage
-from onlineco.training.progress import Progress
-
-Draw = Callable[[int], Batch]
+from onlineco.learning.progress import Charges
+from onlineco.learning.recipe import Limits, Step
+from onlineco.learning.sampler import Sampler
+from onlineco.learning.simulator import Simulator
+from onlineco.models.batch import Batch
 
 _BLOCK_WORK, _MOST_IN_A_BLOCK = 2**21, 2**14  # of the episodes that are played at a time
-_STRIDE, _LEAST_STRIDE = 0.3, 0.02  # of a price's logarithm, in an iteration
-_AT_ONCE = 2.0  # strides by which a price runs ahead, since the policy follows it late
-_CHEAPEST, _DEAREST = -6.0, 12.0  # logarithms, against the first price
-_SOFT = Pace(
-    0.5, shrink=5.0
-)  # what was right at one price may be wrong at the next, so nothing must set firm
-_FINE = Pace(0.5, shrink=0.0, damping=1e-3)  # for the search, which must move single decisions
-_DEARER = 4.0  # the factor on one price, for the direction that lowers its measure
-_FLIPS, _FLIPPED = 32, 1.5  # decisions that the search may turn, and how many at a time
-# Of each round of the search: its longest move in steps, its candidates, and the most blocks for each.
-_ROUNDS = ((16, 64, 1), *[(4, 64, 1)] * 5, (2, 48, 2), (1, 16, 8), (0.3, 8, 32))
-_SHORTER = 16  # times, a round's shortest moves
-_PRECISE = 0.002  # a standard error, as a share of the limit
-_MARGINS = (
-    1.5,
-    0.0,
-    -1.5,
-    4.0,
-)  # standard errors to spare. The best for each is kept, and the first decides.
 
 
 class Price(NamedTuple):
@@ -58,19 +38,20 @@ class Price(NamedTuple):
     excess: float = 0.0  # the last distance, in those
     crossings: float = 0.0
 
-    @property
-    def stride(self) -> float:
-        return max(_STRIDE / (1 + self.crossings / 2), _LEAST_STRIDE)
+    def stride(self, rule: Limits) -> float:
+        return max(rule.strides[0] / (1 + self.crossings / 2), rule.strides[1])
 
-    @property
-    def amount(self) -> float:
-        return math.exp(self.level + _AT_ONCE * self.stride * self.excess)
+    def amount(self, rule: Limits) -> float:
+        return math.exp(self.level + rule.at_once * self.stride(rule) * self.excess)
 
-    def after(self, distance: float, iteration: int) -> "Price":
+    def after(self, distance: float, iteration: int, rule: Limits) -> "Price":
         """Neither the measure's units nor the reward's matter, and each crossing makes the steps finer."""
         spread = 0.8 * self.spread + 0.2 * abs(distance)
         excess = max(-1.0, min(distance / spread, 1.0)) if distance else -1.0
-        level = min(max(self.level + self.stride * excess, self.first + _CHEAPEST), self.first + _DEAREST)
+        level = min(
+            max(self.level + self.stride(rule) * excess, self.first + rule.bounds[0]),
+            self.first + rule.bounds[1],
+        )
         mean = self.mean + 4 / (iteration + 4) * (level - self.mean)
         return Price(level, self.first, mean, spread, excess, self.crossings + (excess * self.excess < 0))
 
@@ -82,51 +63,59 @@ class Trial(NamedTuple):
 
 
 class Keeper:
-    def __init__(self, stage: Stage, training: Sampling, progress: Progress, engine: Engine) -> None:
-        task, self.progress, self.dial = stage.task, progress, training.task.prices
+    def __init__(self, task: Task, sampler: Sampler, state: Charges) -> None:
+        self.sampler, self.state, self.rule, engine = sampler, state, sampler.recipe.limits, sampler.engine
         self.names, self.limits = list(task.limits), np.array(list(task.limits.values()))
-        program = Evaluation(task, stage.basis, training.key._replace(purpose=Purpose.SELECTION), None, True)
-        self.simulator = Simulator(
-            engine, program, engine.enough(min(_BLOCK_WORK // task.work, _MOST_IN_A_BLOCK))
-        )
-        self.seed = training.key.seed
-        if not progress.prices:
-            progress.prices = self._first_prices(Simulator(engine, _at_random(program), 1).results())
-        self.prices = [Price(*(x * 3 if len(x) == 1 else x)) for x in progress.prices.values()]
-        self._charge([price.amount for price in self.prices])
-        self._best = None if progress.best is None else self._tried(progress.best)
+        program = Evaluation(task, sampler.basis, sampler.program.key._replace(purpose=Purpose.SELECTION))
+        episodes = engine.enough(min(_BLOCK_WORK // task.work, _MOST_IN_A_BLOCK))
+        self.simulator = Simulator(engine, replace(program, is_deployed=True), episodes)
+        self._per_step = task.measure_divisor(
+            1
+        )  # a discounted long run's reward is a total, but no measure is
+        if not state.prices:
+            state.prices = self._first_prices(
+                Simulator(engine, replace(program, rule=sampler.basis.naive()), 1).results()
+            )
+        self.prices = [Price(*(x * 3 if len(x) == 1 else x)) for x in state.prices.values()]
+        self._charge([price.amount(self.rule) for price in self.prices])
+        self._best = None if state.best is None else self._tried(state.best)
 
-    def paced(self, batch: Batch) -> Batch:
-        return batch._replace(pace=_SOFT) if batch.pace == USUAL_PACE else batch
-
-    def after_step(self) -> None:
-        progress, trial = self.progress, self._tried(self.progress.theta)
+    def after_step(self, theta: Array, iteration: int) -> None:
+        trial = self._tried(theta)
         distances = (trial.means - self.limits).tolist()
-        self.prices = [x.after(y, progress.iteration - 1) for x, y in zip(self.prices, distances)]
-        progress.prices = {name: list(price) for name, price in zip(self.names, self.prices)}
-        self._charge([price.amount for price in self.prices])
+        self.prices = [x.after(y, iteration, self.rule) for x, y in zip(self.prices, distances)]
+        self.state.prices = {name: list(price) for name, price in zip(self.names, self.prices)}
+        self._charge([price.amount(self.rule) for price in self.prices])
         if self._best is None or self._rank(trial) < self._rank(self._best):
-            progress.best, self._best = copy_of(progress.theta), trial
+            self.state.best, self._best = copy_of(theta), trial
 
     def settled(
-        self, theta: Array, draw: Draw, direction: Callable[[Batch], Array], deadline: float
+        self,
+        theta: Array,
+        iteration: int,
+        direction: Callable[[Batch, Step], Array],
+        step: Step,
+        deadline: float,
     ) -> Array:
-        """`draw` gives further batches at that θ, and `direction` a step's from one."""
-        random, slopes = np.random.default_rng(self.seed), []
+        """`direction` gives a step's from that θ."""
+        rule, random, slopes = self.rule, np.random.default_rng(self.sampler.program.key.seed), []
         usual = np.exp([price.mean for price in self.prices])
-        for number, factors in enumerate([*(1 + (_DEARER - 1) * np.eye(len(usual))), 1 / _DEARER], start=1):
+        for number, factors in enumerate(
+            [*(1 + (rule.dearer - 1) * np.eye(len(usual))), 1 / rule.dearer], start=1
+        ):
             self._charge(usual * factors)
-            slopes.append(to_host(direction(batch := draw(2 * number + 1))))
-        flips = [to_host(direction(x)) for x in _single_decisions(batch, random)]
-        kept = [theta, *([] if self.progress.best is None else [self.progress.best])]
-        for number, (longest, count, most_blocks) in enumerate(_ROUNDS, start=1):
-            is_last = number == len(_ROUNDS) or time.perf_counter() > deadline
-            moves = [longest * _move(slopes, flips, random) for _ in range(count)]
+            slopes.append(to_host(direction(batch := self.sampler(iteration + 2 * number + 1, theta), step)))
+        fine = step._replace(damping=rule.fine * step.damping, shrink=0.0)
+        flips = [to_host(direction(x, fine)) for x in _single_decisions(batch, rule.flips[0], random)]
+        kept = [theta, *([] if self.state.best is None else [self.state.best])]
+        for number, (longest, count, most_blocks) in enumerate(rule.rounds, start=1):
+            is_last = time.perf_counter() > deadline
+            moves = [longest * _move(slopes, flips, rule, random) for _ in range(count)]
             near = theta if number == 2 else kept[0]
             candidates = [*kept, *(near + beside(x, theta) for x in moves)]
             blocks = self._blocks(kept[0], most_blocks)
             trials = [self._tried(x, blocks) for x in candidates]
-            leaders = (min(range(len(trials)), key=lambda k: self._rank(trials[k], x)) for x in _MARGINS)
+            leaders = (min(range(len(trials)), key=lambda k: self._rank(trials[k], x)) for x in rule.margins)
             kept = [candidates[k] for k in dict.fromkeys(leaders)]
             if is_last:
                 break
@@ -136,7 +125,7 @@ class Keeper:
         """The reward that one unit less of this measure would lose, given its closing mean."""
         place = self.names.index(name)
         price = self.prices[place]
-        is_free = price.mean < price.first + _CHEAPEST + 1 and mean < self.limits[place]
+        is_free = price.mean < price.first + self.rule.bounds[0] + 1 and mean < self.limits[place]
         return 0.0 if is_free else math.exp(price.mean) * self._per_step
 
     def _first_prices(self, results: dict[str, np.ndarray]) -> dict[str, list[float]]:
@@ -151,15 +140,9 @@ class Keeper:
             for name in self.names
         }
 
-    @property
-    def _per_step(self) -> float:
-        """A discounted long run's reward is a total, but its measures are per step."""
-        task = self.simulator.task
-        return task.measure_divisor(1)
-
     def _charge(self, amounts: np.ndarray | list[float]) -> None:
-        assert self.dial is not None
-        self.dial[:] = amounts
+        assert self.sampler.task.prices is not None
+        self.sampler.task.prices[:] = amounts
 
     def _tried(self, theta: Array, blocks: int = 1) -> Trial:
         """All trials play the same episodes."""
@@ -171,7 +154,7 @@ class Keeper:
     def _blocks(self, theta: Array, most: int) -> int:
         """Enough to judge the limits that are near."""
         _, means, errors = self._tried(theta)
-        wanted = np.maximum(_PRECISE * abs(self.limits), (self.limits - means) / 10)
+        wanted = np.maximum(self.rule.precise * abs(self.limits), (self.limits - means) / 10)
         return int(np.clip(np.ceil(((errors / (wanted + 1e-100)) ** 2).max()), 1, most))
 
     def _rank(self, trial: Trial, margin: float = 0.0) -> tuple[float, float]:
@@ -181,19 +164,17 @@ class Keeper:
         return sum(excesses), -trial.reward
 
 
-def _single_decisions(batch: Batch, random: np.random.Generator) -> Iterator[Batch]:
+def _single_decisions(batch: Batch, count: int, random: np.random.Generator) -> Iterator[Batch]:
     """Each has the gradient of one undecided state, so its step turns that decision and hardly another."""
     counts = to_host(batch.slope).any(axis=0)
-    for place in random.permutation(np.flatnonzero(counts))[:_FLIPS]:
+    for place in random.permutation(np.flatnonzero(counts))[:count]:
         is_it = (np.arange(counts.size) == place).reshape(counts.shape)
-        yield batch._replace(slope=batch.slope * beside(is_it, batch.slope), pace=_FINE)
+        yield batch._replace(slope=batch.slope * beside(is_it, batch.slope))
 
 
-def _move(slopes: list[np.ndarray], flips: list[np.ndarray], random: np.random.Generator) -> np.ndarray:
-    some = [x for x in flips if random.random() < _FLIPPED / _FLIPS]
+def _move(
+    slopes: list[np.ndarray], flips: list[np.ndarray], rule: Limits, random: np.random.Generator
+) -> np.ndarray:
+    some = [x for x in flips if random.random() < rule.flips[1] / rule.flips[0]]
     directions = slopes if not some or random.random() < 0.25 else some
-    return _SHORTER ** -random.random() * random.normal(size=len(directions)) @ directions
-
-
-def _at_random(program: Evaluation) -> Evaluation:
-    return Evaluation(program.task, program.basis, program.key, program.basis.naive())
+    return rule.shorter ** -random.random() * random.normal(size=len(directions)) @ directions

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from onlineco.compiler.engine import Engine
 from onlineco.contract.task import Player
 from onlineco.core.devices import Array, to_host
 from onlineco.core.errors import UserError
@@ -13,14 +12,13 @@ from onlineco.evaluation.ceiling import ceiling_of
 from onlineco.evaluation.forgetting import Played, played
 from onlineco.evaluation.monitors import ExactMonitor, SampledMonitor, Window
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.estimators import Estimator
-from onlineco.learning.programs import Sampling
-from onlineco.learning.sampling import Estimate, Simulator, estimate_of
+from onlineco.learning.progress import Diagnostics
+from onlineco.learning.sampler import MOST_COMPARED, Sampler
+from onlineco.learning.simulator import Estimate, Simulator, estimate_of
 from onlineco.learning.solvers import solve_exact
 from onlineco.serving.lineup import LEARNED
 from onlineco.storage.records import Row
 from onlineco.training.plan import Stage
-from onlineco.training.progress import Progress
 from onlineco.training.settings import Settings
 
 _MAX_WAITING = 1000  # iterations whose θ and g are kept for the next row
@@ -28,11 +26,15 @@ _ROW_WORK, _MOST_EPISODES = 2**22, 2048  # for a row, where `log.episodes` is nu
 
 
 class Measurer:
-    def __init__(self, settings: Settings, stage: Stage, engine: Engine, training: Sampling) -> None:
-        self.settings, self.stage, self.engine, self.training = settings, stage, engine, training
+    def __init__(self, settings: Settings, stage: Stage, sampler: Sampler) -> None:
+        engine, training, recipe = self.engine, self.training, self.recipe = (
+            sampler.engine,
+            sampler.program,
+            sampler.recipe,
+        )
+        self.settings, self.stage, self.diagnosing = settings, stage, settings.log.diagnostics
         self.reference = next(iter(stage.task.baselines().values()), None)
-        self.diagnosing = settings.log.diagnostics
-        self.episodes = settings.log.episodes or engine.enough(
+        self.episodes = recipe.schedule.row_episodes or engine.enough(
             min(_ROW_WORK // stage.task.work, _MOST_EPISODES)
         )
         self.theorem = None
@@ -42,36 +44,36 @@ class Measurer:
             self.monitor = ExactMonitor(model, training)
             if settings.log.bound:
                 self.theorem = model.theorem6(
-                    training.sampler, settings.npg.lr, settings.npg.radius, solve_exact
+                    training.sampler, recipe.step.lr, recipe.step.radius, solve_exact
                 )
         else:
             ceiling = ceiling_of(stage.task) if settings.log.comparator == "optimum" else None
             comparator = (ceiling and ceiling.rule(stage.task)) or (self.reference and self.reference.rule)
             # κ and err take every option's features in a dense matrix, at each of n steps.
-            is_small = stage.basis.advice.has_diagnostics and stage.task.options <= Estimator.max_options
+            is_small = recipe.schedule.has_diagnostics and stage.task.options <= MOST_COMPARED
             self.diagnosing = settings.log.diagnostics and comparator is not None and is_small
-            lanes = max(1, stage.states // stage.task.n)
+            lanes = max(1, sampler.size.states // stage.task.n)
+            key = training.key._replace(purpose=Purpose.REWARD)
+            program = Evaluation(stage.task, stage.basis, key, None, recipe.schedule.checks_deployed)
+            simulator = Simulator(engine, program, self.episodes)
             self.monitor = SampledMonitor(
-                engine,
-                stage.task,
-                training,
-                lanes,
-                self.episodes,
-                comparator if self.diagnosing else None,
+                engine, training, lanes, simulator, comparator if self.diagnosing else None
             )
 
     @property
     def needs_directions(self) -> bool:
         return self.diagnosing or self.theorem is not None
 
-    def take(self, progress: Progress, iteration: int, theta: Array, g: Array, log: bool) -> Row | None:
+    def take(
+        self, state: Diagnostics, iteration: int, samples: int, theta: Array, g: Array, log: bool
+    ) -> Row | None:
         """Take in θ_t and g_t. Between rows this only keeps them, and so never waits for a GPU."""
-        progress.thetas.append(theta)
-        progress.directions.append(g)
-        if not log and len(progress.thetas) < _MAX_WAITING:
+        state.thetas.append(theta)
+        state.directions.append(g)
+        if not log and len(state.thetas) < _MAX_WAITING:
             return None
         check_finite(theta)
-        diagnostics = self._catch_up(progress, iteration)
+        diagnostics = self._catch_up(state, iteration)
         if not log:
             return None
 
@@ -82,7 +84,7 @@ class Measurer:
         return {
             "phase": stage.phase,
             "iteration": stage.earlier_iterations + iteration,
-            "samples": stage.samples(iteration),
+            "samples": samples,
             "n": stage.task.n,
             "reward": reward.value,
             "reward_stderr": reward.stderr,
@@ -121,24 +123,24 @@ class Measurer:
         """Without a player, of the learner."""
         (task, rule), basis = player or (self.stage.task, None), self.stage.basis
         key = self.training.key._replace(purpose=Purpose.FINAL_VALUE)
-        is_deployed = player is None and (basis.advice.check_deployed or bool(task.limits))
+        is_deployed = player is None and (self.recipe.schedule.checks_deployed or bool(task.limits))
         return Evaluation(task, basis, key, rule, is_deployed)
 
-    def _catch_up(self, progress: Progress, iteration: int) -> Row:
-        window = Window(iteration + 1 - len(progress.thetas), progress.thetas, progress.directions)
-        progress.thetas, progress.directions = [], []
+    def _catch_up(self, state: Diagnostics, iteration: int) -> Row:
+        window = Window(iteration + 1 - len(state.thetas), state.thetas, state.directions)
+        state.thetas, state.directions = [], []
         found: Row = {}
         if self.diagnosing:
             errs = self.monitor.errs(window)
-            decay = max(0.0, 1 - self.settings.npg.lr * self.settings.reg.coef)
+            decay = max(0.0, 1 - self.recipe.step.lr * self.settings.reg.coef)
             weights = decay ** np.arange(len(errs))[::-1]
-            progress.err_sum = decay ** len(errs) * progress.err_sum + float(weights @ errs)
-            progress.err_weight = decay ** len(errs) * progress.err_weight + float(weights.sum())
-            found |= {"err": float(errs[-1]), "avg_err": progress.err_sum / progress.err_weight}
+            state.err_sum = decay ** len(errs) * state.err_sum + float(weights @ errs)
+            state.err_weight = decay ** len(errs) * state.err_weight + float(weights.sum())
+            found |= {"err": float(errs[-1]), "avg_err": state.err_sum / state.err_weight}
         if self.theorem:
             for theta, g in zip(window.thetas, window.directions):
-                progress.bound = self.theorem.advance(progress.bound, to_host(theta), to_host(g))
-            found |= {column: progress.bound[column] for column in self.theorem.columns}
+                state.bound = self.theorem.advance(state.bound, to_host(theta), to_host(g))
+            found |= {column: state.bound[column] for column in self.theorem.columns}
         return found
 
 

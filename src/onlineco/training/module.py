@@ -12,8 +12,8 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor
 
 from onlineco.core.devices import Array, copy_of
+from onlineco.learning.learner import StageRun, Update
 from onlineco.models.batch import Batch
-from onlineco.training.stage_run import StageRun, Step
 
 logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
 
@@ -50,7 +50,7 @@ class NaturalPolicyGradient(lightning.LightningModule):
     def training_step(self, batch: Batch) -> dict[str, Tensor]:
         before = copy_of(self.theta)
         self.theta[:], g = self.update(before, batch)
-        return Step(before, g)._asdict()
+        return Update(before, g)._asdict()
 
     def configure_optimizers(self) -> None:
         return None
@@ -88,8 +88,8 @@ class _Bookkeeping(lightning.Callback):
         self.take_signals()  # Lightning has just installed a SIGTERM handler that exits with 0
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, index: int) -> None:
-        self.run.record(batch, Step(**outputs))
-        trainer.should_stop = not self.run.goes_on
+        self.run.record(batch, Update(**outputs))
+        trainer.should_stop = not self.run.schedule.goes_on
 
 
 def on_lightning(take_signals: Callable[[], None], run: StageRun) -> None:
@@ -99,7 +99,7 @@ def on_lightning(take_signals: Callable[[], None], run: StageRun) -> None:
         lightning.Trainer(
             accelerator=run.engine.device,
             devices=1,
-            max_epochs=run.stopping.limit - run.progress.iteration,
+            max_epochs=run.schedule.limit - run.progress.iteration,
             barebones=True,
             default_root_dir=empty,  # under Slurm, it loads any checkpoint that it finds there
             callbacks=[_Bookkeeping(run, take_signals)],

@@ -1,7 +1,7 @@
 """The stages of a run (Algorithm 3), and what each starts from."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,17 @@ from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.rules import Rule
 from onlineco.data.source import IN_MEMORY
-from onlineco.learning.estimators import Twins
-from onlineco.learning.programs import USUAL_RUN_LENGTH, Sampling
-from onlineco.learning.reach import CutSource
+from onlineco.learning.estimators import Estimator
+from onlineco.learning.progress import Memory
+from onlineco.learning.recipe import Recipe
+from onlineco.learning.sampler import Sampler, Size
+from onlineco.learning.sampling import Sampling
+from onlineco.learning.solvers import Solver
 from onlineco.models.basis import Basis
-from onlineco.models.batch import Batch
+from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.ranges import Ranges
 from onlineco.serving.saved import SavedPolicy
 from onlineco.sources.base import Source
-from onlineco.training.progress import Progress
-from onlineco.training.recipe import Recipe
 from onlineco.training.settings import Settings
 
 
@@ -32,51 +33,58 @@ class Stage:
     phase: str
     number: int  # its phase in the random key
     task: Task
-    basis: Basis
+    features: FeatureSet
     iterations: int
-    batch_size: int
-    states: int  # in a batch
-    samples_per_iteration: int
-    episodes_per_iteration: float  # that would take about as long
     earlier_iterations: int = 0  # in the same phase
-    earlier_samples: int = 0
     is_optional: bool = False  # it runs only if the stage before has paid
 
-    def samples(self, iteration: int) -> int:
-        return self.earlier_samples + iteration * self.samples_per_iteration
+    @cached_property
+    def basis(self) -> Basis:
+        return self.features.basis(self.task)
 
 
 @dataclass(frozen=True)
 class Plan:
+    settings: Settings
     recipe: Recipe
+    sampler_kind: type[Sampler]
+    estimator: Estimator
+    solver: Solver
     stages: list[Stage]
     saved: SavedPolicy | None  # in place of a warm-up
     held_out: Source | None
     identity: dict[str, Any]  # the settings by dotted key, and digests of the files and code that they name
     notes: list[str]
     seconds_spent: float  # before the first stage, on loading and planning
-    may_name_options: bool  # whether the user left `features.names_options` open
 
     @property
     def grows(self) -> bool:
         """Whether the batch and the units follow the time: see `growth`."""
-        given = self.settings
-        return bool(given.seconds and given.iterations.check_every and not given.npg.batch_size)
+        return bool(
+            self.settings.seconds and self.recipe.schedule.check_every and not self.recipe.batches.size
+        )
 
     @property
     def final(self) -> Stage:
         return self.stages[-1]
 
     @property
-    def settings(self) -> Settings:
-        return self.recipe.settings
-
-    @property
     def bound_columns(self) -> tuple[str, ...]:
         """Those that `log.bound` adds to metrics.csv."""
-        npg, final = self.settings.npg, self.final
+        step, final = self.recipe.step, self.final
         model = final.task.exact_model(final.basis) if self.settings.log.bound else None
-        return model.theorem6(None, npg.lr, npg.radius, np.linalg.solve).columns if model else ()
+        return model.theorem6(None, step.lr, step.radius, np.linalg.solve).columns if model else ()
+
+    def sized(self, sizes: list[dict[str, Any]], lanes_to_fill: int = 0) -> "Plan":
+        """As it has grown, and with batches that keep that many lanes at work."""
+        recipe = self.recipe.changed(
+            "batches", lanes_to_fill=0 if self.recipe.batches.size else lanes_to_fill
+        )
+        if not sizes:
+            return replace(self, recipe=recipe)
+        features = self.final.features.changed(sizes[-1]["features"])
+        stages = [replace(stage, features=features) for stage in self.stages]
+        return replace(self, recipe=recipe.changed("batches", factor=sizes[-1]["batch"]), stages=stages)
 
     def saved_policy(self, theta: np.ndarray, ranges: Ranges) -> SavedPolicy:
         source, task, data = self.settings.data, self.final.task, None
@@ -85,22 +93,7 @@ class Plan:
             file = str(Path(str(source.file)).expanduser().resolve()) if is_file else IN_MEMORY
             data = {**source.model_dump(), "file": file}
         reading = self.held_out.rows.reading if self.held_out else None
-        return SavedPolicy(theta, self.recipe.features, task, data, ranges, self.settings.aim, reading)
-
-    def source(
-        self, stage: Stage, sampling: Sampling, engine: Engine, progress: Progress
-    ) -> Callable[..., Batch]:
-        """What draws the stage's batches."""
-        estimator = self.recipe.estimator
-
-        def source_of(program: Sampling) -> Any:
-            return estimator.source(engine, program, stage.batch_size)
-
-        if isinstance(estimator, Twins):
-            return estimator.source(engine, sampling, stage.batch_size, progress.reach)
-        if sampling.cuts_branches:
-            return CutSource(engine, sampling, source_of, stage.states, progress.reach, progress.memory)
-        return source_of(sampling)
+        return SavedPolicy(theta, self.final.features, task, data, ranges, self.settings.aim, reading)
 
     def first_theta(self, stage: Stage, previous: np.ndarray | None) -> np.ndarray:
         """`previous` is the θ that the stage before ended with."""
@@ -110,25 +103,29 @@ class Plan:
             previous = self.saved.theta
         return np.zeros(stage.basis.size) if previous is None else stage.basis.adopt(previous).copy()
 
-    def sampling(self, stage: Stage, previous: np.ndarray | None) -> Sampling:
-        settings, sampler = self.settings, self._sampler(stage, previous)
-        reuse = settings.npg.reuse_endings
-        limits = stage.task.limits
-        return Sampling(
+    def sampler(
+        self, stage: Stage, engine: Engine, previous: np.ndarray | None = None, state: Memory | None = None
+    ) -> Sampler:
+        rule, limits = self._sampling_rule(stage, previous), stage.task.limits
+        program = Sampling(
             replace(stage.task, prices=np.zeros(len(limits))) if limits else stage.task,
             stage.basis,
-            Key(settings.seed, Purpose.TRAINING, stage.number),
-            sampler=sampler,
-            actions="uniform" if sampler else "learner",
-            estimator=self.recipe.estimator,
-            reg=settings.reg.coef,
-            entropy_clip=settings.reg.clip,
-            reuses_endings=stage.basis.advice.reuse_endings if reuse is None else reuse,
-            reach=settings.npg.reach,
-            run_length=USUAL_RUN_LENGTH if stage.task.long_run else None,
+            Key(self.settings.seed, Purpose.TRAINING, stage.number),
+            sampler=rule,
+            actions="uniform" if rule else "learner",
+            estimator=self.estimator,
+            reg=self.settings.reg.coef,
+            entropy_clip=self.settings.reg.clip,
+            reuses_endings=self.recipe.batches.reuses_endings,
+            reach=self.recipe.horizon.given,
         )
+        return self.sampler_kind(engine, program, self.recipe, state)
 
-    def _sampler(self, stage: Stage, previous: np.ndarray | None) -> Rule | None:
+    def size(self, stage: Stage) -> Size:
+        """Of that stage's batches, on any engine. It raises a UserError if they would be too large."""
+        return self.sampler(stage, Engine()).size
+
+    def _sampling_rule(self, stage: Stage, previous: np.ndarray | None) -> Rule | None:
         states, curriculum = self.settings.sampler.states, self.settings.curriculum
         if stage is not self.final or states == "current":
             return None

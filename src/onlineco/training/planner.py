@@ -1,7 +1,5 @@
 """From a job to a plan. All that can be refused is refused here."""
 
-import copy
-import dataclasses
 import hashlib
 import math
 import time
@@ -10,37 +8,41 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlineco.adapter.listing import CHOICE
 from onlineco.compiler.engine import Engine
 from onlineco.compiler.engines import Workload, make_engine
 from onlineco.contract.members import defines
 from onlineco.contract.problem import Problem
 from onlineco.contract.task import Task
 from onlineco.contract.wrapper import problems_in
+from onlineco.core.digests import code_digest
 from onlineco.core.errors import UserError, section
 from onlineco.core.nested import flatten
 from onlineco.core.rng import Key, Purpose
 from onlineco.evaluation.ceiling import ceiling_of
-from onlineco.evaluation.checker import check_code, playable
+from onlineco.evaluation.checker import check_code, checked_basis, playable
 from onlineco.learning import curricula
+from onlineco.learning.branches import Branches
+from onlineco.learning.choice import has_twins
 from onlineco.learning.episodes import Evaluation
-from onlineco.learning.estimators import Estimator, Twins
-from onlineco.learning.programs import USUAL_RUN_LENGTH
-from onlineco.learning.sampling import Simulator, traced
-from onlineco.models.rollouts import TWINS
+from onlineco.learning.estimators import ESTIMATORS, Estimator
+from onlineco.learning.recipe import FAMILIES, Recipe, tuned
+from onlineco.learning.sampler import Sampler
+from onlineco.learning.sampling import Sampling
+from onlineco.learning.simulator import Simulator, traced
+from onlineco.learning.solvers import solver_of
+from onlineco.learning.twins import InterpretedTwins, Twins
+from onlineco.models.basis import MAX_FEATURES
 from onlineco.serving import descriptions
 from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.saved import SavedPolicy
 from onlineco.sources import read_source
 from onlineco.sources.base import Source
 from onlineco.storage import records, upgrades
-from onlineco.training.choice import chosen_estimator
 from onlineco.training.plan import Plan, Stage
-from onlineco.training.recipe import Recipe, recipe_for
-from onlineco.training.settings import MAX_LANES, Job, Settings
+from onlineco.training.settings import Job, Settings
 
-_MAX_BATCH_NUMBERS = 2 * 10**8
-_STEPS_PER_BRANCH = 32  # in the long run, about
-_FAR_TOO_LARGE = 8  # times `curriculum.work`
+_SAMPLERS: dict[str, type[Sampler]] = {"undecided": Branches, "twins": Twins}
 _PROBE_WORK = 2**24  # in the interpreter
 _PROBE_EPISODES, _PROBE_KEY = 4096, Key(0, Purpose.CURRICULUM)
 
@@ -53,79 +55,160 @@ class _Data(NamedTuple):
 
 
 def make_plan(job: Job, settings: Settings) -> Plan:
-    started = time.perf_counter()
+    started, known = time.perf_counter(), dict[str, Any]()
     with section("env"):
         problem = job.problem or descriptions.build(settings.env)
-    task, held_out, data_digest, later_digest = _with_data(settings.aim.task(problem), settings, job.frame)
-    settings, kind, start = _usual_features(settings, task := playable(task))
+    task, held_out, *data_digests = _with_data(settings.aim.task(problem), settings, job.frame)
+    task = playable(task)
     _check_limits(task)
-    recipe = recipe_for(task, settings, kind, job.typed)
-    if start and start.kind == recipe.features.kind == "learned" and not settings.features.degree:
-        recipe = dataclasses.replace(recipe, features=start)  # which may have grown
-    settings = recipe.settings
-    final = _stage(recipe, "final", 0, task, settings.iterations.final)
-    first = curricula.given_warmup(settings.warmup, task)
 
-    saved, easier, work = None, list[Task](), _affordable_work(settings, task)
-    match settings.curriculum.kind if settings.sampler.uses_curriculum else None:
-        case "saved":
-            saved = _read_saved(settings, recipe.features, final)
-        case "single_step":
-            easier = [first]
-        case "multi_step":
-            easier = curricula.multi_step(first, task)
-        case "auto" if not task.is_environment:
-            easier = curricula.automatic(task, lambda each: _at_random(recipe, each), work)
+    kind, own_features = _part("features.kind", settings.features.kind, known)
+    saved = _saved(settings, own_features, task)
+    features = _features(settings, task, kind, own_features, saved)
+    basis = checked_basis(task, features)
+    usual = FAMILIES[basis.family].given(settings.by_key)
+    work = _affordable_work(settings, usual, task)
+    easier = _easier(settings, usual, task, features, work)
 
-    if settings.npg.estimator == "auto":
-        recipe = recipe.with_estimator(chosen_estimator(recipe, [*easier, task][0], _on_cpu(settings)))
-        settings, final = recipe.settings, _stage(recipe, "final", 0, task, settings.iterations.final)
-    _check_options(settings, final)
+    name, own_estimator = _part("npg.estimator", settings.npg.estimator, known)
+    if name == "auto":
+        name = _chosen_estimator(settings, usual, [*easier, task][0], features)
+    are_unlike = f"{CHOICE}[0]" in getattr(basis, "variable_names", ()) and not task.obstacle
+    has_seconds = bool(settings.seconds and usual.schedule.check_every)
+    recipe = tuned(basis.family, name == "twins", bool(task.limits), are_unlike, has_seconds).given(
+        settings.by_key
+    )
+    solver_name, own_solver = _part("npg.solver", settings.npg.solver, known)
 
+    chosen = {
+        "features.kind": features.kind,
+        "features.names_options": features.names_options,
+        "npg.estimator": name,
+    }
     digests = {
         "env code": descriptions.code_of(problem),
         "env tables": descriptions.tables_of(problem),
-        "data.file contents": data_digest,
-        "data.columns.cancelled contents": later_digest,
+        **dict(zip(("data.file contents", "data.columns.cancelled contents"), data_digests)),
         "curriculum.path contents": saved and _digest(saved.theta),
     }
-    known = recipe.identity | {key: digest for key, digest in digests.items() if digest}
-    is_optional = bool(easier) and task.work > (work or math.inf)
-    stages = [
-        *_warmup(recipe, easier, work or math.inf),
-        dataclasses.replace(final, is_optional=is_optional),
-    ]
+    known |= {key: digest for key, digest in digests.items() if digest}
     notes = [*(held_out.rows.notes if held_out else []), *task.inputs.caveats()]
-    notes += [f"Warning: {warning}" for warning in check_code(task).warnings]
-    identity = _identity(settings, problem, known) | {"release": upgrades.RELEASE}
-    is_open = "features.names_options" not in job.typed
-    return Plan(recipe, stages, saved, held_out, identity, notes, time.perf_counter() - started, is_open)
+    plan = Plan(
+        settings,
+        recipe,
+        sampler_kind=InterpretedTwins if task.obstacle else _SAMPLERS.get(str(name), Sampler),
+        estimator=own_estimator or ESTIMATORS[name],
+        solver=solver_of(own_solver or solver_name, basis.size),
+        stages=_stages(recipe, features, easier, task, work or math.inf),
+        saved=saved,
+        held_out=held_out,
+        identity=_identity(settings.by_key | recipe.settings() | chosen, problem, known),
+        notes=notes + [f"Warning: {warning}" for warning in check_code(task).warnings],
+        seconds_spent=time.perf_counter() - started,
+    )
+    _check(plan)
+    return plan
 
 
-def restaged(plan: Plan, features: FeatureSet, factor: float) -> Plan:
-    """The same stages, with those features, and batches that many times as large."""
-    recipe = dataclasses.replace(plan.recipe, features=features)
-    unit = TWINS if isinstance(recipe.estimator, Twins) else 1
-    return _under(recipe, plan, [unit * math.ceil(x.batch_size * factor / unit) for x in plan.stages])
+def _part(key: str, setting: Any, known: dict[str, Any]) -> tuple[Any, Any]:
+    """Its name or description, and the thing itself if it is the user's own. `known` then gets its code."""
+    if isinstance(setting, str):
+        return setting, None
+    description, own = descriptions.part_from(setting, key)
+    if key == "npg.estimator" and not isinstance(own, Estimator):
+        raise UserError("npg.estimator must be a subclass of onlineco.kit.Estimator")
+    if key != "npg.estimator" and not callable(own):
+        raise UserError(f"{key} must be a function, or a class with __call__")
+    code = getattr(own, "func", own)
+    known.update(flatten(description, f"{key}."))
+    known[f"{key} code"] = code_digest(code if hasattr(code, "__qualname__") else type(code))
+    return description, own
 
 
-def filling(plan: Plan, lanes: int) -> Plan:
-    """The same stages, with batches that keep that many lanes at work, unless their size was given."""
-    if not lanes or plan.settings.npg.batch_size:
-        return plan
-    estimator = copy.copy(plan.recipe.estimator)
-    estimator.lanes_to_fill = lanes
-    return _under(dataclasses.replace(plan.recipe, estimator=estimator), plan, [0] * len(plan.stages))
+def _features(settings: Settings, task: Task, kind: Any, own: Any, saved: SavedPolicy | None) -> FeatureSet:
+    """With `auto`, a degree asks for polynomials, and a starting point brings its own features."""
+    degree, names_options, rehearsal = (
+        settings.features.degree,
+        settings.features.names_options,
+        check_code(task),
+    )
+    start = saved.features if saved and settings.sampler.start == "curriculum" else None
+    if start and start.kind == "learned" and kind in ("auto", "learned"):
+        return start._replace(degree=degree or start.degree)  # which may have grown
+    if kind == "auto":
+        kind = "tailored" if (start or task.has_own_features or degree) and not task.obstacle else "learned"
+    if task.obstacle and (kind != "learned" or settings.npg.estimator not in ("auto", "twins")):
+        raise UserError(
+            f"{task.name} needs +recipe=fast, with its own features and estimator, "
+            f"since it does not compile: {task.obstacle}"
+        )
+    if task.choices.turns and not (
+        kind == "learned" and settings.npg.estimator in ("auto", *_SAMPLERS) and settings.is_on_policy
+    ):
+        raise UserError(
+            "several choices need learned features, and the mode and the estimator of +recipe=fast, "
+            "since the others take all combinations as one softmax"
+        )
+    if names_options is None and rehearsal.has_twin_options and not task.choices.listing:
+        # Options that change with the size must share their weights.
+        names_options = task.resized(max(1, task.n // 2)).options == task.options
+    return FeatureSet(kind, degree, own, bool(names_options) and kind == "learned", rehearsal.layout)
 
 
-def _under(recipe: Recipe, plan: Plan, batch_sizes: list[int]) -> Plan:
-    stages: list[Stage] = []
-    for old, batch_size in zip(plan.stages, batch_sizes):
-        new = _stage(recipe, old.phase, old.number, old.task, old.iterations, batch_size)
-        spent = stages[-1].samples(stages[-1].iterations) if stages and old is not plan.final else 0
-        kept = {"earlier_iterations": old.earlier_iterations, "is_optional": old.is_optional}
-        stages.append(dataclasses.replace(new, earlier_samples=spent, **kept))  # type: ignore[arg-type]
-    return dataclasses.replace(plan, recipe=recipe, stages=stages)
+def _affordable_work(settings: Settings, recipe: Recipe, task: Task) -> float | None:
+    """Only a problem that is far too large, and that says how it shrinks, may end on a smaller one."""
+    rule = recipe.curriculum
+    if not (rule.work and settings.hands_on):
+        return None
+    may_stop = (
+        defines(problems_in(task.problem)[-1], "resized") and task.work > rule.far_too_large * rule.work
+    )
+    return rule.work if may_stop and not task.long_run else math.inf
+
+
+def _easier(
+    settings: Settings, recipe: Recipe, task: Task, features: FeatureSet, work: float | None
+) -> list[Task]:
+    def at_random(each: Task) -> curricula.AtRandom:
+        basis = features.basis(each)
+        episodes = max(_PROBE_WORK // each.work, 1) if each.obstacle else _PROBE_EPISODES
+        results = Simulator(
+            _on_cpu(settings), Evaluation(each, basis, _PROBE_KEY, basis.naive()), episodes
+        ).results()
+        return curricula.AtRandom(results["total"], results["played"])
+
+    first = curricula.given_warmup(settings.warmup, task)
+    match settings.curriculum.kind if settings.sampler.uses_curriculum else None:
+        case "single_step":
+            return [first]
+        case "multi_step":
+            return curricula.multi_step(first, task)
+        case "auto" if not task.is_environment:
+            return curricula.automatic(task, at_random, recipe.curriculum, work)
+    return []
+
+
+def _chosen_estimator(settings: Settings, recipe: Recipe, task: Task, features: FeatureSet) -> str:
+    """Twins serve learned features that are trained on their own play."""
+    if task.obstacle or features.kind != "learned" or not settings.is_on_policy:
+        return "twins" if task.obstacle else "undecided"
+    key = Key(settings.seed, Purpose.CURRICULUM)
+    program = Sampling(
+        task, features.basis(task), key, estimator=ESTIMATORS["undecided"], reach=recipe.horizon.given
+    )
+    return "twins" if has_twins(_on_cpu(settings), program, recipe) else "undecided"
+
+
+def _stages(
+    recipe: Recipe, features: FeatureSet, easier: list[Task], target: Task, work: float
+) -> list[Stage]:
+    """The warm-up's share `iterations.warmup` equally. An optional one gets as many besides."""
+    sharing, stages = max(1, sum(task.work <= work for task in easier)), []
+    for index, task in enumerate(easier):
+        start, stop = (recipe.schedule.warmup * k // sharing for k in (index, index + 1))
+        stages.append(Stage("warmup", index + 1, task, features, stop - start, start, task.work > work))
+    is_optional = bool(easier) and target.work > work
+    return [*stages, Stage("final", 0, target, features, recipe.schedule.final, 0, is_optional)]
 
 
 def engine_for(plan: Plan) -> Engine:
@@ -134,7 +217,7 @@ def engine_for(plan: Plan) -> Engine:
         return Workload(
             episode=traced(Evaluation(stages[-1].task, stages[-1].basis, _PROBE_KEY)).trace,
             options=stages[-1].task.options,
-            steps=sum(x.iterations * x.episodes_per_iteration * x.task.scored_steps for x in stages),
+            steps=sum(x.iterations * plan.size(x).episodes * x.task.scored_steps for x in stages),
             batches=sum(x.iterations for x in stages),
             steps_in_turn=sum(x.iterations * x.task.scored_steps for x in stages),
         )
@@ -147,14 +230,6 @@ def engine_for(plan: Plan) -> Engine:
 def _on_cpu(settings: Settings) -> Engine:
     """For trials, which a GPU would take longer to compile."""
     return make_engine("torch" if settings.engine == "torch" else "numba", "cpu", settings.threads)
-
-
-def _at_random(recipe: Recipe, task: Task) -> curricula.AtRandom:
-    basis = recipe.features.basis(task)
-    episodes = max(_PROBE_WORK // task.work, 1) if task.obstacle else _PROBE_EPISODES
-    program = Evaluation(task, basis, _PROBE_KEY, basis.naive())
-    results = Simulator(_on_cpu(recipe.settings), program, episodes).results()
-    return curricula.AtRandom(results["total"], results["played"])
 
 
 def _with_data(task: Task, settings: Settings, frame: Any) -> _Data:
@@ -173,86 +248,12 @@ def _with_data(task: Task, settings: Settings, frame: Any) -> _Data:
     return _Data(training.fed(), held_out, *digests)
 
 
-def _usual_features(settings: Settings, task: Task) -> tuple[Settings, str, FeatureSet | None]:
-    """And the kind for `auto`, and the features of any starting point. A degree asks for polynomials."""
-    if (
-        settings.curriculum.kind == "saved"
-        and settings.sampler.start == "curriculum"
-        and settings.features.kind in ("auto", "learned")
-    ):
-        own = _saved(settings, None, task).features
-        features = settings.features.model_copy(update={"names_options": own.names_options})
-        return (
-            settings.model_copy(update={"features": features}),
-            "learned" if own.kind == "learned" else "tailored",
-            own,
-        )
-    is_tailored = (task.has_own_features or settings.features.degree) and not task.obstacle
-    return settings, "tailored" if is_tailored else "learned", None
-
-
-def _identity(settings: Settings, problem: Problem, known: dict[str, Any]) -> dict[str, Any]:
+def _identity(settings: dict[str, Any], problem: Problem, known: dict[str, Any]) -> dict[str, Any]:
     """The settings by dotted key, with the problem's own defaults, and what is `known` of files and code."""
-    fields = {key: _brief(value) for key, value in flatten(descriptions.describe(problem))}
-    fields |= {key: value for key, value in flatten(settings.env) if value is not None or key not in fields}
-    tunings: dict[str, Any] = {f"if_{name}": {} for name in settings.tunings}
-    found = flatten(settings.nested() | {"env": fields} | tunings)
-    identity = {key: value for key, value in found if f"{key}._target_" not in known} | known
-    return records.strict(descriptions.plain(identity))
-
-
-def _warmup(recipe: Recipe, tasks: list[Task], work: float) -> list[Stage]:
-    """Its stages share `iterations.warmup` equally. An optional one gets as many besides."""
-    sharing = max(1, sum(task.work <= work for task in tasks))
-    stages: list[Stage] = []
-    for index, task in enumerate(tasks):
-        start, stop = (recipe.settings.iterations.warmup * k // sharing for k in (index, index + 1))
-        spent = stages[-1].samples(stages[-1].iterations) if stages else 0
-        stage = _stage(recipe, "warmup", index + 1, task, stop - start)
-        is_optional = task.work > work
-        stages.append(
-            dataclasses.replace(
-                stage, earlier_iterations=start, earlier_samples=spent, is_optional=is_optional
-            )
-        )
-    return stages
-
-
-def _affordable_work(settings: Settings, task: Task) -> float | None:
-    """Only a problem that is far too large, and that says how it shrinks, may end on a smaller one."""
-    if settings.affordable_work is None:
-        return None
-    may_stop = (
-        defines(problems_in(task.problem)[-1], "resized")
-        and task.work > _FAR_TOO_LARGE * settings.affordable_work
-    )
-    return settings.affordable_work if may_stop and not task.long_run else math.inf
-
-
-def _stage(
-    recipe: Recipe, phase: str, number: int, task: Task, iterations: int, batch_size: int = 0
-) -> Stage:
-    estimator, basis = recipe.estimator, recipe.features.basis(task)
-    if task.options > estimator.max_options:
-        raise UserError(
-            f"this npg.estimator serves {estimator.max_options} options, not {task.options}; use +recipe=fast"
-        )
-    is_cut = task.long_run and not isinstance(estimator, Twins)
-    n = USUAL_RUN_LENGTH if is_cut else task.n
-    options = (
-        task.options if task.options <= Estimator.max_options and not isinstance(estimator, Twins) else 2
-    )
-    numbers_per_state = max((options + 3) ** 2, options * basis.variable_count)
-    limit = min(MAX_LANES, _MAX_BATCH_NUMBERS // numbers_per_state)
-    to_fill = min(estimator.filling_batch_size(n), limit // estimator.states(n, 1)) // TWINS * TWINS
-    batch_size = batch_size or max(recipe.batch_size(task, basis), to_fill)
-    states = estimator.states(n, batch_size)
-    if states > limit:
-        key = "env.n" if phase == "final" else "warmup.n"
-        raise UserError(f"{key} and npg.batch_size make {states:,} states in a batch; the limit is {limit:,}")
-    samples = estimator.samples(n, batch_size, task.options)
-    episodes = samples * (_STEPS_PER_BRANCH if is_cut else task.n) / task.scored_steps
-    return Stage(phase, number, task, basis, iterations, batch_size, states, samples, episodes)
+    fields = {key: _brief(value) for key, value in flatten(descriptions.describe(problem), "env.")}
+    found = fields | {key: value for key, value in settings.items() if value is not None or key not in fields}
+    identity = {key: value for key, value in found.items() if f"{key}._target_" not in known} | known
+    return records.strict(descriptions.plain(identity)) | {"release": upgrades.RELEASE}
 
 
 def _check_limits(task: Task) -> None:
@@ -264,18 +265,34 @@ def _check_limits(task: Task) -> None:
         raise UserError(f"at_most names {unknown[0]}, which {giver} does not give; {advice}")
 
 
-def _check_options(settings: Settings, final: Stage) -> None:
-    task, learner = final.task, settings.npg
+def _check(plan: Plan) -> None:
+    settings, final, step = plan.settings, plan.final, plan.recipe.step
+    task, saved = final.task, plan.saved
+    for stage in plan.stages:
+        plan.size(stage)
+    if final.basis.size > MAX_FEATURES and settings.npg.solver != "kl":
+        raise UserError(
+            f"{final.basis.size:,} features need npg.solver=kl; the others' limit is {MAX_FEATURES:,}"
+        )
+    if (
+        saved
+        and settings.sampler.start == "curriculum"
+        and (saved.features.kind, saved.features.basis(task).size) != (final.features.kind, final.basis.size)
+    ):
+        raise UserError(
+            f"curriculum.path holds a policy with features.kind={saved.features.kind} and "
+            f"features.degree={saved.features.degree or 'null'}; a starting point needs the same features"
+        )
     is_threshold = settings.sampler.uses_curriculum and settings.curriculum.kind == "random_threshold"
     if is_threshold and not (task.answers.threshold(0) and settings.sampler.states == "curriculum"):
         raise UserError("curriculum=random_threshold is a sampler for env=secretary with mode=fix_samp_curl")
-    if learner.estimator == "twins" and (settings.sampler.states != "current" or settings.reg.coef):
+    if issubclass(plan.sampler_kind, Twins) and not settings.is_on_policy:
         raise UserError(f"twins learn from their own play alone, so mode {settings.mode} cannot use them")
     if settings.log.bound:
         model = task.exact_model(final.basis, settings.reg.coef)
-        if not (model and model.theorem6(None, learner.lr, learner.radius, np.linalg.solve)):
+        if not (model and model.theorem6(None, step.lr, step.radius, np.linalg.solve)):
             raise UserError("log.bound needs env=secretary without data, and polynomial or one_hot features")
-        if learner.solver in ("normalised", "kl") or learner.half_life or learner.lr * settings.reg.coef > 1:
+        if settings.npg.solver == "kl" or step.half_life or step.lr * settings.reg.coef > 1:
             raise UserError("log.bound needs a constant step, with npg.lr × reg.coef at most 1")
     if settings.log.comparator == "optimum":
         ceiling = ceiling_of(task)
@@ -285,7 +302,9 @@ def _check_options(settings: Settings, final: Stage) -> None:
             )
 
 
-def _saved(settings: Settings, own_features: Any, task: Task) -> SavedPolicy:
+def _saved(settings: Settings, own_features: Any, task: Task) -> SavedPolicy | None:
+    if settings.curriculum.kind != "saved" or not settings.sampler.uses_curriculum:
+        return None
     classes = list(descriptions.classes_in(settings.aim.problem_of(task)))
     try:
         saved = SavedPolicy.read(Path(str(settings.curriculum.path)), classes, own_features, or_subclass=True)
@@ -294,18 +313,6 @@ def _saved(settings: Settings, own_features: Any, task: Task) -> SavedPolicy:
         saved.on(task)
     except UserError as error:
         raise UserError(f"curriculum.path: {error}") from None
-    return saved
-
-
-def _read_saved(settings: Settings, features: FeatureSet, final: Stage) -> SavedPolicy:
-    saved = _saved(settings, features.own, final.task)
-    basis = saved.features.basis(final.task)
-    has_same_features = saved.features.kind == features.kind and basis.size == final.basis.size
-    if settings.sampler.start == "curriculum" and not has_same_features:
-        raise UserError(
-            f"curriculum.path holds a policy with features.kind={saved.features.kind} and "
-            f"features.degree={saved.features.degree or 'null'}; a starting point needs the same features"
-        )
     return saved
 
 

@@ -1,11 +1,12 @@
 """Hydra's config as typed, checked settings. conf/ holds the defaults and their meanings."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 import yaml
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, WrapValidator, model_validator
 
 from onlineco.contract.aim import Aim
 from onlineco.contract.problem import MAX_STEPS, Problem
@@ -13,7 +14,8 @@ from onlineco.core.nested import assign, flatten
 from onlineco.core.rng import MAX_SEED
 from onlineco.core.validation import Checked
 from onlineco.data.source import DataSource
-from onlineco.learning.estimators import ESTIMATORS
+from onlineco.learning.recipe import TUNED
+from onlineco.learning.sampler import MAX_LANES
 from onlineco.models.basis import MAX_FEATURES
 from onlineco.serving.descriptions import FEATURE_KINDS
 from onlineco.storage.summary import SAMPLERS
@@ -23,8 +25,9 @@ _IS_A_WHEEL = (_PACKAGE / "conf").is_dir()
 CONF = (_PACKAGE if _IS_A_WHEEL else _PACKAGE.parents[1]) / "conf"
 FREE_KEYS = ("iterations.final", "threads", "checkpoint.seconds", "quiet")  # they change no result so far
 MAX_ITERATIONS = 10**9
-MAX_LANES = 10**7
 
+T = TypeVar("T")
+Tuned = Annotated[T, WrapValidator(lambda value, check: value if value == TUNED else check(value))]
 Count = Annotated[int, Field(ge=0, le=MAX_ITERATIONS)]
 Episodes = Annotated[int, Field(ge=1, le=MAX_LANES)]
 
@@ -91,7 +94,7 @@ class Curriculum(Checked):
     kind: Literal["single_step", "multi_step", "auto", "random_threshold", "saved"]
     path: Annotated[str, Field(strict=False, coerce_numbers_to_str=True)] | None = None
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
-    work: Annotated[int, Field(ge=1, le=10**9)] | None = None
+    work: Tuned[Annotated[int, Field(ge=1, le=10**9)] | None] = None
 
     @model_validator(mode="after")
     def _has_its_policy(self) -> Self:
@@ -101,39 +104,38 @@ class Curriculum(Checked):
 
 
 class Iterations(Checked):
-    warmup: Count
-    final: Count
-    check_every: Annotated[int, Field(ge=1, le=1000)] | None
-    warmup_check_every: Annotated[int, Field(ge=1, le=1000)] | None
-    patience: Annotated[int, Field(ge=1, le=MAX_ITERATIONS)]
+    warmup: Tuned[Count]
+    final: Tuned[Count]
+    check_every: Tuned[Annotated[int, Field(ge=1, le=1000)] | None]
+    warmup_check_every: Tuned[Annotated[int, Field(ge=1, le=1000)] | None]
+    patience: Tuned[Annotated[int, Field(ge=1, le=MAX_ITERATIONS)]]
 
 
 class Learner(Checked):
-    lr: Annotated[float, Field(gt=0, le=10**6)]
+    lr: Tuned[Annotated[float, Field(gt=0, le=10**6)]]
     batch_size: Episodes | None
-    radius: Annotated[float, Field(gt=0, le=10**9)]
-    solver: Annotated[Any, AfterValidator(_name_or_own("damped", "exact", "normalised", "kl"))]
-    estimator: Annotated[Any, AfterValidator(_name_or_own("auto", *ESTIMATORS))]
-    damping: Annotated[float, Field(ge=1e-14, le=10**6)]
-    half_life: Annotated[float, Field(ge=1, le=MAX_ITERATIONS)] | None
+    radius: Tuned[Annotated[float, Field(gt=0, le=10**9)]]
+    solver: Annotated[Any, AfterValidator(_name_or_own("damped", "exact", "kl"))]
+    estimator: Annotated[Any, AfterValidator(_name_or_own("auto", "coin", "paired", "undecided", "twins"))]
+    damping: Tuned[Annotated[float, Field(ge=1e-14, le=10**6)]]
+    half_life: Tuned[Annotated[float, Field(ge=1, le=MAX_ITERATIONS)] | None]
     average: bool
     reuse_endings: bool | None
-    reach: Annotated[Any, AfterValidator(_steps_or_auto)]
+    reach: Tuned[Annotated[Any, AfterValidator(_steps_or_auto)]]
 
 
 class FeatureChoice(Checked):
     kind: Annotated[Any, AfterValidator(_name_or_own("auto", *FEATURE_KINDS))]
     degree: Annotated[int, Field(ge=1, le=MAX_FEATURES)] | None
-    tuning: Literal["dense", "sparse", "learned", "rising", "interpreted"] | None = None
     names_options: bool | None = None
 
 
 class Log(Checked):
-    every: Annotated[int, Field(ge=1, le=MAX_ITERATIONS)]
+    every: Tuned[Annotated[int, Field(ge=1, le=MAX_ITERATIONS)]]
     diagnostics: bool
     comparator: Literal["reference", "optimum"]
     bound: bool
-    episodes: Episodes | None
+    episodes: Tuned[Episodes | None]
     final_episodes: Episodes | None
 
 
@@ -163,27 +165,24 @@ class Settings(Checked):
     features: FeatureChoice
     log: Log
     checkpoint: Checkpointing
-    if_sparse: dict[str, Any]
-    if_learned: dict[str, Any]
-    if_rising: dict[str, Any]
-    if_interpreted: dict[str, Any]
 
     @property
     def aim(self) -> Aim:
         return Aim(self.target, self.discount, self.at_most)
 
     @property
-    def affordable_work(self) -> int | None:
-        """`curriculum.work`, where it applies: only a policy that is handed on can be the run's result."""
-        return (
-            self.curriculum.work
-            if self.curriculum.kind == "auto" and self.sampler.start == "curriculum"
-            else None
-        )
+    def is_on_policy(self) -> bool:
+        """Whether the learner samples for itself, and without an entropy term."""
+        return self.sampler.states == "current" and not self.reg.coef
 
     @property
-    def tunings(self) -> dict[str, dict[str, Any]]:
-        return {name.removeprefix("if_"): value for name, value in self if name.startswith("if_")}
+    def hands_on(self) -> bool:
+        """Whether a warm-up's policy may be the run's result."""
+        return self.curriculum.kind == "auto" and self.sampler.start == "curriculum"
+
+    @cached_property
+    def by_key(self) -> dict[str, Any]:
+        return dict(flatten(self.nested()))
 
     @property
     def mode(self) -> str:

@@ -2,7 +2,6 @@
 
 import logging
 import platform
-import time
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -18,19 +17,18 @@ from onlineco.core.validation import validated
 from onlineco.evaluation import ceiling, scoring
 from onlineco.evaluation.replays import on_table
 from onlineco.learning.episodes import measures_in
+from onlineco.learning.learner import StageRun, Watcher, in_plain_loop, train
+from onlineco.learning.progress import Progress
 from onlineco.report import terminal
 from onlineco.serving.lineup import LEARNED, Lineup
 from onlineco.serving.ranges import ranges_of
 from onlineco.serving.saved import SavedPolicy
 from onlineco.storage import records
-from onlineco.training import growth
 from onlineco.training.display import Display
 from onlineco.training.idle_settings import idle_settings
 from onlineco.training.plan import Plan
-from onlineco.training.planner import engine_for, filling, make_plan
-from onlineco.training.progress import Progress
+from onlineco.training.planner import engine_for, make_plan
 from onlineco.training.settings import Job, Settings
-from onlineco.training.stage_run import StageRun, Watcher, in_plain_loop
 from onlineco.training.verdict import is_broken, verdict_on
 
 log = logging.getLogger(__name__)
@@ -49,7 +47,7 @@ def run(job: Job) -> Result:
     settings = validated(Settings, job.config)
     with logging_to_console("", settings.quiet):
         plan, engine = prepared(job, settings, is_new=True)
-        result = summed_up(train(plan, engine, Progress(), [Display(has_bar=True)]))
+        result = summed_up(trained(plan, engine, Progress(), [Display(has_bar=True)]))
         announce(result.summary, is_brief=settings.quiet)
     return result
 
@@ -63,7 +61,7 @@ def prepared(job: Job, settings: Settings, is_new: bool) -> tuple[Plan, Engine]:
     return plan, engine
 
 
-def train(
+def trained(
     plan: Plan,
     engine: Engine,
     progress: Progress,
@@ -71,7 +69,7 @@ def train(
     loop: Callable[[StageRun], None] = in_plain_loop,
     place: str = "",
 ) -> StageRun:
-    """Algorithm 3, from `progress` on. Returns the final stage's run."""
+    """Says what it is about to do, and trains from `progress` on. Returns the final stage's run."""
     settings = plan.settings
     former, progress.engine = progress.engine, f"{engine.name} on {engine.device}"
     log.info(
@@ -87,29 +85,7 @@ def train(
     # Threaded linear algebra rounds differently, and would crowd the shards.
     for_tensors = (settings.threads or free_cores()) if engine.name == "torch" else 1
     with threadpool_limits({"blas": 1, "openmp": for_tensors}):
-        is_new = progress.theta is None and not progress.stage
-        if is_new:
-            progress.lanes_to_fill = engine.lanes_to_fill
-        usual = filling(plan, progress.lanes_to_fill)
-        if is_new and not engine.lanes_to_fill:  # a smaller batch would save a GPU no time
-            started, progress.sizes = time.perf_counter(), growth.first_sizes(plan, engine)
-            progress.seconds[plan.stages[0].phase] += time.perf_counter() - started
-        while True:
-            plan = growth.sized(usual, progress.sizes)
-            stage_run = StageRun(plan, progress, engine, watchers)
-            stage_run.run(loop)
-            if stage_run.stopping.is_outgrown:
-                progress = growth.grown(usual, stage_run)
-                stage_run.tally()  # for the time that took
-                continue
-            if stage_run.stage is plan.final:
-                break
-            progress = stage_run.stopping.following()
-            # Within a phase, the next stage's first row has the same number of samples.
-            if plan.stages[progress.stage] is plan.final:
-                stage_run.keep(stage_run.closing_row)
-    stage_run.keep(stage_run.closing_row)
-    return stage_run
+        return train(plan, engine, progress, watchers, loop)
 
 
 def summed_up(last: StageRun) -> Result:
@@ -126,7 +102,6 @@ def summed_up(last: StageRun) -> Result:
     held_out = None
     if plan.held_out and len(plan.held_out.rows.values):
         held_out = on_table(Lineup({LEARNED: saved}, saved.aim), task, plan.held_out).as_json()
-    samples = {"warmup": 0} | {row["phase"]: row["samples"] for row in last.progress.rows}
     summary: dict[str, Any] = {
         "experiment": str(settings.name),
         "mode": settings.mode,
@@ -144,12 +119,13 @@ def summed_up(last: StageRun) -> Result:
         "verdict": verdict_on(last, closing, measures),
         "held_out": held_out,
         "iterations": last.progress.iteration,
-        "samples": samples,
+        "samples": last.progress.samples,
         "steps": last.progress.steps if any(last.progress.steps.values()) else None,
         "seconds": last.progress.seconds,
         "versions": {"python": platform.python_version()}
         | {name: metadata.version(name) for name in ("onlineco", "torch", "lightning", "numba")},
         "settings": plan.identity,
+        "recipe": plan.recipe.as_json(),
     }
     history = records.as_read(last.progress.rows, plan.bound_columns)
     return Result(saved, records.as_stored(records.SUMMARY, summary), history)

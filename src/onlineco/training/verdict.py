@@ -8,9 +8,9 @@ import numpy as np
 from onlineco.evaluation.forgetting import Played
 from onlineco.evaluation.intervals import half_width
 from onlineco.evaluation.scores import exceeds
+from onlineco.learning.learner import StageRun
 from onlineco.report.terminal import number
 from onlineco.storage.records import Row
-from onlineco.training.stage_run import StageRun
 
 _FEWER = 8  # episodes for the rules after the reference
 _ROUNDING = 1e-4  # of a value: a smaller loss is not worth a warning
@@ -53,19 +53,19 @@ def _losses(run: StageRun, learned: np.ndarray, reference: np.ndarray | None, le
 
 
 def _unfinished(run: StageRun, learned: np.ndarray) -> list[str]:
-    progress = run.progress
-    if run.stopping.checks and not learned.any() and not progress.idle_checks:
+    standing = run.progress.standing
+    if run.schedule.every and not learned.any() and not standing.idle_checks:
         return [
             "The policy earns exactly 0. If more is possible, random play does not find it: "
             "write `resized` or `relaxed`, for easier problems in which it does."
         ]
-    if progress.is_out_of_time and not progress.idle_checks:
+    if standing.is_out_of_time and not standing.idle_checks:
         return ["The time ran out while the policy was still improving; give it more seconds."]
-    if run.stopping.checks:
-        is_improving = not progress.idle_checks
+    if run.schedule.every:
+        is_improving = not standing.idle_checks
     else:
-        is_improving = _has_late_gain([row for row in progress.rows if row["phase"] == "final"])
-    if is_improving and run.stopping.limit:
+        is_improving = _has_late_gain([row for row in run.progress.rows if row["phase"] == "final"])
+    if is_improving and run.schedule.limit:
         return ["The policy was still improving when training ended; raise iterations.final."]
     return []
 

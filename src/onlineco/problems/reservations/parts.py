@@ -13,6 +13,7 @@ from .windows import HIGHEST_RATE, by_volume
 
 _FEWEST_UNITS = 15  # of the usual quantity, in that share of the capacity
 _MOST_EVENTS = 4000
+_MOST_WORK = 18_000  # events × places in an episode. A busier log trains on a share of its demand.
 
 
 class Table(kit.Table):
@@ -34,7 +35,7 @@ class Table(kit.Table):
             from .forecast_fitting import fitted_forecast
 
             fitted = _with_same_scenes(fitted, forecast=fitted_forecast(fitted.scenes))
-        wanted = max(fitted.scheme.most_work // fitted.windows.width, _fewest_events(fitted))
+        wanted = max(_MOST_WORK // fitted.windows.width, _fewest_events(fitted))
         return fitted.resized(min(fitted.scenes.busiest, wanted, _MOST_EVENTS))
 
     def _scales(self, rows: np.ndarray) -> dict[str, Any]:

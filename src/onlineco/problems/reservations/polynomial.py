@@ -1,4 +1,4 @@
-"""`pricing=polynomial`, by which the policies and runs of release 2 go on as they began.
+"""`pricing=polynomial`, which is what release 2's policies and runs have stored.
 
 Its two blocks are a period's mean rate so far, and that times its demand. Refused requests count in both,
 and its polynomials are free, so its prices may fall. It trains as if nothing were ever cancelled.
@@ -11,8 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from onlineco.kit import PriceBasis
-
 from .books import Books, Entry
 from .capacity import Units
 from .forecast import remoteness
@@ -21,20 +19,16 @@ from .periods import Requests
 from .prices import LEAD_TERMS, Ask, Blocks, Pricing, Standing
 from .scheme import Scheme
 from .tape import Episode, Event
-from .windows import Windows
 
 _MOST_DEMAND = 4.0  # times the capacity
 _FADING = 0.7  # of each further term, so that the damping holds the wiggles back most
 
 
 class PolynomialScheme(Scheme):
-    most_work, has_forecast = 4500, False
+    has_forecast = False
 
     def pricing(self, units: Units) -> Pricing:
         return Polynomial(units.rooms[0])
-
-    def windows(self) -> type[Windows]:
-        return Windows if self.problem.books_ahead else RoundedWindows
 
     def scenes(self) -> Any:
         return Resamples(self.problem)
@@ -47,7 +41,6 @@ class Polynomial:
     """An outlook has the remoteness and the two amounts."""
 
     usual_terms, has_guide_rates, is_rising = 5, False, False
-    advice = PriceBasis.advice
 
     def __init__(self, room: float) -> None:
         self.room, self.names = room, ["the period's mean rate", "that times its demand"]
@@ -79,19 +72,6 @@ class PolynomialMarket(Market):
         for period, entry in enumerate(entries, int(request.first)):
             so_far = amounts(self.problem, self.kinds.total, entry.asked, entry.offered, books.going)
             yield [remoteness(period - request.booked, self.problem.reach), *so_far]
-
-
-class RoundedWindows(Windows):
-    """Its windows for requests that start on arrival: they begin empty, and each request holds a place."""
-
-    def places(self, rows: np.ndarray, origin: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-        first, stop = ((x[rows] - origin) / self.stride for x in (self.requests.first, self.requests.stop))
-        first = np.floor(first)
-        stop = np.round(stop).clip(first + 1, first + self.width).clip(max=self.span)
-        return first.astype(int), stop.astype(int)
-
-    def _may_reach(self, origin: float) -> np.ndarray:
-        return self.requests.first >= origin
 
 
 class Resamples:

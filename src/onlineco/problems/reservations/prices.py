@@ -53,7 +53,6 @@ class Standing(Protocol):
 class Pricing(Protocol):
     names: list[str]  # of the blocks
     usual_terms: int  # of scarcity
-    advice: Any
     has_guide_rates: bool
     is_rising: bool  # whether θ is kept from being negative
 
@@ -91,8 +90,8 @@ class PeriodPrices(LogitBasis):
     terms: int  # of scarcity
 
     @property
-    def advice(self) -> Any:
-        return self.pricing.advice
+    def family(self) -> str:
+        return "rising" if self.pricing.is_rising else "sparse"
 
     @property
     def is_never_negative(self) -> bool:  # type: ignore[override]

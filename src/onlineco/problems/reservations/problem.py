@@ -161,7 +161,7 @@ class Reservations(kit.TableProblem):
     @cached_property
     def windows(self) -> Windows:
         assert self.rows is not None
-        return self.scheme.windows()(self.requests(self.rows.T), self.mean_rate, self.books_ahead)
+        return Windows(self.requests(self.rows.T), self.mean_rate, self.books_ahead)
 
     @cached_property
     def scenes(self) -> Any:

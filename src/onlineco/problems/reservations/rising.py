@@ -9,8 +9,6 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from onlineco.kit import PriceBasis
-
 from .kinds import Kinds
 from .prices import LEAD_TERMS, Ask, Blocks, Standing
 
@@ -30,8 +28,6 @@ class Rising:
     """An outlook has the remoteness, and for each pool the demand to come over its size, and its rate."""
 
     usual_terms, is_rising = 6, True
-    # An episode at nearly the real capacity teaches more than several small ones.
-    advice = PriceBasis.advice._replace(tuning="rising", batch_steps=9000)
 
     def __init__(self, kinds: Kinds, rooms: Sequence[float], books_ahead: bool, may_overbook: bool) -> None:
         self.pools = list(zip(kinds.choices, kinds.pooled(rooms)))

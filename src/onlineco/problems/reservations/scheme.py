@@ -7,13 +7,11 @@ from .market import Market
 from .prices import Pricing
 from .rising import Rising
 from .scenes import Scenes
-from .windows import Windows
 
 
 class Scheme:
     """Prices that rise with the bookings, over a forecast of the demand."""
 
-    most_work = 18_000  # events × places in an episode. A busier log trains on a share of its demand.
     has_forecast = True  # of demand and of cancellations
 
     def __init__(self, problem: Any) -> None:
@@ -21,9 +19,6 @@ class Scheme:
 
     def pricing(self, units: Units) -> Pricing:
         return Rising(self.problem.kinds, units.rooms, self.problem.books_ahead, self.problem.may_overbook)
-
-    def windows(self) -> type[Windows]:
-        return Windows
 
     def scenes(self) -> Any:
         return Scenes(self.problem)

@@ -46,7 +46,7 @@ class Windows:
         """The rows of the window that begins there."""
         if origin not in self._members:
             near = np.flatnonzero(
-                self._may_reach(origin) & (self.requests.first < origin + self.span * self.stride)
+                (self.requests.stop > origin) & (self.requests.first < origin + self.span * self.stride)
             )
             self._members[origin] = near[np.less(*self.places(near, origin))]
         return self._members[origin]
@@ -58,9 +58,6 @@ class Windows:
             for x in (self.requests.first, self.requests.stop)
         )
         return first, stop
-
-    def _may_reach(self, origin: float) -> np.ndarray:
-        return self.requests.stop > origin
 
     def holds(self, first: np.ndarray, stop: np.ndarray) -> np.ndarray:
         """[requests, places]."""

@@ -1,4 +1,4 @@
-"""An estimator that spends its rollouts where the policy is undecided.
+"""A sampler that spends its rollouts where the policy is undecided.
 
 A state counts in the Fisher matrix and the gradient with the weight w = p(1 − p), which is next to nothing
 in most states of a trained policy. So a batch is drawn in three moves.
@@ -11,6 +11,8 @@ With several options the two are draws a ≠ b of the learner's, and w = ½ P(a 
 F = ½ E[(φ_a − φ_b)(φ_a − φ_b)ᵀ] and ∇ = ½ E[(Q_a − Q_b)(φ_a − φ_b)].
 """
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,19 +22,24 @@ from onlineco.compiler.engine import Engine, Grid
 from onlineco.compiler.interpreter import leaves
 from onlineco.compiler.named import NamedKernel, NamedProgram, Results
 from onlineco.compiler.recorder import ChangingTable
+from onlineco.contract.task import Task
 from onlineco.core.devices import Array, beside, cast, library_of, running_sum
 from onlineco.core.rng import Purpose, numpy_stream
 from onlineco.core.rules import Values, surprise
+from onlineco.learning.along import Along
 from onlineco.learning.episodes import Episode, are_alike, begin, play
-from onlineco.learning.programs import Sampling, curvature
+from onlineco.learning.horizon import VALUED, delay_of
+from onlineco.learning.recipe import Recipe
 from onlineco.learning.revisit import Revisit, Surveyed
-from onlineco.learning.sampling import as_batch
-from onlineco.models.batch import Batch
+from onlineco.learning.sampler import Sampler, Size
+from onlineco.learning.sampling import Sampling, curvature, sides
+from onlineco.models.batch import TWINS, Batch, of_pairs
+from onlineco.models.learned import LearnedBasis
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
 
 LANES = 32  # of a group, which all branch at the same step
-_SIGNS = (1.0, -1.0)  # of the two draws in φ_a − φ_b
+_MOST_SURVEYED_STEPS = 10**7
 
 
 class Picks(NamedTuple):
@@ -69,7 +76,7 @@ class Picks(NamedTuple):
         return ops.fold(add, (block * LANES, start), LANES - 1)[0]
 
 
-class UndecidedSource:
+class Survey:
     """Each call surveys `episodes` episodes, and gives a batch of `states` branches."""
 
     def __init__(self, engine: Engine, program: Sampling, episodes: int, states: int) -> None:
@@ -108,14 +115,15 @@ class UndecidedSource:
             actions=surveyed["action"],
             **picks._asdict(),
         )
-        batch = as_batch(branches, self.program.steps_for_basis(picks.steps))
-        share = cast(mean_weight, "float32")
-        return batch._replace(
-            curvature=share * batch.curvature,
-            slope=share * batch.slope,
+        signs, (weights,), (gains,) = branches["signs"], branches["weight"], branches["gain"]
+        return of_pairs(
+            branches["variables"].reshape(len(signs), -1, *weights.shape),
+            signs,
+            cast(mean_weight, "float32") * weights,
+            gains,
+            self.program.steps_for_basis(picks.steps),
             played=sum(cast(x["played"], "float64").sum() for x in (surveyed, branches)),
             apart=branches.get("apart"),
-            signs=_SIGNS if self.has_options else _SIGNS[:1],
         )
 
     def _survey(self, grid: Grid, policy: ChangingTable) -> Results:
@@ -150,9 +158,8 @@ class UndecidedSource:
         points = (xp.arange(self.groups, device=line.device) + offsets[-1]) * (line[-1] / self.groups)
         steps = xp.searchsorted(line, points, side="right").clip(max=len(line) - 1)
         rests = ends - cast(ends, "float32")
-        return Picks(steps, offsets[:-1], ends, rests, weights), line[-1] / (
-            self.program.steps * self.episodes
-        )
+        mean_weight = line[-1] / (self.program.steps * self.episodes)
+        return Picks(steps, offsets[:-1], ends, rests, weights), mean_weight
 
     def _branch(
         self,
@@ -163,7 +170,7 @@ class UndecidedSource:
         reach: ChangingTable | None = None,
         **picks: ChangingTable,
     ) -> Results:
-        """A `Batch`'s fields, as if each state had the weight 1."""
+        """What `of_pairs` takes, as if each state had the weight 1."""
         step = ops.floor(ops.lookup(picks["steps"], grid.group))
         episode = Picks(**picks).episode(grid, step, self.episodes // LANES)
         surveyed = Surveyed(episode, ops.lookup(totals, episode), actions if self.has_options else None)
@@ -179,15 +186,15 @@ class UndecidedSource:
         (weight,), (slope,) = results["curvature"], results["slope"]
         return {
             "variables": results["variables"],
-            "curvature": [weight > 0],
-            "slope": [ops.where(weight > 0, slope / weight, 0.0)],
+            "signs": [1.0 + 0 * weight],
+            "weight": [weight > 0],
+            "gain": [ops.where(weight > 0, slope / weight, 0.0)],
         }
 
     def _two_draws(self, visit: Revisit) -> Results:
         """The first is the survey's own, if that followed the learner. The batch has them as two options."""
         program = self.program
         learner: Any = visit.learner
-        basis: Any = program.basis
         first_uniform, second_uniform, _ = visit.uniforms
         first = learner.choose(*visit.at, first_uniform) if program.sampler else visit.taken
         pair = learner.pair(*visit.at, first, second_uniform)
@@ -195,16 +202,69 @@ class UndecidedSource:
 
         t, state, arrival = visit.at
         partway, options = self.task.choices.parting(arrival, pair.actions)
-        variables_of = basis.variables_by_option(t, state, partway)
-        variables = [x for option in options for x in variables_of(ops.maximum(option, 0))]
+        signs, variables = sides(program.basis, (t, state, partway), options, counts)
         values = [
             total + program.reg * ops.minimum(surprise(chance), program.entropy_clip)
             for total, chance in zip(visit.returns(*pair.actions), pair.chances)
         ]
-        gain = values[0] - values[1]
-        signs = [sign * (counts & (option >= 0)) for sign, option in zip(_SIGNS, options)]  # −1 has φ = 0
-        return {
-            "variables": [ops.where(counts, x, 0) for x in variables],
-            "curvature": [pair.weight * row * column for row in signs for column in signs],
-            "slope": [ops.where(counts, pair.weight * sign * gain, 0.0) for sign in signs],
-        }
+        gain = ops.where(counts, values[0] - values[1], 0.0)
+        return {"variables": variables, "signs": signs, "weight": [pair.weight], "gain": [gain]}
+
+
+class Branches(Sampler):
+    """In the long run, branches that stay apart are ended in a value: see `along`."""
+
+    def batches(self, iteration: int, theta: Array) -> Callable[[int], Batch]:
+        cut_at = super().batches(iteration, theta)
+        return lambda horizon: (
+            self._along(iteration, theta) if self.has_horizon and horizon == VALUED else cut_at(horizon)
+        )
+
+    def delay(self, theta: Array) -> int:
+        few = self._built(self.program, TWINS)
+        return delay_of(lambda horizon: few(0, theta, horizon), self.longest, self.recipe.horizon)
+
+    @cached_property
+    def may_end_in_a_value(self) -> bool:  # type: ignore[override]
+        program, is_learned = self.program, isinstance(self.basis, LearnedBasis)
+        is_plain = program.reach == "auto" and not (program.sampler or program.reg)
+        return is_learned and is_plain and can_have_a_value(self.task, self.recipe)
+
+    @cached_property
+    def _along(self) -> Along:
+        return Along(self.engine, self.program, self.size.states, self.recipe, self.state)
+
+    def _is_due(self, iteration: int) -> bool:
+        if self.state.horizon == VALUED:
+            return iteration in self.recipe.value.doubted_at and self._along.forgets_at_once
+        return super()._is_due(iteration)
+
+    def _built(self, program: Sampling, n: int) -> Survey:
+        states = self.recipe.batches.branches * n
+        return Survey(self.engine, program, self._surveyed(program.steps, states), states)
+
+    def _surveyed(self, steps: int, states: int) -> int:
+        """Episodes, in whole blocks. Each keeps a number for every step.
+
+        With several options, more of an episode's steps are undecided, and each costs more to survey. In the
+        long run branches are short, so a survey would otherwise cost more than they do.
+        """
+        rule = self.recipe.batches
+        picks = steps // 8 if self.task.long_run else rule.picks[self.task.options > 1]
+        episodes = min(max(states / picks, rule.lanes_to_fill), _MOST_SURVEYED_STEPS / steps)
+        return LANES * max(1, int(episodes / LANES))
+
+    def _affordable(self, steps: int) -> int:
+        """Many features need many states."""
+        least, most = self.recipe.batches.branch_sizes
+        return min(max(self.recipe.batches.branch_steps // steps, self.basis.size // 8, least), most)
+
+    def _sized(self, n: int) -> Size:
+        states = self.recipe.batches.branches * n
+        samples = self._surveyed(self.program.steps, states) + 2 * states
+        return Size(n, states, states, min(self.task.options, 2), samples, self._episodes(samples))
+
+
+def can_have_a_value(task: Task, recipe: Recipe) -> bool:
+    is_small = 0 < task.dynamics.state_size <= recipe.value.most_variables
+    return task.long_run and is_small and not task.dynamics.has_varying_lists

@@ -8,15 +8,8 @@ from onlineco import ops
 from onlineco.compiler.engine import Engine, Grid
 from onlineco.compiler.named import NamedKernel, NamedProgram, Results
 from onlineco.core.devices import Array
+from onlineco.models.learned import activation
 from onlineco.ops import Lanes
-from onlineco.ops.lanes import rough_sqrt
-
-
-def activation(z: Any) -> tuple[Any, Any]:
-    """A smooth max(z, 0), and its slope."""
-    root = rough_sqrt(z * z + 1)
-    value = 0.5 * (z + root)
-    return value, value / root
 
 
 class UnitFeatures:
@@ -94,3 +87,6 @@ def _for_each(do: Callable[[Lanes], None], count: int) -> None:
         return 0
 
     ops.fold(once, 0, count)
+
+
+unit_features = functools.lru_cache(4)(UnitFeatures)  # each keeps its kernels

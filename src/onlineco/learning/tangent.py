@@ -4,44 +4,44 @@
 their units nor their offsets matter to the damping, and a user need not scale them.
 """
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from onlineco.core.devices import Array, beside, cast, copy_of, is_known_false, library_of
-from onlineco.models.basis import Linearised, Solve, fisher_and_gradient
+from onlineco.learning.recipe import Step
+from onlineco.learning.unit_features import UnitFeatures
+from onlineco.models.basis import fisher_and_gradient
 from onlineco.models.batch import Batch, Sums, mean_over
-from onlineco.models.unit_features import UnitFeatures, activation
+from onlineco.models.learned import activation
 
-_INPUT_SPREAD, _OFFSET_SPREAD = 1.75, 1.5  # of what a fresh unit takes in
-_BEND = 0.5  # how far a step may take the scores from where φ says, as a root mean square
-_LEVEL = 0.02  # the weight of the scores' level, against that of their differences
+Solve = Callable[[Any, Array], Array]  # from F and ∇ to g
+
 _LEVEL_STATES = 256
-_LONGEST = 4.0  # the most that a step may move the logit of any accept/reject decision
-_SHRINK = 0.03  # times the squared step: the share by which the scores fall back towards 0
-_RENEWING = 8  # a stage's first iterations, which its average of θ all but ignores
-_IDLE = 0.02  # a unit whose slope varies less than this over the batch is linear there
 _CONSTANT = 1e-6  # a variable's range over its size, below which it is only rounding
 _DEVIATIONS_IN_RANGE = 6
 _PIECE_ENTRIES = 2**17
 _SEEN = 2000  # states, from which the scales are taken; a power of 2 would meet the same lanes in each row
 
 
-class Tangent(Linearised):
+class Tangent:
     """Its arrays have the states last, so that every operation runs along them."""
 
-    def __init__(self, theta: Array, features: UnitFeatures, batch: Batch, iteration: int) -> None:
+    def __init__(
+        self, theta: Array, features: UnitFeatures, batch: Batch, iteration: int, step: Step
+    ) -> None:
         self.xp, self.features, self.hidden = library_of(theta), features, features.units
         self.variables = _undecided_variables(batch)
         self.centre, self.inverse_spread = _standard(seen := cast(self.variables, "float64"))
         x = (seen - self.centre[:, None]) * self.inverse_spread[:, None]
         self.seen = self.xp.vstack([x, self.xp.ones_like(x[0])])
-        self.pace, self.has_one_option = batch.pace, len(batch.slope) == 1
-        self.level_weight = _LEVEL * cast(batch.weights.mean(), "float64")
+        self.step, self.has_one_option = step, len(batch.slope) == 1
+        self.level_weight = step.level * cast(batch.weights.mean(), "float64")
         self.theta, self.outer = theta, copy_of(theta[-self.hidden :])
         self.weights = self._standardised(theta[: -self.hidden].reshape(-1, self.hidden + 1))
-        may_renew = ~self.outer.any() | (iteration < _RENEWING)
+        may_renew = ~self.outer.any() | (iteration < step.renewing)
         if not is_known_false(may_renew):
             self._renew_idle_units(self.seen, iteration, may_renew)
         network = {
@@ -76,24 +76,23 @@ class Tangent(Linearised):
         """[V, states] → [size, states]."""
         return self.combined(variables[None], self.xp.ones_like(variables[:1]))
 
-    def direction(self, solve: Solve, fisher: Array, gradient: Array, step: float) -> Array:
+    def direction(self, solve: Solve, fisher: Array, gradient: Array, length: float) -> Array:
         some = self._phi(self.variables[:, :: 1 + self.variables.shape[1] // _LEVEL_STATES])
         # Declining scores 0. Where it is rare, F does not notice if all other scores sink together.
         level = self.level_weight / some.shape[1] * cast(some @ some.T, "float64")
-        g = self.braked(solve, fisher + level, gradient, step, _BEND * self.pace.step)
+        g = self.braked(solve, fisher + level, gradient, length)
         if self.has_one_option:  # a rare state can move far while the mean square stays small
             moved = cast(g, "float32") @ self._phi(self.variables)
-            g = g / (step * abs(moved).max() / _LONGEST).clip(min=1)
+            g = g / (length * abs(moved).max() / self.step.longest).clip(min=1)
         # A state that is decided too firmly is never sampled again, even if it is decided wrongly.
-        shrink = _SHRINK * step * self.pace.shrink
-        g = g - shrink * self._flat(self.weights, self.outer) * ~self._is_inner
+        g = g - self.step.shrink * length * self._flat(self.weights, self.outer) * ~self._is_inner
         return self.unscaled(g)
 
     def unscaled(self, g: Array) -> Array:
         """From a direction for the standardised variables."""
         return self._flat(self._raw(g[: -self.hidden].reshape(self.weights.shape)), g[-self.hidden :])
 
-    def braked(self, solve: Solve, fisher: Array, gradient: Array, step: float, bend: float) -> Array:
+    def braked(self, solve: Solve, fisher: Array, gradient: Array, length: float) -> Array:
         """Brakes the hidden weights until the score stays about linear over the step.
 
         While v is small, a step of the right length in the logits would move them very far.
@@ -102,7 +101,7 @@ class Tangent(Linearised):
         def trial(brakes: Any) -> tuple[Array, Array]:
             scale = cast(self.xp.where(self._is_inner, 0.5**brakes, 1.0), "float64")
             g = scale * solve(fisher * self.xp.outer(scale, scale), gradient * scale)
-            return g, self._bend(step * g) > bend
+            return g, self._bend(length * g) > self.step.bend
 
         g, needs_brakes = trial(0)
         if is_known_false(needs_brakes):
@@ -143,7 +142,7 @@ class Tangent(Linearised):
         inner = self.weights[:, :-1]
         z = inner.T @ x
         values, slopes = activation(z)
-        is_idle = may_renew & (self.xp.std(slopes, axis=1, correction=0) < _IDLE)
+        is_idle = may_renew & (self.xp.std(slopes, axis=1, correction=0) < self.step.idle)
         if is_known_false(is_idle.any()):
             return
         handed, slope = self.outer * is_idle, slopes.mean(axis=1)
@@ -152,8 +151,8 @@ class Tangent(Linearised):
 
         varies = x[:-1].any(axis=1)
         fresh = beside(np.random.default_rng(iteration).normal(size=inner.shape), x)
-        fresh[:-1] *= varies[:, None] * _INPUT_SPREAD / varies.sum().clip(min=1) ** 0.5
-        fresh[-1] *= _OFFSET_SPREAD
+        fresh[:-1] *= varies[:, None] * self.step.spreads[0] / varies.sum().clip(min=1) ** 0.5
+        fresh[-1] *= self.step.spreads[1]
         self.weights[:, :-1] = self.xp.where(is_idle, fresh, inner)
         self.outer -= handed
         self.theta = self._flat(self._raw(self.weights), self.outer)
