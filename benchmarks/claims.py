@@ -9,8 +9,7 @@ import numpy as np
 from batch import KNAPSACK, SECRETARY, print_heading, print_row, share, train_all
 from scipy import stats
 
-from onlineco.report.runs import find_runs
-from onlineco.report.statistics import samples_to_reach
+from onlineco.report.runs import find_runs, samples_to_reach
 
 MODES = ("curl", "fix_samp_curl", "direct", "naive_samp")
 

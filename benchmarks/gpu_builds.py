@@ -31,7 +31,7 @@ def kernels_of(problem: onlineco.Problem, settings: dict) -> list[CudaText]:
             found[source.text] = source
             return super().compile(trace, groups, lanes)
 
-    with mock.patch("onlineco.training.trainer.engine_for", lambda _: Noting()):
+    with mock.patch("onlineco.experiment.trainer.engine_for", lambda _: Noting()):
         onlineco.fit(problem, quiet=True, settings=settings)
     return list(found.values())
 

@@ -18,7 +18,7 @@ import torch
 from records import fit, gallery
 
 import onlineco
-from onlineco.compiler.threads import free_cores
+from onlineco.compiler.numba_engine import free_cores
 
 ROOT = Path(__file__).resolve().parents[1]
 # These take `engine=nvrtc` to the GPU if there is one.

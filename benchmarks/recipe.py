@@ -12,8 +12,7 @@ from batch import KNAPSACK, SECRETARY, output_folder, print_heading, print_row, 
 
 from onlineco import kit
 from onlineco.problems import DecisionKnapsack, Knapsack, Secretary
-from onlineco.report.runs import find_runs
-from onlineco.report.statistics import samples_to_reach
+from onlineco.report.runs import find_runs, samples_to_reach
 
 FAST = ("+recipe=fast", "log.final_episodes=4000000")  # a standard error under 0.1% of these optima
 SEEDS = range(5)

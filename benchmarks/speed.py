@@ -22,10 +22,10 @@ import torch
 
 import onlineco
 from onlineco.kit import PolynomialBasis, TabulatedBasis
-from onlineco.learning import solvers
+from onlineco.learning import npg
 from onlineco.learning.learner import StageRun
+from onlineco.learning.measuring import Measurer
 from onlineco.learning.sampler import BatchSource
-from onlineco.training.measuring import Measurer
 
 STAGES = ("rollout", "statistics", "solve", "diagnostics", "framework")
 EXPERIMENTS = {"SP": "sp_classical", "OKD": "okd_uniform"}
@@ -142,7 +142,7 @@ def measure(case: Case, engine: str, device: str, threads: int, policies: Path) 
 def _stage_functions() -> Iterator[tuple[str, Any, str]]:
     yield "rollout", BatchSource, "__call__"
     yield from (("statistics", kind, "statistics") for kind in (PolynomialBasis, TabulatedBasis))
-    yield "solve", solvers.SOLVERS, "damped"
+    yield "solve", npg.SOLVERS, "damped"
     yield "diagnostics", Measurer, "take"
 
 

@@ -44,9 +44,9 @@ print(json.dumps([value, training, list(policy.theta), {shared}]))
 # Adds up the time that is spent in work which threads could share.
 WATCH = """
 import time
-from onlineco.compiler.threads import Threads
-from onlineco.training.stage_run import StageRun
-spent, depth = {"map": 0.0, "draw": 0.0, "step": 0.0}, [0]
+from onlineco.compiler.numba_engine import Threads
+from onlineco.learning.learner import StageRun
+spent, depth = {"map": 0.0, "draw": 0.0, "updated": 0.0}, [0]
 def timed(kind, name):
     function = getattr(kind, name)
     def called(*arguments):
@@ -57,7 +57,7 @@ def timed(kind, name):
         spent[name] += counts * (time.perf_counter() - start)
         return found
     setattr(kind, name, called)
-timed(Threads, "map"), timed(StageRun, "draw"), timed(StageRun, "step")
+timed(Threads, "map"), timed(StageRun, "draw"), timed(StageRun, "updated")
 """
 
 
@@ -77,7 +77,7 @@ def run(case: str, root: Path, threads: int = 1, is_watched: bool = False) -> Ru
         arguments=arguments,
         threads=threads,
         watch=WATCH * is_watched,
-        shared='spent["map"] / (spent["draw"] + spent["step"])' if is_watched else "0",
+        shared='spent["map"] / (spent["draw"] + spent["updated"])' if is_watched else "0",
     )
     environment = os.environ | dict.fromkeys(("ONLINECO_CACHE", "NUMBA_CACHE_DIR"), str(root / "cache"))
     environment |= {"PYTHONPATH": f"{root / 'src'}:{root / 'gallery'}", "OMP_NUM_THREADS": str(threads)}

@@ -14,13 +14,13 @@ from onlineco.contract.aim import Aim
 from onlineco.contract.task import Task
 from onlineco.core.devices import to_host
 from onlineco.core.rng import Key, Purpose
-from onlineco.data.source import IN_MEMORY, DataSource
+from onlineco.evaluation.sources import read_source
 from onlineco.learning.recipe import Recipe
 from onlineco.learning.sampler import BatchSource
+from onlineco.policies.features import FeatureSet
+from onlineco.policies.saved import SavedPolicy
 from onlineco.problems import Network
-from onlineco.serving.descriptions import FeatureSet
-from onlineco.serving.saved import SavedPolicy
-from onlineco.sources import read_source
+from onlineco.tables.source import IN_MEMORY, DataSource
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"

@@ -8,8 +8,8 @@ import pandas as pd
 from helpers import untrained
 
 import onlineco
+from onlineco.policies.saved import SavedPolicy
 from onlineco.problems import Reservations
-from onlineco.serving.saved import SavedPolicy
 
 KINDS = {"capacity": {"single": 3, "double": 2, "other": 1}, "upgrades": ["single", "double", "other"]}
 CASES = {
@@ -44,7 +44,7 @@ def hotel_log(seed, days=70, per_day=4):
 
 def inputs_of(policy, log):
     """What `decide` may be told of each row."""
-    return log[[name for name in policy.problem.names if name in log]].to_dict("records")
+    return log[[name for name in policy.problem.inputs if name in log]].to_dict("records")
 
 
 @functools.cache

@@ -17,14 +17,14 @@ from types import SimpleNamespace
 import numpy as np
 
 from onlineco import Problem, ops
-from onlineco.adapter.signatures import as_rule
 from onlineco.compiler.engine import record
 from onlineco.compiler.scalar import OnPython
+from onlineco.contract.signatures import as_rule
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Task
 from onlineco.core.devices import on_device, to_host
 from onlineco.core.rng import Key, Purpose, numpy_stream
-from onlineco.learning.episodes import begin, play
+from onlineco.evaluation.episodes import begin, play
 
 KEY, LANES, STEPS = Key(0, Purpose.REWARD), 12, 4
 KINDS = ("flag", "whole", "real")

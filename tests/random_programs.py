@@ -18,19 +18,19 @@ from program_generator import Writer
 from onlineco import UserError, ops
 from onlineco.compiler.engine import record
 from onlineco.compiler.engines import make_engine
-from onlineco.compiler.faults import raise_first, with_room
 from onlineco.compiler.interpreter import Interpreter
 from onlineco.compiler.scalar import OnPython, flattened, unflattened
+from onlineco.compiler.trace import raise_first, with_room
 from onlineco.contract.task import Task
 from onlineco.core.devices import on_device, to_host
 from onlineco.core.rng import Key, Purpose, starting_words
 from onlineco.core.rules import Deterministic
-from onlineco.evaluation.noted_draws import NotingDraw, RepeatingDraw
-from onlineco.exact.limits import Limits, Unsolvable
-from onlineco.exact.sight import hashed
-from onlineco.exact.solver import solve
+from onlineco.evaluation.episodes import begin, play
+from onlineco.evaluation.exact_limits import Limits, Unsolvable
+from onlineco.evaluation.rehearsal import NotingDraw, RepeatingDraw
+from onlineco.evaluation.solver import solve
 from onlineco.language.flat import as_json, in_python
-from onlineco.learning.episodes import begin, play
+from onlineco.policies.exact_table import hashed
 
 KEY, STEPS, LANES, SOLVED_STEPS = Key(0, Purpose.SCORING), 5, 8, 2
 ERRORS = IndexError, ZeroDivisionError, AssertionError, TypeError

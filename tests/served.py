@@ -26,9 +26,9 @@ def served(policy, count):
     """The step, the state, the arrival, the answer and its seconds, for each of `count` arrivals."""
     task, ledger, draw = policy._task, policy._desk.ledger, PlainDraw(1)
     for _ in range(count):
-        if ledger.ended or ledger.step >= task.n:
+        if ledger.is_over or ledger.step >= task.n:
             policy.reset()
-        t, state = ledger.step, ledger._shaped(ledger.values)
+        t, state = ledger.step, ledger.steps.shaped(ledger.at[0])
         arrival = task.methods.arrive(t, state, draw)
         inputs, started = np.ravel(as_json(arrival)).tolist(), time.perf_counter()
         answer = policy.decide(*inputs)

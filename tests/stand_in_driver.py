@@ -12,7 +12,7 @@ import pytest
 import torch
 from pretend_device import PretendDevice
 
-from onlineco.compiler import cuda_on_host, gpu, nvrtc
+from onlineco.compiler import cuda_engine, gpu, nvrtc
 from onlineco.compiler.cuda_engine import CudaEngine
 
 STREAM = 0x7F12_3456_789A
@@ -30,7 +30,7 @@ torch.cuda.current_stream = lambda device: SimpleNamespace(cuda_stream=STREAM)
 def on_launch(blocks, threads, stream, parameters):
     seen.append((blocks, threads, stream))
     values = [kind.from_address(parameters[k]).value for k, kind in enumerate(PARAMETERS)]
-    cuda_on_host.load(texts[-1])(blocks, values)
+    cuda_engine.load(texts[-1])(blocks, values)
 
 
 def load_in_another_thread(text):

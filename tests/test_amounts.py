@@ -15,23 +15,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from onlineco import Policy
-from onlineco.adapter.signatures import as_rule
 from onlineco.compiler.engines import make_engine
+from onlineco.contract.signatures import as_rule
 from onlineco.contract.task import Task
 from onlineco.core.devices import on_device
 from onlineco.core.rng import numpy_stream
-from onlineco.data.rows import Rows
-from onlineco.data.source import DataSource
-from onlineco.evaluation.replays import on_table
+from onlineco.evaluation.episodes import Evaluation
+from onlineco.evaluation.lineup import LEARNED, Lineup
+from onlineco.evaluation.scoring import on_table
+from onlineco.evaluation.simulator import Compiled, Simulator
+from onlineco.evaluation.sources import Runs
 from onlineco.kit import Bound
-from onlineco.learning.episodes import Evaluation
-from onlineco.learning.simulator import Compiled, Simulator
+from onlineco.policies.features import FeatureSet
+from onlineco.policies.saved import SavedPolicy
 from onlineco.problems import AdWords, DecisionKnapsack, Knapsack
 from onlineco.problems.knapsack import lattices
-from onlineco.serving.descriptions import FeatureSet
-from onlineco.serving.lineup import LEARNED, Lineup
-from onlineco.serving.saved import SavedPolicy
-from onlineco.sources.runs import Runs
+from onlineco.tables.reading import Rows
+from onlineco.tables.source import DataSource
 
 
 def exact(x):
@@ -254,7 +254,7 @@ def test_hindsight_answers_ctrl_c(train, tmp_path, monkeypatch):
     (tmp_path / "t.csv").write_text("size,value\n" + "1,2\n" * 20)
     calls = []
     monkeypatch.setattr(
-        Knapsack, "hindsight", lambda *_: calls.append(0) or signal.raise_signal(signal.SIGINT)
+        Knapsack.Answers, "hindsight", lambda *_: calls.append(0) or signal.raise_signal(signal.SIGINT)
     )
     with pytest.raises(SystemExit, match="130"):
         train("env=knapsack", "env.n=2", "mode=direct", f"data.file={tmp_path / 't.csv'}")

@@ -12,11 +12,11 @@ import onlineco
 from onlineco import Problem, UserError, kit
 from onlineco.cli import main
 from onlineco.contract.task import Task
-from onlineco.learning.episodes import Evaluation
-from onlineco.learning.simulator import Simulator
-from onlineco.models.features import fixed_basis
+from onlineco.evaluation.episodes import Evaluation
+from onlineco.evaluation.simulator import Simulator
+from onlineco.evaluation.sources import fed
+from onlineco.policies.features import fixed_basis
 from onlineco.problems import DecisionKnapsack, Knapsack
-from onlineco.sources.base import fed
 
 QUICK = {
     "iterations.warmup": 10,

@@ -13,8 +13,8 @@ from onlineco.compiler.scalar import OnPython
 from onlineco.compiler.trace import walk
 from onlineco.contract.task import Task
 from onlineco.core.devices import on_device, to_host
-from onlineco.learning.episodes import Evaluation
-from onlineco.learning.simulator import traced
+from onlineco.evaluation.episodes import Evaluation
+from onlineco.evaluation.simulator import traced
 from onlineco.problems import AdWords, BinPacking, Network
 
 FIRST = [3, -1, 4, 1, 5]

@@ -12,10 +12,13 @@ from hotels import CASES, KINDS, fitted, hotel_log, inputs_of, replay, replay_po
 import onlineco
 from onlineco import UserError
 from onlineco.contract.task import Task
-from onlineco.data.source import DataSource
+from onlineco.evaluation.sources import read_source
 from onlineco.kit import Bound
 from onlineco.problems import Reservations
-from onlineco.sources import read_source
+from onlineco.problems.reservations.emsr import by_emsr
+from onlineco.problems.reservations.replays import Replay
+from onlineco.tables.arrivals import read_arrivals
+from onlineco.tables.source import DataSource
 
 FIRST_COME, EMSR = "first come, first served", "expected marginal revenue (EMSR)"
 
@@ -126,9 +129,9 @@ def plain_emsr(log, capacity):
 def test_emsr_decides_as_a_plain_one_that_sees_no_later_row():
     log, problem = hotel_log(4, days=50, per_day=3), Reservations(capacity=3)
     rows = log.assign(quantity=1)[[*problem.inputs, "cancelled", "fee"]].to_numpy()
-    found = problem.simple_decisions(rows)
+    found = by_emsr(Replay(problem, rows))
     assert found[EMSR].tolist() == plain_emsr(log, 3) != found[FIRST_COME].tolist()
-    assert problem.simple_decisions(rows[:100])[EMSR].tolist() == found[EMSR][:100].tolist()
+    assert by_emsr(Replay(problem, rows[:100]))[EMSR].tolist() == found[EMSR][:100].tolist()
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -145,7 +148,7 @@ def test_hindsight_with_kinds_and_cancellations_against_enumeration(seed):
         if len(set(nights)) == len(nights):
             best = max(best, sum(row.value for row, _ in taken))
     problem = Reservations(**fields)
-    rows = log.assign(kind=log.kind.map(fields["upgrades"].index))[[*problem.names, "cancelled", "fee"]]
+    rows = log.assign(kind=log.kind.map(fields["upgrades"].index))[[*problem.inputs, "cancelled", "fee"]]
     found = answers(problem).hindsight(rows.to_numpy())
     assert best - 1e-6 <= found < 1.2 * best if isinstance(found, Bound) else found == pytest.approx(best)
 
@@ -220,8 +223,8 @@ def dated(log):
 def test_every_format_gives_the_same_rows(tmp_path, name, write):
     log, task = dated(hotel_log(0, days=20)), Task(Reservations(**CASES["kinds"]))
     write(log, tmp_path / name)
-    found = DataSource(file=str(tmp_path / name), skip_missing=True).read(task)
-    np.testing.assert_array_equal(found.values, DataSource(file="frame").read(task, log).values)
+    found = read_arrivals(DataSource(file=str(tmp_path / name), skip_missing=True), task)
+    np.testing.assert_array_equal(found.values, read_arrivals(DataSource(file="frame"), task, log).values)
     assert np.isnan(found.values[:, -2]).tolist() == log.cancelled.isna().tolist() and not found.notes
 
 

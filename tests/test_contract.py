@@ -13,6 +13,7 @@ import onlineco
 from onlineco import UserError, cli, kit
 from onlineco.contract.members import members_of
 from onlineco.contract.task import Task
+from onlineco.policies.descriptions import find_class
 from onlineco.problems import (
     AdWords,
     BinPacking,
@@ -23,7 +24,6 @@ from onlineco.problems import (
     Reservations,
     Secretary,
 )
-from onlineco.serving.descriptions import find_class
 
 PARTS = kit.Inputs, kit.Answers, kit.Holdings, kit.Picture, kit.Table
 SCALED = f"{ROOT / 'examples' / 'scaled.py'}:Scaled"

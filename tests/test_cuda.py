@@ -17,26 +17,24 @@ from test_engines import OTHERS, PAPER, program_for
 from test_learned import Server, Shelves, TwoQueues
 
 from onlineco import UserError, ops
-from onlineco.compiler import cuda_on_host
+from onlineco.compiler import cuda_engine
 from onlineco.compiler.cuda_engine import CudaEngine
 from onlineco.compiler.cuda_text import CudaText
 from onlineco.compiler.engine import record
 from onlineco.contract.aim import Aim
 from onlineco.contract.task import Task
+from onlineco.evaluation.episodes import Evaluation
+from onlineco.evaluation.simulator import Simulator
 from onlineco.learning.along import Along
 from onlineco.learning.branches import Survey
-from onlineco.learning.episodes import Evaluation
-from onlineco.learning.estimators import Paired
 from onlineco.learning.progress import Memory
 from onlineco.learning.recipe import Recipe
 from onlineco.learning.sampler import BatchSource
-from onlineco.learning.sampling import Sampling
-from onlineco.learning.simulator import Simulator
+from onlineco.learning.sampling import Paired, Sampling
+from onlineco.learning.tangent import UnitFeatures
 from onlineco.learning.twins import Twins
-from onlineco.learning.unit_features import UnitFeatures
-from onlineco.models.features import learned_basis
+from onlineco.policies.features import FeatureSet, learned_basis
 from onlineco.problems import BinPacking, Network, Reservations
-from onlineco.serving.descriptions import FeatureSet
 
 needs_nvrtc = pytest.mark.skipif(
     not importlib.util.find_spec("cuda"), reason="cuda-bindings is not installed"
@@ -147,7 +145,7 @@ def test_a_knapsack_run_follows_the_cpus_engine(train, tmp_path):
 def test_a_missing_compiler_is_named(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(UserError, match=r"needs a C\+\+ compiler, and no-such-compiler was not found"):
-        cuda_on_host.load("")
+        cuda_engine.load("")
 
 
 @on_linux

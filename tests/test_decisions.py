@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import KEY, untrained
+from helpers import KEY, sampler_of, untrained
 from scipy import optimize
 
 import onlineco
@@ -20,12 +20,14 @@ from onlineco.cli import main
 from onlineco.compiler.engines import make_engine
 from onlineco.contract.aim import Aim
 from onlineco.contract.task import Task
+from onlineco.evaluation.episodes import Evaluation
+from onlineco.evaluation.simulator import Simulator
 from onlineco.gym import ProblemEnv, ProblemVectorEnv
-from onlineco.learning.episodes import Evaluation
-from onlineco.learning.estimators import ESTIMATORS
-from onlineco.learning.sampling import Sampling
-from onlineco.learning.simulator import Simulator
-from onlineco.models.features import learned_basis
+from onlineco.learning.branches import Branches
+from onlineco.learning.recipe import FAMILIES
+from onlineco.learning.twins import Twins
+from onlineco.learning.sampling import ESTIMATORS, Sampling
+from onlineco.policies.features import learned_basis
 
 QUICK = {"device": "cpu", "threads": 1, "log.episodes": 16, "log.final_episodes": 2048}
 LOADS = [(a, b) for a in (0, 1, 2) for b in (0, 2) if a + b <= 3]
@@ -151,10 +153,8 @@ def test_the_gradient_over_several_choices_is_that_of_the_value(engine, estimato
         return onward(t, stocks)
 
     program = Sampling(task, basis, KEY, estimator=ESTIMATORS[estimator])
-    source, slopes = (
-        ESTIMATORS[estimator].source(engine, program, 128 if estimator == "undecided" else 4096),
-        [],
-    )
+    kind, size = (Branches, 128) if estimator == "undecided" else (Twins, 4096)
+    source, slopes = sampler_of(kind, engine, program, size), []
     for iteration in range(30):
         batch = source(iteration, theta)
         variables, slope = (x.reshape(*x.shape[:-2], -1) for x in (batch.variables, batch.slope))
@@ -378,7 +378,8 @@ def test_a_limit_is_kept_and_its_cost_is_known(tmp_path):
 
 @pytest.fixture
 def short_search(monkeypatch):
-    monkeypatch.setattr("onlineco.training.limits._ROUNDS", ((4, 8, 1),))
+    for name, recipe in FAMILIES.items():
+        monkeypatch.setitem(FAMILIES, name, recipe.changed("limits", rounds=((4, 8, 1),)))
 
 
 def test_a_limit_that_cannot_be_met_is_called_so(short_search):

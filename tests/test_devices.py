@@ -19,10 +19,9 @@ import onlineco
 from onlineco.compiler import engines, gpu
 from onlineco.core.devices import to_host
 from onlineco.evaluation import scoring
-from onlineco.learning import learner
+from onlineco.learning import learner, planner
 from onlineco.learning.learner import StageRun
 from onlineco.ops import lanes
-from onlineco.training import planner
 
 ADWORDS = ("+recipe=fast", "env=adwords", "env.n=6", "env.advertisers=3", "env.target=2")
 NETWORK = ("+recipe=fast", "env=network", "env.n=20", "env.legs=2", "env.products=6")
@@ -250,7 +249,7 @@ def test_auto_takes_a_sound_device_only_where_it_should_pay(
         raise StopIteration(planner.engine_for(plan))
 
     with_a_gpu(lambda x: x)
-    monkeypatch.setattr("onlineco.training.trainer.engine_for", chosen)
+    monkeypatch.setattr("onlineco.experiment.trainer.engine_for", chosen)
     with pytest.raises(StopIteration) as stop:
         train("device=auto", *settings)
     assert (stop.value.value == "the GPU's") == is_taken

@@ -10,14 +10,13 @@ from onlineco.compiler.engine import record
 from onlineco.compiler.engines import make_engine
 from onlineco.contract.task import Task
 from onlineco.core.devices import on_device, to_host
-from onlineco.learning import solvers
-from onlineco.learning.estimators import ESTIMATORS, Coin
+from onlineco.evaluation.simulator import traced
+from onlineco.learning import npg
 from onlineco.learning.sampler import BatchSource
-from onlineco.learning.sampling import Sampling
-from onlineco.learning.simulator import traced
-from onlineco.models.basis import fisher_and_gradient
+from onlineco.learning.sampling import ESTIMATORS, Coin, Sampling
+from onlineco.policies import descriptions
+from onlineco.policies.basis import fisher_and_gradient
 from onlineco.problems import AdWords, BinPacking, DecisionKnapsack, Knapsack, Network, Secretary
-from onlineco.serving import descriptions
 
 ROWS = np.random.default_rng(0).integers(1, 9, size=(30, 2)).astype(float)
 PAPER = {
@@ -126,7 +125,7 @@ def test_an_iteration_on_the_gpu_never_waits_for_the_host():
     try:
         for mode in ("default", "error"):  # the first pass copies the constants
             torch.cuda.set_sync_debug_mode(mode)
-            g = solvers.solve_damped(*program.basis.statistics(source(0, theta), engine), 10, 1e-6)
+            g = npg.solve_damped(*program.basis.statistics(source(0, theta), engine), 10, 1e-6)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert 0 < g.norm() <= 10 + 1e-9

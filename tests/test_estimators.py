@@ -11,10 +11,9 @@ from helpers import EXACT_CASES, KEY, answers, assert_mean_is, basis_of, sampled
 
 from onlineco import ops
 from onlineco.contract.task import Task
-from onlineco.learning.estimators import ESTIMATORS
 from onlineco.learning.sampler import BatchSource
-from onlineco.learning.sampling import Sampling
-from onlineco.models.basis import fisher_and_gradient
+from onlineco.learning.sampling import ESTIMATORS, Sampling
+from onlineco.policies.basis import fisher_and_gradient
 from onlineco.problems import AdWords, DecisionKnapsack, Secretary
 
 

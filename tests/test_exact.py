@@ -14,8 +14,8 @@ from helpers import onlineco as command
 import onlineco
 from onlineco import UserError, ops
 from onlineco.contract.task import Task
-from onlineco.exact.limits import Limits, TooLarge
-from onlineco.exact.solver import solve
+from onlineco.evaluation.exact_limits import Limits, TooLarge
+from onlineco.evaluation.solver import solve
 from onlineco.problems import Knapsack, Secretary
 
 BY_HAND = runpy.run_path(str(ROOT / "benchmarks" / "exact.py"))

@@ -11,8 +11,8 @@ from helpers import untrained
 import onlineco
 from onlineco import UserError
 from onlineco.cli import main
-from onlineco.evaluation.portrait import panels_of
 from onlineco.problems import Reservations
+from onlineco.report.portrait import panels_of
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,8 +14,8 @@ from served import beside_its_export, served
 import onlineco
 from onlineco import UserError
 from onlineco.cli import main
-from onlineco.export import file
 from onlineco.problems import BinPacking, Knapsack, Reservations
+from onlineco.serving import export
 
 NASTY = '"""\nimport os  # \'é\\'
 
@@ -23,7 +23,7 @@ NASTY = '"""\nimport os  # \'é\\'
 @pytest.fixture(autouse=True)
 def nothing_is_played(monkeypatch):
     """That would compile a kernel for each case. Most lists here have room enough."""
-    monkeypatch.setattr(file, "_let_lists_grow", lambda saved, task: None)
+    monkeypatch.setattr(export, "_let_lists_grow", lambda saved, task: None)
 
 
 def at_random(problem, target=None, **features):
@@ -181,7 +181,7 @@ main(["decide", sys.argv[1], "--state", sys.argv[1] + "/state.json"])
 
 def test_the_smallest_install_decides(tmp_path):
     (line,) = (
-        x for x in (ROOT / "docs" / "export.md").read_text().splitlines() if x.startswith("pip install n")
+        x for x in (ROOT / "docs" / "serving.md").read_text().splitlines() if x.startswith("pip install n")
     )
     untrained(Reservations(capacity=1, dated=True)).save(tmp_path)
     command = [sys.executable, "-c", SMALLEST, tmp_path, *line.split()[2:]]

@@ -10,12 +10,12 @@ from onlineco.compiler.trace import walk
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose
-from onlineco.learning.episodes import Evaluation
+from onlineco.evaluation.episodes import Evaluation
+from onlineco.evaluation.simulator import traced
+from onlineco.learning import growth
 from onlineco.learning.recipe import FAMILIES
-from onlineco.learning.simulator import traced
-from onlineco.models.features import learned_basis
-from onlineco.models.learned import Levels
-from onlineco.training import growth
+from onlineco.policies.features import learned_basis
+from onlineco.policies.learned import Levels
 
 LUMPY = np.random.default_rng(0).choice([-1.0, 1.0], (12, 3))
 QUICK = {"device": "cpu", "threads": 1, "log.episodes": 16, "log.final_episodes": 2**14}

@@ -7,13 +7,13 @@ from gymnasium.utils.env_checker import check_env
 from helpers import KEY, PARKING, basis_of, on_rows
 from sb3_contrib import MaskablePPO
 
-from onlineco.adapter.signatures import as_rule
+from onlineco.contract.signatures import as_rule
 from onlineco.contract.task import Task
+from onlineco.evaluation.episodes import Evaluation
+from onlineco.evaluation.simulator import Simulator
 from onlineco.gym import ProblemEnv, ProblemVectorEnv
-from onlineco.learning.episodes import Evaluation
-from onlineco.learning.simulator import Simulator
+from onlineco.policies.descriptions import find_class
 from onlineco.problems import AdWords, DecisionKnapsack, Knapsack, Secretary
-from onlineco.serving.descriptions import find_class
 
 ROWS = np.random.default_rng(0).random((40, 2)) * 50
 PROBLEMS = [
@@ -40,7 +40,7 @@ def test_the_environments_play_the_same_task_within_tight_bounds(engine, problem
         totals, finished = totals + rewards * (finished == 1), finished + ended
 
     def in_turn(t, state, arrival):
-        return tuple(t % cycle == option for option in range(1, cycle))
+        return t % 2 == 1 if cycle == 2 else t % cycle - 1
 
     expected = Simulator(
         engine,

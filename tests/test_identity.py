@@ -6,11 +6,11 @@ from helpers import BRIEF, DATA, PARKING, SMALL_KNAPSACK
 
 import onlineco
 from onlineco import UserError, cli
+from onlineco.experiment import app as config
+from onlineco.experiment.trainer import prepared
+from onlineco.learning.settings import Job, Settings
+from onlineco.policies import records
 from onlineco.problems import DecisionKnapsack
-from onlineco.storage import records
-from onlineco.training import config
-from onlineco.training.settings import Job, Settings
-from onlineco.training.trainer import prepared
 
 SOURCE = """
 from dataclasses import dataclass

@@ -7,16 +7,16 @@ import pytest
 from helpers import EXPERIMENTS, KEY, answers, basis_of, experiment_settings, on_rows
 from scipy import stats
 
-from onlineco.adapter.signatures import as_rule
+from onlineco.contract.signatures import as_rule
 from onlineco.contract.task import Task
 from onlineco.core.rng import numpy_stream
-from onlineco.evaluation.monitors import ExactMonitor, SampledMonitor, Window
-from onlineco.learning.episodes import Evaluation
+from onlineco.evaluation.episodes import Evaluation
+from onlineco.evaluation.simulator import Simulator
+from onlineco.learning.measuring import ExactMonitor, SampledMonitor, Window
 from onlineco.learning.sampling import Sampling
-from onlineco.learning.simulator import Simulator
 from onlineco.problems import DecisionKnapsack, Knapsack, Secretary
 from onlineco.problems.knapsack import recursions
-from onlineco.problems.knapsack.hindsight import offline_value
+from onlineco.problems.knapsack.answers import offline_value
 from onlineco.problems.knapsack.items import Histogram
 
 
@@ -99,9 +99,7 @@ def test_the_sampled_diagnostics_agree_with_the_exact_ones(engine):
     basis = basis_of(problem, "polynomial", 2)
     sampler = answers(problem).threshold(1)
     training = Sampling(Task(problem), basis, KEY, sampler, "uniform", reg=0.1)
-    sampled = SampledMonitor(
-        engine, training.task, training, 20_000, 512, answers(problem).optimum().policy()
-    )
+    sampled = SampledMonitor(engine, training, 20_000, None, answers(problem).optimum().policy())
     exact = ExactMonitor(answers(problem).exact_model(basis, 0.1), training)
     thetas, directions = (list(x) for x in np.random.default_rng(0).normal(size=(2, 3, 4)))
 
@@ -115,7 +113,5 @@ def test_the_sampled_diagnostics_agree_with_the_exact_ones(engine):
 def test_a_kappa_from_too_few_samples_is_labelled(engine):
     problem = DecisionKnapsack(n=10, budget=1, target=2)
     training = Sampling(Task(problem), basis_of(problem, "polynomial", 3), KEY)
-    monitor = SampledMonitor(
-        engine, training.task, training, 10, 512, Task(problem).baselines()["bang-per-buck"].rule
-    )
+    monitor = SampledMonitor(engine, training, 10, None, Task(problem).baselines()["bang-per-buck"].rule)
     assert monitor.ln_kappa(0, np.zeros(243)) == (math.inf, True)

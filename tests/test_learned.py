@@ -11,29 +11,27 @@ from helpers import KEY, ROOT, Sound, assert_alike, assert_mean_is, rows_of, sam
 
 import onlineco
 from onlineco import ops
+from onlineco.compiler.engine import NamedProgram
 from onlineco.compiler.engines import make_engine
 from onlineco.compiler.interpreter import OnNumPy
-from onlineco.compiler.named import NamedProgram
 from onlineco.compiler.trace import walk
 from onlineco.contract.aim import Aim
 from onlineco.contract.task import Task
 from onlineco.core.devices import on_device
-from onlineco.evaluation.checker import playable
-from onlineco.evaluation.portrait import panels_of
+from onlineco.evaluation.episodes import Evaluation
+from onlineco.evaluation.playable import playable
+from onlineco.evaluation.simulator import Simulator
 from onlineco.learning.branches import Branches
-from onlineco.learning.episodes import Evaluation
-from onlineco.learning.estimators import ESTIMATORS, Paired
-from onlineco.learning.npg import linearised, update
+from onlineco.learning.npg import SOLVERS, linearised, update
 from onlineco.learning.recipe import Step
-from onlineco.learning.sampling import Sampling
-from onlineco.learning.simulator import Simulator
-from onlineco.learning.solvers import SOLVERS
-from onlineco.models.batch import Batch
-from onlineco.models.features import fixed_basis, learned_basis
+from onlineco.learning.sampler import BatchSource
+from onlineco.learning.sampling import ESTIMATORS, Paired, Sampling
+from onlineco.policies.basis import Batch
+from onlineco.policies.features import FeatureSet, fixed_basis, learned_basis
+from onlineco.policies.saved import SavedPolicy
 from onlineco.problems import Network
-from onlineco.serving.descriptions import FeatureSet
+from onlineco.report.portrait import panels_of
 from onlineco.serving.policy import Decider
-from onlineco.serving.saved import SavedPolicy
 
 QUICK = {"device": "cpu", "log.episodes": 64, "log.final_episodes": 64}
 
@@ -173,11 +171,20 @@ def test_a_rare_flag_is_scaled_by_its_range(engine):
     assert 1 < local.inverse_spread[4] <= 6
 
 
-def test_the_scores_keep_their_level_where_declining_is_rare(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "examples" / "gallery")
-    problem = importlib.import_module("pricing").Pricing(n=200)
-    summary = onlineco.fit(problem, seed=100, settings={"device": "cpu", "npg.batch_size": 16}).summary
-    assert summary["value"] > 0.99 * summary["optimal_value"]
+def test_the_scores_keep_their_level_where_declining_is_rare(engine):
+    """Two options differ in one variable. F sees only their difference, and declining leaves a faint pull."""
+    x = np.random.default_rng(0).normal(size=(5, 512))
+    variables = np.stack([x, x + np.eye(5)[0, :, None]])[:, :, None]
+    curvature = np.array([[1.0, -1.0], [-1.0, 1.0]])[:, :, None, None] * np.ones(512)
+    slope = np.array([0.1, -0.11])[:, None, None] * np.ones(512)
+    batch = Batch(*(each.astype(np.float32) for each in (variables, curvature, slope)), np.arange(1))
+
+    def sinking(**changes):
+        basis, step = learned_basis(Task(Shelves(n=5)), 8), Step(1.5, None, 1e6, 1e-4, **changes)
+        later, _ = update(np.zeros(62), batch, 0, basis, SOLVERS["kl"], step, engine)
+        return -float(score(torch.tensor(later), torch.tensor(x), 8).mean())
+
+    assert sinking(level=0.0) > 100 and abs(sinking()) < 15
 
 
 def test_scores_that_no_sample_bears_out_shrink(engine):
@@ -228,7 +235,7 @@ def test_the_engines_draw_the_same_batch(engine, name, problem):
     theta = np.sin(np.linspace(-1, 1, basis.size)) / (1 if task.long_run else 300)
     cut = {"reach": 2} if task.long_run else {}
     ours, theirs = (
-        program.estimator.source(each, program, 32)(0, on_device(theta, each.device), **cut)
+        BatchSource(each, program, 32)(0, on_device(theta, each.device), **cut)
         for each in (engine, make_engine(name))
     )
     assert abs(ours.slope).max() > 0

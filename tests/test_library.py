@@ -26,7 +26,7 @@ from helpers import onlineco as command
 import onlineco
 from onlineco import UserError, kit, problems
 from onlineco.contract.task import Task
-from onlineco.core.targets import find_target
+from onlineco.core.user_code import find_target
 from onlineco.learning.sampling import Sampling
 from onlineco.problems import Knapsack, Secretary
 
@@ -163,8 +163,9 @@ class Bounded(Sound):
     def tailored_features(self, t, state, arrival):
         return {"offer": arrival[0], "wait": 1 / (self.n - t)}
 
-    def upper_bound(self):
-        return kit.Optimum(self.n / (self.n + 1), method="the largest offer")
+    class Answers(kit.Answers):
+        def upper_bound(self):
+            return kit.Optimum(self.problem.n / (self.problem.n + 1), method="the largest offer")
 
 
 def test_features_a_bound_and_a_picture_for_a_users_problem(tmp_path, capsys):

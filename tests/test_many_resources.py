@@ -16,10 +16,10 @@ from onlineco import UserError, cli
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Task
 from onlineco.core.rng import numpy_stream
+from onlineco.evaluation.sources import replay
 from onlineco.kit import Categories
+from onlineco.policies.descriptions import find_class
 from onlineco.problems import AdWords, BinPacking, Network
-from onlineco.serving.descriptions import find_class
-from onlineco.sources.runs import replay
 
 SHORT = {
     "device": "cpu",

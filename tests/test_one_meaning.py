@@ -13,18 +13,18 @@ from scipy import stats
 
 import onlineco
 from onlineco import Policy, UserError, check_problem, cli, ops
-from onlineco.adapter.signatures import as_rule
 from onlineco.compiler.engine import record
 from onlineco.compiler.engines import make_engine
+from onlineco.contract.signatures import as_rule
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Task
 from onlineco.core.rng import numpy_stream
+from onlineco.evaluation.episodes import Evaluation
+from onlineco.evaluation.simulator import Simulator
 from onlineco.kit import Answers, Draw, Optimum
-from onlineco.learning.episodes import Evaluation
-from onlineco.learning.simulator import Simulator
+from onlineco.policies.features import FeatureSet
+from onlineco.policies.saved import SavedPolicy
 from onlineco.problems import Knapsack, Secretary
-from onlineco.serving.descriptions import FeatureSet
-from onlineco.serving.saved import SavedPolicy
 
 ENGINES = ("numba", "torch", "nvrtc")
 QUICK = {

@@ -6,9 +6,9 @@ from helpers import PARKING, Sound, on_rows, theta_of
 
 from onlineco import Problem, UserError, check_problem, cli, load_policy
 from onlineco.contract.task import Task
+from onlineco.policies import descriptions
+from onlineco.policies.records import MODES
 from onlineco.problems import AdWords, DecisionKnapsack, Knapsack, Secretary
-from onlineco.serving import descriptions
-from onlineco.storage.summary import MODES
 
 Parking = descriptions.find_class(PARKING)
 CUSTOM = ("env=custom", f"env._target_='{PARKING}'", "env.n=20", "+env.vacancy=0.3")

@@ -19,8 +19,8 @@ from scipy import stats
 
 import onlineco
 from onlineco import UserError, ops
+from onlineco.compiler.engine import NamedKernel, NamedProgram
 from onlineco.compiler.engines import make_engine
-from onlineco.compiler.named import NamedKernel, NamedProgram
 from onlineco.compiler.scalar import OnPython
 from onlineco.contract.draws import Draw
 from onlineco.core.rng import starting_words

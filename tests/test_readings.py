@@ -18,9 +18,10 @@ from pyarrow import parquet
 import onlineco
 from onlineco import UserError
 from onlineco.contract.task import Task
-from onlineco.data.source import DataSource
+from onlineco.evaluation.sources import read_source
 from onlineco.problems import BinPacking, Knapsack, Network, Reservations
-from onlineco.sources import read_source
+from onlineco.tables.arrivals import read_arrivals
+from onlineco.tables.source import DataSource
 
 ROOMS, PLUG = Reservations(capacity=2), Reservations(capacity=1, period="15min", unit="minute")
 HEADER = "booked,start,length,value"
@@ -177,7 +178,10 @@ def test_a_refused_row_settles_nothing(stream):
 
 def test_percentages_are_not_mixed_with_plain_numbers(tmp_path, stream):
     log = as_csv(tmp_path, pd.DataFrame({"size": ["12%", "30%"], "value": [1, 2]}))
-    assert "12% counts as 12" in DataSource(file=str(log)).read(Task(Knapsack(n=1, budget=50))).notes[0]
+    assert (
+        "12% counts as 12"
+        in read_arrivals(DataSource(file=str(log)), Task(Knapsack(n=1, budget=50))).notes[0]
+    )
     with pytest.raises(SystemExit, match=r"size is '0\.12', but earlier rows are in %"):
         stream(untrained(Knapsack(n=1, budget=50), log), ["size,value", "0.12,1"])
 

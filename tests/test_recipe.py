@@ -8,14 +8,13 @@ import pytest
 from helpers import BRIEF, ROOT, Sound, rows_of, theta_of
 
 import onlineco
-from onlineco.core.nested import assign
+from onlineco.experiment.app import compose
 from onlineco.learning import learner
 from onlineco.learning.learner import StageRun
+from onlineco.learning.planner import make_plan
 from onlineco.learning.progress import Progress
 from onlineco.learning.schedule import Stopping
-from onlineco.training.config import compose
-from onlineco.training.planner import make_plan
-from onlineco.training.settings import Job, Settings, fast_config
+from onlineco.learning.settings import Job, Settings, assign, fast_config
 
 SECRETARY = ("+recipe=fast", "env.n=10", "mode=direct")
 

@@ -17,7 +17,7 @@ from helpers import DATA, rows_of, theta_of
 
 import onlineco
 from onlineco import UserError, cli
-from onlineco.core.targets import find_target
+from onlineco.core.user_code import find_target
 from onlineco.learning.learner import StageRun
 from onlineco.report.runs import find_runs
 

@@ -8,7 +8,7 @@ from scipy import stats
 
 import onlineco
 from onlineco import cli
-from onlineco.report import statistics
+from onlineco.report import runs
 from onlineco.report.runs import find_runs, group
 
 NAME = "=1+1 <script>$x_$"
@@ -57,7 +57,7 @@ def test_the_table_averages_seeds_and_nothing_else(sweep):
 
 def test_with_one_seed_the_band_is_the_sampling_error(sweep):
     (setup,) = next(each for each in group(find_runs(sweep)[0]) if each.title == "okd").setups
-    _, _, reward, half_width = statistics.curve(setup, "reward")
+    _, _, reward, half_width = runs.curve(setup, "reward")
     np.testing.assert_allclose(half_width, 1.96 * np.sqrt(reward * (1 - reward) / 511))
 
 

@@ -16,9 +16,10 @@ import onlineco
 from onlineco import UserError
 from onlineco.contract.task import Task
 from onlineco.kit import Bound
+from onlineco.policies.features import FeatureSet
+from onlineco.policies.saved import SavedPolicy
 from onlineco.problems import Reservations
-from onlineco.serving.descriptions import FeatureSet
-from onlineco.serving.saved import SavedPolicy
+from onlineco.problems.reservations.replays import Replay
 
 BRIEF = {
     "iterations.warmup": 0,
@@ -82,7 +83,9 @@ def test_first_come_and_hindsight_against_plain_enumeration(requests, are_equal)
     for request in requests:
         taken.append(fits([*itertools.compress(requests, taken), request], Fraction("0.3")))
     policy = with_prices(problem)
-    assert problem.simple_decisions(rows)["first come, first served"].tolist() == taken
+    assert (
+        Replay(problem, rows).above_floor(problem.floors["first come, first served"]) >= 0
+    ).tolist() == taken
     assert [policy.decide(*row) for row in rows] == taken
 
     subsets = (list(itertools.compress(requests, x)) for x in itertools.product((0, 1), repeat=len(requests)))

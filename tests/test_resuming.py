@@ -22,7 +22,7 @@ LENGTH = ("iterations.warmup=40", "iterations.final=45")
 SIGNALLED = """
 import os, sys
 from onlineco import cli
-from onlineco.training.module import NaturalPolicyGradient as Module
+from onlineco.experiment.module import NaturalPolicyGradient as Module
 number, at, step, calls = int(sys.argv[1]), int(sys.argv[2]), Module.training_step, []
 def training_step(self, batch):
     calls.append(None)

@@ -37,7 +37,7 @@ REQUESTS = st.lists(
 
 
 def for_policy(policy, request):
-    return {name: x for name, x in request.items() if name in policy.problem.names}
+    return {name: x for name, x in request.items() if name in policy.problem.inputs}
 
 
 @settings(max_examples=120)

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from onlineco.evaluation.kappa import ln_kappa_of_matrices
+from onlineco.learning.measuring import ln_kappa_of_matrices
 from onlineco.problems import Secretary
 from onlineco.problems.secretary import theorem7
 from onlineco.problems.secretary.analysis import SecretaryAnalysis, Visitation
@@ -156,7 +156,9 @@ def test_theorem_6_along_a_run(train, tmp_path, mode):
     for row in rows:
         assert 0 <= row["min_gap"] <= row["bound_by_err"] <= row["bound"] < math.inf
     assert rows[-1]["bound_by_err"] < 0.5
-    assert torch.load(tmp_path / "run" / "checkpoint.pt", weights_only=True)["progress"]["bound"]
+    assert torch.load(tmp_path / "run" / "checkpoint.pt", weights_only=True)["progress"]["diagnostics"][
+        "bound"
+    ]
 
 
 def test_in_the_failure_case_the_curriculum_has_the_larger_kappa(train, tmp_path):

@@ -17,10 +17,10 @@ from helpers import COMMAND, ROOT, two_legs
 from onlineco import UserError, load_policy, solve
 from onlineco.cli import main
 from onlineco.contract.task import Task
+from onlineco.policies.features import FeatureSet
+from onlineco.policies.saved import SavedPolicy
 from onlineco.problems import BinPacking, Knapsack
-from onlineco.serving.descriptions import FeatureSet
 from onlineco.serving.policy import Decider
-from onlineco.serving.saved import SavedPolicy
 
 BUDGET = 50
 

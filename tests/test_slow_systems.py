@@ -8,12 +8,12 @@ from helpers import KEY
 
 import onlineco
 from onlineco.contract.task import Task
-from onlineco.exact import model
+from onlineco.evaluation import exact_model
 from onlineco.learning.along import Along
 from onlineco.learning.progress import Memory
 from onlineco.learning.recipe import Recipe
 from onlineco.learning.sampling import Sampling
-from onlineco.models.features import learned_basis
+from onlineco.policies.features import learned_basis
 
 QUICK = {"device": "cpu", "threads": 1, "log.episodes": 16, "log.final_episodes": 64}
 
@@ -141,7 +141,7 @@ def test_a_queue_without_a_cap_is_soon_refused_and_one_with_a_cap_is_not(monkeyp
         def step(self, jobs, arrival, accept, draw):
             return (jobs + (jobs < 100) if draw.chance(0.25) else max(jobs - 1, 0)), -jobs, False
 
-    monkeypatch.setattr(model, "_PATIENCE", 32)
+    monkeypatch.setattr(exact_model, "_PATIENCE", 32)
     with pytest.raises(onlineco.UserError, match="has reached 33, and nothing caps it"):
         onlineco.solve(Queue(n=10, load=0.5))
     assert onlineco.solve(Capped(n=10, load=0)).summary["value"] == pytest.approx(-0.5, rel=1e-4)

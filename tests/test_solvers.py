@@ -5,11 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.linalg import norm
 
-from onlineco.learning import projection, solvers
+from onlineco.learning import npg, projection
 from onlineco.learning.npg import update
 from onlineco.learning.recipe import Step
-from onlineco.models.basis import Basis
-from onlineco.models.batch import Batch
+from onlineco.policies.basis import Basis, Batch
 
 
 @st.composite
@@ -25,7 +24,7 @@ def systems(draw, in_range=True):
 @given(st.one_of(systems(), systems(in_range=False)))
 def test_the_exact_solver_meets_the_optimality_conditions(system):
     fisher, gradient, radius = system
-    g = solvers.solve_exact(*system)
+    g = npg.solve_exact(*system)
     residual, tolerance = gradient - fisher @ g, 1e-8 * (norm(gradient) + norm(fisher) * norm(g))
     assert norm(g) <= radius * (1 + 1e-12)
     if norm(g) < radius * (1 - 1e-9):
@@ -38,7 +37,7 @@ def test_the_exact_solver_meets_the_optimality_conditions(system):
 def test_the_exact_solver_takes_the_least_norm(system):
     fisher, gradient, _ = system
     expected = np.linalg.pinv(fisher, rtol=1e-12, hermitian=True) @ gradient
-    np.testing.assert_allclose(solvers.solve_exact(fisher, gradient, 1e9), expected, rtol=1e-5, atol=1e-7)
+    np.testing.assert_allclose(npg.solve_exact(fisher, gradient, 1e9), expected, rtol=1e-5, atol=1e-7)
 
 
 @pytest.mark.parametrize("kind", [np.asarray, torch.tensor])
@@ -47,7 +46,7 @@ def test_the_damped_solver(kind, system):
     fisher, gradient, radius = system
     g = np.linalg.solve(fisher + 1e-3 * np.eye(len(gradient)), gradient)
     g *= radius / max(radius, np.linalg.norm(g))
-    found = solvers.solve_damped(kind(fisher), kind(gradient), radius, 1e-3)
+    found = npg.solve_damped(kind(fisher), kind(gradient), radius, 1e-3)
     np.testing.assert_allclose(found, g, rtol=1e-5, atol=1e-6 * np.linalg.norm(g))
 
 
@@ -56,16 +55,16 @@ def test_the_damped_solver(kind, system):
 )
 def test_the_kl_step_on_a_diagonal_system(radius, factor):
     """F over its mean is (1.5, 0.5), so with a damping of 0.5 the direction is (3/2, 1/1)."""
-    g = solvers.solve_kl(np.diag([6.0, 2.0]), 1e5 * np.array([3.0, 1.0]), radius, 0.5)
+    g = npg.solve_kl(np.diag([6.0, 2.0]), 1e5 * np.array([3.0, 1.0]), radius, 0.5)
     np.testing.assert_allclose(g, factor * np.array([1.5, 1]))
 
 
 def test_an_empty_batch_gives_a_zero_step():
     nothing = np.zeros((3, 3)), np.zeros(3), 10.0
     for g in (
-        solvers.solve_exact(*nothing),
-        solvers.solve_damped(*nothing, 1e-6),
-        solvers.solve_kl(*nothing, 1e-6),
+        npg.solve_exact(*nothing),
+        npg.solve_damped(*nothing, 1e-6),
+        npg.solve_kl(*nothing, 1e-6),
     ):
         assert g.tolist() == [0, 0, 0]
 
@@ -75,7 +74,7 @@ def test_returns_that_cancel_make_no_step_of_their_rounding(gradient, length):
     statistics = np.ones((2, 2)), np.array(gradient)
     basis = type("Fixed", (Basis,), {"statistics": lambda *_: statistics})()
     batch = Batch(np.zeros((1, 1, 1, 2)), np.ones((1, 1, 1, 2)), np.array([[[1.0, -1.0]]]), np.arange(1))
-    _, g = update(np.zeros(2), batch, 0, basis, solvers.SOLVERS["kl"], Step(lr=1), None)
+    _, g = update(np.zeros(2), batch, 0, basis, npg.SOLVERS["kl"], Step(lr=1), None)
     assert norm(g) == pytest.approx(length)
 
 

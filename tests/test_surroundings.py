@@ -14,9 +14,9 @@ from helpers import BRIEF, DATA, onlineco, theta_of
 
 from onlineco import UserError, cli
 from onlineco.compiler import engines
-from onlineco.core import cache
+from onlineco.core import files
 from onlineco.core.files import write_atomically
-from onlineco.learning import solvers
+from onlineco.learning import npg
 from onlineco.report.curves import three_panels
 from onlineco.report.runs import find_runs, group
 
@@ -56,7 +56,7 @@ def test_emptied_cache_entries_are_computed_again(tmp_path, monkeypatch):
             )
             == b"2\n"
         )
-        assert cache.remember("name", b"", lambda: pattern) == pattern  # noqa: B023
+        assert files.remember("name", b"", lambda: pattern) == pattern  # noqa: B023
     assert list(tmp_path.rglob("*.nbi"))
 
 
@@ -108,7 +108,7 @@ def test_a_job_keeps_to_its_share_of_the_cores(monkeypatch, share, expected):
 
 def test_a_failed_cholesky_on_the_device_is_not_taken_for_a_step():
     fisher, gradient = torch.tensor([[1.0, 2], [2, 1]]).double(), torch.ones(2).double()
-    assert solvers.solve_damped(fisher, gradient, 10, 1e-6).isnan().all()
+    assert npg.solve_damped(fisher, gradient, 10, 1e-6).isnan().all()
 
 
 def test_a_bad_setting_is_refused_before_any_framework_loads(tmp_path):

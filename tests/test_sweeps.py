@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import BRIEF, COMMAND, ROOT, onlineco, rows_of, theta_of
 
-from onlineco.storage.summary import MODES
+from onlineco.policies.records import MODES
 
 
 def test_multirun_runs_the_eight_modes_as_they_run_alone(train, tmp_path):

@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 
 from onlineco import UserError
 from onlineco.contract.task import Task
-from onlineco.data import grid
-from onlineco.data.dates import ORDERS, DateReader
-from onlineco.data.lines import rows_of
-from onlineco.data.source import DataSource
-from onlineco.data.texts import Text
+from onlineco.evaluation.sources import read_source
 from onlineco.problems import Knapsack, Secretary
-from onlineco.sources import read_source
+from onlineco.tables import grid
+from onlineco.tables.arrivals import read_arrivals
+from onlineco.tables.dates import ORDERS, DateReader
+from onlineco.tables.formats import Text
+from onlineco.tables.headings import rows_of
+from onlineco.tables.source import DataSource
 
 CLEAN = [[12, 1234.5], [3, 0.25], [7, 2500]]
 
@@ -24,7 +25,7 @@ def read(tmp_path, content, columns=("stay_min", "energy"), **options):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     named = dict(zip(("size", "value") if len(columns) > 1 else ("score",), columns))
     problem = Knapsack(n=1, budget=1) if len(columns) > 1 else Secretary(n=1)
-    return DataSource(file=str(path), **named, **options).read(Task(problem)).values.tolist()
+    return read_arrivals(DataSource(file=str(path), **named, **options), Task(problem)).values.tolist()
 
 
 @pytest.mark.parametrize(
@@ -107,10 +108,12 @@ def test_what_was_done_to_the_rows_is_said(tmp_path):
         "date,score\n2024-01-05,5\n2024-01-04,.\n2024-01-03,\n2024-01-02,2\n2024-01-01,1\n"
     )
     table = DataSource(file=str(tmp_path / "t.csv"), skip_missing=True)
-    values, notes, *_ = table.read(Task(Secretary(n=1)))
+    values, notes, *_ = read_arrivals(table, Task(Secretary(n=1)))
     assert values.ravel().tolist() == [1, 2, 5]
     assert "skipped 2 rows" in notes[0] and "newest first by 'date'" in notes[1]
-    assert table.model_copy(update={"order": "file"}).read(Task(Secretary(n=1))).values.ravel().tolist() == [
+    assert read_arrivals(
+        table.model_copy(update={"order": "file"}), Task(Secretary(n=1))
+    ).values.ravel().tolist() == [
         5,
         2,
         1,
@@ -218,7 +221,7 @@ def test_the_quick_reader_cuts_cells_as_the_streams_does(body):
 def test_a_damaged_file_is_named(tmp_path, name):
     (tmp_path / name).write_text("score\n1\n")
     with pytest.raises(UserError, match=f"cannot read .*{name}"):
-        DataSource(file=str(tmp_path / name)).read(Task(Secretary(n=1)))
+        read_arrivals(DataSource(file=str(tmp_path / name)), Task(Secretary(n=1)))
 
 
 def test_a_workbook_with_several_sheets_needs_one_named(tmp_path):
@@ -226,6 +229,6 @@ def test_a_workbook_with_several_sheets_needs_one_named(tmp_path):
         for year in (2023, 2024):
             pd.DataFrame({"score": [year]}).to_excel(book, sheet_name=str(year), startrow=2)
     with pytest.raises(UserError, match=r"'2023', '2024'; name one with data\.sheet"):
-        DataSource(file=str(path)).read(Task(Secretary(n=1)))
-    rows = DataSource(file=str(path), sheet=2024).read(Task(Secretary(n=1)))
+        read_arrivals(DataSource(file=str(path)), Task(Secretary(n=1)))
+    rows = read_arrivals(DataSource(file=str(path), sheet=2024), Task(Secretary(n=1)))
     assert (rows.values.tolist(), rows.numbers.tolist()) == ([[2024]], [4])

@@ -9,15 +9,14 @@ from helpers import EXPERIMENTS, SMALL_KNAPSACK, basis_of, events_of, rows_of, t
 from onlineco import UserError
 from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose
-from onlineco.learning import solvers
-from onlineco.learning.estimators import Coin
+from onlineco.experiment.module import NaturalPolicyGradient
+from onlineco.learning import npg
 from onlineco.learning.sampler import BatchSource
-from onlineco.learning.sampling import Sampling
+from onlineco.learning.sampling import Coin, Sampling
+from onlineco.policies import records
+from onlineco.policies.records import MODES
 from onlineco.problems import Secretary
 from onlineco.problems.secretary.analysis import SecretaryAnalysis
-from onlineco.storage import records
-from onlineco.storage.summary import MODES
-from onlineco.training.module import NaturalPolicyGradient
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -58,7 +57,7 @@ def test_a_run_is_algorithm_3(train, tmp_path, engine, mode):
         program = Sampling(Task(problem), basis, Key(3, Purpose.TRAINING, phase), rule, actions, Coin(), reg)
         analysis = SecretaryAnalysis(problem.record_series(), basis, reg)
         for t in range(iterations):
-            g = solvers.solve_exact(*basis.statistics(BatchSource(engine, program, 16)(t, theta), engine), 10)
+            g = npg.solve_exact(*basis.statistics(BatchSource(engine, program, 16)(t, theta), engine), 10)
             errs.append(analysis.err(theta, g, analysis.series.optimal_logits()))
             theta = theta + 0.2 * g
         return theta, errs

@@ -21,11 +21,10 @@ from onlineco import UserError
 from onlineco.compiler.engines import make_engine
 from onlineco.contract.task import Task
 from onlineco.core.devices import on_device
-from onlineco.evaluation.checker import check_code, playable
+from onlineco.evaluation.playable import check_code, playable
 from onlineco.learning.sampling import Sampling
 from onlineco.learning.twins import InterpretedTwins, Twins
-from onlineco.models.features import fixed_basis, learned_basis
-from onlineco.serving.descriptions import FeatureSet
+from onlineco.policies.features import FeatureSet, fixed_basis, learned_basis
 
 QUICK = {"device": "cpu", "log.episodes": 16, "log.final_episodes": 16, "iterations.check_every": None}
 BRIEF = QUICK | {"iterations.final": 2, "npg.batch_size": 32}

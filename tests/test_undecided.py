@@ -11,11 +11,10 @@ from test_estimators import secretary_program
 from onlineco.compiler.engines import make_engine
 from onlineco.contract.task import Task
 from onlineco.core.devices import on_device
-from onlineco.learning import solvers
+from onlineco.learning import npg
 from onlineco.learning.branches import Branches
-from onlineco.learning.estimators import Paired
-from onlineco.learning.sampling import Sampling
-from onlineco.models import prices
+from onlineco.learning.sampling import Paired, Sampling
+from onlineco.policies import prices
 from onlineco.problems import BinPacking, Network
 
 NETWORK = Network(
@@ -167,10 +166,10 @@ def test_the_engines_the_sparse_statistics_and_the_sparse_solve_agree(monkeypatc
 
     fisher, gradient = basis.statistics(batch, engines[0])
     monkeypatch.setattr(prices, "_DENSE_MATRIX", 0)
-    monkeypatch.setattr(solvers, "_RESIDUAL", 1e-10)
+    monkeypatch.setattr(npg, "_RESIDUAL", 1e-10)
     large, same = basis.statistics(batch, engines[0])
     assert sparse.issparse(large)
     assert_alike((large.toarray(), same), (fisher, gradient), rtol=1e-7, atol=1e-7)
-    g = solvers.solve_kl(fisher, gradient, 1e9, 0.1)
+    g = npg.solve_kl(fisher, gradient, 1e9, 0.1)
     assert g @ fisher @ g == pytest.approx(1)
-    np.testing.assert_allclose(solvers.solve_kl(large, gradient, 1e9, 0.1), g, rtol=1e-7, atol=1e-7)
+    np.testing.assert_allclose(npg.solve_kl(large, gradient, 1e9, 0.1), g, rtol=1e-7, atol=1e-7)

@@ -16,9 +16,9 @@ from helpers import COMMAND, DATA, ROOT
 from onlineco import UserError, cli, load_policy
 from onlineco.contract.task import Task
 from onlineco.evaluation.scores import compare
+from onlineco.policies.features import FeatureSet
+from onlineco.policies.saved import SavedPolicy
 from onlineco.problems import AdWords, Knapsack, Secretary
-from onlineco.serving.descriptions import FeatureSet
-from onlineco.serving.saved import SavedPolicy
 
 
 @pytest.fixture
@@ -178,8 +178,8 @@ def test_the_walk_through_in_the_docs(tmp_path):
 def test_stored_runs_still_open_and_mean_the_same(run, tmp_path, capsys):
     """These folders were written by the first release. Never regenerate them."""
     from onlineco import train
+    from onlineco.policies import records
     from onlineco.report.runs import find_runs
-    from onlineco.storage import records
 
     shutil.copytree(run, tmp_path / "run")
     summary = records.read_json(records.SUMMARY, run / "summary.json")

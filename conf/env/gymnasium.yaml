@@ -3,7 +3,7 @@
 name: gymnasium
 
 env:
-  _target_: onlineco.interpreted.environment.Environment
+  _target_: onlineco.contract.environment.Environment
   id: ???
 
 warmup:

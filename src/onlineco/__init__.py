@@ -8,7 +8,7 @@ from onlineco import kit, ops, problems
 from onlineco.api import Policy, evaluate, fit, load_policy, solve, train
 from onlineco.contract.problem import Problem
 from onlineco.core.errors import UserError
-from onlineco.evaluation.checker import check_problem
+from onlineco.learning.checker import check_problem
 
 __all__ = [
     "Policy",

@@ -10,25 +10,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from onlineco.contract.aim import Aim
+from onlineco.contract.environment import Environment, Moment
 from onlineco.contract.problem import Problem
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_choice, check_integer, without_traceback
-from onlineco.core.nested import assign
 from onlineco.core.rng import MAX_SEED
 from onlineco.core.rules import Observer, Rule
-from onlineco.data.formats import is_frame
-from onlineco.interpreted.environment import Environment, Moment
-from onlineco.serving import descriptions
+from onlineco.evaluation.lineup import LEARNED, RULE, Lineup
+from onlineco.learning.settings import assign
+from onlineco.policies import descriptions
+from onlineco.policies.saved import SavedPolicy
 from onlineco.serving.interpreted_steps import chances_at
-from onlineco.serving.lineup import LEARNED, RULE, Lineup
 from onlineco.serving.policy import Decider
-from onlineco.serving.saved import SavedPolicy
+from onlineco.tables.source import is_frame
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from onlineco.evaluation.scores import Scores
-    from onlineco.explaining.search import Explanation
+    from onlineco.report.explanation import Explanation
 
 _GROUPS = ("mode", "sampler", "reg", "curriculum", "recipe")
 
@@ -53,15 +53,15 @@ class Policy(Decider):
     @without_traceback
     def explain(self, leaves: int = 12) -> Explanation:
         """A rule in words, with at most that many cases for each choice, and what it loses. Print it."""
-        from onlineco.data.source import changed
-        from onlineco.explaining.entry import explanation_of
+        from onlineco.report.explanation import explanation_of
+        from onlineco.tables.source import changed
 
         return explanation_of(self._saved, self._saved.task, changed(self._saved.data or {}, {}), leaves)
 
     @without_traceback
     def export(self, path: str | os.PathLike[str]) -> None:
         """As a Python file that needs the standard library alone, with `decide(t, state, arrival)`."""
-        from onlineco.export.file import export
+        from onlineco.serving.export import export
 
         export(self._saved, self._task, Path(path))
 
@@ -83,7 +83,7 @@ class EnvironmentPolicy(Policy):
         return type(self), (self._saved, self._seed), {"summary": self.summary, "history": self.history}
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("_lock", "_desk"):
+        if name == "_lock":
             raise UserError("an environment's policy keeps no state, and has neither ids nor prices")
         raise AttributeError(name)
 
@@ -136,8 +136,8 @@ def fit(
     prints warnings alone. With a `folder`, the run is stored, and can be continued.
     `settings` changes any key or group, as in `{"iterations.final": 300, "mode": "direct"}`.
     """
-    from onlineco.training import trainer
-    from onlineco.training.settings import Job
+    from onlineco.experiment import trainer
+    from onlineco.learning.settings import Job
 
     problem = _as_problem(problem)
     aim = Aim(target, discount, at_most)._asdict()
@@ -160,7 +160,7 @@ def fit(
     if folder is None:
         result = trainer.run(job)
     else:
-        from onlineco.training.folder import run_in
+        from onlineco.experiment.folder import run_in
 
         result = run_in(Path(folder), job, on_lightning=False)
     policy = _policy(result.policy)
@@ -170,10 +170,10 @@ def fit(
 
 def _config(groups: Mapping[str, Any]) -> dict[str, Any]:
     if groups == {"recipe": "fast"}:
-        from onlineco.training.settings import fast_config
+        from onlineco.learning.settings import fast_config
 
         return fast_config()
-    from onlineco.training.config import compose
+    from onlineco.experiment.app import compose
 
     overrides = (
         f"{'+' * (key == 'recipe')}{key}={value}" for key, value in groups.items() if value is not None
@@ -217,19 +217,17 @@ def evaluate(
     policy's place, with its `problem` and perhaps a `target`. A problem in that place scores the rivals and
     its baselines alone. A `discount` takes the place of the policy's own. `settings` holds `data.*` keys.
     """
-    from onlineco.data.source import IN_MEMORY, changed
     from onlineco.evaluation import scoring
-    from onlineco.sources.base import fed
+    from onlineco.evaluation.sources import fed
+    from onlineco.tables.source import IN_MEMORY, changed
 
     check_integer("episodes", 1 if episodes is None else episodes, 1, 10**7)
     check_integer("seed", seed, 0, MAX_SEED)
     check_choice("device", device, ("auto", "cpu", "cuda"))
     if isinstance(policy, Problem) or hasattr(policy, "action_space"):
         problem = policy = _as_problem(policy)
-    lineup, (named, frame) = (
-        _lineup(policy, rivals or {}, target=_plain(target), discount=_plain(discount)),
-        _table(data),
-    )
+    lineup = _lineup(policy, rivals or {}, target=_plain(target), discount=_plain(discount))
+    (named, frame) = _table(data)
     saved, stored = lineup.learned, dict[str, Any]()
     if saved is None:
         task = lineup.aim.task(_as_problem(problem))
@@ -291,9 +289,9 @@ def load_policy(
 @without_traceback
 def train(*overrides: str, folder: str | os.PathLike[str]) -> dict[str, Any]:
     """Run `onlineco train OVERRIDES` in `folder`, or continue it there. Returns summary.json's content."""
-    from onlineco.training.config import compose, typed_keys
-    from onlineco.training.folder import run_in
-    from onlineco.training.settings import Job
+    from onlineco.experiment.app import compose, typed_keys
+    from onlineco.experiment.folder import run_in
+    from onlineco.learning.settings import Job
 
     return run_in(Path(folder), Job(compose(overrides), typed_keys(overrides))).summary
 
@@ -316,7 +314,7 @@ def _plain(value: Any) -> Any:
 
 def _table(data: Any) -> tuple[dict[str, str], Any]:
     """The `data.file` that stands for it, and the frame if it is one."""
-    from onlineco.data.source import IN_MEMORY
+    from onlineco.tables.source import IN_MEMORY
 
     if isinstance(data, str | os.PathLike):
         return {"data.file": os.fspath(data)}, None

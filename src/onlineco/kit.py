@@ -6,25 +6,36 @@ docs/reference.md describes each name.
 from collections.abc import Callable
 from typing import Any
 
-from onlineco.adapter.signatures import choices_of
 from onlineco.contract.draws import Categories, Draw
 from onlineco.contract.members import part_of
-from onlineco.contract.parts import Answers, Holdings, Inputs, Picture
+from onlineco.contract.parts import (
+    Answers,
+    Bound,
+    Curves,
+    ExactModel,
+    Heatmap,
+    Holdings,
+    Inputs,
+    Optimum,
+    Panel,
+    Picture,
+    PolicyView,
+    Table,
+)
 from onlineco.contract.problem import Problem, TableProblem
-from onlineco.contract.results import Bound, Curves, ExactModel, Heatmap, Optimum, Panel, PolicyView
-from onlineco.contract.tables import Table
+from onlineco.contract.signatures import choices_of
 from onlineco.contract.wrapper import Wrapper
-from onlineco.core.cache import remember
 from onlineco.core.errors import SettingError, UserError, check_integer, check_number, check_numbers
+from onlineco.core.files import remember
 from onlineco.core.rng import MAX_SEED, Key, Purpose, numpy_stream
 from onlineco.core.rules import Observer, Rule, Values
-from onlineco.learning.estimators import Decision, Estimator
-from onlineco.models.basis import Basis, check_size
-from onlineco.models.logits import LogitBasis
-from onlineco.models.polynomial import PolynomialBasis, time_powers
-from onlineco.models.prices import PriceBasis, knots
-from onlineco.models.tabulated import Tabulated, TabulatedBasis
+from onlineco.learning.sampling import Decision, Estimator
 from onlineco.ops import amount_scale, in_units
+from onlineco.policies.basis import Basis, check_size
+from onlineco.policies.logits import LogitBasis
+from onlineco.policies.polynomial import PolynomialBasis, time_powers
+from onlineco.policies.prices import PriceBasis, knots
+from onlineco.policies.tabulated import Tabulated, TabulatedBasis
 
 __all__ = [
     "MAX_SEED",

@@ -1,4 +1,4 @@
-"""The `onlineco` command: a file for each subcommand."""
+"""The `onlineco` command."""
 
 from onlineco.cli.main import main
 

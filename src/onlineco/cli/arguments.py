@@ -13,13 +13,12 @@ import yaml
 
 from onlineco.contract.aim import Aim
 from onlineco.contract.task import Task
-from onlineco.core.errors import UserError, section
-from onlineco.core.nested import assign
-from onlineco.core.targets import find_target
-from onlineco.core.validation import validated
-from onlineco.data.source import TEXT_KEYS, DataSource, changed
-from onlineco.serving import descriptions
-from onlineco.serving.saved import SavedPolicy
+from onlineco.core.errors import UserError, section, validated
+from onlineco.core.user_code import find_target
+from onlineco.learning.settings import assign
+from onlineco.policies import descriptions
+from onlineco.policies.saved import SavedPolicy
+from onlineco.tables.source import TEXT_KEYS, DataSource, changed
 
 
 def open_policy(options: Namespace, file: str | None = None) -> tuple[SavedPolicy, Task, DataSource]:

@@ -1,14 +1,14 @@
 """The `onlineco` command. Each subcommand imports only what it needs, so that `decide` starts at once."""
 
 import argparse
-import importlib
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from onlineco.core.console import tolerate_narrow_encodings
+from onlineco.cli import commands, decide
 from onlineco.core.errors import UserError
+from onlineco.report.terminal import tolerate_narrow_encodings
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -16,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     tolerate_narrow_encodings()
     try:
         if arguments and arguments[0] == "train":  # Hydra has its own grammar
-            from onlineco.training import app
+            from onlineco.experiment import app
 
             app.main(arguments[1:])
         else:
@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 raise UserError(f"unknown argument {rest[0]}")
             if rest:  # argparse gives up on settings that follow an option
                 options.settings += rest
-            importlib.import_module(f"onlineco.cli.{options.command}").run(options)
+            (decide.run if options.command == "decide" else getattr(commands, options.command))(options)
     except UserError as error:
         raise SystemExit(f"error: {error}") from None
     except BrokenPipeError:
@@ -39,10 +39,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="onlineco", description="Learn and use online decision rules.")
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("train", help="train a policy; takes Hydra overrides")
+    parsers = parser.add_subparsers(dest="command", required=True)
+    parsers.add_parser("train", help="train a policy; takes Hydra overrides")
 
-    report = commands.add_parser("report", help="figures, a table and a page for the runs below a folder")
+    report = parsers.add_parser("report", help="figures, a table and a page for the runs below a folder")
     report.add_argument("folder", type=Path)
     report.add_argument(
         "--problem",
@@ -58,11 +58,11 @@ def _parser() -> argparse.ArgumentParser:
         "--today", metavar="TIME", help="for those prices (default: that of the last request)"
     )
 
-    evaluate = commands.add_parser("evaluate", help="score a saved policy beside the textbook rules")
-    decide = commands.add_parser("decide", help="answer CSV rows on standard input, one by one")
-    explain = commands.add_parser("explain", help="a short rule in words, with what it loses")
-    export = commands.add_parser("export", help="write a policy as one file of plain Python")
-    for command in (evaluate, decide, explain, export):
+    evaluate = parsers.add_parser("evaluate", help="score a saved policy beside the textbook rules")
+    deciding = parsers.add_parser("decide", help="answer CSV rows on standard input, one by one")
+    explain = parsers.add_parser("explain", help="a short rule in words, with what it loses")
+    export = parsers.add_parser("export", help="write a policy as one file of plain Python")
+    for command in (evaluate, deciding, explain, export):
         command.add_argument("policy", type=Path, help="policy.json, or its run folder")
         if command is export:
             command.add_argument("file", type=Path, help="such as rule.py")
@@ -91,25 +91,27 @@ def _parser() -> argparse.ArgumentParser:
         "--device", choices=("auto", "cpu", "cuda"), help="where to simulate them (default auto)"
     )
     explain.add_argument("--leaves", type=int, default=12, help="the most cases (default %(default)s)")
-    decide.add_argument(
+    deciding.add_argument(
         "--record",
         action="store_true",
         help="take over the decisions in the column `decision`; without that column, accept every row",
     )
-    decide.add_argument("--seed", type=int, help="draw the actions, instead of taking the likeliest")
-    decide.add_argument(
+    deciding.add_argument("--seed", type=int, help="draw the actions, instead of taking the likeliest")
+    deciding.add_argument(
         "--state", metavar="FILE", type=Path, help="keep what was handed out here, across restarts"
     )
-    decide.add_argument("--keep-going", action="store_true", help="answer a bad row with `error`, and go on")
-    decide.add_argument(
+    deciding.add_argument(
+        "--keep-going", action="store_true", help="answer a bad row with `error`, and go on"
+    )
+    deciding.add_argument(
         "--price", action="store_true", help="add the least value that would have been accepted"
     )
 
-    check = commands.add_parser("check", help="say what is wrong with a problem of your own")
+    check = parsers.add_parser("check", help="say what is wrong with a problem of your own")
     check.add_argument("problem", metavar="FILE.py:CLASS")
     check.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="as in env.n=50 or features.degree=2")
 
-    solve = commands.add_parser("solve", help="find the exact optimum of a finite problem, and its policy")
+    solve = parsers.add_parser("solve", help="find the exact optimum of a finite problem, and its policy")
     solve.add_argument(
         "problem", metavar="FILE.py:CLASS", help="or a name such as onlineco.problems.Secretary"
     )
@@ -121,7 +123,7 @@ def _parser() -> argparse.ArgumentParser:
         )
     solve.add_argument("--save", metavar="FILE", type=Path, help="write the policy, for evaluate and decide")
 
-    theorem = commands.add_parser("theorem7", help="Theorem 7's formulas beside the computed κ, as n grows")
+    theorem = parsers.add_parser("theorem7", help="Theorem 7's formulas beside the computed κ, as n grows")
     theorem.add_argument("folder", type=Path, help="where to write the table and the figure")
     theorem.add_argument("--max-n", type=int, default=200)
     theorem.add_argument("--threshold", type=float, default=0.3, help="the sampler's q (default %(default)s)")

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from onlineco.compiler.buffers import homes
 from onlineco.compiler.engine import GRID_ARGUMENTS
-from onlineco.compiler.trace import COMPARISONS, Loop, Node, Statement, Trace, is_float, walk
+from onlineco.compiler.trace import COMPARISONS, Loop, Node, Statement, Trace, homes, is_float, walk
 
 FUNCTION = "play"
 BLOCK = 64  # threads. Small blocks spread a batch of the paper's size over the whole chip.

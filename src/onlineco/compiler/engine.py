@@ -1,14 +1,24 @@
-"""What a program may ask of an engine, and what an engine gives back."""
+"""What a program may ask of an engine, and its kernel, whose inputs and results have names."""
 
-from collections.abc import Callable, Sequence
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from onlineco import ops
 from onlineco.compiler.recorder import ChangingTable, Recorder
-from onlineco.compiler.trace import Trace
-from onlineco.core.devices import Array, Device
+from onlineco.compiler.trace import Outgrown, Trace, raise_first
+from onlineco.core.devices import Array, Device, cast, is_on_host, library_of, on_device, to_host
 from onlineco.ops import Lanes
+from onlineco.ops.arrays import tracer
 
 GRID_ARGUMENTS = ("iteration", "group", "lane")
+Results = Mapping[str, Sequence[Lanes]]
+
+_FAULTS = "faults"
 
 
 class Grid(NamedTuple):
@@ -61,3 +71,140 @@ class Engine:
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """An engine with threads shares the items among them."""
         return [function(item) for item in items]
+
+
+class NamedProgram:
+    """`program(grid, **tables)` gets a table for each of `inputs`, and gives numbers and arrays by name.
+
+    From within a loop it may also call `grid.note(name, plane, value)`, where `notes` says how many planes
+    each name has.
+    """
+
+    def __init__(
+        self,
+        program: Callable[..., Results],
+        inputs: Mapping[str, tuple[int, ...]],
+        notes: Mapping[str, int] | None = None,
+        fast_math: bool = False,
+    ) -> None:
+        self.program, self.inputs, self.notes = program, inputs, notes or {}
+        self.planes: dict[str, slice] = {}  # of each name, in the engine's stack
+        self.trace = record(self._unnamed, fast_math=fast_math)
+
+    def again(self) -> "NamedProgram":
+        return NamedProgram(self.program, self.inputs, self.notes, self.trace.fast_math)
+
+    def _unnamed(self, grid: Grid, _: ChangingTable) -> list[Lanes]:
+        places = _end_to_end({name: math.prod(shape) for name, shape in self.inputs.items()})
+        tables = {name: ChangingTable(shape, places[name].start) for name, shape in self.inputs.items()}
+        notes, recorder = dict(self.notes), tracer.get()
+        recorder.changing_size = sum(map(math.prod, self.inputs.values()))
+
+        def note(name: str, plane: Lanes, value: Lanes) -> None:
+            grid.note(_end_to_end(notes)[name].start + plane, sum(notes.values()), value)
+
+        results = dict(self.program(grid._replace(note=note), **tables))
+        for name, values in list(results.items()):
+            if any(isinstance(x, ops.Array) for x in values):  # as notes, which a loop can write
+                notes[name] = sum(len(x) if isinstance(x, ops.Array) else 1 for x in values)
+                _note_all(functools.partial(note, name), results.pop(name))
+        faults = {_FAULTS: int(bool(recorder.faults.possible))}
+        self.dials = [numbers for numbers, _ in recorder.dials]
+        self.planes = _end_to_end({name: len(x) for name, x in results.items()} | faults | notes)
+        return [value for values in results.values() for value in values]
+
+
+def _note_all(note: Callable[[Lanes, Lanes], None], values: Sequence[Any]) -> None:
+    def note_array(first: int, array: ops.Array) -> None:
+        def note_entry(k: Lanes, unused: Lanes) -> Lanes:
+            note(first + k, array.inside(k))
+            return 0
+
+        ops.fold(note_entry, 0, len(array))
+
+    plane = 0
+    for value in values:
+        if isinstance(value, ops.Array):
+            note_array(plane, value)
+            plane += len(value)
+        else:
+            note(plane, value)
+            plane += 1
+
+
+class NamedKernel:
+    """A call takes an array for each input, and gives float32 [values, groups, lanes] for each name.
+
+    They stay on the engine's device, unless they are `for_host`.
+    """
+
+    def __init__(
+        self, engine: Engine, program: NamedProgram, groups: int, lanes: int, for_host: bool = False
+    ) -> None:
+        self._engine, self._program, self._grid, self._for_host = engine, program, (groups, lanes), for_host
+        self._kernel = engine.compile(program.trace, groups, lanes)
+
+    def __call__(self, iteration: int, **arrays: Array) -> dict[str, Array]:
+        program, device = self._program, self._engine.device
+        given = [*(arrays[name] for name in program.inputs), *program.dials]
+        tables = [cast(on_device(x, device), "float32").ravel() for x in given]
+        stack = self._kernel(iteration, library_of(tables[0]).concat(tables) if tables else np.zeros(1))
+        stack = to_host(stack) if self._for_host else stack
+        found = {name: stack[planes] for name, planes in program.planes.items()}
+        codes = found.pop(_FAULTS)
+        if not program.trace.faults:
+            return found
+        if not is_on_host(codes) and (unchecked := _unchecked.get()):
+            unchecked.note(self, codes)
+            return found
+        try:
+            self.raise_for(to_host(codes))
+        except Outgrown:
+            return self(iteration, **arrays)
+        return found
+
+    def raise_for(self, codes: np.ndarray) -> None:
+        """After `Outgrown`, the kernel has more room."""
+        try:
+            if codes.any():
+                raise_first(self._program.trace.faults, codes)
+        except Outgrown:
+            self._program = self._program.again()
+            self._kernel = self._engine.compile(self._program.trace, *self._grid)
+            raise
+
+
+class UncheckedFaults:
+    """Within this context the codes of faults stay on a GPU, so that the host need not wait for a kernel.
+
+    Nothing that rests on those kernels' results can be trusted until `check` has passed.
+    """
+
+    def __init__(self) -> None:
+        self._codes: dict[NamedKernel, Array] = {}
+
+    def __enter__(self) -> None:
+        self._token = _unchecked.set(self)
+
+    def __exit__(self, *exception: object) -> None:
+        _unchecked.reset(self._token)
+
+    def note(self, kernel: NamedKernel, codes: Array) -> None:
+        highest = codes.max()
+        self._codes[kernel] = highest.maximum(self._codes.get(kernel, highest))
+
+    def check(self) -> None:
+        noted, self._codes = self._codes, {}
+        for kernel, code in noted.items():
+            kernel.raise_for(to_host(code))
+
+
+_unchecked: ContextVar[UncheckedFaults | None] = ContextVar("unchecked", default=None)
+
+
+def _end_to_end(lengths: Mapping[str, int]) -> dict[str, slice]:
+    places, start = {}, 0
+    for name, length in lengths.items():
+        places[name] = slice(start, start + length)
+        start += length
+    return places

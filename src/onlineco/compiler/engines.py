@@ -6,11 +6,9 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from onlineco.compiler import cuda_on_host
-from onlineco.compiler.cuda_engine import CudaEngine
+from onlineco.compiler.cuda_engine import CudaEngine, load
 from onlineco.compiler.engine import Engine
-from onlineco.compiler.numba_engine import NumbaEngine
-from onlineco.compiler.threads import free_cores
+from onlineco.compiler.numba_engine import NumbaEngine, free_cores
 from onlineco.compiler.trace import Trace, walk
 from onlineco.core.errors import UserError
 
@@ -62,7 +60,7 @@ def make_engine(
         from onlineco.compiler.torch_engine import TorchEngine
 
         return TorchEngine("cpu")
-    return CudaEngine("cpu", cuda_on_host.load) if name == "nvrtc" else NumbaEngine(threads)
+    return CudaEngine("cpu", load) if name == "nvrtc" else NumbaEngine(threads)
 
 
 def _has_driver() -> bool:

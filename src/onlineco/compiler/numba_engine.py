@@ -1,19 +1,23 @@
 """The CPU engine: each program becomes one vectorised function, which all threads run at once."""
 
+import contextvars
 import ctypes
 import hashlib
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 
-from onlineco.compiler import lane_arrays, machine_code, simd, vector_math
+from onlineco.compiler import simd, vector_math
 from onlineco.compiler.engine import Engine, Kernel
-from onlineco.compiler.lane_arrays import counting
-from onlineco.compiler.simd import INT
-from onlineco.compiler.threads import Threads
+from onlineco.compiler.simd import INT, counting
 from onlineco.compiler.trace import POOLS, Kind, Trace
+from onlineco.core.files import kernel
 
 _NUMBERS = ("iteration", "groups", "lanes", "share")
 _ARRAYS: dict[str, Kind] = POOLS | {"out": "float32", "claimed": "int32"}
@@ -21,11 +25,19 @@ _SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_int32] * len(_NUMBERS), *[ctypes.
 _SHARES = 64  # of the blocks of lanes: enough to even out the threads, few enough that they write far apart
 _KEPT_BYTES = 31 * 2**20
 _LOWERING = hashlib.sha256(
-    b"".join(
-        Path(str(file)).read_bytes()
-        for file in (__file__, *(x.__file__ for x in (simd, lane_arrays, vector_math, machine_code)))
-    )
+    b"".join(Path(str(file)).read_bytes() for file in (__file__, *(x.__file__ for x in (simd, vector_math))))
 ).hexdigest()
+FUNCTION = "kernel"
+
+binding.initialize_native_target()
+binding.initialize_native_asmprinter()
+_PROCESSOR = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+_loaded: dict[str, Any] = {}  # they own the code's memory
+_compiling = threading.Lock()
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_is_at_work = contextvars.ContextVar("is_at_work", default=False)  # then all the threads are busy already
 
 
 class NumbaEngine(Engine):
@@ -45,7 +57,7 @@ class NumbaEngine(Engine):
     def compile(self, trace: Trace, groups: int, lanes: int) -> Kernel:
         widths = simd.block_widths(trace, lanes)
         name = f"{trace.fingerprint()} {widths} {_LOWERING}"
-        play = _SIGNATURE(machine_code.address_of(name, lambda: _text(trace, *widths)))
+        play = _SIGNATURE(address_of(name, lambda: _text(trace, *widths)))
         blocks = groups * -(-lanes // widths[0])
         numbers, turns = (groups, lanes, max(1, blocks // _SHARES)), range(min(self.threads.count, blocks))
         pools = [pool.ctypes.data for pool in trace.pools.values()]
@@ -64,7 +76,7 @@ class NumbaEngine(Engine):
 def _text(trace: Trace, width: int, last_width: int) -> str:
     """A function that claims a share of the blocks of lanes and plays them, until none is left."""
     kinds = [*[INT] * len(_NUMBERS), *(simd.TYPES[kind].as_pointer() for kind in _ARRAYS.values())]
-    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), kinds), machine_code.FUNCTION)
+    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), kinds), FUNCTION)
     given = dict(zip((*_NUMBERS, *_ARRAYS), function.args))
     for name in (*POOLS, "out"):
         given[name].add_attribute("noalias")
@@ -93,3 +105,69 @@ def _text(trace: Trace, width: int, last_width: int) -> str:
     b.position_at_end(done)
     b.ret_void()
     return str(function.module)
+
+
+def address_of(name: str, text: Callable[[], str]) -> int:
+    """Of the `FUNCTION` in that module. `name` must say what the text is, since it is seldom asked for."""
+    with _compiling:
+        if name not in _loaded:
+            loader = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
+            code = kernel((name, _PROCESSOR, binding.llvm_version_info), lambda: _compiled(text()))
+            loader.add_object_file(binding.ObjectFileRef.from_data(code))
+            loader.finalize_object()
+            _loaded[name] = loader
+        return _loaded[name].get_function_address(FUNCTION)
+
+
+def _compiled(text: str) -> bytes:
+    machine, module = _machine(), binding.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=3))
+    passes.getModulePassManager().run(module, passes)
+    # LLVM's scheduler would finish one register's half of a step first, and spill all that it loaded.
+    binding.set_option("onlineco", "-enable-misched=false")
+    try:
+        return machine.emit_object(module)
+    finally:
+        binding.set_option("onlineco", "-enable-misched=true")
+
+
+def _machine() -> Any:
+    target = binding.Target.from_triple(binding.get_process_triple())
+    relocation = "static" if target.name.startswith("x86") else "default"
+    return target.create_target_machine(*_PROCESSOR, opt=3, reloc=relocation, jit=True)
+
+
+def free_cores() -> int:
+    """Those that this process may use. Schedulers and joblib give a job its share in OMP_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores, int(share))) if share.isdigit() else cores
+
+
+class Threads:
+    def __init__(self, count: int) -> None:
+        self.count, self._pool = count, ThreadPoolExecutor(max(1, count - 1))
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """The caller joins in. Each thread takes the next item, so a slow one holds up only its own."""
+        if self.count == 1 or len(items) == 1 or _is_at_work.get():
+            return [function(item) for item in items]
+        results: list[Any] = [None] * len(items)
+        waiting = iter(list(enumerate(items)))
+
+        def work() -> None:
+            _is_at_work.set(True)
+            for place, item in waiting:
+                results[place] = function(item)
+
+        count = min(self.count, len(items)) - 1
+        helpers = [self._pool.submit(contextvars.copy_context().run, work) for _ in range(count)]
+        try:
+            contextvars.copy_context().run(work)
+        finally:
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+        return results

@@ -8,7 +8,7 @@ from cuda.bindings import driver, nvrtc
 
 from onlineco.compiler.cuda_engine import PARAMETER_TYPES, Launch
 from onlineco.compiler.cuda_text import BLOCK, FUNCTION
-from onlineco.core import cache
+from onlineco.core.files import kernel
 
 
 def version() -> tuple[int, int]:
@@ -40,7 +40,7 @@ def load(text: str) -> Launch:
 @functools.cache  # a module is never unloaded, since one of its launches may still be in the queue
 def _loaded(text: str, ordinal: int) -> Launch:
     architecture = "sm_{}{}".format(*torch.cuda.get_device_capability(ordinal))
-    binary = cache.kernel((text, architecture, version()), lambda: built(text, architecture)[0])
+    binary = kernel((text, architecture, version()), lambda: built(text, architecture)[0])
     _checked(driver.cuInit(0))
     (device,) = _checked(driver.cuDeviceGet(ordinal))
     (context,) = _checked(driver.cuDevicePrimaryCtxRetain(device))  # the one that PyTorch uses

@@ -16,13 +16,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from onlineco import ops
-from onlineco.compiler.buffers import with_copies
-from onlineco.compiler.faults import Box, Faults
 from onlineco.compiler.symbol import Symbol
 from onlineco.compiler.trace import (
     COMPARISONS,
     KINDS,
     POOLS,
+    Box,
+    Faults,
     Kind,
     Loop,
     Node,
@@ -31,6 +31,7 @@ from onlineco.compiler.trace import (
     is_float,
     reads,
     replace_reads,
+    with_copies,
     without_dead_code,
 )
 from onlineco.core.errors import UserError

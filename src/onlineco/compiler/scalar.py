@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from onlineco import ops
-from onlineco.compiler.buffers import homes
-from onlineco.compiler.faults import raise_first
 from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.recorder import Recorder, stored
-from onlineco.compiler.trace import Kind, Loop, Node, Statement, Trace, is_float
+from onlineco.compiler.trace import Kind, Loop, Node, Statement, Trace, homes, is_float, raise_first
 
 _TYPES: dict[str, type] = {"bool": bool, "int32": int, "int64": int, "float32": float, "float64": float}
 _KINDS: dict[type, Kind] = {bool: "bool", int: "int64", float: "float64"}

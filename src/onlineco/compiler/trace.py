@@ -8,11 +8,17 @@ only exp and log may differ in the last place. float32 operations may be fused o
 """
 
 import hashlib
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
+
+from onlineco import ops
+from onlineco.core.errors import UserError
+from onlineco.ops import Lanes
 
 Kind = Literal["bool", "int32", "int64", "float32", "float64"]
 KINDS: tuple[Kind, ...] = ("bool", "int32", "int64", "float32", "float64")  # each widens to the later ones
@@ -20,6 +26,7 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 # What "load" reads: a trace's own three arrays, and the one that changes from call to call.
 POOLS: dict[str, Kind] = {"ints": "int64", "singles": "float32", "doubles": "float64", "table": "float32"}
+Result = TypeVar("Result")
 
 
 @dataclass(eq=False)
@@ -128,3 +135,138 @@ def without_dead_code(statements: list[Statement], needed: set[Node]) -> list[St
             kept.append(statement)
             needed.update(reads(statement))
     return kept[::-1]
+
+
+def with_copies(
+    statements: list[Statement], results: Iterable[Node], own: Iterable[Node], ids: Iterator[int]
+) -> list[Statement]:
+    """Afterwards "put" may overwrite its array, and a loop its first arrays.
+
+    `own` came from outside, to keep.
+    """
+    made = (x.carried if isinstance(x, Loop) else (x,) for x in statements)
+    local, later = {*own, *itertools.chain.from_iterable(made)}, set(results)
+    found: list[Statement] = []
+    for statement in reversed(statements):
+        copies: list[Statement] = []
+
+        def spare(node: Node, needed: set[Node], copies: list[Statement] = copies) -> Node:
+            if node.size and (node in needed or node not in local):
+                copies.append(node := _copy(node, ids))
+                return node
+            needed.add(node)
+            return node
+
+        if isinstance(statement, Loop):
+            _settle(statement, ids)
+            needed = later | {x for inner in statement.body for x in reads(inner)} | set(statement.updated)
+            statement.initial = tuple(spare(node, needed) for node in statement.initial)
+        elif statement.operation == "put":
+            statement.operands = (spare(statement.operands[0], later), *statement.operands[1:])
+        for each in (statement, *copies):
+            found.append(each)
+            later.update(reads(each))
+    return found[::-1]
+
+
+def _settle(loop: Loop, ids: Iterator[int]) -> None:
+    """Each pass ends by writing its arrays over the carried ones, so none may lie in another's place."""
+    loop.body = with_copies(loop.body, loop.updated, loop.carried, ids)
+    home, updated = homes(loop.body), list(loop.updated)
+    for index, (carried, new) in enumerate(zip(loop.carried, loop.updated)):
+        if home.get(new, new) is not carried and new.size and home.get(new, new) in loop.carried:
+            updated[index] = _copy(new, ids)
+            loop.body.append(updated[index])
+    loop.updated = tuple(updated)
+
+
+def homes(statements: list[Statement]) -> dict[Node, Node]:
+    """For each array that takes over another's memory, the one for which that was first set aside."""
+    home: dict[Node, Node] = {}
+    for statement in walk(statements):
+        if isinstance(statement, Loop):
+            home |= {x: home.get(y, y) for x, y in zip(statement.carried, statement.initial) if x.size}
+        elif statement.operation == "put":
+            home[statement] = home.get(statement.operands[0], statement.operands[0])
+    return home
+
+
+def _copy(node: Node, ids: Iterator[int]) -> Node:
+    return Node(next(ids), "copy", (node,), node.kind, True, (), node.size)
+
+
+class Outgrown(UserError):
+    """A list needed more room, and now has it. What was traced before must be traced again."""
+
+
+class Box:
+    """A value that every loop carries by itself, if it changes there."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class Faults:
+    """Of one trace. Only those count that happen where every guard holds."""
+
+    def __init__(self, recorder: Any) -> None:
+        self.recorder, self.first = recorder, Box(recorder.cast(0, "int32"))
+        self.place = ""  # the user's file and line, while their code is traced
+        self.possible: dict[Any, tuple[int, Fault]] = {}
+        self.guards: list[Callable[[], Lanes]] = []
+
+    @contextmanager
+    def only_if(self, condition: Callable[[], Lanes]) -> Iterator[None]:
+        self.guards.append(condition)
+        try:
+            yield
+        finally:
+            self.guards.pop()
+
+    def guard(self) -> Lanes:
+        found = self.recorder.cast(True)
+        for condition in (each() for each in self.guards):
+            found = found if condition is True else found & ops.flag(condition)
+        return found
+
+    def code(self, text: str, remedy: Any = None, kind: type[UserError] = UserError) -> Lanes:
+        key = self.place, text, remedy
+        if key not in self.possible:
+            error = kind(f"{self.place}: {text}" if self.place else text)
+            self.possible[key] = len(self.possible) + 1, Fault(error, remedy)
+        return self.recorder.cast(self.possible[key][0], "int32")
+
+    def report(
+        self, condition: Lanes, text: str, remedy: Any = None, kind: type[UserError] = UserError
+    ) -> None:
+        if isinstance(condition, ops.Symbolic) or condition:
+            self._note(condition, self.code(text, remedy, kind))
+
+    def settle(self, value: Any) -> None:
+        """A division by zero counts once its result is used, since `ops.where` may yet discard that."""
+        if getattr(value, "doubt", None) is not None:
+            self._note(value.doubt != 0, value.doubt)
+
+    def _note(self, condition: Lanes, code: Lanes) -> None:
+        is_first = self.guard() & condition & (self.first.value == 0)
+        self.first.value = ops.where(is_first, code, self.first.value)
+
+
+def raise_first(faults: Sequence[Fault], codes: Any) -> None:
+    """`codes` has one for each lane."""
+    met = [faults[int(code) - 1] for code in np.unique(codes) if code]
+    for fault in sorted(met, key=lambda fault: fault.remedy is not None):
+        if fault.remedy is None:
+            raise type(fault.error)(*fault.error.args)
+        fault.remedy()
+    if met:
+        raise Outgrown(*met[0].error.args)
+
+
+def with_room(work: Callable[[], Result]) -> Result:
+    """Does it again until every list has room. A remedy refuses once a list is too long."""
+    while True:
+        try:
+            return work()
+        except Outgrown:
+            continue

@@ -11,10 +11,9 @@ from onlineco.compiler.ranges import ANY, Range, ranges
 from onlineco.compiler.recorder import Recorder, stored
 from onlineco.compiler.trace import Trace
 from onlineco.contract.draws import Draw
-from onlineco.contract.dynamics import Dynamics
+from onlineco.contract.dynamics import Dynamics, variables_of
 from onlineco.contract.members import member_of
 from onlineco.contract.task import Task
-from onlineco.contract.variables import variables_of
 
 _FOLLOWED_STEPS = 1000  # after these, an end of the state's range that still moves counts as open
 

@@ -4,26 +4,25 @@ Everything here runs on symbols, so a problem means the same on every engine and
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from onlineco import ops
-from onlineco.adapter.signatures import Methods, as_rule, reward_and_measures
 from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.recorder import Recorder, stored
 from onlineco.compiler.trace import COMPARISONS, Node, walk
 from onlineco.contract.draws import Draw
 from onlineco.contract.feeds import Tape
-from onlineco.contract.variables import names_of
+from onlineco.contract.signatures import Methods, as_rule, reward_and_measures
 from onlineco.core.errors import UserError, expect_tuple
 from onlineco.core.options import Masked, OfOption
 from onlineco.core.rules import Rule, Values
+from onlineco.language.boundary import Shape
 from onlineco.language.forms import Rank, leaves_in, with_capacity
 from onlineco.language.packing import rank_of, widened
-from onlineco.language.shape import Shape
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import tracer
 
@@ -219,3 +218,61 @@ def _ranked(shape: Shape, values: Any) -> Any:
         found,
         (widened(tracer.get().cast(x), rank) for x, (rank, _) in zip(leaves(found), leaves_in(shape.form))),
     )
+
+
+def parts_of(observed: Any) -> list[Any]:
+    """What `observe` or `tailored_features` gave for one option, as a list of numbers and arrays."""
+    return list(named_parts(observed).values())
+
+
+def variables_of(observed: Any) -> Values:
+    """The same, with each array's entries spread out."""
+    return spread_out(parts_of(observed))
+
+
+def spread_out(parts: Iterable[Any]) -> Values:
+    return tuple(x for part in parts for x in (part if isinstance(part, ops.Array) else [part]))
+
+
+def named_parts(observed: Any) -> dict[str, Any]:
+    """`parts_of` by name. Those without one are x1, x2, and so on."""
+    if observed is None or isinstance(observed, str):
+        raise UserError(f"observe must return its variables, not {observed!r}")
+    entries = observed if isinstance(observed, tuple | list | Mapping) else [observed]
+    found: dict[str, Any] = {}
+    for k, (name, part) in enumerate(_by_name(entries), start=1):
+        found |= _unnested(f"x{k}" if name is None else name, part)
+    if not found:
+        raise UserError("observe must return at least one variable")
+    return found
+
+
+def _by_name(entries: Any) -> list[tuple[Any, Any]]:
+    if isinstance(entries, Mapping):
+        return [(str(name), x) for name, x in entries.items()]
+    return list(zip(getattr(entries, "_fields", [None] * len(entries)), entries))
+
+
+def _unnested(name: str, part: Any) -> dict[str, Any]:
+    if not isinstance(part, tuple | list | Mapping):
+        return {name: part}
+    if (
+        isinstance(part, list)
+        and part
+        and not any(isinstance(x, tuple | list | Mapping | ops.Array) for x in part)
+    ):
+        return {name: ops.array(part)}
+    found: dict[str, Any] = {}
+    for k, (own, entry) in enumerate(_by_name(part)):
+        own = f"[{k}]" if own is None else own
+        found |= _unnested(name + own if own.startswith("[") else f"{name}.{own}", entry)
+    return found
+
+
+def names_of(observed: Any) -> list[str]:
+    """Of `variables_of`."""
+    found = []
+    for name, part in named_parts(observed).items():
+        found += [f"{name}[{k}]" for k in range(len(part))] if isinstance(part, ops.Array) else [name]
+    is_named = isinstance(observed, Mapping) or hasattr(observed, "_fields")
+    return found if is_named else [f"x{k + 1}" for k in range(len(found))]

@@ -8,7 +8,7 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.contract.draws import Draw
-from onlineco.contract.tables import Unfitted
+from onlineco.contract.parts import Unfitted
 from onlineco.core.rules import Values
 from onlineco.ops import Lanes
 

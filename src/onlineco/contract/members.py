@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 from onlineco.core.errors import SettingError, UserError
-from onlineco.core.targets import is_ours, names_in
+from onlineco.core.user_code import is_ours, names_in
 
 DYNAMICS = ("start", "arrive", "step", "must_accept", "options", "long_run")
 # What a class knows about its own problem, and the members that this knowledge rests on.

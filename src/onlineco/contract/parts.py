@@ -1,16 +1,85 @@
-"""A problem's optional parts: its real inputs, holdings, exact answers, picture and table."""
+"""A problem's optional parts, and what they give: real inputs, exact answers, picture, holdings and table."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from onlineco.contract.members import Part, member_of
-from onlineco.contract.results import ExactModel, Optimum, Panel, PolicyView
+from onlineco.contract.members import Part, defines, member_of, part_of
 from onlineco.core.errors import UserError
-from onlineco.core.rules import Rule, Values
+from onlineco.core.rules import Observer, Rule, Values
+
+
+class Optimum(NamedTuple):
+    """The best expected reward of an online policy or, from `upper_bound`, a number that is no lower."""
+
+    value: float
+    error: float = 0.0  # the truth is within this distance of `value`
+    method: str = "given by the problem"
+    policy: Callable[[], Rule | Observer] | None = None  # built on demand, since its table can be large
+
+
+class Bound(float):
+    """From `hindsight`: not the best reward itself, but a number that is no lower."""
+
+
+class ExactModel(Protocol):
+    """Gives the paper's diagnostics without sampling. A `sampler` of None is the learner itself."""
+
+    def value(self, theta: np.ndarray) -> float: ...
+
+    def reference_value(self) -> float: ...
+
+    def ln_kappa(self, theta: np.ndarray, sampler: Rule | None) -> float:
+        """Definition 4, against the reference rule."""
+
+    def errs(self, thetas: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        """Definition 5, for each row of θ and g."""
+
+    def theorem6(
+        self, sampler: Rule | None, lr: float, radius: float, solve: Callable[..., np.ndarray]
+    ) -> Any:
+        """For `log.bound`: an object with `columns` and `advance(so_far, theta, g)`, or None."""
+
+
+class Curves(NamedTuple):
+    """A panel of a picture: named lines over one x axis."""
+
+    title: str
+    x_label: str
+    y_label: str
+    x: np.ndarray
+    lines: dict[str, np.ndarray]
+
+
+class Heatmap(NamedTuple):
+    """A panel of a picture: `values` [y, x] on evenly spaced ticks, and perhaps the edge of a region."""
+
+    title: str
+    x_label: str
+    y_label: str
+    x: np.ndarray
+    y: np.ndarray
+    values: np.ndarray
+    label: str = "learned chance to accept"
+    limits: tuple[float, float] | None = (0.0, 1.0)
+    region: np.ndarray | None = None
+    region_label: str = "the optimal policy accepts above this line"
+    names: Sequence[str] = ()  # of the values 0, 1, ..., if those are no amounts
+
+
+Panel = Curves | Heatmap
+
+
+class PolicyView(NamedTuple):
+    """A policy, for a picture."""
+
+    chances: Callable[[Any, Any, Any], tuple[np.ndarray, ...]]  # of (t, state, arrival), for each action
+    basis: Any = None  # of a learned one
+    theta: np.ndarray | None = None
 
 
 class Inputs(Part):
@@ -138,3 +207,81 @@ class Holdings(Part):
         raise UserError(
             f"to cancel, {type(self.problem).__name__} needs `Holdings` with the method `without`"
         )
+
+
+class Unfitted(Part):
+    """A plain problem learns nothing from the rows. They take the place of its `arrive`."""
+
+    internal = ("is_fitted", "most_replayed", "rows", "stands_in", "arrivals")
+
+    is_fitted = False
+    most_replayed = 200_000  # rows that training may put through `arrivals`
+
+    @property
+    def rows(self) -> np.ndarray | None:
+        """Those that the problem's own `arrive` draws on."""
+        return None
+
+    @property
+    def stands_in(self) -> bool:
+        """Whether the problem has inputs but no `arrive`, so that a table must stand in for that."""
+        return bool(part_of(self.problem, "Inputs").names) and not defines(self.problem, "arrive")
+
+    def with_rows(self, rows: np.ndarray, trained: bool = False) -> Any:
+        """The problem on a table. For a policy that is `trained` already, the features must not change."""
+        return self.problem
+
+    def arrivals(self, runs: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+        """Runs of up to n rows → each entry of an arrival, as [runs, n]."""
+        inputs = part_of(self.problem, "Inputs")
+        if not inputs.are_the_arrival:
+            runs = [_perceived(inputs, run) for run in runs]
+        return tuple(np.moveaxis(_stacked(runs, self.problem.n), -1, 0))
+
+    def simple_totals(self, runs: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """Each run's total for any baseline that `arrivals` would put at a loss, as by rounding."""
+        return {}
+
+    def read_runs(self, path: Path) -> tuple[Any, np.ndarray] | None:
+        """For a file in a format of this problem's own: the problem at its n, and its runs as rows."""
+        return None
+
+    def remarks(
+        self, windows: np.ndarray, totals: dict[str, np.ndarray], options: dict[str, np.ndarray]
+    ) -> list[str]:
+        """Notes on a replay, from each rule's totals and the option that it took at each [episode, step]."""
+        return []
+
+
+class Table(Unfitted):
+    """For a `TableProblem`, whose `with_rows` fits its scales and baselines."""
+
+    is_fitted = True
+    most_replayed = 2**20
+
+    @property
+    def rows(self) -> np.ndarray | None:
+        return self.problem.rows
+
+    def with_rows(self, rows: np.ndarray, trained: bool = False) -> Any:
+        raise NotImplementedError
+
+    def replay(self, windows: np.ndarray) -> Values:
+        """Runs of rows [episodes, n, columns] → each entry of an arrival, as [episodes, n]."""
+        return tuple(np.moveaxis(windows, -1, 0))
+
+    def arrivals(self, runs: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+        return tuple(self.replay(_stacked(runs, self.problem.n)))
+
+
+def _stacked(runs: Sequence[np.ndarray], n: int) -> np.ndarray:
+    """[runs, n, columns]. A short run repeats its last row."""
+    return np.stack([run[np.minimum(np.arange(n), len(run) - 1)] for run in runs])
+
+
+def _perceived(inputs: Any, run: np.ndarray) -> np.ndarray:
+    memory, arrivals = None, []
+    for values in run.tolist():
+        memory, arrival = inputs.perceive(memory, tuple(values))
+        arrivals.append(tuple(arrival))
+    return np.array(arrivals, dtype=np.float64)

@@ -9,9 +9,10 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from onlineco.contract import parts, tables
+from onlineco.contract import parts
 from onlineco.contract.draws import Draw
 from onlineco.contract.members import RESTS_ON, member_of
+from onlineco.contract.parts import Table, Unfitted
 from onlineco.core.errors import check_integer
 from onlineco.core.rules import Observer, Values
 from onlineco.ops import Lanes
@@ -43,7 +44,7 @@ class Problem:
     Answers: ClassVar[type[parts.Answers]] = parts.Answers
     Holdings: ClassVar[type[parts.Holdings]] = parts.Holdings
     Picture: ClassVar[type[parts.Picture]] = parts.Picture
-    Table: ClassVar[type[tables.Unfitted]] = tables.Unfitted
+    Table: ClassVar[type[Unfitted]] = Unfitted
     _rests_on: ClassVar[Mapping[str, tuple[str, ...]]] = RESTS_ON
 
     def __post_init__(self) -> None:
@@ -121,7 +122,7 @@ class TableProblem(Problem):
         default=None, repr=False, compare=False, metadata={"stored": False}
     )
 
-    Table: ClassVar[type[tables.Unfitted]] = tables.Table
+    Table: ClassVar[type[Unfitted]] = Table
 
 
 @functools.cache

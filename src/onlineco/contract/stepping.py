@@ -9,9 +9,8 @@ import numpy as np
 from onlineco import ops
 from onlineco.compiler.interpreter import OnNumPy
 from onlineco.contract.draws import Draw
-from onlineco.contract.dynamics import Transition
+from onlineco.contract.dynamics import Transition, variables_of
 from onlineco.contract.task import Task
-from onlineco.contract.variables import variables_of
 from onlineco.core.rules import DECLINE, Deterministic, Rule, Values
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if

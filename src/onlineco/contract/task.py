@@ -10,22 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
-from onlineco.adapter.signatures import (
-    Methods,
-    Step,
-    as_rule,
-    methods_of,
-    reward_and_measures,
-)
 from onlineco.compiler.interpreter import leaves
 from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.feeds import Feed
 from onlineco.contract.members import defines, member_of, part_of
-from onlineco.contract.parts import Answers, Holdings, Inputs, Picture
+from onlineco.contract.parts import Answers, ExactModel, Holdings, Inputs, Picture, Unfitted
 from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.problem import Problem
-from onlineco.contract.results import ExactModel
-from onlineco.contract.tables import Unfitted
+from onlineco.contract.signatures import Methods, Step, as_rule, methods_of, reward_and_measures
 from onlineco.core.errors import UserError
 from onlineco.core.options import Choices
 from onlineco.core.rules import Deterministic, Rule

@@ -11,13 +11,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from onlineco import ops
-from onlineco.adapter.signatures import Methods, spoken_methods
 from onlineco.contract import parts
 from onlineco.contract.draws import Draw
 from onlineco.contract.members import DYNAMICS, RESTS_ON, member_of, members_of
-from onlineco.contract.parts import Inputs
+from onlineco.contract.parts import Inputs, Unfitted
 from onlineco.contract.problem import Problem
-from onlineco.contract.tables import Unfitted
+from onlineco.contract.signatures import Methods, spoken_methods
 from onlineco.contract.task import Task
 from onlineco.core.errors import SettingError
 from onlineco.core.rules import Values

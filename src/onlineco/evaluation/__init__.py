@@ -1,1 +1,1 @@
-"""Scores with their intervals, the paper's diagnostics, and the checker."""
+"""Plays episodes and replays tables, to check a problem, to score a policy, or to solve exactly."""

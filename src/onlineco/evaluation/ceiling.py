@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from onlineco.adapter.signatures import as_rule
-from onlineco.contract.results import Optimum
+from onlineco.contract.parts import Optimum
+from onlineco.contract.signatures import as_rule
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, counted
 from onlineco.core.rules import Rule
-from onlineco.exact.limits import Limits, TooLarge
+from onlineco.evaluation.exact_limits import Limits, TooLarge
 
 _STANDARD_ERRORS = 4  # chance alone then doubts one sound optimum in 30,000
 _ROUNDING = 1e-6  # totals leave the engines in float32
@@ -89,7 +89,7 @@ _attempts: weakref.WeakKeyDictionary[Task, _Attempt] = weakref.WeakKeyDictionary
 
 
 def _attempt(task: Task) -> _Attempt:
-    from onlineco.exact.solver import solve  # here, since most problems know their own optimum or bound
+    from onlineco.evaluation.solver import solve  # here, since most problems know their own optimum or bound
 
     if task.obstacle:
         return _Attempt(None, "the solver needs a problem that compiles")

@@ -1,13 +1,13 @@
 """What each rule earned on the same episodes, and how sure the differences are."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlineco.evaluation.intervals import half_width, interval, verdict
-from onlineco.serving.lineup import DRAWING, LEARNED
+from onlineco.evaluation.lineup import DRAWING, LEARNED
 
 _MANY = 100  # episodes; fewer may well be equal by chance
 _ROUNDING = 1e-9
@@ -110,3 +110,43 @@ def compare(totals: dict[str, np.ndarray], episodes: str, are_blocks: bool = Fal
     if others := [name for name in unclear if name not in equal]:
         notes.append(f"These {parts} are too few to tell {subject} from: {'; '.join(others)}.")
     return Scores(episodes, scores, notes)
+
+
+def half_width(values: np.ndarray) -> Any:
+    """Of Student's interval for the mean over the first axis. Infinite for a single value."""
+    from scipy import special  # here, since SciPy is slow to import
+
+    count = len(values)
+    if count < 2:
+        return np.full(values.shape[1:], math.inf)[()]
+    with np.errstate(invalid="ignore"):  # an infinite κ has no spread
+        return special.stdtrit(count - 1, 0.975) * values.std(axis=0, ddof=1) / math.sqrt(count)
+
+
+def interval(totals: np.ndarray) -> tuple[float, float, float]:
+    """The mean and its interval: Wilson's for wins and losses, Student's otherwise."""
+    mean = float(totals.mean())
+    if _wins_or_losses(totals):
+        from scipy import stats
+
+        low, high = stats.binomtest(int(totals.sum()), len(totals)).proportion_ci(method="wilson")
+        return mean, float(low), float(high)
+    half = float(half_width(totals))
+    return mean, mean - half, mean + half
+
+
+def verdict(learned: np.ndarray, other: np.ndarray) -> str:
+    """The exact sign test for wins and losses, Student's otherwise."""
+    from scipy import special
+
+    difference = learned - other
+    if _wins_or_losses(learned) and _wins_or_losses(other):
+        wins, losses = int((difference > 0).sum()), int((difference < 0).sum())
+        clear = wins + losses > 0 and special.bdtr(min(wins, losses), wins + losses, 0.5) < 0.025
+    else:
+        clear = abs(difference.mean()) > half_width(difference)
+    return "unclear" if not clear else "better" if difference.mean() > 0 else "worse"
+
+
+def _wins_or_losses(totals: np.ndarray) -> bool:
+    return bool(((totals == 0) | (totals == 1)).all())

@@ -9,22 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco.compiler.engines import Workload, make_engine
+from onlineco.contract.parts import Bound
 from onlineco.contract.task import Player, Task
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Key, Purpose
-from onlineco.data.source import DataSource
 from onlineco.evaluation.ceiling import Ceiling, ceiling_of, doubt, why_none
-from onlineco.evaluation.checker import check_code, check_rule, playable
-from onlineco.evaluation.forgetting import played
-from onlineco.evaluation.replays import on_table
-from onlineco.evaluation.scores import Scores, compare
-from onlineco.learning.episodes import Evaluation, measures_in
-from onlineco.learning.simulator import traced
-from onlineco.serving.lineup import Lineup
-from onlineco.serving.saved import SavedPolicy
-from onlineco.sources import read_to_score
+from onlineco.evaluation.episodes import Evaluation, measures_in
+from onlineco.evaluation.lineup import DRAWING, Lineup, is_learned
+from onlineco.evaluation.playable import check_code, check_rule, playable
+from onlineco.evaluation.scores import Score, Scores, compare, in_a_sentence, interval
+from onlineco.evaluation.simulator import played, traced, usual_episodes
+from onlineco.evaluation.sources import Replayed, Source, Timeline, read_to_score
+from onlineco.policies.saved import SavedPolicy, Watch
+from onlineco.tables.source import DataSource
 
 log = logging.getLogger(__name__)
+_TIMELINE_POINTS = 52
 
 
 class Simulation(NamedTuple):
@@ -32,14 +32,6 @@ class Simulation(NamedTuple):
     seed: int = 0
     device: str = "auto"
     resample: bool = False  # draw episodes from a table, as training does
-
-
-def usual_episodes(task: Task, work: int = 2**28) -> int:
-    """Fewer where an episode is very long, or each step has many options or a large state."""
-    width = (
-        task.work // task.scored_steps if task.obstacle else max(task.options, task.dynamics.state_size // 4)
-    )
-    return max(1, min(2**18, work // (task.scored_steps * width)))
 
 
 def score(lineup: Lineup, task: Task, settings: DataSource, how: Simulation, frame: Any = None) -> Scores:
@@ -118,3 +110,58 @@ def _on_ceiling(ceiling: Ceiling, totals: dict[str, np.ndarray]) -> str:
     value, error, method, _ = ceiling.found
     margin = f" ± {error:.2g}" if error else ""
     return f"The {ceiling.name} is {value:.7g}{margin} ({method})."
+
+
+def on_table(lineup: Lineup, fitted: Task, source: Source) -> Scores:
+    """`fitted` holds what the textbook rules were fitted on."""
+    replayed = source.replay(lineup, fitted)
+    result = compare(replayed.totals, replayed.description, replayed.are_blocks)
+    result = result.with_measures(replayed.measures or {}, fitted.limits)
+    if replayed.hindsight:
+        result.scores.append(_hindsight(replayed))
+    result.notes.extend(replayed.notes)
+    simple = [
+        x for x in result.scores if x.verdict and x.rule not in lineup.entrants and not is_learned(x.rule)
+    ]
+    best = max(simple, key=lambda score: score.mean, default=None)
+    if best and best.verdict != "better":
+        how = "does worse than" if best.verdict == "worse" else "does not clearly beat"
+        result.notes.append(
+            f"Warning: {in_a_sentence(result.scores[0].rule)} {how} the best simple rule, {best.rule}."
+        )
+    if lineup.learned:
+        result.notes.extend(Watch(fitted.inputs, lineup.learned.ranges).warnings(source.rows.values))
+    return dataclasses.replace(
+        result,
+        timeline=_binned(replayed.timeline),
+        figures=replayed.figures,
+        assumptions=replayed.assumptions,
+    )
+
+
+def _hindsight(replayed: Replayed) -> Score:
+    is_bound = any(isinstance(value, Bound) for value in replayed.hindsight)
+    name = "hindsight upper bound" if is_bound else "hindsight optimum"
+    if replayed.are_blocks:  # it is that of the whole run
+        (total,) = map(float, replayed.hindsight)
+        return Score(name, total, total, total)
+    return Score(name, *interval(np.array(replayed.hindsight)))
+
+
+def _binned(timeline: Timeline) -> dict[str, Any]:
+    """Sums over equal stretches of time, for the page."""
+    times, distinct = timeline.times, np.unique(timeline.times)
+    tick = np.diff(distinct).min() if len(distinct) > 1 else 1
+    width = tick * np.ceil((np.ptp(times) / tick + 1) / (_TIMELINE_POINTS + 1))  # or whole days would alias
+    bins = ((times - distinct[0]) / width + 1e-9).astype(int)
+    return {
+        "unit": timeline.unit,
+        "edges": (distinct[0] + width * np.arange(bins.max() + 2)).tolist(),
+        "last": float(distinct[-1]),
+        "offered": np.bincount(bins, timeline.offered).astype(int).tolist(),
+        "accepted": np.bincount(bins, timeline.accepted).astype(int).tolist(),
+        "full": None if timeline.full is None else np.bincount(bins, timeline.full).astype(int).tolist(),
+        "earned": {
+            name: np.bincount(bins, x).tolist() for name, x in timeline.earned.items() if name != DRAWING
+        },
+    }

@@ -7,11 +7,11 @@ from typing import Any
 from onlineco.contract.aim import Aim
 from onlineco.contract.problem import Problem
 from onlineco.core.errors import UserError
-from onlineco.evaluation.checker import playable
-from onlineco.exact.limits import Limits, Unsolvable
-from onlineco.exact.solver import solve
-from onlineco.serving.descriptions import EXACT, HASHED, FeatureSet
-from onlineco.serving.saved import SavedPolicy
+from onlineco.evaluation.exact_limits import Limits, Unsolvable
+from onlineco.evaluation.playable import playable
+from onlineco.evaluation.solver import solve
+from onlineco.policies.features import EXACT, HASHED, FeatureSet
+from onlineco.policies.saved import SavedPolicy
 
 log = logging.getLogger(__name__)
 

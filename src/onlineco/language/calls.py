@@ -1,4 +1,4 @@
-"""Decides how a call is played: by walking a function, by a substitute, or by running it."""
+"""The walker: how a call is played, and what each statement does. After a mistake it goes on to the next."""
 
 import ast
 import dataclasses
@@ -10,26 +10,47 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from onlineco import ops
-from onlineco.core.errors import Uncompilable
-from onlineco.core.targets import is_users
-from onlineco.language import intrinsics, natives, objects, operators, statements, substitutes
-from onlineco.language.expressions import OPERATIONS, value_of
-from onlineco.language.machine import now
-from onlineco.language.scopes import RESULT, Function, Scope, is_library
-from onlineco.language.sources import definition_of, is_generator, names_bound_in
+from onlineco.core.errors import Uncompilable, UserError
+from onlineco.core.user_code import is_users
+from onlineco.language import forms, intrinsics, library, loops, natives, operators, packing, substitutes
+from onlineco.language.expressions import (
+    OPERATIONS,
+    assign,
+    attribute,
+    condition_of,
+    constructed,
+    function_of,
+    initialise_fields,
+    methods_of,
+    set_attribute,
+    value_of,
+)
+from onlineco.language.machine import Exit, now
+from onlineco.language.scopes import (
+    RESULT,
+    Function,
+    Scope,
+    Spoilt,
+    definition_of,
+    is_generator,
+    is_library,
+    names_bound_in,
+)
 from onlineco.language.things import Generator, Record, RecordView
-from onlineco.language.values import OneOf, is_constant, is_number
+from onlineco.language.values import OneOf, both, either, is_constant, is_number, negated
+from onlineco.ops import Lanes
 
 _SLOW = 5000  # statements, in a call on constants
 _DEEPEST = 40  # calls
 _BINARY = set(OPERATIONS.values()) - {operator.neg, operator.pos, operator.invert}
 _OPERATORS: dict[Any, Any] = {
     operator.getitem: operators.item,
-    getattr: objects.attribute,
-    setattr: objects.set_attribute,
+    getattr: attribute,
+    setattr: set_attribute,
     abs: lambda x: intrinsics.over(x, abs),
     **{operation: functools.partial(operators.binary, operation) for operation in _BINARY},
 }
+_ADVICE = {ast.Try: "test for the case beforehand", ast.Global: "keep it in the state"}
 
 
 def call(function: Any, /, *arguments: Any, **named: Any) -> Any:
@@ -51,16 +72,17 @@ def call(function: Any, /, *arguments: Any, **named: Any) -> Any:
         case types.FunctionType() if is_library(function) or natives.is_walked(function):
             return _call_source(function, arguments, named)
         case type() if _has_only_our_bases(function):
-            return objects.constructed(function, *arguments, **named)
+            return constructed(function, *arguments, **named)
     if natives.is_walked(own := getattr(type(function), "__call__", None)):  # noqa: B004
         return call(own, function, *arguments, **named)
     key = function if isinstance(function, Hashable) else None
     if key in substitutes.ALWAYS:
         return call(substitutes.ALWAYS[key], *arguments, **named)
     if function is object.__setattr__:
-        return objects.set_attribute(arguments[0], arguments[1], arguments[2], is_forced=True)
+        return set_attribute(arguments[0], arguments[1], arguments[2], is_forced=True)
     owner = getattr(function, "__self__", None)
-    if all(map(natives.is_plain, given)) and is_constant(owner):
+    is_numpys = getattr(function, "__module__", None) == "numpy"
+    if all(natives.is_plain(x, is_numpys) for x in given) and is_constant(owner):
         return natives.call_native(function, arguments, named)
     return _call_traced(function, key, owner, arguments, named)
 
@@ -86,10 +108,10 @@ def _call_traced(
         return call(substitutes.FUNCTIONS[key], *arguments, **named)
     if isinstance(function, enum.EnumType):
         return operators.item({member.value: member for member in function}, *arguments)  # type: ignore[var-annotated]
-    if isinstance(function, types.BuiltinMethodType) and function.__name__ in objects.methods_of(owner):
-        return call(objects.methods_of(owner)[function.__name__], owner, *arguments, **named)
+    if isinstance(function, types.BuiltinMethodType) and function.__name__ in methods_of(owner):
+        return call(methods_of(owner)[function.__name__], owner, *arguments, **named)
     if isinstance(function, operator.itemgetter | operator.attrgetter):
-        read = operators.item if isinstance(function, operator.itemgetter) else objects.attribute
+        read = operators.item if isinstance(function, operator.itemgetter) else attribute
         found = tuple(read(arguments[0], name) for name in function.__reduce__()[1])
         return found if len(found) > 1 else found[0]
     if natives.is_walked(inner := getattr(function, "__wrapped__", None)):  # behind a cache
@@ -109,7 +131,7 @@ def _call_source(function: types.FunctionType, arguments: tuple[Any, ...], named
         and code.co_filename == "<string>"
         and dataclasses.is_dataclass(getattr(arguments[0], "kind", None))
     ):
-        return objects.initialise_fields(function, *arguments, **named)
+        return initialise_fields(function, *arguments, **named)
     is_on_constants = all(map(is_constant, (*arguments, *named.values()))) and not any(
         hasattr(x, "stream") for x in (*arguments, *named.values())
     )
@@ -154,7 +176,7 @@ def _walk(function: Function, arguments: tuple[Any, ...], named: dict[str, Any])
     def play(take: Any = None) -> Any:
         scope.take = take
         with machine.ending_at(scope.end):
-            statements.run(node.body, scope)
+            run(node.body, scope)
             scope.write(RESULT, None)
         return None if take else scope.read(RESULT)
 
@@ -169,3 +191,161 @@ def _finished(scope: Scope, play: Callable[[], Any]) -> Any:
     if not scope.is_needed_later:
         del machine.store[scope]
     return found
+
+
+def run(statements: list[Any], scope: Scope) -> None:
+    machine = now()
+    for node in statements:
+        scope.visit(node)
+        machine.counts["statements"] += 1
+        live, store = machine.live, machine.store
+        try:
+            machine.attempt(functools.partial(_run, node, scope))
+        except (UserError, NameError, Spoilt) as error:
+            if scope.is_library:
+                raise
+            if not isinstance(error, Spoilt):
+                machine.note(error)
+            machine.live, machine.store = live, store
+            for name in (*names_bound_in(node), *[RESULT] * isinstance(node, ast.Return)):
+                scope.write(name, Spoilt)
+            if isinstance(node, ast.Return):
+                machine.leave(scope.end)
+
+
+def _run(node: Any, scope: Scope) -> None:
+    machine = now()
+    match node:
+        case ast.Assign(targets, value):
+            found = value_of(value, scope)
+            for target in targets:
+                assign(target, found, scope)
+        case ast.AnnAssign(target, _, value):
+            if value:
+                assign(target, value_of(value, scope), scope)
+        case ast.AugAssign():
+            _augment(node, scope)
+        case ast.Expr(value):
+            value_of(value, scope)
+        case ast.If(test, body, otherwise):
+            machine.branch(condition_of(test, scope), lambda: run(body, scope), lambda: run(otherwise, scope))
+        case ast.For() | ast.While():
+            _loop(node, scope)
+        case ast.Return(value):
+            scope.write(RESULT, value_of(value, scope))
+            machine.leave(scope.end)
+        case ast.Break() | ast.Continue():
+            machine.leave(scope.loops[-1][isinstance(node, ast.Continue)])
+        case ast.FunctionDef(name=name, decorator_list=decorators):
+            function = function_of(node, scope)
+            for decorator in reversed(decorators):
+                function = machine.call(value_of(decorator, scope), function)
+            scope.assign(name, function)
+        case ast.Assert(test):
+            machine.fail_if(negated(condition_of(test, scope)), f"AssertionError: {ast.unparse(test)}")
+        case ast.Raise(ast.Call(kind, [ast.Constant(text)])):
+            machine.fail(f"{ast.unparse(kind)}: {text!s}")
+        case ast.Raise():
+            machine.fail(ast.unparse(node))
+        case ast.Delete(targets):
+            for target in (x for x in targets if isinstance(x, ast.Subscript)):
+                operators.delete_item(value_of(target.value, scope), value_of(target.slice, scope))
+        case ast.Match(subject, cases):
+            _match(value_of(subject, scope), cases, scope)
+        case ast.Nonlocal(names):
+            scope.shared.update(names)
+        case ast.Import() | ast.ImportFrom():
+            imported: dict[str, Any] = {}
+            exec(compile(ast.Module([node], []), scope.file, "exec"), scope.origin.__globals__, imported)
+            now().store[scope] = scope.contents | imported
+        case ast.Pass():
+            pass
+        case _:
+            advice = _ADVICE.get(type(node), "write it outside the method")
+            raise Uncompilable(f"`{ast.unparse(node).split()[0].strip(':')}` does not compile; {advice}")
+
+
+def _augment(node: ast.AugAssign, scope: Scope) -> None:
+    target, operation = node.target, OPERATIONS[type(node.op)]
+    write: Callable[[Any], None]
+    if isinstance(target, ast.Name):
+        old, write = scope.read(target.id), functools.partial(scope.assign, target.id)
+    elif isinstance(target, ast.Attribute):
+        place = value_of(target.value, scope), scope.mangled(target.attr)
+        old, write = attribute(*place), functools.partial(set_attribute, *place)
+    else:
+        place = value_of(target.value, scope), value_of(target.slice, scope)
+        scope.visit(target)
+        old, write = operators.item(*place), functools.partial(operators.set_item, *place)
+    change = value_of(node.value, scope)
+    scope.visit(node)
+    is_list = intrinsics.is_sequence(old) and not forms.is_tuple(intrinsics.class_of(old))
+    if is_list and operation in (operator.add, operator.mul):
+        now().call(
+            library.extend,
+            old,
+            change if operation is operator.add else operators.binary(operation, old, change - 1),
+        )
+    elif intrinsics.is_dictionary(old) and operation is operator.or_:
+        now().call(library.update, old, change)
+    else:
+        write(operators.binary(operation, old, change))
+
+
+def _loop(node: ast.For | ast.While, scope: Scope) -> None:
+    machine, broken, continued = now(), Exit(), Exit()
+
+    def body(*entry: Any) -> None:
+        scope.loops.append((broken, continued))
+        try:
+            with machine.ending_at(continued):
+                if isinstance(node, ast.For):
+                    assign(node.target, *entry, scope)  # type: ignore[call-arg]
+                run(node.body, scope)
+        finally:
+            scope.loops.pop()
+
+    with machine.ending_at(broken):
+        if isinstance(node, ast.For):
+            iterable = value_of(node.iter, scope)
+            scope.visit(node)
+            loops.each(iterable, body)
+        else:
+            loops.repeat_while(lambda: condition_of(node.test, scope), body)
+        run(node.orelse, scope)
+
+
+def _match(subject: Any, cases: list[ast.match_case], scope: Scope) -> None:
+    if not cases:
+        return
+    machine, case = now(), cases[0]
+    holds = _matches(case.pattern, subject, scope)
+    if case.guard:
+        holds = machine.branch(holds, lambda: condition_of(case.guard, scope), lambda: False)
+    machine.branch(holds, lambda: run(case.body, scope), lambda: _match(subject, cases[1:], scope))
+
+
+def _matches(pattern: Any, subject: Any, scope: Scope) -> Lanes:
+    found: Lanes
+    match pattern:
+        case ast.MatchValue(value):
+            return operators.binary(operator.eq, subject, value_of(value, scope))
+        case ast.MatchSingleton(value):
+            return operators.identical(subject, value)
+        case ast.MatchAs(inner, name):
+            if name:
+                scope.assign(name, subject)
+            return _matches(inner, subject, scope) if inner else True
+        case ast.MatchOr(patterns):
+            return functools.reduce(either, (_matches(x, subject, scope) for x in patterns))
+        case ast.MatchSequence(patterns) if is_number(subject) or intrinsics.is_sequence(subject):
+            found = not is_number(subject) and packing.length(subject) == len(patterns)
+
+            def entries_match() -> Lanes:
+                return functools.reduce(
+                    both, (_matches(x, packing.at(subject, k), scope) for k, x in enumerate(patterns)), True
+                )
+
+            if not any(isinstance(x, ast.MatchStar) for x in patterns):
+                return now().branch(found, entries_match, lambda: False)
+    raise Uncompilable(f"the pattern `{ast.unparse(pattern)}` does not compile; use `if`")

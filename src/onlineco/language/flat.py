@@ -13,8 +13,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from onlineco import ops
-from onlineco.compiler.faults import Outgrown
 from onlineco.compiler.recorder import stored
+from onlineco.compiler.trace import Outgrown
 from onlineco.core.errors import UserError
 from onlineco.language import forms, packing
 from onlineco.language.forms import Choice, Column, Deque, Fixed, Form, Number, Numbers, Row

@@ -11,7 +11,7 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.core.errors import OutsideRandomness, Uncompilable, UserError
-from onlineco.core.targets import is_ours, is_users
+from onlineco.core.user_code import is_ours, is_users
 from onlineco.language import intrinsics, lists, packing
 from onlineco.language.flat import Flat, instance_of, opened
 from onlineco.language.machine import now
@@ -28,10 +28,10 @@ _CHANGING = {
 _MOST_ADOPTED = 10_000  # entries; a longer result is taken for a table that nobody changes
 
 
-def is_plain(value: Any) -> bool:
-    """Whether a library could be given a copy, and nobody could tell."""
+def is_plain(value: Any, is_copied_whole: bool = False) -> bool:
+    """Whether a library could be given a copy, and nobody could tell. NumPy copies inner lists too."""
     if isinstance(value, Spread):
-        return all(map(is_constant, value.entries))
+        return all(is_plain(x, True) if is_copied_whole else is_constant(x) for x in value.entries)
     return is_constant(value) and not is_walked(value)
 
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from onlineco import ops
-from onlineco.compiler.faults import Box
 from onlineco.compiler.recorder import stored
+from onlineco.compiler.trace import Box
 from onlineco.core.errors import Uncompilable
 from onlineco.language import forms
 from onlineco.language.forms import Choice, Column, Deque, Fixed, Form, Number, Numbers, Rank, Reference, Row
@@ -375,7 +375,10 @@ def _as_array(sequence: Any, size: int) -> ops.Array:
     if isinstance(sequence, Packed) and sequence.form.capacity == size:
         return sequence.columns[0].value
     if isinstance(sequence, Spread | tuple | list | np.ndarray):
-        return ops.array(sequence.entries if isinstance(sequence, Spread) else sequence)
+        entries = sequence.entries if isinstance(sequence, Spread) else sequence
+        if any(isinstance(x, Spread | tuple | list) for x in entries):
+            raise Uncompilable("an array of two axes must be a constant; use a list of lists")
+        return ops.array(entries)
     return ops.tabulate(size, lambda k: at(sequence, k))
 
 

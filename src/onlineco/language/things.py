@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from onlineco import ops
-from onlineco.compiler.faults import Box
+from onlineco.compiler.trace import Box
 from onlineco.core.errors import UserError
 from onlineco.language.forms import Column, Form, is_frozen
 from onlineco.language.machine import Contents, Retrace, Site, Thing, now

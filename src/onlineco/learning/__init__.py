@@ -1,1 +1,1 @@
-"""Algorithms 1 to 3 without a framework: estimators, solvers, the update and curricula."""
+"""Algorithm 1 (`npg`), Algorithm 2 (`sampling`) and Algorithm 3 (`learner`), with the numbers of `recipe`."""

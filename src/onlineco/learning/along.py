@@ -17,24 +17,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
-from onlineco.compiler.engine import Engine, Grid
+from onlineco.compiler.engine import Engine, Grid, NamedKernel, NamedProgram, Results
 from onlineco.compiler.interpreter import leaves, shaped_like
-from onlineco.compiler.named import NamedKernel, NamedProgram, Results
 from onlineco.compiler.recorder import ChangingTable
 from onlineco.contract.draws import Draw
-from onlineco.contract.variables import spread_out
+from onlineco.contract.dynamics import spread_out
 from onlineco.core.devices import Array, cast, library_of, on_device
 from onlineco.core.rng import Purpose, Stream, starting_words
 from onlineco.core.rules import DECLINE, Values
-from onlineco.learning.episodes import Episode, Playing, are_alike, begin, play, repeat_while
+from onlineco.evaluation.episodes import Episode, Playing, are_alike, begin, play, repeat_while
 from onlineco.learning.progress import Memory
 from onlineco.learning.recipe import Recipe
 from onlineco.learning.sampling import Sampling, sides
 from onlineco.learning.value import StateValue
-from onlineco.models.batch import Batch, of_pairs
-from onlineco.models.softmax import spun_from
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
+from onlineco.policies.basis import Batch, of_pairs
+from onlineco.policies.softmax import spun_from
 
 STRETCHES = 3  # of a branch, after its first step
 _LANES = 16

@@ -11,7 +11,7 @@ from onlineco.learning.horizon import Gauge
 from onlineco.learning.recipe import Recipe
 from onlineco.learning.sampling import Sampling
 from onlineco.learning.twins import Twins
-from onlineco.models.batch import TWINS, Batch
+from onlineco.policies.basis import TWINS, Batch
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlineco.contract.aim import Target
 from onlineco.contract.members import check_keys, member_of
 from onlineco.contract.problem import MAX_STEPS
-from onlineco.contract.target import Target
 from onlineco.contract.task import Task
 from onlineco.contract.wrapper import problems_in
 from onlineco.core.errors import UserError, check_integer, section

@@ -12,11 +12,9 @@ from collections.abc import Callable
 
 from onlineco.compiler.engine import Engine
 from onlineco.core.devices import Array, library_of
-from onlineco.learning.npg import linearised
+from onlineco.learning.npg import dense, linearised
 from onlineco.learning.recipe import Horizon, Recipe
-from onlineco.learning.solvers import dense
-from onlineco.models.basis import Basis
-from onlineco.models.batch import Batch
+from onlineco.policies.basis import Basis, Batch
 
 VALUED = 0  # stands for the horizon once branches end in a value
 

@@ -5,22 +5,21 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from onlineco.compiler.engine import Engine
-from onlineco.compiler.faults import Outgrown
-from onlineco.compiler.named import UncheckedFaults
+from onlineco.compiler.engine import Engine, UncheckedFaults
+from onlineco.compiler.trace import Outgrown
 from onlineco.core.devices import Array, copy_of, on_device, to_host
 from onlineco.core.errors import UserError
+from onlineco.learning import growth
 from onlineco.learning.horizon import VALUED
+from onlineco.learning.limits import Keeper
+from onlineco.learning.measuring import Measurer, check_finite
 from onlineco.learning.npg import averaged, update
+from onlineco.learning.plan import Plan
 from onlineco.learning.progress import Progress
 from onlineco.learning.recipe import Step
 from onlineco.learning.schedule import Stopping
-from onlineco.models.batch import Batch
-from onlineco.storage.records import Row
-from onlineco.training import growth
-from onlineco.training.limits import Keeper
-from onlineco.training.measuring import Measurer, check_finite
-from onlineco.training.plan import Plan
+from onlineco.policies.basis import Batch
+from onlineco.policies.records import Row
 
 
 class Update(NamedTuple):
@@ -47,7 +46,8 @@ def train(
     """Algorithm 3, from `progress` on: each stage starts where the last has ended. Returns the final one."""
     if progress.theta is None and not progress.stage:
         started, progress.lanes_to_fill = time.perf_counter(), engine.lanes_to_fill
-        progress.sizes = growth.first_sizes(plan, engine)
+        if plan.grows and not engine.lanes_to_fill:  # a smaller batch would save a GPU no time
+            progress.sizes = growth.first_sizes(plan, engine)
         progress.seconds[plan.stages[0].phase] += time.perf_counter() - started
     while True:
         run = StageRun(plan.sized(progress.sizes, progress.lanes_to_fill), progress, engine, watchers)

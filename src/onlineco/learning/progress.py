@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Any
 
 from onlineco.core.devices import Array
-from onlineco.storage.records import Row
+from onlineco.policies.records import Row
 
 
 @dataclass

@@ -11,12 +11,12 @@ import numpy as np
 from onlineco.compiler.engine import Engine
 from onlineco.core.devices import Array, on_device
 from onlineco.core.errors import UserError
+from onlineco.evaluation.simulator import Compiled
 from onlineco.learning.horizon import Gauge, is_reviewed, measured_horizon
 from onlineco.learning.progress import Memory
 from onlineco.learning.recipe import Recipe
 from onlineco.learning.sampling import Sampling, as_batch
-from onlineco.learning.simulator import Compiled
-from onlineco.models.batch import TWINS, Batch
+from onlineco.policies.basis import TWINS, Batch
 
 MAX_LANES = 10**7
 MOST_COMPARED = 20  # options in one state, since the code grows with their square

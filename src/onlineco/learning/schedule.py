@@ -11,11 +11,11 @@ import numpy as np
 from onlineco.compiler.engine import Engine
 from onlineco.core.devices import Array, copy_of, to_host
 from onlineco.core.rng import Key, Purpose
-from onlineco.learning.episodes import Evaluation
+from onlineco.evaluation.episodes import Evaluation
+from onlineco.evaluation.simulator import FEWEST_EPISODES, Simulator
+from onlineco.learning.measuring import check_finite
+from onlineco.learning.plan import Plan, Stage
 from onlineco.learning.progress import Progress, Standing
-from onlineco.learning.simulator import FEWEST_EPISODES, Simulator
-from onlineco.training.measuring import check_finite
-from onlineco.training.plan import Plan, Stage
 
 log = logging.getLogger(__name__)
 

@@ -13,21 +13,19 @@ from typing import Any
 import numpy as np
 
 from onlineco import ops
-from onlineco.compiler.engine import Grid
-from onlineco.compiler.named import NamedKernel, NamedProgram, Results
+from onlineco.compiler.engine import Grid, NamedKernel, NamedProgram, Results
 from onlineco.core.devices import Array, cast, copy_of, library_of, on_device
+from onlineco.core.options import Partway
 from onlineco.core.rng import Purpose, Stream, starting_words
 from onlineco.core.rules import DECLINE, Rule, Values
-from onlineco.core.turns import Partway
-from onlineco.interpreted.shards import Played, twinned
-from onlineco.interpreted.workers import Workers
-from onlineco.learning.episodes import Episode, Playing, begin, repeat_while
+from onlineco.evaluation.episodes import Episode, Playing, begin, repeat_while
+from onlineco.evaluation.shards import Played, Workers, twinned
 from onlineco.learning.sampler import Sampler, Size
 from onlineco.learning.sampling import Sampling, sides
 from onlineco.learning.value import StateValue
-from onlineco.models.batch import TWINS, Batch, of_pairs
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
+from onlineco.policies.basis import TWINS, Batch, of_pairs
 
 _MOST_RUNS, _FEWEST_INTERPRETED = 4096, 32
 _SHARD, _WIDEST, _MOST_SHARDS = 16, 64, 16  # lanes, lanes, shards

@@ -4,12 +4,11 @@ import numpy as np
 
 from onlineco.compiler.engine import Engine
 from onlineco.core.devices import Array, beside, cast, is_known_false, library_of, on_device
+from onlineco.learning.npg import solve_damped
 from onlineco.learning.recipe import Value
-from onlineco.learning.solvers import solve_damped
-from onlineco.learning.tangent import Tangent
-from onlineco.learning.unit_features import unit_features
-from onlineco.models.batch import of_pairs
-from onlineco.models.learned import activation
+from onlineco.learning.tangent import Tangent, unit_features
+from onlineco.policies.basis import of_pairs
+from onlineco.policies.learned import activation
 
 
 class StateValue:
@@ -42,10 +41,8 @@ class StateValue:
         signs = beside(np.array([1, -1], np.float32)[: len(states), None, None], states)
         rows, units = xp.arange(len(counts), device=states.device), xp.where(self.is_inner, 1.0, scale)
         batch = of_pairs(states, signs, counts, (targets - predicted) / scale, rows)
-        local, length = (
-            Tangent(weights / units, self.features, batch, fits, self.step),
-            self.step.length(fits),
-        )
+        local = Tangent(weights / units, self.features, batch, fits, self.step)
+        length = self.step.length(fits)
         g = local.unscaled(local.braked(self._least_squares, *local.statistics(batch), length))
         self.memory[:-1] = xp.where(teaches, (local.theta + length * g) * units, weights)
 

@@ -14,13 +14,13 @@ from onlineco.contract.problem import Problem
 from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
 from onlineco.evaluation.ceiling import ceiling_of
-from onlineco.evaluation.portrait import panels_of
-from onlineco.report import owner, page, statistics, style
+from onlineco.policies.saved import SavedPolicy
+from onlineco.report import owner, page, style
 from onlineco.report.curves import three_panels
 from onlineco.report.pictures import figure_of
+from onlineco.report.portrait import panels_of
 from onlineco.report.price_list import Rows, price_figure, price_list
-from onlineco.report.runs import Experiment, Run, find_runs, group
-from onlineco.serving.saved import SavedPolicy
+from onlineco.report.runs import Experiment, Run, find_runs, group, table_row
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def build_report(
         while stem.casefold() in stems:
             stem += "_"
         stems.add(stem.casefold())
-        rows = [statistics.table_row(experiment, setup) for setup in experiment.setups]
+        rows = [table_row(experiment, setup) for setup in experiment.setups]
         with style.styled():
             sections.append(page.Section(experiment.title, rows, _pictures(experiment, out / stem, classes)))
     if sections:

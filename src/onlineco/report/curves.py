@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from onlineco.report import statistics, style
-from onlineco.report.runs import Experiment, Setup
+from onlineco.report import style
+from onlineco.report.runs import Experiment, Setup, curve, trusted_ceiling
 
 _PANELS = {"reward": "reward", "ln_kappa": "ln κ", "avg_err": "avg err (symlog)"}
 _COLOURS = {
@@ -83,7 +83,7 @@ def _scale_errs(axes: Axes, setups: list[Setup]) -> None:
 
 
 def _draw(axes: Axes, setup: Setup, column: str, look: dict[str, Any]) -> None:
-    samples, runs, mean, half_width = statistics.curve(setup, column)
+    samples, runs, mean, half_width = curve(setup, column)
     mean = np.where(np.isfinite(mean), mean, np.nan)
     if np.isfinite(mean).sum() < 3:
         look = {**look, "markevery": None, "marker": look["marker"] or "."}
@@ -121,7 +121,7 @@ def _limited(setup: Setup) -> np.ndarray:
 
 
 def _benchmarks(axes: Axes, experiment: Experiment) -> list[Line2D]:
-    summary, ceiling = experiment.summary, statistics.trusted_ceiling(experiment)
+    summary, ceiling = experiment.summary, trusted_ceiling(experiment)
     optimum, reference, lines = ceiling.found.value if ceiling else None, summary["reference_value"], []
     same = optimum is not None and reference is not None and abs(optimum - reference) < 1e-12
     if ceiling:

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from onlineco.evaluation.lineup import is_learned
 from onlineco.report import style
-from onlineco.serving.lineup import is_learned
 
 
 class Outcome(NamedTuple):

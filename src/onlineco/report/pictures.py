@@ -12,11 +12,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from onlineco.contract.results import Curves, Heatmap, Panel
+from onlineco.contract.parts import Curves, Heatmap, Panel
 from onlineco.evaluation.ceiling import Ceiling
-from onlineco.evaluation.portrait import panels_of
+from onlineco.policies.saved import SavedPolicy
 from onlineco.report import style
-from onlineco.serving.saved import SavedPolicy
+from onlineco.report.portrait import panels_of
 
 _COLUMNS, _LEGEND_LINES = 3, 8
 _LOOKS = (

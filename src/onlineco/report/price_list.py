@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from onlineco.core.errors import UserError
+from onlineco.policies.saved import SavedPolicy
 from onlineco.report import style
 from onlineco.serving.desk import Desk
-from onlineco.serving.saved import SavedPolicy
 from onlineco.serving.state_file import StateFile
 
 Rows = list[dict[str, Any]]  # with a start, booked, capacity and price; perhaps kind, for and warning

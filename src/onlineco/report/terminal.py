@@ -1,15 +1,49 @@
-"""Log lines and closing tables."""
+"""Log lines and closing tables, on standard output."""
 
-from collections.abc import Mapping
+import io
+import logging
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
 from onlineco.evaluation.ceiling import doubt, stored_ceiling
-from onlineco.serving.lineup import is_learned
+from onlineco.evaluation.lineup import is_learned
+
+
+def tolerate_narrow_encodings() -> None:
+    """A Windows pipe has no κ. That should cost one character, not the run."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+
+
+class _ConsoleHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(self.format(record), file=sys.stdout)  # above any progress bar
+        sys.stdout.flush()
+
+
+@contextmanager
+def logging_to_console(prefix: str = "", is_quiet: bool = False) -> Iterator[None]:
+    """This thread's log lines, since another may have a run of its own. A quiet one shows warnings alone."""
+    tolerate_narrow_encodings()
+    logger, handler, thread = logging.getLogger("onlineco"), _ConsoleHandler(), threading.get_ident()
+    handler.setFormatter(logging.Formatter(prefix.replace("%", "%%") + "%(message)s"))
+    handler.addFilter(lambda record: record.thread == thread)
+    handler.setLevel(logging.WARNING if is_quiet else logging.INFO)
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    logger.propagate = False  # an application's own handler would repeat each line
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = not logger.handlers
 
 
 def number(value: float | str | None) -> str:
@@ -22,6 +56,10 @@ def number(value: float | str | None) -> str:
 
 
 def show_table(title: str, headings: list[str], rows: list[list[str]]) -> None:
+    from rich import box  # here, since a quiet run and `decide` show no table
+    from rich.console import Console
+    from rich.table import Table
+
     table = Table(*headings, box=box.SIMPLE_HEAD, show_header=any(headings))
     for column in table.columns:
         column.overflow = "fold"

@@ -1,23 +1,26 @@
 """Answers, cancels and keeps the state, for both Python and the command. What it refuses changes nothing."""
 
 import copy
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 
 from onlineco.contract.task import Task
-from onlineco.core.errors import UserError, check_integer
+from onlineco.core.errors import Checked, UserError, check_integer, validated
 from onlineco.core.rng import MAX_SEED
-from onlineco.data.clock import LOCAL
 from onlineco.language.flat import as_json
+from onlineco.policies.descriptions import plain
+from onlineco.policies.saved import SavedPolicy, Watch
 from onlineco.serving.compiled_steps import CompiledSteps
 from onlineco.serving.inputs import InputChecker
 from onlineco.serving.interpreted_steps import InterpretedSteps
 from onlineco.serving.ledger import EpisodeLedger
-from onlineco.serving.ranges import Watch
-from onlineco.serving.requests import Requests, as_request
-from onlineco.serving.saved import SavedPolicy
+from onlineco.tables.dates import LOCAL
+from onlineco.tables.numbers import without_decimals
 
 _OPTIONAL_KEYS = ("belongs_to", "by_id", "episodes_ended", "utc_offset")
 _LONGEST_OFFSET = 86_399  # seconds
@@ -43,14 +46,14 @@ class Desk:
     def __init__(self, saved: SavedPolicy, task: Task, seed: int | None, data: Mapping[str, Any]) -> None:
         self.task, self.seed, self.name = task, seed, type(saved.problem).__name__
         self.inputs, self.watch = InputChecker(task, saved.reading, data), Watch(task.inputs, saved.ranges)
-        self.basis, self.theta = saved.on(task)
         if task.is_environment:
             raise UserError(f"a policy for {task.name} decides in Python, as in policy.decide(observation)")
         if task.is_endless:
             self.ledger: EpisodeLedger = task.table.ledger(saved.view(task))  # type: ignore[attr-defined]
         else:
             kind: Any = InterpretedSteps if task.obstacle else CompiledSteps
-            steps = kind(task, self.basis.policy(self.theta), seed)
+            basis, theta = saved.on(task)
+            steps = kind(task, basis.policy(theta), seed)
             self.ledger = EpisodeLedger(task, steps, bool(data.get("group")))
         self.requests, self.decided, self.episodes_ended = Requests(), 0, 0
         self.last_key: str | None = None
@@ -207,3 +210,58 @@ def _check_same(key: str, made: Any, answer: Any) -> None:
             f"the id {key} has the answer {answer!r} already; to overrule that, cancel it and record "
             "the other decision under a new id"
         )
+
+
+class IdInUse(UserError):
+    """By a request with other inputs."""
+
+
+class _Record(Checked):
+    request: list[Any]
+    answer: Any
+    price: str | None = None
+    holds: Any  # the ledger's receipt, or None
+    episode: int
+
+
+class Requests:
+    """`by_id` is plain JSON, with a `_Record` for each."""
+
+    def __init__(self, by_id: Any = None) -> None:
+        if not isinstance(by_id, dict | None):
+            raise UserError(f"by_id must be a dictionary, not {by_id!r:.60}")
+        self.by_id: dict[str, dict[str, Any]] = {}
+        for key, record in (by_id or {}).items():
+            own = (
+                key if key_of(key) in (by_id or {}) else key_of(key)
+            )  # format 2 could hold both "17" and "17.0"
+            self.by_id[own] = validated(_Record, record, "by_id", str(key)).nested()
+
+    def earlier(self, key: str, values: Sequence[float], step: Any) -> dict[str, Any] | None:
+        record = self.by_id.get(key)
+        if record and record["request"] != as_request(values, step):
+            raise IdInUse(f"the id {key} belongs to an earlier request with other inputs")
+        return record
+
+    def known(self, key: str) -> dict[str, Any]:
+        if key not in self.by_id:
+            raise UserError(f"no request had the id {key}")
+        return self.by_id[key]
+
+    def copy(self) -> dict[str, Any]:
+        return copy.deepcopy(self.by_id)
+
+
+def as_request(values: Sequence[float], step: Any) -> list[Any]:
+    """An arrival's inputs and then any step, as plain JSON."""
+    found = [None if math.isnan(x) else x for x in values]
+    return found if step is None else [*found, plain(step)]
+
+
+def key_of(given: Any) -> str:
+    """17, "17" and "17.0" are one id, since a stream and a spreadsheet cannot tell them apart."""
+    if isinstance(given, str | UUID) and (text := str(given).strip()):
+        return without_decimals(text)
+    if isinstance(given, Real) and not isinstance(given, bool) and given % 1 == 0:
+        return str(int(given))  # type: ignore[call-overload]
+    raise UserError(f"id must be a whole number or a text, not {given!r:.60}")

@@ -12,10 +12,9 @@ import numpy as np
 
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
-from onlineco.data import dates
-from onlineco.data.labels import as_label
-from onlineco.data.numbers import BadCell
-from onlineco.data.reading import END, LATER, LENGTH, Novelty, Reading
+from onlineco.tables import dates
+from onlineco.tables.numbers import BadCell, as_label
+from onlineco.tables.reading import END, LATER, LENGTH, Novelty, Reading
 
 log = logging.getLogger(__name__)
 

@@ -1,25 +1,32 @@
 """A ledger's steps for a problem that does not compile: its own methods, on a copy of the state."""
 
+import collections
 import copy
+import enum
 import random
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from onlineco import ops
 from onlineco.compiler.interpreter import leaves, shaped_like
+from onlineco.contract.interpreter import Episode, blaming
 from onlineco.contract.plain_draws import PlainDraw
+from onlineco.contract.probe import probed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_integer
 from onlineco.core.rules import DECLINE, Values
-from onlineco.interpreted.episode import Episode, blaming
-from onlineco.interpreted.probe import probed
-from onlineco.interpreted.scorer import Sight, softmax
-from onlineco.serving import plain_states
-from onlineco.serving.ledger import Position, Step
+from onlineco.core.user_code import is_ours, is_users
+from onlineco.language.flat import fields_in, instance_of
+from onlineco.policies.scorer import Offers, softmax
+from onlineco.serving.ledger import Position, Step, Steps
+
+_SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 
 
-class InterpretedSteps:
+class InterpretedSteps(Steps):
     """In the place of random numbers, a position counts the streams of them that have been used."""
 
     first_random: Any = 0
@@ -62,31 +69,22 @@ class InterpretedSteps:
     def draws(self) -> bool:
         return self.draw.is_used
 
-    def check_outcomes(self, outcomes: Mapping[str, Any]) -> None:
-        """Without a trace, nothing is known of their ranges."""
-
-    def with_room(self, at: Position, has_outgrown: bool) -> Position:
-        return at
-
     def shaped(self, state: Any) -> Any:
         return copy.deepcopy(state)
 
     def checked(self, shaped: Any, memory: Any) -> Any:
         return self.task.holdings.checked(shaped, memory)
 
-    def terms(self) -> dict[str, Any]:
-        return {}
-
     def written(self, at: Position, awaited: Step | None) -> dict[str, Any]:
-        (state, last), types = plain_states.written((at.state, awaited and tuple(awaited)))
+        (state, last), types = written((at.state, awaited and tuple(awaited)))
         return {"state": state, "awaited": last, "types": types, "random": at.random}
 
     def read(self, new: Mapping[str, Any], is_assigned: bool) -> tuple[Position, Step | None]:
         check_integer("random", new["random"], 0, 2**63)
         try:
             *_, of_state, of_awaited = new["types"]
-            state = plain_states.read(new["state"], of_state)
-            awaited = Step(*plain_states.read(new["awaited"], of_awaited)) if new["awaited"] else None
+            state = read(new["state"], of_state)
+            awaited = Step(*read(new["awaited"], of_awaited)) if new["awaited"] else None
             chances_at(self.task, self.learned, 0, state, self.task.plain_arrival)
         except (TypeError, ValueError, LookupError) as error:
             raise UserError(f"state must have the form that the problem gives it: {error}") from None
@@ -127,7 +125,7 @@ class InterpretedSteps:
         return shaped_like(example, map(like, leaves(example)))
 
 
-def _sight(task: Task, learned: Any, t: int, state: Any, arrival: Any) -> Sight:
+def _sight(task: Task, learned: Any, t: int, state: Any, arrival: Any) -> Offers:
     with blaming(task.name):
         episode = Episode(task, None, state)  # type: ignore[arg-type]
         episode.t = t
@@ -139,4 +137,65 @@ def chances_at(task: Task, learned: Any, t: int, state: Any, arrival: Any) -> np
     sight = _sight(task, learned, t, state, arrival)
     found = np.zeros(task.options + 1)
     np.add.at(found, sight.actions[0] + 1, softmax(learned.logits(sight)[0].astype(float)))
+    return found
+
+
+def written(value: Any) -> tuple[Any, Any]:
+    kind = type(value)
+    if isinstance(value, enum.Enum):
+        return value.name, ["member", _name_of(kind)]
+    if isinstance(value, str | int | float | None | np.generic):
+        return value.item() if isinstance(value, np.generic) else value, None
+    if isinstance(value, np.ndarray | ops.Array):
+        numbers = np.asarray(getattr(value, "storage", value))
+        return numbers.tolist(), [kind.__name__, numbers.dtype.name]
+    if kind is dict and not all(isinstance(key, str) for key in value):
+        pairs, types = written(list(value.items()))
+        return pairs, ["pairs", types]
+    if kind in (*_SEQUENCES.values(), collections.deque):
+        each = [written(x) for x in value]
+        return [x for x, _ in each], [kind.__name__, getattr(value, "maxlen", None), *(x for _, x in each)]
+    name = None if kind is dict else _name_of(kind)
+    fields = value._asdict() if hasattr(value, "_fields") else value if kind is dict else fields_in(value)
+    parts = {key: written(x) for key, x in fields.items()}
+    return {key: x for key, (x, _) in parts.items()}, [
+        "fields",
+        name,
+        {key: x for key, (_, x) in parts.items()},
+    ]
+
+
+def read(value: Any, types: Any) -> Any:
+    match types:
+        case None:
+            return value
+        case ["member", name]:
+            return _class_named(name)[value]
+        case ["ndarray" | "Array" as kind, dtype]:
+            return np.array(value, dtype) if kind == "ndarray" else ops.array(value)
+        case ["pairs", inner]:
+            return dict(read(value, inner))
+        case ["fields", name, inner]:
+            kind = dict if name is None else _class_named(name)
+            given = value if isinstance(value, Mapping) else dict(zip(inner, value, strict=True))
+            fields = {key: read(given[key], inner.get(key)) for key in (given if name is None else inner)}
+            return kind(**fields) if hasattr(kind, "_fields") else instance_of(kind, fields)
+    kind, longest, *inner = types
+    entries = [read(x, inner[min(place, len(inner) - 1)] if inner else None) for place, x in enumerate(value)]
+    return collections.deque(entries, longest) if kind == "deque" else _SEQUENCES[kind](entries)
+
+
+def _name_of(kind: type) -> str:
+    if not (is_users(kind.__module__, "") or is_ours(kind.__module__)):
+        raise UserError(f"this state cannot be stored, since it holds a library's {kind.__name__}")
+    return f"{kind.__module__}:{kind.__qualname__}"
+
+
+def _class_named(name: str) -> Any:
+    """Among the modules that are loaded, since a stored state never makes this package import code."""
+    module, _, own = name.rpartition(":")
+    found = getattr(sys.modules.get(module), own, None)
+    if not isinstance(found, type):
+        raise UserError(f"this state holds a {own}, which {module} does not define")
+    _name_of(found)
     return found

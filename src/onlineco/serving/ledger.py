@@ -7,12 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-from onlineco.compiler.faults import Outgrown
+from onlineco.compiler.trace import Outgrown
 from onlineco.contract.parts import Taken
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_integer
 from onlineco.core.rules import DECLINE, Values
 from onlineco.language.flat import as_json
+from onlineco.policies.descriptions import plain
 from onlineco.serving.answers import (
     actions_for,
     checked_outcomes,
@@ -21,7 +22,6 @@ from onlineco.serving.answers import (
     priced_input,
     spoken,
 )
-from onlineco.serving.descriptions import plain
 
 log = logging.getLogger(__name__)
 
@@ -68,10 +68,12 @@ class Steps(Protocol):
     def draws(self) -> bool:
         """Whether the last step could have had another outcome."""
 
-    def check_outcomes(self, outcomes: Mapping[str, Any]) -> None: ...
+    def check_outcomes(self, outcomes: Mapping[str, Any]) -> None:
+        """Against the ranges that the code shows, if it does."""
 
     def with_room(self, at: Position, has_outgrown: bool) -> Position:
         """The same, once lists have as much room as they now need."""
+        return at
 
     def shaped(self, state: Any) -> Any:
         """As the problem's `Holdings` take it."""
@@ -79,7 +81,8 @@ class Steps(Protocol):
     def checked(self, shaped: Any, memory: Any) -> Any:
         """The inverse, if the `Holdings` allow it."""
 
-    def terms(self) -> dict[str, Any]: ...
+    def terms(self) -> dict[str, Any]:
+        return {}
 
     def written(self, at: Position, awaited: Step | None) -> dict[str, Any]: ...
 

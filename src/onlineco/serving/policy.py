@@ -16,13 +16,12 @@ from onlineco.compiler.interpreter import leaves
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
-from onlineco.data.source import ID
-from onlineco.serving.descriptions import as_now_defined
-from onlineco.serving.desk import UNDECIDED, Desk
-from onlineco.serving.forms import entries
+from onlineco.policies.descriptions import as_now_defined
+from onlineco.policies.saved import SavedPolicy
+from onlineco.serving.compiled_steps import entries
+from onlineco.serving.desk import UNDECIDED, Desk, key_of
 from onlineco.serving.interpreted_steps import chances_at
-from onlineco.serving.requests import key_of
-from onlineco.serving.saved import SavedPolicy
+from onlineco.tables.source import ID
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +37,7 @@ class Decider:
     def __init__(self, saved: SavedPolicy, seed: int | None = None, task: Task | None = None) -> None:
         self._saved, self._task = saved, (task or saved.task).unfed()
         self.problem, self._seed = saved.aim.problem_of(self._task), seed
-        self._desk = Desk(saved, self._task, seed, saved.data or {})
-        self._basis, self.theta = self._desk.basis, self._desk.theta
+        self._basis, self.theta = saved.on(self._task)
         self._lock = threading.RLock()  # threads may share a policy
         self._process = os.getpid()  # whose state this is
 
@@ -121,6 +119,11 @@ class Decider:
             np.shape(t), *(x.storage.shape[1:] if isinstance(x, ops.Array) else x.shape for x in leaves(at))
         )
         return np.stack([np.broadcast_to(x, shape) for x in found], axis=-1)
+
+    @cached_property
+    def _desk(self) -> Desk:
+        """Many a policy is only scored or saved."""
+        return Desk(self._saved, self._task, self._seed, self._saved.data or {})
 
     @cached_property
     def _stepper(self) -> Stepper:

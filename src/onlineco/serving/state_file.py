@@ -17,8 +17,8 @@ from filelock import FileLock, Timeout
 
 from onlineco.core.errors import UserError
 from onlineco.core.files import copy_access, remove_partial_copies, write_atomically
+from onlineco.policies import records
 from onlineco.serving.desk import Desk
-from onlineco.storage import records
 
 log = logging.getLogger(__name__)
 

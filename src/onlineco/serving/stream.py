@@ -9,18 +9,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from onlineco.core.errors import UserError
-from onlineco.data import dates, lines
-from onlineco.data.clock import Clock
-from onlineco.data.headings import Header, find_header, place_of
-from onlineco.data.labels import as_label
-from onlineco.data.numbers import MISSING, NO, YES, BadCell
-from onlineco.data.reading import CANCELLED
-from onlineco.data.rows import calendar_group
-from onlineco.data.source import CANCEL, DECISION, ID, DataSource
-from onlineco.data.table import Column, Table
 from onlineco.language.flat import as_json
-from onlineco.serving.desk import UNDECIDED, Answer, Desk
-from onlineco.serving.requests import IdInUse, key_of
+from onlineco.serving.desk import UNDECIDED, Answer, Desk, IdInUse, key_of
+from onlineco.tables import dates
+from onlineco.tables.dates import Clock
+from onlineco.tables.headings import Header, decoded, find_header, place_of, rows_of
+from onlineco.tables.numbers import MISSING, NO, YES, BadCell, as_label
+from onlineco.tables.reading import CANCELLED, calendar_group
+from onlineco.tables.source import CANCEL, DECISION, ID, DataSource
+from onlineco.tables.table import Column, Table
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +37,7 @@ class Stream:
         self, text: Iterable[str], desk: Desk, source: DataSource, with_price: bool, records: bool = False
     ) -> None:
         self.desk, self.source, self.with_price, self.records = desk, source, with_price, records
-        self.lines = lines.decoded(text, _SOURCE)
+        self.lines = decoded(text, _SOURCE)
         inputs, outcomes, trained = desk.task.inputs, desk.ledger.outcomes, source.trained
         others = [name for name in (inputs.step_input, ID, CANCEL, *outcomes) if name]
         columns = [
@@ -75,7 +72,7 @@ class Stream:
         )
 
     def __iter__(self) -> Iterator[tuple[int, list[str] | UserError]]:
-        return lines.rows_of(self.lines, self.table.header, _SOURCE)
+        return rows_of(self.lines, self.table.header, _SOURCE)
 
     def reply(self, row: int, cells: list[str] | UserError) -> Reply:
         if isinstance(cells, UserError):

@@ -1,6 +1,7 @@
 """Bin packing's real inputs, tables, smaller versions and bounds."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,10 @@ import numpy as np
 from onlineco import kit
 from onlineco.kit import Values
 
-from . import files, textbook
+from . import files
+from .levels import Bins
+
+Choice = Callable[[np.ndarray, int, int], int | None]
 
 
 class Inputs(kit.Inputs):
@@ -65,8 +69,8 @@ class Table(kit.Table):
         ):
             return {}  # the levels lose nothing
         return {
-            name: np.array([-float(textbook.bins_used(rule, run.tolist(), ruler.room)) for run in units])
-            for name, rule in textbook.RULES.items()
+            name: np.array([-float(bins_used(rule, run.tolist(), ruler.room)) for run in units])
+            for name, rule in RULES.items()
         }
 
     def read_runs(self, path: Path) -> tuple[Any, np.ndarray] | None:
@@ -113,3 +117,77 @@ def _fewest_bins(problem: Any, window: np.ndarray) -> int:
     """The sizes' total over the capacity, rounded up."""
     total = sum(map(int, problem.ruler.in_units(window[:, 0])))
     return -(-total // problem.ruler.room)
+
+
+class Holdings(kit.Holdings):
+    def terms(self) -> dict[str, Any]:
+        return {"capacity": self.problem.capacity, "resolution": self.problem.ruler.real(1)}
+
+    def checked(self, state: Any, memory: Any) -> Any:
+        """The list of levels is mended, since it depends on the smallest size that a policy expects."""
+        if not isinstance(memory, list | None):
+            raise kit.UserError(f"memory must be a list of each bin's level, not {memory!r:.60}")
+        for level in memory or ():
+            kit.check_integer("each level in memory", level, 0, self.problem.levels)
+        true = self._bins(memory or [], state.listed[: int(state.length)])
+        if state.counts != true.counts:
+            raise kit.UserError("counts must be those of the levels in memory")
+        length = true.length
+        is_sound = (state.length, state.listed[:length]) == (length, true.listed[:length]) and all(
+            state.places[level] == true.places[level] for level in true.listed[:length]
+        )
+        return state if is_sound else true
+
+    def without(self, state: Any, memory: Any, taken: Any) -> tuple[Any, Any]:
+        """A bin that is emptied keeps its number, and is the next to be opened."""
+        (size,), loads = taken.arrival, memory or []
+        if taken.answer < len(loads):
+            loads[taken.answer] = max(loads[taken.answer] - size, 0)
+        return self._bins(loads, state.listed[: state.length]), loads
+
+    def _bins(self, loads: list[int], order: list[int]) -> Bins:
+        """Levels keep their `order` in the list, which breaks ties."""
+        levels, counted = self.problem.levels, Counter(loads)
+        counts = [counted[level] if 0 < level < levels else 0 for level in range(levels + 1)]
+        roomy = [x for x in range(levels + 1 - self.problem.ruler.smallest) if counts[x]]
+        ranks = {level: rank for rank, level in enumerate(order)}
+        listed = [0, *sorted(roomy, key=lambda level: ranks.get(level, len(order)))]
+        places = [0] * (levels + 1)
+        for place, level in enumerate(listed):
+            places[level] = place
+        return Bins(counts, listed + [0] * (levels + 1 - len(listed)), places, len(listed))  # type: ignore[arg-type]
+
+
+def bins_used(choose: Choice, sizes: list[int], room: int) -> int:
+    loads, count = np.zeros(len(sizes), dtype=np.int64), 0
+    for size in sizes:
+        chosen = choose(loads[:count], size, room)
+        if chosen is None:
+            chosen, count = count, count + 1
+        loads[chosen] += size
+    return count
+
+
+def first_fit(loads: np.ndarray, size: int, room: int) -> int | None:
+    fitting = np.flatnonzero(loads <= room - size)
+    return int(fitting[0]) if len(fitting) else None
+
+
+def best_fit(loads: np.ndarray, size: int, room: int) -> int | None:
+    fitting = np.flatnonzero(loads <= room - size)
+    return int(fitting[loads[fitting].argmax()]) if len(fitting) else None
+
+
+def sum_of_squares(loads: np.ndarray, size: int, room: int) -> int | None:
+    """Keeps the sum of the squared counts of bins at each load least. Ties go to the fullest bin."""
+    distinct, counts = np.unique(np.append(0, loads[loads < room]), return_counts=True)
+    here = np.flatnonzero(distinct <= room - size)
+    after = distinct[here] + size
+    there = np.searchsorted(distinct, after).clip(max=len(distinct) - 1)
+    growth = np.where(after < room, 2 * counts[there] * (distinct[there] == after) + 1, 0)
+    growth += np.where(here > 0, 1 - 2 * counts[here], 0)
+    load = distinct[here[growth == growth.min()].max(initial=0)] if len(here) else 0
+    return int(np.argmax(loads == load)) if load else None
+
+
+RULES: dict[str, Choice] = {"Best Fit": best_fit, "First Fit": first_fit, "Sum of Squares": sum_of_squares}

@@ -9,9 +9,10 @@ from onlineco import kit, ops
 from onlineco.kit import Draw, SettingError, Values
 from onlineco.ops import Lanes
 
-from . import features, holdings, parts
+from . import features, parts
 from .first_fit import FirstFit
 from .levels import MAX_LEVELS, Bins, Item, Ruler, given_sizes
+from .parts import Holdings
 
 MAX_ITEMS = 10_000
 
@@ -37,7 +38,7 @@ class BinPacking(kit.TableProblem):
     basis, observation_bounds = features.basis, features.observation_bounds
 
     Inputs = parts.Inputs
-    Holdings = holdings.Holdings
+    Holdings = Holdings
     Table = parts.Table
     Answers = parts.Answers
     Picture = features.Picture

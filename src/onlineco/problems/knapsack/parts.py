@@ -1,11 +1,12 @@
 """The knapsacks' real inputs, tables and pictures."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from onlineco import kit
+from onlineco import kit, ops
 
 from .items import gained_units, spent_units
 
@@ -87,3 +88,23 @@ class Picture(kit.Picture):
 
 class TargetPicture(Picture):
     limits = ("budget", "target")
+
+
+class Holdings(kit.Holdings):
+    def terms(self) -> dict[str, Any]:
+        """What is used means the same under any budget."""
+        return {}
+
+    def checked(self, state: Any, memory: Any) -> Any:
+        for amount in state:
+            kit.check_number("each amount in state", amount, 0, math.inf)
+        return state
+
+    def without(self, state: Any, memory: Any, taken: Any) -> tuple[Any, Any]:
+        """Each amount is rounded as it was when it was added."""
+        *sizes, value = taken.arrival
+        budgets = np.atleast_1d(self.problem.budget).tolist()
+        left = [ops.add_amount(x, -size, limit, "down") for x, size, limit in zip(state, sizes, budgets)]
+        for gained in state[len(sizes) :]:
+            left.append(gained and ops.add_amount(gained, -value, self.problem.target or gained, "up"))
+        return [max(float(amount), 0.0) for amount in left], memory

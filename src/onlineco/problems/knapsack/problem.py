@@ -11,9 +11,10 @@ from onlineco import kit, ops
 from onlineco.kit import Draw, SettingError, Values
 from onlineco.ops import Lanes
 
-from . import answers, features, holdings, parts
-from .bang_per_buck import best_ratio
+from . import answers, features, parts
+from .features import best_ratio
 from .items import MAX_BINS, Histogram, IndependentItems, Items, TableItems
+from .parts import Holdings
 from .several import MultiKnapsack
 
 _SMALLEST, _LARGEST = 1e-12, 1e15
@@ -63,7 +64,7 @@ class Knapsack(kit.TableProblem):
     inputs = ("size", "value")
 
     Inputs = parts.Inputs
-    Holdings = holdings.Holdings
+    Holdings = Holdings
     Table = parts.Table
     Picture = parts.Picture
     Answers: ClassVar[type[kit.Answers]] = answers.Answers
@@ -166,7 +167,7 @@ class DecisionKnapsack(Knapsack):
     target: float
 
     Inputs = parts.TargetInputs
-    Holdings = holdings.Holdings
+    Holdings = Holdings
     Picture = parts.TargetPicture
     Answers = answers.TargetAnswers
 

@@ -1,17 +1,19 @@
 """logit = β · fare − Σ amount · price(resource, time, share left)."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlineco import kit
-from onlineco.kit import Values
+from onlineco import kit, ops
+from onlineco.kit import PolicyView, Values, instance_draws
 from onlineco.ops import Lanes
 
-from .visits import usual_amounts
+from .instances import Instance
 
 _TIME_KNOTS, _AMOUNT_KNOTS, _MOST_LEVELS = 6, 9, 256
 _PICTURED = 6  # resources
+_SEASONS, _TAIL = 500, 0.005
 
 
 class _Cells(NamedTuple):
@@ -103,3 +105,15 @@ class Picture(kit.Picture):
     def _in_money(self, logits: np.ndarray) -> Any:
         beta = logits[-1]
         return logits * self.problem.reward_scale / (beta or np.nan)
+
+
+def usual_amounts(network: Instance, policy: PolicyView, periods: Collection[int]) -> dict[int, np.ndarray]:
+    """At each of those periods, the least and the most of every resource, as [2, resources]."""
+    usage, draw = np.vstack([network.usage, 0 * network.capacities]).T, instance_draws(0, _SEASONS)
+    left, found = np.repeat(network.capacities[:, None], _SEASONS, axis=1), {}
+    for t in range(max(periods) + 1):
+        if t in periods:
+            found[t] = np.quantile(left, (_TAIL, 1 - _TAIL), axis=1)
+        products = np.searchsorted(network.demand[t].cumsum(), draw(), side="right")
+        left = left - usage[:, products] * (draw() < policy.chances(t, (ops.Array(left),), (products,))[1])
+    return found

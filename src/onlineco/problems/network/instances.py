@@ -1,10 +1,13 @@
 """A network's arrays: checked, or from a seeded generator."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlineco import kit, ops
 from onlineco.kit import MAX_SEED, SettingError, check_integer, check_number, instance_draws
+from onlineco.ops import Lanes
 
 MAX_RESOURCES, MAX_PRODUCTS, MAX_DEMAND_ENTRIES, MAX_CAPACITY = 2000, 20_000, 20_000_000, 1_000_000
 MAX_RESOURCES_PER_PRODUCT = 16
@@ -93,3 +96,33 @@ def check_routes(network: Instance) -> None:
         raise SettingError(
             f"usage has a product with {most} resources; the limit is {MAX_RESOURCES_PER_PRODUCT}"
         )
+
+
+class Catalogue:
+    def __init__(self, network: Instance) -> None:
+        self.network, self._fares = network, np.append(network.fares, 0)
+        usage = np.vstack([network.usage, np.zeros_like(network.capacities)])
+        self.longest_route = max(1, int(np.count_nonzero(usage, axis=1).max()))
+        used_first = np.argsort(usage == 0, axis=1, kind="stable")[:, : self.longest_route]
+        self._amounts = np.take_along_axis(usage, used_first, axis=1)
+        self._resources = np.where(self._amounts, used_first, len(network.capacities))
+
+    @cached_property
+    def requests(self) -> kit.Categories:
+        """With a row for each period."""
+        demand = self.network.demand
+        return kit.Categories(np.hstack([demand, (1 - demand.sum(axis=1, keepdims=True)).clip(0)]))
+
+    def fare(self, product: Lanes) -> Lanes:
+        return ops.lookup(self._fares, product)
+
+    def uses(self, product: Lanes) -> list[tuple[Lanes, Lanes]]:
+        """Its resources and amounts, padded with a resource past the last and an amount of 0."""
+        found = []
+        for place in range(self.longest_route):
+            resource = ops.lookup(self._resources, product, place)
+            if self._amounts.max() == 1:  # which saves reading a table
+                found.append((resource, 1 * (resource < len(self.network.capacities))))
+            else:
+                found.append((resource, ops.lookup(self._amounts, product, place)))
+        return found

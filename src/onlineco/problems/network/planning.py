@@ -104,10 +104,8 @@ def decomposition(network: Instance, duals: np.ndarray) -> Plan:
     pair = pair.ravel()  # NumPy 2.0.0 gives it a further axis
     after, used = left - pairs[1, :, None], np.unique(resources)
     starts = np.searchsorted(resources, used)
-    table, values = (
-        np.zeros((len(demand), len(capacities), len(left)), dtype=np.float32),
-        np.zeros((len(capacities), len(left))),
-    )
+    table = np.zeros((len(demand), len(capacities), len(left)), dtype=np.float32)
+    values = np.zeros((len(capacities), len(left)))
     for t in reversed(range(len(demand))):
         table[t] = values
         costs = np.where(after >= 0, values[pairs[0]] - values[pairs[0, :, None], after.clip(0)], np.inf)

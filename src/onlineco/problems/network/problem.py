@@ -12,8 +12,7 @@ from onlineco.kit import Draw, SettingError, Values
 from onlineco.ops import Lanes
 
 from . import features, files, instances, parts
-from .catalogue import Catalogue
-from .instances import GENERATOR_DEFAULTS, Instance
+from .instances import GENERATOR_DEFAULTS, Catalogue, Instance
 from .planning import Planner
 
 _USUAL_PERIODS = 200

@@ -6,8 +6,7 @@ import numpy as np
 
 from onlineco import kit
 
-from .forecast import Tally
-from .guide_rate import GuideRate
+from .forecast import GuideRate, Tally
 from .ledger import Ledger
 from .periods import Requests
 from .prices import PeriodPrices

@@ -13,6 +13,9 @@ KNOTS = 6  # evenly spaced in `remoteness`; the weights are linear between them
 RECENT = 2  # stretches of time
 _SERIOUS = 0.25  # of the mean rate; a lower offer counts as only a part of a request
 _NEUTRAL = [[[0.0, 1.0, 0.0, 1.0, 0.0, 0.0]] * KNOTS]
+_EASING = 2.5  # for refused demand as large as the pool
+_FASTEST_FALL = 12.0  # likewise, so that a request that hardly counts can hardly lower it
+_LEAST_KEPT = 0.91
 
 
 class Tally(NamedTuple):
@@ -110,3 +113,18 @@ def expected(weights: Any, seen: tuple[Any, ...]) -> tuple[Any, Any]:
     """A pool's demand to come, and its rate."""
     terms = [weight * signal for weight, signal in zip(weights, seen)]
     return sum(terms[:3]), sum(terms[3:])
+
+
+class GuideRate(NamedTuple):
+    """Of one pool in one period."""
+
+    refused: Any = 0.0  # demand, as a share of the pool
+    rate: Any = 0.0
+    least: Any = 0.0  # to which it may fall before the next booking
+
+    def after(self, mean: Any, share: Any, is_booked: Any, most: Any = max) -> "GuideRate":
+        """A request for that share of the pool, booked (1) or refused (0), which makes that the mean."""
+        refused, is_refused = self.refused + (1 - is_booked) * share, 1 - is_booked
+        lowest = most(self.least, self.rate * (1 - _FASTEST_FALL * is_refused * share))
+        rate = most(mean / (1 + _EASING * refused), lowest)
+        return GuideRate(refused, rate, most(is_refused * self.least, _LEAST_KEPT * rate))

@@ -10,8 +10,7 @@ from scipy import sparse
 from onlineco.kit import Bound
 from onlineco.problems.linear_programmes import maximise
 
-from .capacity import Units
-from .kinds import Kinds
+from .kinds import Kinds, Units
 from .periods import Requests
 from .replays import on_events
 

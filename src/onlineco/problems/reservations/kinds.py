@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from onlineco.kit import SettingError, UserError, check_number
+from onlineco.kit import SettingError, UserError, amount_scale, check_number, in_units
 
 OTHER = "other"  # the kind that takes every label without a capacity of its own
 _MOST_KINDS = 12
@@ -109,3 +109,22 @@ class Kinds:
 
 def _spelt(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
+
+
+def fits(fullest: Any, wanted: Any, room: Any) -> Any:
+    """Whether a request fits, given the most that is in use in any of its periods. All are in `Units`.
+
+    For overbooking, the first two count only the guests who are expected to come.
+    """
+    return fullest + wanted <= room
+
+
+class Units:
+    """Amounts as whole numbers, so that they add up as exact decimals do. `rooms` has each kind's."""
+
+    def __init__(self, capacities: Sequence[float], are_whole: bool = False) -> None:
+        self.scale = 1.0 if are_whole else amount_scale(math.fsum(capacities))
+        self.rooms = [float(in_units(capacity, self.scale, "down")) for capacity in capacities]
+
+    def of(self, quantity: Any) -> Any:
+        return in_units(quantity, self.scale, "up")

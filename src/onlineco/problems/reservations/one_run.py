@@ -2,22 +2,21 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, counted
-from onlineco.data.source import DataSource
-from onlineco.serving.lineup import LEARNED, Entrant, Lineup, own_task
-from onlineco.serving.saved import SavedPolicy
-from onlineco.sources.base import Replayed, Source, Timeline
+from onlineco.evaluation.lineup import LEARNED, Entrant, Lineup, own_task
+from onlineco.evaluation.sources import Replayed, Source, Timeline
+from onlineco.policies.saved import SavedPolicy
+from onlineco.tables.arrivals import read_arrivals
+from onlineco.tables.source import DataSource
 
-from .accounts import account
-from .assumptions import assumptions
 from .emsr import by_emsr
-from .faults import faults
 from .ledger import Ledger
+from .periods import faults
 from .replays import Replay
 
 _MOST_BLOCKS = 20
@@ -29,7 +28,7 @@ class OneRun(Source):
         """The rows are put in the order of their arrival, and their times are when they begin."""
         if settings.episodes or settings.group:
             raise UserError(f"data.episodes and data.group do not apply: {task.name} has one long run")
-        rows = settings.read(task, frame)
+        rows = read_arrivals(settings, task, frame)
         problem: Any = task.problem
         if settings.trained.times is None:  # the faults depend on it
             problem = replace(problem, dated=rows.has_dates)
@@ -109,3 +108,135 @@ class OneRun(Source):
                 f"data.holdout is a date, but the times in {settings.file} are numbers; give a share"
             )
         return settings.reaches_holdout(self.rows)
+
+
+class Account(NamedTuple):
+    earned: np.ndarray  # by each row
+    was_full: np.ndarray  # whether each was refused for want of room
+    figures: dict[str, float]  # for the owner's page, by their headings
+    notes: list[str]
+
+
+def account(replay: Replay, given: np.ndarray) -> Account:
+    """Occupancy and rates are over the periods from the first start to the last."""
+    problem, requests, is_cancelled = replay.problem, replay.requests, replay.outcomes.is_cancelled
+    worth = replay.outcomes.pays
+    is_taken, stays = given >= 0, (given >= 0) & ~is_cancelled
+    was_full = replay.found_full(given) & ~is_taken
+    costs, turned_away, (most, period) = _turned_away(replay, given, stays)
+    end = requests.first.max() + 1
+    held = (requests.stop.clip(max=end) - requests.first) * requests.quantity * stays
+    sold, revenue = held.sum(), held @ requests.rate
+    available = problem.kinds.total * (end - requests.first.min())
+    figures = {
+        "occupancy, %": 100 * max(sold - turned_away, 0.0) / available,
+        "average rate": revenue / sold if sold else 0.0,
+        "revenue per room": revenue / available,
+        "accepted": is_taken.sum(),
+        "refused as full": was_full.sum(),
+        "refused as too cheap": (~is_taken & ~was_full).sum(),
+    }
+    if problem.upgrades:
+        figures["upgraded"] = (is_taken & (given != requests.kind)).sum()
+    if is_cancelled.any():
+        figures["cancelled"] = (is_taken & is_cancelled).sum()
+    if worth[is_cancelled].any():
+        figures["fees"] = worth @ (is_taken & is_cancelled)
+    if problem.may_overbook:
+        figures |= {"rooms short": turned_away, "cost of turning away": costs.sum()}
+    return Account(
+        is_taken * worth - costs,
+        was_full,
+        {name: x.item() if isinstance(x, np.generic) else x for name, x in figures.items()},
+        [f"The worst overbooking was on {problem.calendar.label(period)}, by {most:g}."] if most else [],
+    )
+
+
+def _turned_away(replay: Replay, given: np.ndarray, stays: np.ndarray) -> tuple[np.ndarray, float, Any]:
+    """Each row's share of what the guests above a kind's capacity cost, and their units times periods.
+
+    Also the most units at once, with their period.
+    """
+    log = replay.log
+    scale = replay.units.scale
+    costs = np.zeros(len(given))
+    excess = np.zeros(len(replay.log.events))
+    lengths = np.diff(log.events, append=log.events[-1])
+
+    def in_each_period(amounts: np.ndarray) -> np.ndarray:
+        changes = np.zeros(len(log.events), amounts.dtype)
+        np.add.at(changes, log.first, amounts)
+        np.subtract.at(changes, log.stop, amounts)
+        return changes.cumsum()
+
+    for kind, room in enumerate(log.rooms if replay.problem.may_overbook else ()):
+        units = np.where(stays & (given == kind), log.units, 0.0)
+        guests = in_each_period(units.astype(np.int64))  # whole numbers, so that the sums are exact
+        short, present = np.maximum(guests - room, 0) * lengths / scale, np.maximum(guests, 1)
+        mean_rates = in_each_period(units * replay.requests.rate) / present
+        so_far = np.append(0, (short * replay.problem.cost_of_turning_away(mean_rates) / present).cumsum())
+        costs += units * (so_far[log.stop] - so_far[log.first])
+        excess += np.maximum(guests - room, 0) / scale
+    return costs, float(excess @ lengths), (excess.max(), int(log.events[excess.argmax()]))
+
+
+def assumptions(problem: Any, rows: np.ndarray) -> list[str]:
+    period, unit = problem.calendar.in_words(1), problem.resource or "unit"
+    found = [
+        _on_capacity(problem),
+        "The log holds all the demand. If it has only the bookings that you accepted, demand is understated.",
+        "Each request is taken at its own price or refused. Nobody comes back with another.",
+        "The replay begins with an empty calendar.",
+        _on_cancellations(problem, rows),
+        _on_overbooking(problem, unit, period),
+        f"Rates and revenues are for one {unit} and {period}. They count only bookings that took place, "
+        "between the first start and the last.",
+        f"The flat floor accepts whatever pays that much for one {unit} and {period}. It was the best floor "
+        "on the training rows.",
+        "EMSR is what revenue managers use. It accepts a request that pays more than its place earned from "
+        "later requests, in comparable past periods.",
+    ]
+    if problem.min_rate:
+        found.append(f"No rule accepts less than {problem.min_rate:g} for one {unit} and {period}.")
+    return found
+
+
+def _on_capacity(problem: Any) -> str:
+    kinds = problem.kinds
+    if not kinds.names:
+        unit = problem.resource or "unit"
+        return f"The capacity is {kinds.total:g} throughout, and any {unit} suits any request."
+    sizes = ", ".join(f"{size:g} of {name}" for name, size in zip(kinds.names, kinds.capacities))
+    upgrades = "; ".join(
+        f"{name} to {' or '.join(kinds.names[kind] for kind in own[1:])}"
+        for name, own in zip(kinds.names, kinds.choices)
+        if own[1:]
+    )
+    return f"The capacity is {sizes}. " + (
+        f"These upgrades are free: {upgrades}." if upgrades else "Nobody is upgraded."
+    )
+
+
+def _on_cancellations(problem: Any, rows: np.ndarray) -> str:
+    outcomes = problem.outcomes(rows)
+    if not outcomes.is_cancelled.any():
+        return "No booking is cancelled, and everybody comes."
+    pays = "their fee" if outcomes.pays[outcomes.is_cancelled].any() else "nothing"
+    seen = ", ".join(["how far ahead it is", "its length", *(problem.traits or ())])
+    foresight = f"judges a request's risk by {seen}" if problem.risk else "expects no cancellations"
+    return (
+        f"{outcomes.is_cancelled.mean():.0%} of these requests are cancelled or do not come. They give their "
+        f"places back at that time, and pay {pays}. The learned rule {foresight}."
+    )
+
+
+def _on_overbooking(problem: Any, unit: str, period: str) -> str:
+    if not problem.may_overbook:
+        return "No rule ever books more than the capacity."
+    costs = [f"{problem.turn_away_cost:g}"] if problem.turn_away_cost is not None else []
+    if problem.turn_away_rates is not None:
+        costs.append(f"{problem.turn_away_rates:g} times that period's mean rate")
+    return (
+        f"The learned rule may overbook. Each {unit} that it is short of for {period} costs "
+        f"{' plus '.join(costs)}, and the customer still pays. The other rules and hindsight never overbook."
+    )

@@ -32,14 +32,14 @@ class Table(kit.Table):
         floor = Replay(self.problem, rows).best_floor()
         fitted = replace(self.problem, rows=rows, floor=floor, **({} if trained else self._scales(rows)))
         if not trained and fitted.scheme.has_forecast:
-            from .forecast_fitting import fitted_forecast
+            from .fitting import fitted_forecast
 
             fitted = _with_same_scenes(fitted, forecast=fitted_forecast(fitted.scenes))
         wanted = max(_MOST_WORK // fitted.windows.width, _fewest_events(fitted))
         return fitted.resized(min(fitted.scenes.busiest, wanted, _MOST_EVENTS))
 
     def _scales(self, rows: np.ndarray) -> dict[str, Any]:
-        from .risk_fitting import fitted_risk
+        from .fitting import fitted_risk
 
         problem, requests = self.problem, self.problem.requests(rows.T)
         rates, fitting = requests.rate, requests.quantity <= max(problem.kinds.capacities)

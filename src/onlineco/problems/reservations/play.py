@@ -9,10 +9,10 @@ from onlineco import ops
 from onlineco.kit import Values
 from onlineco.ops import Lanes
 
-from .capacity import Units, fits
-from .guide_rate import GuideRate
+from .forecast import GuideRate
+from .kinds import Units, fits
 from .prices import Ask, Blocks, Pricing
-from .tape import Event, Tape
+from .scenes import Event, Tape
 from .windows import EPISODES
 
 

@@ -1,8 +1,4 @@
-"""`pricing=polynomial`, which is what release 2's policies and runs have stored.
-
-Its two blocks are a period's mean rate so far, and that times its demand. Refused requests count in both,
-and its polynomials are free, so its prices may fall. It trains as if nothing were ever cancelled.
-"""
+"""What depends on the way of pricing. `polynomial` has release 2's."""
 
 import itertools
 import math
@@ -11,17 +7,33 @@ from typing import Any
 
 import numpy as np
 
-from .books import Books, Entry
-from .capacity import Units
+from .books import Books, Entry, Market, followed
 from .forecast import remoteness
-from .market import Market, followed
+from .kinds import Units
 from .periods import Requests
-from .prices import LEAD_TERMS, Ask, Blocks, Pricing, Standing
-from .scheme import Scheme
-from .tape import Episode, Event
+from .prices import LEAD_TERMS, Ask, Blocks, Pricing, Rising, Standing
+from .scenes import Episode, Event, Scenes
 
 _MOST_DEMAND = 4.0  # times the capacity
 _FADING = 0.7  # of each further term, so that the damping holds the wiggles back most
+
+
+class Scheme:
+    """Prices that rise with the bookings, over a forecast of the demand."""
+
+    has_forecast = True  # of demand and of cancellations
+
+    def __init__(self, problem: Any) -> None:
+        self.problem = problem
+
+    def pricing(self, units: Units) -> Pricing:
+        return Rising(self.problem.kinds, units.rooms, self.problem.books_ahead, self.problem.may_overbook)
+
+    def scenes(self) -> Any:
+        return Scenes(self.problem)
+
+    def market(self) -> Market:
+        return Market(self.problem)
 
 
 class PolynomialScheme(Scheme):

@@ -13,17 +13,14 @@ from onlineco.kit import Draw, SettingError, Values
 from onlineco.ops import Lanes
 
 from . import features, parts
-from .cancellations import Outcomes, outcomes_of
-from .capacity import Units
 from .forecast import Forecast
 from .inputs import COMMON, Inputs, check_traits
-from .kinds import Kinds
+from .kinds import Kinds, Units
 from .periods import Calendar, Logged, Requests
 from .play import Arrival, Books, Play
-from .polynomial import PolynomialScheme
-from .risk import Risk
-from .scheme import Scheme
-from .tape import Event, Tape, recorded
+from .polynomial import PolynomialScheme, Scheme
+from .risk import Outcomes, Risk, outcomes_of
+from .scenes import Event, Tape, recorded
 from .windows import WIDTHS, Windows
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from onlineco.kit import njit
 
-from .capacity import Units, fits
+from .kinds import Units, fits
 from .periods import Requests
 
 _FLOORS = 200  # quantiles of the rates, among which the best is sought

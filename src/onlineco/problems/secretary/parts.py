@@ -68,8 +68,7 @@ class Answers(kit.Answers):
         return 1.0
 
     def exact_model(self, basis: kit.Basis, reg: float) -> kit.ExactModel | None:
-        from .analysis import SecretaryAnalysis
-        from .model import SecretaryModel
+        from .analysis import SecretaryAnalysis, SecretaryModel
 
         series = self.problem.record_series()
         if series is None or not isinstance(basis, TabulatedBasis):

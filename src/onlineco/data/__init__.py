@@ -1,1 +1,0 @@
-"""Users' tables of arrivals: reading them, and holding some rows out."""

@@ -1,0 +1,238 @@
+"""A shard of episodes, which advance together. What it gives depends on its name alone."""
+
+import functools
+import itertools
+import logging
+import pickle
+import random
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onlineco.contract.interpreter import TRUNCATED, Episode, as_shard
+from onlineco.contract.plain_draws import PlainDraw
+from onlineco.contract.task import Task
+from onlineco.core.errors import UserError
+from onlineco.core.rules import Rule
+from onlineco.core.user_code import is_users
+from onlineco.policies.basis import TWINS
+from onlineco.policies.scorer import Offers, Scorer, softmax
+
+_KEY_BITS = 128
+_SCORED_TOGETHER = 64
+log = logging.getLogger(__name__)
+
+
+class Turn(NamedTuple):
+    """One decision of the lanes that are still playing."""
+
+    lanes: list[int]
+    rewards: list[float]
+    measures: list[dict[str, float]]
+    sight: Offers | None = None
+    logits: Any = None
+    ranks: Any = None  # the columns of the action that was taken, and of a draw from the others
+    cut_lanes: list[int] = []  # noqa: RUF012
+    cut_sight: Offers | None = None  # what those would have seen next
+
+
+class Scored(NamedTuple):
+    """With a number for each episode."""
+
+    totals: np.ndarray
+    early: np.ndarray  # see `Evaluation`
+    steps: np.ndarray
+    measures: dict[str, np.ndarray]
+
+
+class Played(NamedTuple):
+    """Rounds of N episodes, one below the other. A round has a spare last row, and ended lanes have zeros."""
+
+    variables: np.ndarray  # [2, V, H, N]: of the action that was taken, and of a draw from the others
+    signs: np.ndarray  # see `of_pairs`
+    others: np.ndarray  # [H, N]: the chance of all actions but the one taken
+    rewards: np.ndarray
+    seen: np.ndarray  # [the layout's variables, H, N]: the mean over the options
+    is_alive: np.ndarray  # [H, N]
+    is_cut: np.ndarray  # [H, N]: in the row after an episode was truncated, which has what it would have seen
+    steps: np.ndarray  # [H]: the decisions since its round began
+
+
+def turns(task: Task, rule: Rule, names: list[str], twins: int, stop: int | None) -> Iterator[Turn]:
+    """Each name stands for the arrivals of that many lanes. Without a `stop`, episodes end by themselves."""
+    draw, lucks = PlainDraw(), [random.Random(name) for name in names]
+    own = np.random.default_rng(random.Random(f"{names[0]} decisions").getrandbits(_KEY_BITS))
+    playing: dict[int, Episode] = {}
+    for key in (luck.getrandbits(_KEY_BITS) for luck in lucks):
+        for _ in range(twins):
+            draw.restart(key)
+            playing[len(playing)] = Episode(task, draw, task.methods.start(draw))
+
+    def arrive(episodes: dict[int, Episode]) -> None:
+        keys = [luck.getrandbits(_KEY_BITS) for luck in lucks]
+        for lane, episode in episodes.items():
+            episode.arrive(keys[lane // twins])
+
+    arrive(playing)
+    stop = stop and stop * task.choices.count
+    for t in itertools.count(1):
+        turn, actions = _decided(rule, playing, own)
+        keys, cut = [luck.getrandbits(_KEY_BITS) for luck in lucks], {}
+        for lane, action in zip(turn.lanes, actions):
+            reward, done = playing[lane].act(action, keys[lane // twins])
+            turn.rewards.append(reward)
+            turn.measures.append(playing[lane].measures)
+            if done is TRUNCATED or (t == stop and task.long_run):
+                cut[lane] = playing[lane]
+            if done or t == stop:
+                del playing[lane]
+        arrive(playing | cut)
+        if cut and twins > 1 and isinstance(rule, Scorer):
+            turn = turn._replace(cut_lanes=list(cut), cut_sight=rule.look_at(list(cut.values())))
+        yield turn
+        if not playing:
+            return
+
+
+def _decided(rule: Rule, playing: dict[int, Episode], own: np.random.Generator) -> tuple[Turn, list[int]]:
+    lanes, episodes = list(playing), list(playing.values())
+    if not isinstance(rule, Scorer):
+        return Turn(lanes, [], []), [episode.chosen_by(rule, own.random()) for episode in episodes]
+    logits = rule.logits(sight := rule.look_at(episodes))
+    scores = logits if rule.is_greedy else logits + own.gumbel(size=logits.shape)
+    ranks = np.argsort(-scores, axis=1, kind="stable")[:, :2]
+    return Turn(lanes, [], [], sight, logits, ranks), sight.actions[
+        np.arange(len(lanes)), ranks[:, 0]
+    ].tolist()
+
+
+def scored(task: Task, rule: Rule, name: str, episodes: range, uncounted: int, counted: int) -> Scored:
+    totals, early, steps = np.zeros((3, len(episodes)))
+    found = Scored(totals, early, steps, {})
+    stop = uncounted + counted if task.has_clock or task.long_run else None
+    with as_shard(task, f"{name} {episodes.start}"):
+        for first in range(0, len(episodes), _SCORED_TOGETHER):
+            names = [f"{name} {number}" for number in episodes[first : first + _SCORED_TOGETHER]]
+            for decisions, turn in enumerate(turns(task, rule, names, 1, stop)):
+                t = decisions // task.choices.count
+                weight = task.discounted(1.0, t) * (t >= uncounted)
+                found.totals[first:][turn.lanes] += np.multiply(turn.rewards, weight)
+                if uncounted // 2 <= t < uncounted:
+                    found.early[first:][turn.lanes] += np.divide(turn.rewards, uncounted - uncounted // 2)
+                found.steps[first:][turn.lanes] += 1 / task.choices.count
+                for lane, measures in zip(turn.lanes, turn.measures):
+                    for measure, amount in measures.items():
+                        if measure not in found.measures:
+                            found.measures[measure] = np.zeros(len(episodes))
+                        found.measures[measure][first + lane] += weight * amount
+    return found
+
+
+def twinned(task: Task, rule: Scorer, name: str, lanes: int, steps: int, stop: int | None) -> Played:
+    """Plays rounds until it has that many steps."""
+    rounds: list[list[Turn]] = []
+    with as_shard(task, name):
+        while steps > 0:
+            names = [f"{name} {len(rounds)} {number}" for number in range(lanes // TWINS)]
+            rounds.append(list(turns(task, rule, names, TWINS, stop)))
+            steps -= sum(len(turn.lanes) for turn in rounds[-1])
+    rows = [(t, turn) for own in rounds for t, turn in enumerate([*own, None])]
+    found = _empty(rule, len(rows), lanes)._replace(steps=np.array([t for t, _ in rows]))
+    by_room: dict[int, list[tuple[int, Turn]]] = {}
+    for row, (_, turn) in enumerate(rows):
+        if turn and turn.sight:
+            by_room.setdefault(turn.sight.actions.shape[1], []).append((row, turn))
+        if turn and turn.cut_sight:
+            found.is_cut[row + 1, turn.cut_lanes] = True
+            found.seen[:, row + 1, turn.cut_lanes] = turn.cut_sight.rows.mean(axis=1).T
+    for alike in by_room.values():
+        _enter(found, rule, alike, task.choices.count)
+    return found
+
+
+def _empty(rule: Scorer, rows: int, lanes: int) -> Played:
+    count = len(rule.layout.names)
+    leading = (2, count + rule.identities.shape[1] + len(rule.clock(0))), (2,), (), (), (count,)
+    numbers = [np.zeros((*shape, rows, lanes), np.float32) for shape in leading]
+    return Played(*numbers, *np.zeros((2, rows, lanes), bool), np.zeros(rows))  # type: ignore[call-arg]
+
+
+def _enter(found: Played, rule: Scorer, alike: list[tuple[int, Any]], choices: int) -> None:
+    """Turns whose arrays have the same width, by their rows."""
+    at = np.array([(row, lane) for row, turn in alike for lane in turn.lanes]).T
+    (row, lane), each = at, np.arange(at.shape[1])
+    parts = ((x.rewards, x.sight.rows, x.sight.actions, x.logits, x.ranks) for _, x in alike)
+    rewards, seen, actions, logits, ranks = map(np.concatenate, zip(*parts))
+    chances = softmax(logits)
+    chances[each, ranks[:, 0]] = 0
+    found.others[row, lane], found.rewards[row, lane] = chances.sum(axis=1), rewards
+    found.seen[:, row, lane], found.is_alive[row, lane] = seen.mean(axis=1).T, True
+    for side, (sign, column) in enumerate(zip((1, -1), ranks.T)):
+        own = seen[each, (column - 1).clip(0, seen.shape[1] - 1)]
+        variables = own, rule.identities[actions[each, column]], rule.clock(found.steps[row] // choices)
+        found.variables[side][:, row, lane] = np.hstack(variables).T
+        found.signs[side, row, lane] = sign * (column > 0)
+
+
+class Workers:
+    """Each shard is `function(*shared, *its own arguments)`."""
+
+    def __init__(self, cores: int, *shared: Any) -> None:
+        import joblib  # here, since `decide` needs no workers
+
+        backend, wanted = joblib.parallel.get_active_backend()
+        is_usual = isinstance(backend, joblib.parallel.LokyBackend) or backend.nesting_level
+        self.count, self.shared = wanted or (cores if is_usual else -1), shared
+        self.parcel = _packed(shared) if self.count != 1 else None
+
+    def map(self, function: Callable[..., Any], shards: Sequence[tuple[Any, ...]]) -> list[Any]:
+        import joblib
+
+        if self.parcel is None or len(shards) == 1:
+            return [function(*self.shared, *own) for own in shards]
+        jobs = [joblib.delayed(_in_a_worker)(function, self.parcel, own) for own in shards]
+        parallel = functools.partial(joblib.Parallel, self.count, batch_size=1, pre_dispatch="all")
+        try:
+            return parallel()(jobs)
+        except BrokenExecutor:
+            log.warning("Warning: a worker died, so its shards are played again.")
+        try:
+            return parallel()(jobs)
+        except BrokenExecutor:
+            raise UserError(
+                "a worker died twice in a row: the simulator may crash, or memory be short. "
+                "A run with a folder can be continued from its checkpoint"
+            ) from None
+
+
+def _packed(shared: Any) -> bytes | None:
+    """With the user's own code, whose files another machine does not have."""
+    import cloudpickle
+
+    known = cloudpickle.list_registry_pickle_by_value()
+    own = [
+        x for name, x in list(sys.modules.items()) if is_users(name, "") and x.__name__ == name not in known
+    ]
+    for module in own:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return cloudpickle.dumps(shared)
+    except (pickle.PicklingError, TypeError) as error:
+        log.info(f"One process plays this, since it cannot be sent to others: {error}.")
+        return None
+    finally:
+        for module in own:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+@functools.lru_cache(8)
+def _unpacked(parcel: bytes, thread: int) -> Any:
+    return pickle.loads(parcel)
+
+
+def _in_a_worker(function: Callable[..., Any], parcel: bytes, own: tuple[Any, ...]) -> Any:
+    return function(*_unpacked(parcel, threading.get_ident()), *own)

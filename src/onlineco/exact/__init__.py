@@ -1,1 +1,0 @@
-"""The exact optimum of a finite problem, found from its own code with NumPy alone."""

@@ -1,0 +1,1 @@
+"""Hydra, Lightning, the run's folder and the display. The paper's experiments start in `app` and `module`."""

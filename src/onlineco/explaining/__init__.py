@@ -1,1 +1,0 @@
-"""A policy as a short rule in words."""

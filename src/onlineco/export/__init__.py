@@ -1,1 +1,0 @@
-"""A policy as one Python file, which needs the standard library alone."""

@@ -1,1 +1,0 @@
-"""Simulators that are not compiled: Python plays them, and the policy is batched over many episodes."""

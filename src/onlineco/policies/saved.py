@@ -1,0 +1,209 @@
+"""A trained policy as policy.json holds it, with the ranges of the arrivals that it was trained on."""
+
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onlineco import ops
+from onlineco.compiler.interpreter import leaves
+from onlineco.contract.aim import Aim
+from onlineco.contract.parts import Inputs, PolicyView
+from onlineco.contract.probe import Layout
+from onlineco.contract.problem import Problem
+from onlineco.contract.signatures import instantiate
+from onlineco.contract.stepping import Stepper
+from onlineco.contract.task import Task
+from onlineco.core.errors import UserError, check_choice, check_integer, check_numbers, section, validated
+from onlineco.core.rng import Key, Purpose, numpy_stream
+from onlineco.policies import descriptions, records
+from onlineco.policies.basis import MAX_FEATURES, MAX_TABLE_ENTRIES, Basis
+from onlineco.policies.features import EXACT_KINDS, FEATURE_KINDS, FeatureSet
+from onlineco.tables.reading import Reading
+
+log = logging.getLogger(__name__)
+
+_TRAINED_SO = "this policy was trained in the interpreter"
+_PLAIN = Aim()
+Ranges = Mapping[str, Sequence[float]]
+
+_TAIL = 0.001  # left out at each end, so that one wild row does not widen a range
+_SHARE = 0.01  # of a table's rows that must be far out for a warning
+_EPISODES, _MOST_STEPS = 64, 500
+
+
+@dataclass(frozen=True)
+class SavedPolicy:
+    theta: np.ndarray
+    features: FeatureSet
+    task: Task
+    data: Mapping[str, Any] | None = None  # the `data.*` settings, if trained on a table
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of the arrivals that training saw
+    aim: Aim = _PLAIN  # which `task` has already
+    reading: Reading | None = None  # of the table that it was trained on
+
+    @property
+    def problem(self) -> Problem:
+        """As the user knows it."""
+        return self.aim.problem_of(self.task)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.features.kind in EXACT_KINDS
+
+    def write(self, path: Path) -> None:
+        content = {
+            "features": {
+                "kind": self.features.kind,
+                "degree": self.features.degree,
+                "names_options": self.features.names_options,
+                "layout": self.features.layout and self.features.layout._asdict(),
+                "levels": self.features.levels,
+            },
+            "problem": descriptions.describe(self.problem),
+            **self.aim._asdict(),
+            "code": descriptions.code_of(self.problem),
+            "data": self.data,
+            "reading": self.reading and self.reading.model_dump(),
+            "ranges": self.ranges,
+            "theta": self.theta.tolist(),
+        }
+        records.write_json(records.POLICY, path, content)
+
+    @classmethod
+    def read(
+        cls,
+        path: Path,
+        classes: Sequence[type[Problem]] = (),
+        features: Any = None,
+        or_subclass: bool = False,
+    ) -> "SavedPolicy":
+        """`classes` and `features` are those that are not built in."""
+        path = path / records.POLICY if path.is_dir() else path
+        content = records.read_json(records.POLICY, path)
+        try:
+            check_numbers("theta", content["theta"], -math.inf, math.inf)
+            with section("problem"):
+                restored = descriptions.build(content["problem"], descriptions.among(classes, or_subclass))
+            if unused := set(classes) - set(descriptions.classes_in(restored)):
+                raise descriptions.mistaken(content["problem"]["_target_"], unused.pop())
+            theta, data = np.array(content["theta"], dtype=np.float64), content.get("data")
+            ranges = {name: (float(low), float(high)) for name, (low, high) in content["ranges"].items()}
+            chosen = stored_features(own=features, **content["features"])
+            aim = Aim(*(content[key] for key in Aim._fields))
+            saved = cls(
+                theta,
+                chosen,
+                replace(aim.task(restored), obstacle=chosen.layout and _TRAINED_SO),
+                data and {**data},
+                ranges,
+                aim,
+                content.get("reading") and validated(Reading, content["reading"], "reading"),
+            )
+            if len(theta) != (size := chosen.basis(saved.task).size):
+                raise UserError(f"theta has {len(theta)} entries, but its features number {size}")
+        except UserError as error:
+            raise UserError(f"{path}: {error}") from None
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            raise UserError(f"{path} is incomplete: {error}") from None
+        if content.get("code") not in (None, descriptions.code_of(restored)) and not or_subclass:
+            log.warning(
+                f"Warning: the code of {type(restored).__name__} has changed since {path} was trained."
+            )
+        return saved
+
+    def on(self, task: Task) -> tuple[Basis, np.ndarray]:
+        """The same policy's basis and θ for another n, distribution or table."""
+        if self.is_exact and descriptions.describe(task.problem) != descriptions.describe(self.task.problem):
+            raise UserError("an exact policy holds for its own problem alone; solve this one")
+        if task.is_environment and task.problem.spaces != self.task.problem.spaces:  # type: ignore[attr-defined]
+            raise UserError(
+                f"this policy is for {self.task.name}, whose spaces differ from those of {task.name}"
+            )
+        basis = self.features.basis(task)
+        theta = basis.adopt(self.theta)
+        if len(theta) != basis.size:
+            raise UserError(f"this problem has {basis.size} features, but the policy has {len(theta)}")
+        return basis, theta
+
+    def view(self, task: Task) -> PolicyView:
+        basis, theta = self.on(task)
+        return PolicyView(Stepper(task, basis.policy(theta)).chances, basis, theta)
+
+
+def stored_features(
+    kind: Any, degree: int | None, names_options: bool, layout: Any, levels: Any, own: Any
+) -> FeatureSet:
+    most = MAX_TABLE_ENTRIES if kind in EXACT_KINDS else MAX_FEATURES
+    check_integer("features.degree", 1 if degree is None else degree, 1, most)
+    if not isinstance(kind, dict):
+        check_choice("features.kind", kind, (*FEATURE_KINDS, *EXACT_KINDS))
+        layout = layout and Layout(**layout | {"names": tuple(map(str, layout["names"]))})
+        return FeatureSet(kind, degree, None, names_options is True, layout).changed({"levels": levels})
+    if own is None:
+        raise UserError(
+            f"its features are {kind['_target_']}, which is not built in; "
+            "name that with --features FILE.py:NAME, or with features= in Python"
+        )
+    return FeatureSet(kind, degree, instantiate(kind, own) if hasattr(own, "__qualname__") else own)
+
+
+def ranges_of(task: Task) -> dict[str, list[float]]:
+    """Over the training rows, or else over simulated arrivals."""
+    if task.rows is not None:
+        columns = list(task.rows.T)
+    elif not task.obstacle and task.inputs.names and task.inputs.are_the_arrival and task.n <= _MOST_STEPS:
+        moments = Stepper(task).play(numpy_stream(Key(0, Purpose.SCORING), _EPISODES).words)
+        columns = list(np.hstack([_entries(moment.step.arrival)[:, moment.alive] for moment in moments]))
+    else:
+        return {}
+    return {
+        name: [float(f"{end:.3g}") for end in np.quantile(1.0 * x, (_TAIL, 1 - _TAIL))]
+        for name, x in task.inputs.watched(columns).items()
+    }
+
+
+def _entries(arrival: Any) -> np.ndarray:
+    """[inputs, episodes]."""
+    parts = (x.storage if isinstance(x, ops.Array) else [x] for x in leaves(arrival))
+    return np.array([np.broadcast_to(x, _EPISODES) for part in parts for x in part])
+
+
+class Watch:
+    """Far outside is further from a range than the range is wide."""
+
+    def __init__(self, inputs: Inputs, ranges: Ranges) -> None:
+        self.inputs, self.ranges = inputs, ranges
+        self.limits = {}
+        for name, (low, high) in ranges.items():
+            width = high - low or abs(high)
+            self.limits[name] = low - width, high + width
+
+    def look_at(self, values: Sequence[float]) -> None:
+        """Warns once for each input."""
+        if not self.limits:
+            return
+        for name, x in self.inputs.watched(values).items():
+            least, most = self.limits.get(name, (x, x))
+            if x < least or x > most:
+                del self.limits[name]
+                log.warning(self._warning(name, f"is {x:g},"))
+
+    def warnings(self, rows: np.ndarray) -> list[str]:
+        found = []
+        for name, x in self.inputs.watched(list(rows.T)).items():
+            if name in self.limits:
+                (least, most), (low, high), middle = self.limits[name], self.ranges[name], np.median(x)
+                if (far := ((x < least) | (x > most)).mean()) >= _SHARE:
+                    found.append(self._warning(name, f"is, in {far:.0%} of the rows,"))
+                elif not low - abs(low) / 2 <= middle <= high + abs(high) / 2:  # as after a change of unit
+                    found.append(self._warning(name, f"is typically {middle:g},"))
+        return found
+
+    def _warning(self, name: str, what: str) -> str:
+        low, high = self.ranges[name]
+        return f"Warning: {name} {what} far outside the {low:g} to {high:g} that the policy was trained on."

@@ -1,0 +1,132 @@
+"""The learned score of `models.learned`, in NumPy over many episodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from onlineco.contract.dynamics import spread_out
+from onlineco.contract.interpreter import Episode
+from onlineco.contract.probe import Layout
+from onlineco.contract.task import Task
+from onlineco.core.errors import UserError
+from onlineco.core.options import Choices
+from onlineco.core.rules import DECLINE, Rule, Values
+from onlineco.ops import Lanes
+from onlineco.policies.learned import HIDDEN_UNITS, LearnedBasis
+
+_AFFORDABLE_FEATURES = 2048  # with more variables, there are fewer units
+
+
+class Offers(NamedTuple):
+    """What B episodes offer, with room for C options in each."""
+
+    t: int
+    rows: np.ndarray  # [B, C or 1, the layout's variables]
+    actions: np.ndarray  # [B, 1 + C], where declining comes first
+    is_allowed: np.ndarray  # [B, 1 + C]
+
+
+@dataclass(frozen=True, eq=False)
+class InterpretedBasis(LearnedBasis):
+    layout: Layout = field(kw_only=True)
+    places: list[int] = field(kw_only=True)  # of each option
+
+    family = "interpreted"
+    most_flagged = 64  # options. An environment says nothing else about them.
+
+    @classmethod
+    def of(cls, task: Task, layout: Layout, hidden: int | None, names_options: bool) -> "InterpretedBasis":
+        horizon, count = task.n if task.has_clock else None, len(layout.names)
+        hidden = hidden or min(max(_AFFORDABLE_FEATURES // count, 2), HIDDEN_UNITS)
+        # The entries of an environment's action share the weights of their places.
+        sizes = (task.options,) if task.choices.listing else task.choices.sizes
+        options = Choices(max(sizes), listing=task.choices.listing)
+        places = [k for size in sizes for k in range(size)]
+        return cls(
+            tuple,
+            options,
+            layout.names,
+            (0,) * count,
+            horizon,
+            hidden,
+            names_options,
+            layout=layout,
+            places=places,
+        )
+
+    def fold(self, theta: Any) -> Any:
+        return theta
+
+    def rule(self, table: Any) -> "Scorer":
+        return Scorer(self.layout, self._identities, self.horizon, np.asarray(table, np.float32), self.hidden)
+
+    def naive(self) -> "Scorer":
+        return self.rule(np.zeros(self.size))
+
+    @cached_property
+    def _identities(self) -> np.ndarray:
+        return np.array([spread_out(self.identity(x).values()) for x in self.places], np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer(Rule):
+    layout: Layout
+    identities: np.ndarray  # [options, the variables that name an option]
+    horizon: int | None
+    theta: np.ndarray
+    hidden: int
+    is_greedy: bool = False
+
+    def likeliest(self) -> "Scorer":
+        return replace(self, is_greedy=True)
+
+    def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
+        raise UserError("a policy that was trained in the interpreter needs the target that it had there")
+
+    def look_at(self, episodes: Sequence[Episode]) -> Offers:
+        """They are all at the same step."""
+        first, row, count = episodes[0], self.layout.row, len(self.layout.names)
+        is_shared, sizes = self.layout.is_shared, [len(x.options) for x in episodes]
+        room = max(*sizes, 1)
+        width, padding = 1 if is_shared else room, [[0] * count]
+        rows = [list(map(row, x.observed(is_shared))) for x in episodes]
+        try:
+            numbers = np.array([own + padding * (width - len(own)) for own in rows], np.float32)
+            numbers = numbers.reshape(len(episodes), width, count)
+        except (TypeError, ValueError):
+            raise UserError(f"the observation must be {count} numbers at every step, as at first") from None
+        if not np.isfinite(numbers).all():
+            raise UserError(f"the observation has NaN or infinity at step {first.t}")
+        actions = np.array([[DECLINE, *x.options, *[0] * (room - size)] for x, size in zip(episodes, sizes)])
+        is_allowed = np.arange(room + 1) <= np.array(sizes)[:, None]
+        is_allowed[:, 0] = [x.may_decline for x in episodes]
+        return Offers(first.t, numbers, actions, is_allowed)
+
+    def logits(self, sight: Offers) -> np.ndarray:
+        """[B, 1 + C], with −∞ for what is not allowed."""
+        of_rows, of_options, of_clock, outer = self._weights
+        z = sight.rows @ of_rows + self.clock(sight.t) @ of_clock + of_options[sight.actions[:, 1:]]
+        units, found = z[..., :-1], np.zeros(sight.actions.shape, np.float32)
+        found[:, 1:] = z[..., -1] + (units + np.sqrt(units * units + 1)) @ outer
+        found[~sight.is_allowed] = -np.inf
+        return found
+
+    def clock(self, t: Any) -> np.ndarray:
+        if self.horizon is None:
+            return np.zeros((*np.shape(t), 0), np.float32)
+        left = self.horizon - t
+        return np.array([left / self.horizon, left**-0.5], np.float32).T
+
+    @cached_property
+    def _weights(self) -> tuple[np.ndarray, ...]:
+        weights, count = self.theta[: -self.hidden].reshape(-1, self.hidden + 1), len(self.layout.names)
+        of_rows, of_names, of_clock = np.split(weights[:-1], [count, count + self.identities.shape[1]])
+        return of_rows, self.identities @ of_names + weights[-1], of_clock, self.theta[-self.hidden :] / 2
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)

@@ -1,1 +1,0 @@
-"""The formats of what a run stores, and their upgrades."""

@@ -1,0 +1,1 @@
+"""Users' tables of arrivals, as they really save them."""
