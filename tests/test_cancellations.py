@@ -129,9 +129,10 @@ def plain_emsr(log, capacity):
 def test_emsr_decides_as_a_plain_one_that_sees_no_later_row():
     log, problem = hotel_log(4, days=50, per_day=3), Reservations(capacity=3)
     rows = log.assign(quantity=1)[[*problem.inputs, "cancelled", "fee"]].to_numpy()
-    found = by_emsr(Replay(problem, rows))
-    assert found[EMSR].tolist() == plain_emsr(log, 3) != found[FIRST_COME].tolist()
-    assert by_emsr(Replay(problem, rows[:100]))[EMSR].tolist() == found[EMSR][:100].tolist()
+    replay = Replay(problem, rows)
+    found, first_come = by_emsr(replay)[EMSR], replay.above_floor(problem.floors[FIRST_COME])
+    assert (found >= 0).tolist() == plain_emsr(log, 3) != (first_come >= 0).tolist()
+    assert by_emsr(Replay(problem, rows[:100]))[EMSR].tolist() == found[:100].tolist()
 
 
 @pytest.mark.parametrize("seed", range(6))

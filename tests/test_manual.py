@@ -18,6 +18,12 @@ from onlineco import kit
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def example(page, phrase):
+    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.S)
+    (found,) = [block for block in blocks if phrase in block]
+    return found
+
+
 def names_in_the_reference():
     spans = re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "reference.md").read_text())
     return {re.split(r"[(\[]", span)[0] for span in spans}
@@ -51,14 +57,13 @@ def test_the_readmes_simulator_has_the_optimum_that_it_states():
 
 
 def test_the_page_on_exact_answers_runs(capsys):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "how-good.md").read_text(), re.S)
-    loaded(code, "how_good")
+    loaded(example("guide", "class Die"), "die")
     value, *scores = capsys.readouterr().out.splitlines()
     assert float(value) == pytest.approx(14 / 3) and "learned is better" in scores[2]
 
 
 def test_the_workshop_keeps_its_limit(capsys):
-    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "decisions.md").read_text(), re.S)[0]
+    code = example("own-problem", "class Workshop")
     loaded(code.replace("0.2})", '0.2}, settings={"iterations.final": 30})'), "workshop")
     printed = capsys.readouterr().out
     assert 0.15 < float(re.search(r"^  missing +([\d.]+)  \(", printed, re.M)[1]) < 0.202
