@@ -25,8 +25,8 @@ from onlineco.evaluation.simulator import Simulator
 from onlineco.gym import ProblemEnv, ProblemVectorEnv
 from onlineco.learning.branches import Branches
 from onlineco.learning.recipe import FAMILIES
-from onlineco.learning.twins import Twins
 from onlineco.learning.sampling import ESTIMATORS, Sampling
+from onlineco.learning.twins import Twins
 from onlineco.policies.features import learned_basis
 
 QUICK = {"device": "cpu", "threads": 1, "log.episodes": 16, "log.final_episodes": 2048}

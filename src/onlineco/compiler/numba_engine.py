@@ -123,8 +123,13 @@ def _compiled(text: str) -> bytes:
     machine, module = _machine(), binding.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=3))
-    passes.getModulePassManager().run(module, passes)
+    # A trace is vector code already, and repeats no work. LLVM's usual passes take six times as long as
+    # these, and make it no quicker.
+    passes = binding.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
     # LLVM's scheduler would finish one register's half of a step first, and spill all that it loaded.
     binding.set_option("onlineco", "-enable-misched=false")
     try:

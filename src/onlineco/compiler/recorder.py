@@ -8,7 +8,6 @@ import copy
 import functools
 import itertools
 import math
-from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
@@ -55,7 +54,7 @@ class OpenLoop(NamedTuple):
     counter: Symbol
     notes: dict[Any, Any]  # for whoever needs something of their own in each pass
     afterwards: list[Callable[[], Any]]  # to do once it is closed
-    level: tuple[list[Statement], ChainMap[Any, Symbol], list[int]]  # its block, known results and scopes
+    level: tuple[list[Statement], list[int]]  # its block and its scopes
 
 
 class Recorder:
@@ -70,7 +69,7 @@ class Recorder:
         # A pool starts with its constants, so that their places do not depend on any table's size.
         self.numbers: dict[str, list[Any]] = {name: [] for name in POOLS if name != "table"}
         self.arrays: dict[str, list[tuple[int, np.ndarray]]] = {name: [] for name in self.numbers}
-        self.known: ChainMap[Any, Symbol] = ChainMap()  # results to use again, with a map for each open loop
+        self.known: dict[Any, Symbol] = {}  # results to use again, while their scope is open
         self.tables: dict[Any, tuple[Any, str, Kind, Any, list[Symbol]]] = {}
         self.memos: dict[Any, Any] = {}  # for whoever works something out once for a trace
         self.ids, self.scopes, self.notes = itertools.count(1), [0], 0
@@ -178,11 +177,12 @@ class Recorder:
     def common_kind(self, values: Iterable[Any]) -> Kind:
         strong: Kind = "bool"
         weak: Kind = "bool"
-        for x in map(stored, values):
-            if isinstance(x, Symbol):
-                strong = _wider(strong, x.kind)
-            else:
+        for x in values:
+            x = x.storage if isinstance(x, Array) else x
+            if not isinstance(x, Symbol):
                 weak = _wider(weak, self._plain_kind(x))
+            elif x.kind != strong:
+                strong = _wider(strong, x.kind)
         return weak if strong == "bool" or (is_float(weak) and not is_float(strong)) else strong
 
     def cast(self, value: Any, kind: Kind | None = None) -> Any:
@@ -190,11 +190,10 @@ class Recorder:
         if isinstance(value, Array):
             value = value if isinstance(value.storage, Symbol) else ops.array(value.storage)
             return value if kind is None or kind == value.storage.kind else self._converted(value, kind)
-        kind = kind or self.common_kind([value])
         if not isinstance(value, Symbol):
-            self._plain_kind(value)
-            return self._constant(value, kind)
-        return value if value.kind == kind else self._emit("convert", (value,), kind)
+            own = self._plain_kind(value)
+            return self._constant(value, kind or own)
+        return value if kind in (None, value.kind) else self._emit("convert", (value,), kind or value.kind)
 
     def repeat(
         self,
@@ -239,7 +238,8 @@ class Recorder:
                 kept.append(place)
         nodes = [tuple(each[place].node for place in kept) for each in (carried, initial, updated)]
         self.block.append(Loop(*bounds, loop.counter.node, nodes[0], nodes[1], block, nodes[2], may_stop))
-        replace_reads(self.block[-1:], idle)
+        if idle:
+            replace_reads(self.block[-1:], idle)
         for action in loop.afterwards:
             action()
         return given[: len(carry)]
@@ -248,27 +248,27 @@ class Recorder:
     def _in_loop(self) -> Iterator[tuple[OpenLoop, list[Statement]]]:
         """It leaves no mark on the recorder, so that a loop can be given up."""
         outer, boxed = self.block, {box: box.value for box in self.boxes}
-        self.block, self.known = [], self.known.new_child()
+        self.block = []
         self.scopes.append(next(self.ids))
-        level = self.block, self.known, list(self.scopes)
+        level = self.block, list(self.scopes)
         self.loops.append(OpenLoop(self._node("counter", (), "int32", False), {}, [], level))
         try:
             yield self.loops[-1], self.block
         finally:
             del self.scopes[-1], self.loops[-1]
-            self.block, self.known, self.boxes = outer, self.known.parents, list(boxed)
+            self.block, self.boxes = outer, list(boxed)
             for box, value in boxed.items():
                 box.value = value
 
     @contextmanager
     def back_in(self, loop: OpenLoop) -> Iterator[None]:
         """Records into a loop's own body, ahead of the loops that are open within it."""
-        inner = self.block, self.known, self.scopes
-        self.block, self.known, self.scopes = loop.level
+        inner = self.block, self.scopes
+        self.block, self.scopes = loop.level
         try:
             yield
         finally:
-            self.block, self.known, self.scopes = inner
+            self.block, self.scopes = inner
 
     def _converted(self, array: Array, kind: Kind) -> Array:
         if (node := array.storage.node).operation == "fill":
@@ -400,7 +400,7 @@ class Recorder:
         """
         is_basic = value is True or value == 0 or (value == -1 and not is_float(kind))
         literal = literal or kind == "bool" or (shared and is_basic)
-        key, known = (value, kind, literal, shared), self.known.maps[-1]
+        key, known = (value, kind, literal, shared), self.known
         if key not in known or not shared:
             if literal:
                 nodes = [self._node("literal", (), kind, False, int(value))]
@@ -416,28 +416,30 @@ class Recorder:
         return known[key]
 
     def _plain_kind(self, value: Any) -> Kind:
+        if isinstance(value, (bool, np.bool_)):
+            return "bool"
+        if isinstance(value, (int, np.integer)) and abs(int(value)) < 2 ** (32 if self.fast_math else 63):
+            return self.whole
+        if isinstance(value, (int, float, np.integer, np.floating)):
+            return self.real
         if isinstance(value, np.ndarray) and not value.ndim:
             raise UserError("expected a number, not an array without dimensions; use float() on it")
-        if isinstance(value, bool | np.bool_):
-            return "bool"
-        if isinstance(value, int | np.integer) and abs(int(value)) < 2 ** (32 if self.fast_math else 63):
-            return self.whole
-        if isinstance(value, int | float | np.integer | np.floating):
-            return self.real
         raise UserError(f"expected a number, not {type(value).__name__}; read arrays with ops.lookup")
 
     def _emit(
         self, operation: str, operands: Symbols, kind: Kind, *detail: int | str, size: int = 0
     ) -> Symbol:
-        key = (operation, *(operand.node for operand in operands), kind, detail)
-        if key not in self.known:
-            if any(x.scope not in self.scopes for x in operands):
+        nodes, is_varying, is_doubted = [], size > 0, False
+        for x in operands:
+            if x.scope not in self.scopes:
                 raise UserError("a value from inside ops.fold is used after it; return it from the step")
-            self.known[key] = self._node(operation, operands, kind, size > 0, *detail, size=size)
-            self.block.append(self.known[key].node)
-        if any(x.doubt is not None for x in operands):
-            return self._doubted(self.known[key], operation, operands)
-        return self.known[key]
+            nodes.append(x.node)
+            is_varying, is_doubted = is_varying or x.node.varying, is_doubted or x.doubt is not None
+        found = self.known.get(key := (operation, kind, detail, *nodes))
+        if found is None or found.scope not in self.scopes:
+            self.block.append(Node(next(self.ids), operation, tuple(nodes), kind, is_varying, detail, size))
+            found = self.known[key] = Symbol(self, self.block[-1])  # type: ignore[arg-type]
+        return self._doubted(found, operation, operands) if is_doubted else found
 
     def _doubted(self, result: Symbol, operation: str, operands: Symbols) -> Symbol:
         """`result`, with the divisions by zero that it rests on. Branch-free code discards them by flags."""

@@ -95,14 +95,14 @@ def extreme_in(node: Node) -> str | None:
     return "min" if ("<" in test.operation) == (test.operands[0] is arms[0]) else "max"
 
 
-def reads(statement: Statement) -> Iterator[Node]:
+def reads(statement: Statement) -> Sequence[Node]:
     """The values that a statement needs, among them those that a loop makes for itself."""
     if isinstance(statement, Node):
-        yield from statement.operands
-    else:
-        yield from (statement.start, statement.stop, *statement.initial, *statement.updated)
-        for inner in statement.body:
-            yield from reads(inner)
+        return statement.operands
+    found = [statement.start, statement.stop, *statement.initial, *statement.updated]
+    for inner in statement.body:
+        found += reads(inner)
+    return found
 
 
 def walk(statements: list[Statement]) -> Iterator[Statement]:
@@ -114,7 +114,7 @@ def walk(statements: list[Statement]) -> Iterator[Statement]:
 
 def replace_reads(statements: list[Statement], others: dict[Node, Node]) -> None:
     def replaced(nodes: tuple[Node, ...]) -> tuple[Node, ...]:
-        return tuple(others.get(node, node) for node in nodes)
+        return tuple(map(others.get, nodes, nodes))  # type: ignore[arg-type]
 
     for each in walk(statements):
         if isinstance(each, Node):
@@ -126,15 +126,18 @@ def replace_reads(statements: list[Statement], others: dict[Node, Node]) -> None
 def without_dead_code(statements: list[Statement], needed: set[Node]) -> list[Statement]:
     kept: list[Statement] = []
     for statement in reversed(statements):
-        results = statement.carried if isinstance(statement, Loop) else (statement,)
-        if needed.intersection(results) or any(
-            isinstance(x, Node) and x.operation == "note" for x in walk([statement])
-        ):
+        if _has_an_effect(statement, needed):
             if isinstance(statement, Loop):
                 statement.body = without_dead_code(statement.body, set(statement.updated))
             kept.append(statement)
             needed.update(reads(statement))
     return kept[::-1]
+
+
+def _has_an_effect(statement: Statement, needed: set[Node]) -> bool:
+    if isinstance(statement, Node):
+        return statement in needed or statement.operation == "note"
+    return not needed.isdisjoint(statement.carried) or any(_has_an_effect(x, set()) for x in statement.body)
 
 
 def with_copies(

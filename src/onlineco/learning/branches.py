@@ -211,7 +211,7 @@ class Survey:
         """
         xp, key = library_of(weights), self.program.key._replace(purpose=Purpose.FOCUS)
         offsets = beside(numpy_stream(key, self.groups + 1, iteration)(), weights)
-        ends = running_sum(weights.sum(-1, dtype=xp.float64))
+        ends = running_sum(cast(weights @ xp.ones_like(weights[0, 0]), "float64"))
         line = running_sum(ends[:, -1])
         points = (xp.arange(self.groups, device=line.device) + offsets[-1]) * (line[-1] / self.groups)
         steps = xp.searchsorted(line, points, side="right").clip(max=len(line) - 1)

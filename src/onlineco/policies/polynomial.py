@@ -103,7 +103,7 @@ class PolynomialBasis(LogitBasis):
             return monomials(xp.ones_like(variables[0]), variables, self.degrees)
         found = xp.ones((self.width, *variables.shape[1:]), dtype=variables.dtype, device=variables.device)
         for place, (earlier, variable) in enumerate(self._factors, 1):
-            found[place] = found[earlier] * variables[variable]
+            xp.multiply(found[earlier], variables[variable], out=found[place])
         return found
 
     @cached_property
@@ -192,9 +192,10 @@ class Moments:
         return distinct.take(ops.like(self.positions, distinct)), gradient.ravel()
 
     def _sums(self, piece: Batch) -> Sums:
-        second, first = self._of_each_row(*(cast(x, "float64") for x in piece.samples))
-        pairs, clock = (ops.like(x, first)[piece.steps] for x in (self.clock_pairs, self.clock))
-        return pairs.T @ second, clock.T @ first
+        kind = "float32" if piece.signs else "float64"  # the paper's damping is too small for float32
+        second, first = self._of_each_row(*(cast(x, kind) for x in piece.samples))
+        pairs, clock = (cast(ops.like(x, first), kind)[piece.steps] for x in (self.clock_pairs, self.clock))
+        return cast(pairs.T @ second, "float64"), cast(clock.T @ first, "float64")
 
     def _places(self, width: int) -> np.ndarray:
         """Where `_of_each_row` has the moment of each two products."""
