@@ -23,7 +23,8 @@ from onlineco.compiler.numba_engine import free_cores
 ROOT = Path(__file__).resolve().parents[1]
 # These take `engine=nvrtc` to the GPU if there is one.
 TESTS = [
-    f"tests/test_{name}.py" for name in ("devices", "engines", "arrays", "one_meaning", "learned", "twins")
+    *(f"tests/compiler/test_{name}.py" for name in ("devices", "engines", "arrays")),
+    *("tests/language/test_one_meaning.py", "tests/learning/test_learned.py", "tests/learning/test_twins.py"),
 ]
 FILES = ("lost_sales", "pricing", "matching", "revenue_target")
 LAST_LINES = 40

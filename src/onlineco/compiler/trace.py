@@ -114,7 +114,7 @@ def walk(statements: list[Statement]) -> Iterator[Statement]:
 
 def replace_reads(statements: list[Statement], others: dict[Node, Node]) -> None:
     def replaced(nodes: tuple[Node, ...]) -> tuple[Node, ...]:
-        return tuple(map(others.get, nodes, nodes))  # type: ignore[arg-type]
+        return tuple(map(others.get, nodes, nodes))
 
     for each in walk(statements):
         if isinstance(each, Node):

@@ -12,9 +12,8 @@ import random_problems
 import random_programs
 from helpers import DATA, KEY, ROOT, SMALL_KNAPSACK, on_rows, sampler_of, theta_of
 from program_generator import Writer
-from test_decisions import Truck
+from samples import Server, Shelves, Truck, TwoQueues
 from test_engines import OTHERS, PAPER, program_for
-from test_learned import Server, Shelves, TwoQueues
 
 from onlineco import UserError, ops
 from onlineco.compiler import cuda_engine

@@ -14,7 +14,7 @@ import simpy
 from gymnasium import spaces
 from helpers import KEY, assert_alike, assert_mean_is, sampler_of
 from helpers import onlineco as command
-from test_learned import Server, Shelves, server_value
+from samples import Server, Shelves, server_value
 
 import onlineco
 from onlineco import UserError

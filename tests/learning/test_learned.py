@@ -2,12 +2,13 @@
 
 import importlib
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 import torch
 from helpers import KEY, ROOT, Sound, assert_alike, assert_mean_is, rows_of, sampler_of
+from samples import Server, Shelves, TwoQueues, server_value
 
 import onlineco
 from onlineco import ops
@@ -34,65 +35,6 @@ from onlineco.report.portrait import panels_of
 from onlineco.serving.policy import Decider
 
 QUICK = {"device": "cpu", "log.episodes": 64, "log.final_episodes": 64}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Shelves(onlineco.Problem):
-    """Each item may go on one shelf, where it earns less the more is there already."""
-
-    shelves: int = 3
-    noise: int = 1  # further variables, which mean nothing
-
-    inputs = ("value",)
-
-    @property
-    def options(self):
-        return self.shelves
-
-    def start(self, draw):
-        return (ops.array([0] * self.shelves),)
-
-    def arrive(self, t, state, draw):
-        return (draw(),)
-
-    def observe(self, t, state, arrival, option):
-        noise = ops.tabulate(self.noise, lambda k: arrival[0] * k)
-        return {"value": 1000 * arrival[0], "load": state[0][option], "noise": noise}
-
-    def step(self, state, arrival, option):
-        return (state[0].add(option, 1),), (option >= 0) * (arrival[0] - 0.4 * state[0][option]), False
-
-    def resized(self, n, **changes):
-        return replace(self, n=n, shelves=max(2, self.shelves * n // self.n))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Server(onlineco.Problem):
-    """A job pays 1 or 3, and keeps the only server busy for a geometric time."""
-
-    long_run = True
-    inputs = ("pay",)
-
-    def start(self, draw):
-        return (0,)
-
-    def arrive(self, t, state, draw):
-        return (1 + 2 * (draw() < 0.5),)
-
-    def observe(self, t, state, arrival):
-        return {"pay": arrival[0]}
-
-    def eligible(self, t, state, arrival):
-        return state[0] == 0
-
-    def step(self, state, arrival, accept, draw):
-        is_taken = accept & (state[0] == 0)
-        return (1 * (((state[0] > 0) | is_taken) & (draw() < 0.75)),), is_taken * arrival[0], False
-
-
-def server_value(low, high):
-    """Per step, given the chances to take each job, by renewal: a job blocks three more steps on average."""
-    return (low + 3 * high) / 2 / (1 + 3 * (low + high) / 2)
 
 
 def score(theta, x, hidden):
@@ -382,25 +324,6 @@ def test_the_gallery_passes_the_checker(monkeypatch, name, build):
     advice = onlineco.check_problem(problem := build(importlib.import_module(name)))
     assert {line.partition(" ")[0] for line in advice} <= {"observe", "episodes", "without"}  # scales, inputs
     assert Task(problem).baselines() and playable(Task(problem)).obstacle is None
-
-
-@dataclass(frozen=True, kw_only=True)
-class TwoQueues(onlineco.Problem):
-    """One server, and two queues. Under random play they grow for ever."""
-
-    long_run = True
-    options = 2
-
-    def start(self, draw):
-        return [0, 0]
-
-    def step(self, queues, arrival, option, draw):
-        event, cost = draw.categorical([0.42, 0.42, 1.0]), queues[0] + 3 * queues[1]
-        if event < 2:
-            queues[event] += 1
-        elif option >= 0 and queues[option] > 0:
-            queues[option] -= 1
-        return queues, -cost, False
 
 
 def test_branches_that_stay_apart_end_in_a_value_and_resume_alike(tmp_path):

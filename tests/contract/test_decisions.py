@@ -11,7 +11,8 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import KEY, sampler_of, untrained
+from helpers import KEY, ROOT, sampler_of, untrained
+from samples import Truck, sold
 from scipy import optimize
 
 import onlineco
@@ -31,35 +32,6 @@ from onlineco.policies.features import learned_basis
 
 QUICK = {"device": "cpu", "threads": 1, "log.episodes": 16, "log.final_episodes": 2048}
 LOADS = [(a, b) for a in (0, 1, 2) for b in (0, 2) if a + b <= 3]
-
-
-def sold(stocks, load, demands):
-    """The next stocks, the reward and the lost sales."""
-    left = [min(x + y, 3) - z for x, y, z in zip(stocks, load, demands)]
-    lost = max(-left[0], 0) + max(-left[1], 0)
-    later = max(left[0], 0), max(left[1], 0)
-    return later, -(later[0] + 0.5 * later[1] + 2 * lost + 1.5 * (load[0] + load[1] > 0)), lost
-
-
-@dataclass(frozen=True, kw_only=True)
-class Truck(onlineco.Problem):
-    long_run: bool = False
-
-    options = {"nails": range(3), "screws": [0, 2]}  # noqa: RUF012
-
-    def start(self, draw):
-        return 0, 0
-
-    def eligible(self, t, stocks, arrival, option):
-        return option.nails + option.screws <= 3
-
-    def step(self, stocks, arrival, option, draw):
-        demands = draw.outcome("nails", draw.integer(0, 2)), draw.outcome("screws", draw.integer(0, 1))
-        later, reward, lost = sold(stocks, option, demands)
-        return later, {"reward": reward, "lost": lost}, False
-
-    def baselines(self):
-        return {"top up": lambda t, stocks, arrival: {"screws": 0 if stocks[1] else 2, "nails": 1}}
 
 
 class SlowTruck(Truck):
@@ -198,7 +170,7 @@ def test_a_discounted_long_run_is_learned_and_decides_in_values(trained):
 
 
 def test_the_commands_speak_in_values(trained, stream, capsys):
-    name = f"{__file__}:Truck"
+    name = f"{ROOT}/tests/samples.py:Truck"
     main(["solve", name, "env.n=6", "--discount", "0.8"])
     assert f"discounted reward is {iterated(6, 0.8):.9g}" in capsys.readouterr().out
     main(["evaluate", str(trained[1]), "--problem", name, "--discount", "0.5", "--json"])

@@ -12,8 +12,7 @@ import torch
 from helpers import ROOT, SMALL_KNAPSACK, theta_of
 from lightning.pytorch.strategies import SingleDeviceStrategy
 from pretend_device import CUDA, PretendDevice, PretendEngine
-from test_decisions import Truck
-from test_learned import Server, TwoQueues
+from samples import Server, Truck, TwoQueues
 
 import onlineco
 from onlineco.compiler import engines, gpu
