@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 import sys
@@ -19,6 +20,12 @@ torch.set_num_threads(1)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Or the collector would walk through all of PyTorch and Lightning again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_runtest_setup(item):
