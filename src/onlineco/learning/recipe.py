@@ -218,7 +218,7 @@ _LEARNED = Recipe(
     curriculum=Curriculum(work=3000),
 )
 FAMILIES = {
-    "dense": Recipe(),
+    "dense": Recipe(batches=Batches(branch_steps=8000)),
     "sparse": _SPARSE,
     # Reservations' terms are too alike for much damping, and an episode near the real capacity teaches most.
     "rising": _SPARSE.changed("step", damping=0.01).changed("batches", most_steps=9000),
