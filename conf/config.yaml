@@ -16,7 +16,8 @@ threads: 1            # null takes the free cores, as `fit` does
 target: null          # if set, maximise the chance that an episode's total reward reaches it
 discount: null        # if set, what a reward is worth if it comes one step later
 at_most: null         # limits on the means of measures, as in {lost: 0.25}
-seconds: null         # if set, training ends after about this long, with the best policy so far
+seconds: null         # if set, the run ends after about this long, with the best policy so far
+fallback: false       # return a solved optimum or a better baseline, in place of what was learned
 quiet: false          # print warnings alone
 
 iterations:
@@ -40,7 +41,8 @@ npg:
 
 features:
   kind: polynomial    # polynomial (the paper's), one_hot, tailored, learned, auto, or your own
-  degree: null        # d0, or the hidden units of learned features; null is the default
+  degree: null        # d0; null is the default
+  units: null         # the hidden units of learned features; likewise
   names_options: null # whether learned features see which option it is; null is if two look alike
 
 data:                 # to train on a table

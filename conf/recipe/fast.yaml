@@ -4,6 +4,8 @@
 defaults:
   - override /curriculum: auto
 
+fallback: true
+
 curriculum:
   work: tuned
 

@@ -19,6 +19,7 @@ from onlineco.core.rules import Observer, Rule
 from onlineco.evaluation.lineup import LEARNED, RULE, Lineup
 from onlineco.learning.settings import assign
 from onlineco.policies import descriptions
+from onlineco.policies.features import EXACT
 from onlineco.policies.saved import SavedPolicy
 from onlineco.serving.interpreted_steps import chances_at
 from onlineco.serving.policy import Decider
@@ -66,9 +67,11 @@ class Policy(Decider):
         export(self._saved, self._task, Path(path))
 
     def __repr__(self) -> str:
-        return f"<Policy for {type(self.problem).__name__} with n = {self.problem.n}, " + (
-            "exactly optimal>" if self._saved.is_exact else f"{len(self.theta)} features>"
+        source = self._saved.source
+        what = {LEARNED: f"{len(self.theta)} features", EXACT: "exactly optimal"}.get(
+            source, f"the baseline {source!r}"
         )
+        return f"<Policy for {type(self.problem).__name__} with n = {self.problem.n}, {what}>"
 
 
 class EnvironmentPolicy(Policy):
@@ -121,7 +124,9 @@ def fit(
     target: float | None = None,
     discount: float | None = None,
     at_most: Mapping[str, float] | None = None,
+    start: Policy | Rule | Observer | str | None = None,
     seconds: float | None = None,
+    fallback: bool = True,
     quiet: bool = False,
     seed: int = 0,
     folder: str | os.PathLike[str] | None = None,
@@ -132,8 +137,10 @@ def fit(
     `problem` may also be a Gymnasium environment, or a function that makes one.
     `data` is a table's path or a data frame. A `target` makes the policy maximise the chance that an
     episode's total reward reaches it. A `discount` is what a reward is worth if it comes one step later.
-    `at_most` holds limits on the means of measures, by name. `seconds` is a budget of time, and a `quiet` run
-    prints warnings alone. With a `folder`, the run is stored, and can be continued.
+    `at_most` holds limits on the means of measures, by name. Training begins at `start`: a rule, a policy or
+    a baseline's name. `seconds` is a budget of time. Without `fallback`, the result is the learner's own, even
+    if a baseline or the solver has a better one. A `quiet` run prints warnings alone. With a `folder`, the run
+    is stored, and can be continued.
     `settings` changes any key or group, as in `{"iterations.final": 300, "mode": "direct"}`.
     """
     from onlineco.experiment import trainer
@@ -142,6 +149,7 @@ def fit(
     problem = _as_problem(problem)
     aim = Aim(target, discount, at_most)._asdict()
     given = {"recipe": "fast", "seed": seed, **aim, "seconds": seconds, "quiet": quiet}
+    given |= {} if fallback else {"fallback": False}
     typed = {key: _plain(value) for key, value in {**given, **(settings or {})}.items()}
     if own := [key for key in typed if key.partition(".")[0] == "env"]:
         raise UserError(f"{own[0]} is the problem's own; give it to the class")
@@ -156,7 +164,13 @@ def fit(
     if folder is None:  # κ and err are for TensorBoard and the report
         changes["log.diagnostics"] = any(key in typed for key in ("log.comparator", "log.bound"))
     changes |= {key: value for key, value in typed.items() if key not in groups}
-    job = Job(assign(_config(groups), changes), typed, problem, frame)
+    job = Job(
+        assign(_config(groups), changes),
+        typed,
+        problem,
+        frame,
+        start if isinstance(start, str | None) else _entrant(start, "start"),
+    )
     if folder is None:
         result = trainer.run(job)
     else:
@@ -255,15 +269,18 @@ def _lineup(first: Any, rivals: Mapping[str, Any], **changes: Any) -> Lineup:
     own = {} if isinstance(first, Problem) else {LEARNED if isinstance(first, Policy) else RULE: first}
     if taken := rivals.keys() & {LEARNED, *own}:
         raise UserError(f"the name {min(taken)!r} is taken; give that rival another")
-    entrants = {name: x._saved if isinstance(x, Policy) else x for name, x in {**own, **rivals}.items()}
-    for entrant in entrants.values():
-        if isinstance(entrant, type) or not (isinstance(entrant, SavedPolicy | Rule) or callable(entrant)):
-            raise UserError(
-                "evaluate needs a policy from fit or load_policy, or a function of (t, state, arrival), "
-                f"not {type(entrant).__name__}"
-            )
+    entrants = {name: _entrant(x, "evaluate") for name, x in {**own, **rivals}.items()}
     aim = first._saved.aim if isinstance(first, Policy) else Aim()
     return Lineup(entrants, aim._replace(**{key: x for key, x in changes.items() if x is not None}))
+
+
+def _entrant(given: Any, taker: str) -> Any:
+    if isinstance(given, type) or not (isinstance(given, Policy | Rule) or callable(given)):
+        raise UserError(
+            f"{taker} needs a policy from fit or load_policy, or a function of (t, state, arrival), "
+            f"not {type(given).__name__}"
+        )
+    return given._saved if isinstance(given, Policy) else given
 
 
 @without_traceback

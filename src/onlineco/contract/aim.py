@@ -1,6 +1,7 @@
 """What a policy is for, where that is not just the mean reward."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -120,7 +121,7 @@ class TargetAnswers(Answers):
 class Target(Wrapper):
     """An episode's rewards add up to 1 if those of `inner` reach the target in the end, and otherwise to 0.
 
-    With a `blur`, that step becomes a logistic curve of this width.
+    With a `blur`, that step becomes a logistic curve of this width. An infinite one leaves the total.
     """
 
     target: float
@@ -213,6 +214,8 @@ class Target(Wrapper):
     def _success(self, earned: Lanes) -> Lanes:
         if not self.blur:
             return 1.0 * (earned >= self.least_enough)
+        if self.blur == math.inf:
+            return earned / self.inner_task.reward_scale
         return 1 / (1 + ops.exp(ops.minimum((self.target - earned) / self.blur, 50.0)))
 
 

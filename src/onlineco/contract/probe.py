@@ -3,6 +3,7 @@
 import copy
 import enum
 import itertools
+import math
 import random
 import time
 from collections.abc import Iterable, Iterator, Mapping, Set
@@ -22,6 +23,7 @@ from onlineco.language.flat import fields_in
 
 _LENGTH = "length"
 _STEPS, _MOST_OBSERVED = 300, 2000
+_FEWEST_STEPS, _MOST_SECONDS = 30, 1.0  # for a slow simulator
 
 
 class Layout(NamedTuple):
@@ -80,35 +82,39 @@ class Probe(NamedTuple):
     has_twin_options: bool  # that look alike to a policy
     outcomes: dict[str, Any]  # an example of each
     measure_names: tuple[str, ...]
+    samples: np.ndarray  # [samples, 2, variables]: of the first option and of the last
     seconds_per_step: float
 
 
 def probed(task: Task) -> Probe:
     with as_shard(task, "probe"):
         started = time.perf_counter()
-        rewards, offers, is_shared, outcomes, measures = _played(task)
+        rewards, offers, is_shared, outcomes, measures = _played(task, _STEPS, started + _MOST_SECONDS)
         seconds = time.perf_counter() - started
         if not offers:
             raise UserError(f"{task.name} had no eligible option in {len(rewards)} steps of random play")
         layout = Layout.of([x for own in offers for x in own], is_shared)
-        if not task.is_environment and _played(task)[0] != rewards:
+        if not task.is_environment and _played(task, len(rewards), math.inf)[0] != rewards:
             raise UserError(
                 f"{task.name} gave two results on the same draws; "
                 "keep no hidden state, and take all randomness from `draw`"
             )
-    rows = ([tuple(layout.row(x)) for x in own] for own in offers)
+    rows = [[tuple(layout.row(x)) for x in own] for own in offers]
+    samples = np.nan_to_num(np.array([(own[0], own[-1]) for own in rows], float), posinf=0, neginf=0)
     has_twins = task.options > 1 and (is_shared or any(len(set(own)) < len(own) for own in rows))
-    return Probe(layout, has_twins, outcomes, tuple(measures), seconds / len(rewards))
+    return Probe(layout, has_twins, outcomes, tuple(measures), samples, seconds / len(rewards))
 
 
-def _played(task: Task) -> tuple[list[float], list[list[Any]], bool, dict[str, Any], dict[str, float]]:
+def _played(
+    task: Task, steps: int, deadline: float
+) -> tuple[list[float], list[list[Any]], bool, dict[str, Any], dict[str, float]]:
     luck, draw, rewards, offers = random.Random(0), PlainDraw(), list[float](), list[list[Any]]()
     is_shared, observed = not option_parameter(task.methods.observer), 0
     measures: dict[str, float] = {}
-    while len(rewards) < _STEPS:
+    while len(rewards) < steps:
         draw.restart(luck.getrandbits(128))
         episode, done = Episode(task, draw, task.methods.start(draw)), False
-        while not done and episode.t < task.n and len(rewards) < _STEPS:
+        while not done and episode.t < task.n and len(rewards) < steps:
             episode.arrive(luck.getrandbits(128))
             if len(episode.options) and observed < _MOST_OBSERVED:
                 offers.append(_snapshot(episode.observed(is_shared)))
@@ -117,6 +123,8 @@ def _played(task: Task) -> tuple[list[float], list[list[Any]], bool, dict[str, A
             reward, done = episode.act(action, luck.getrandbits(128))
             rewards.append(reward)
             measures |= episode.measures
+            if time.perf_counter() > deadline:
+                steps = min(steps, max(len(rewards), _FEWEST_STEPS))
     return rewards, offers, is_shared, draw.outcomes, measures
 
 

@@ -53,10 +53,21 @@ class Task:
     discount: float | None = None
     limits: Mapping[str, float] = field(default_factory=dict)  # on the means of measures
     prices: np.ndarray | None = None  # for the learner: of each limited measure, taken off the reward
+    deadline: float = (
+        math.inf
+    )  # for the learner: the time at which an episode that has outlasted n is given up
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without its traces, which cannot be pickled."""
-        return Task, (self.problem, self.feed, self.obstacle, self.discount, self.limits, self.prices)
+        return Task, (
+            self.problem,
+            self.feed,
+            self.obstacle,
+            self.discount,
+            self.limits,
+            self.prices,
+            self.deadline,
+        )
 
     @property
     def name(self) -> str:

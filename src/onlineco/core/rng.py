@@ -33,6 +33,8 @@ class Purpose(IntEnum):
     FOCUS = 9
     BRANCHES = 10
     SELECTION = 11
+    SCOUTING = 12
+    IMITATION = 13
 
 
 class Key(NamedTuple):

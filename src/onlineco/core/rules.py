@@ -52,6 +52,9 @@ class Deterministic(Rule):
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
         return self.decide(t, state, arrival)
 
+    def likeliest(self) -> Rule:
+        return self
+
 
 @dataclass(frozen=True)
 class _Likeliest(Rule):

@@ -39,7 +39,7 @@ class Ceiling(NamedTuple):
         top, error = self.found.value, self.found.error
         if value > top and not math.isclose(value, top):
             return f"level with the {self.name}, within the errors"
-        if top - error <= 0:
+        if top - error <= 0 or value < 0:
             return f"{(top - value) / -top:.1%} short of the {self.name}" if top < 0 else ""
         low, high = (min(value / x, 1) for x in (top + error, top - error))
         share = f"{low:.1%} to {high:.1%}" if high - low > 0.01 else f"{value / top:.1%}"
@@ -56,10 +56,10 @@ def ceiling_of(task: Task) -> Ceiling | None:
             "upper bound", Optimum(*free.found[:2], f"the {free.name} without the limits")
         )
     if task.discount:  # and of its plain total
-        return _attempt(task).ceiling
+        return attempt(task).ceiling
     return (
         _own("optimum", task.answers.optimum())
-        or _attempt(task).ceiling
+        or attempt(task).ceiling
         or _own("upper bound", task.answers.upper_bound())
     )
 
@@ -76,35 +76,38 @@ def why_none(task: Task) -> str:
         return "The optimum is unknown for episodes that are cut from a table."
     task = task.without_limits
     if task.answers.why_no_optimum:
-        return f"The optimum is unknown: {task.answers.why_no_optimum}, and {_attempt(task).obstacle}."
-    return f"The optimum is unknown: {_attempt(task).obstacle}."
+        return f"The optimum is unknown: {task.answers.why_no_optimum}, and {attempt(task).obstacle}."
+    return f"The optimum is unknown: {attempt(task).obstacle}."
 
 
-class _Attempt(NamedTuple):
+class Attempt(NamedTuple):
     ceiling: Ceiling | None
     obstacle: str = ""
+    solution: Any = None
 
 
-_attempts: weakref.WeakKeyDictionary[Task, _Attempt] = weakref.WeakKeyDictionary()
+_attempts: weakref.WeakKeyDictionary[Task, Attempt] = weakref.WeakKeyDictionary()
 
 
-def _attempt(task: Task) -> _Attempt:
+def attempt(task: Task) -> Attempt:
     from onlineco.evaluation.solver import solve  # here, since most problems know their own optimum or bound
 
     if task.obstacle:
-        return _Attempt(None, "the solver needs a problem that compiles")
+        return Attempt(None, "the solver needs a problem that compiles")
     if task not in _attempts:
         try:
-            value, states, exceeds_observe, *_ = solve(task, replace(_CHEAP), with_table=False)
+            value, states, exceeds_observe, *_ = solution = solve(task, replace(_CHEAP))
             name, method = "optimum", f"solved exactly, {counted(states, 'state')}"
             if exceeds_observe:
                 name = "upper bound"
                 method = "the optimum for a policy that sees all of the state and the arrival"
-            _attempts[task] = _Attempt(Ceiling(name, Optimum(value, 0.0, method), is_solved=True))
+            _attempts[task] = Attempt(
+                Ceiling(name, Optimum(value, 0.0, method), is_solved=True), "", solution
+            )
         except TooLarge:
-            _attempts[task] = _Attempt(None, "it is too large to solve in passing, but `solve` goes further")
+            _attempts[task] = Attempt(None, "it is too large to solve in passing, but `solve` goes further")
         except UserError as reason:  # also a fault in a state that no policy may reach at that step
-            _attempts[task] = _Attempt(None, str(reason))
+            _attempts[task] = Attempt(None, str(reason))
     return _attempts[task]
 
 

@@ -11,9 +11,9 @@ from onlineco.core.errors import UserError
 from onlineco.core.rules import Observer, Rule
 from onlineco.policies.basis import Basis, Featureless
 from onlineco.policies.descriptions import is_a
-from onlineco.policies.saved import SavedPolicy
+from onlineco.policies.saved import LEARNED, SavedPolicy
 
-LEARNED, RULE = "learned", "rule"  # the first entrant's name
+RULE = "rule"  # the first entrant's name, unless it is `LEARNED`
 DRAWING = "learned, drawing its actions"
 
 Entrant = SavedPolicy | Rule | Observer
@@ -44,7 +44,7 @@ class Lineup:
     def basis(self, task: Task) -> Basis:
         """For a kernel that plays one of the rules."""
         policies = [x for x in self.entrants.values() if isinstance(x, SavedPolicy)]
-        return Featureless(all(x.features.basis(x.task).allows_fast_math for x in policies))
+        return Featureless(all(x.on(x.task)[0].allows_fast_math for x in policies))
 
     def players(self, task: Task) -> dict[str, Player]:
         """A policy plays as in `decide`. The one that is `LEARNED` also plays as in training."""
@@ -53,23 +53,23 @@ class Lineup:
             if name in (*baselines, DRAWING):
                 raise UserError(f"the name {name!r} is taken; give that rival another")
             try:
-                found[name] = self._player(entrant, task, is_first=entrant is self.learned)
+                found[name] = self.player(entrant, task, is_first=entrant is self.learned)
             except UserError as error:
                 raise UserError(f"{name!r}: {error}" if name != LEARNED else str(error)) from None
-            if name == LEARNED and self.learned and not self.learned.is_exact:
+            if name == LEARNED and self.learned and self.learned.source == LEARNED:
                 basis, theta = self.learned.on(task)
                 found[DRAWING] = Player(task, basis.policy(theta))
         if not (found or baselines):
             raise UserError(f"there is nothing to score: give a policy or rivals, or {task.name} baselines")
         return found | baselines
 
-    def _player(self, entrant: Entrant, task: Task, is_first: bool) -> Player:
+    def player(self, entrant: Entrant, task: Task, is_first: bool = False) -> Player:
         target, own_target = self.aim.target, getattr(entrant, "aim", Aim()).target
         if own_target not in (None, target):
             raise UserError(f"its target is {own_target}, but the scores are for {target or 'none'}")
         if own_target is None and target is not None:
             outer: Any = task.problem
-            inner, rule = replace(self, aim=Aim())._player(
+            inner, rule = replace(self, aim=Aim()).player(
                 entrant, replace(task, problem=outer.inner), is_first
             )
             return Player(replace(task, problem=outer.around(inner.problem)), Unaware(rule))

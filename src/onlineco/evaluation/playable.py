@@ -11,6 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from onlineco import ops
 from onlineco.compiler.engine import NamedProgram
 from onlineco.contract.dynamics import Dynamics
@@ -42,6 +44,8 @@ class Checked(NamedTuple):
     warnings: tuple[str, ...] = ()
     layout: Layout | None = None  # in the interpreter
     measure_names: tuple[str, ...] = ()
+    samples: np.ndarray | None = None  # [samples, 2, variables]: what two options showed in random play
+    seconds_per_step: float = 0.0  # in the interpreter
 
 
 _checked: weakref.WeakKeyDictionary[Task, Checked] = weakref.WeakKeyDictionary()
@@ -65,13 +69,15 @@ def playable(task: Task) -> Task:
 
 
 def _interpreted(task: Task) -> Checked:
-    layout, has_twin_options, _, measure_names, seconds = probed(task)
+    layout, has_twin_options, _, measure_names, samples, seconds = probed(task)
     slower = float(f"{seconds / (_COMPILED_SECONDS * task.options):.1g}")
     warning = (
         f"{task.name} does not compile, so Python plays it, about {slower:,.0f} times more slowly. "
         f"The cause is {task.obstacle}."
     )
-    return Checked(has_twin_options, () if task.is_environment else (warning,), layout, measure_names)
+    return Checked(
+        has_twin_options, () if task.is_environment else (warning,), layout, measure_names, samples, seconds
+    )
 
 
 def check_code(task: Task) -> Checked:
@@ -101,7 +107,11 @@ def check_code(task: Task) -> Checked:
         return Checked()
     _check_rows(task)
     warnings = tuple(_on_declining(task))
-    _checked[task] = Checked(Rehearsal(task).has_twin_options, warnings, None, task.dynamics.measure_names)
+    rehearsal = Rehearsal(task)
+    samples = (
+        np.nan_to_num(np.array(rehearsal.samples, float), posinf=0, neginf=0) if rehearsal.samples else None
+    )
+    _checked[task] = Checked(rehearsal.has_twin_options, warnings, None, task.dynamics.measure_names, samples)
     return _checked[task]
 
 

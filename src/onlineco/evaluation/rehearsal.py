@@ -63,14 +63,17 @@ class Turn(NamedTuple):
 
 
 class Rehearsal:
-    """Afterwards it knows whether the problem `has_twin_options`, which look alike to a policy."""
+    """Afterwards it knows whether the problem `has_twin_options`, which look alike to a policy.
+
+    Its `samples` are pairs of what an eligible option showed.
+    """
 
     def __init__(self, task: Task) -> None:
         self.task, self.methods, self.dynamics = task, task.methods, task.dynamics
         self.steps = min(
             max(_WORK // max(self.dynamics.state_size, task.options), _FEWEST_STEPS), _MOST_STEPS
         )
-        self.has_twin_options = False
+        self.has_twin_options, self.samples = False, list[Any]()
         for episode in with_room(self._compiled_episodes):
             self._compare(*episode)
 
@@ -168,6 +171,8 @@ class Rehearsal:
         choices = self.methods.choices
         ((one, *seen), (other, *also_seen)) = turn.variables
         self.has_twin_options |= all(turn.are_allowed) and one != other and seen == also_seen
+        if shown := [x for x, is_allowed in zip((seen, also_seen), turn.are_allowed) if is_allowed]:
+            self.samples.append([shown[0], shown[-1]])
         self._check("must_accept", lambda *at: bool(choices.must_accept(*at)), at, turn.is_forced)
         if one >= 0:
             self._check("eligible", lambda *at: bool(choices.allowed(*at)(one)), at, turn.are_allowed[0])

@@ -112,6 +112,12 @@ def compare(totals: dict[str, np.ndarray], episodes: str, are_blocks: bool = Fal
     return Scores(episodes, scores, notes)
 
 
+def paired_gain(totals: np.ndarray, others: np.ndarray) -> tuple[float, float]:
+    """The mean gain on the same episodes, and its standard error."""
+    gains = totals - others
+    return float(gains.mean()), float(gains.std()) / math.sqrt(len(gains))
+
+
 def half_width(values: np.ndarray) -> Any:
     """Of Student's interval for the mean over the first axis. Infinite for a single value."""
     from scipy import special  # here, since SciPy is slow to import

@@ -7,6 +7,7 @@ import pickle
 import random
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from typing import Any, NamedTuple
@@ -35,7 +36,7 @@ class Turn(NamedTuple):
     measures: list[dict[str, float]]
     sight: Offers | None = None
     logits: Any = None
-    ranks: Any = None  # the columns of the action that was taken, and of a draw from the others
+    ranks: Any = None  # the columns of the action that was taken or taught, and of a draw from the others
     cut_lanes: list[int] = []  # noqa: RUF012
     cut_sight: Offers | None = None  # what those would have seen next
 
@@ -49,20 +50,33 @@ class Scored(NamedTuple):
     measures: dict[str, np.ndarray]
 
 
-class Played(NamedTuple):
-    """Rounds of N episodes, one below the other. A round has a spare last row, and ended lanes have zeros."""
+class Teacher(NamedTuple):
+    """Its actions take the place of the learner's own, in a pair and in play."""
+
+    rule: Rule
+    straying: tuple[float, ...]  # for each of the twins, the chance that it plays the pair's other action
+
+
+class Walked(NamedTuple):
+    """N runs, with a row for each choice of each step. Ended lanes have zeros.
+
+    The interpreter plays several rounds, one below the other, and each has a spare last row.
+    """
 
     variables: np.ndarray  # [2, V, H, N]: of the action that was taken, and of a draw from the others
     signs: np.ndarray  # see `of_pairs`
     others: np.ndarray  # [H, N]: the chance of all actions but the one taken
     rewards: np.ndarray
-    seen: np.ndarray  # [the layout's variables, H, N]: the mean over the options
+    seen: np.ndarray  # [the observed variables, H, N]: the mean over the options
+    taken: np.ndarray  # [H, N]
     is_alive: np.ndarray  # [H, N]
     is_cut: np.ndarray  # [H, N]: in the row after an episode was truncated, which has what it would have seen
     steps: np.ndarray  # [H]: the decisions since its round began
 
 
-def turns(task: Task, rule: Rule, names: list[str], twins: int, stop: int | None) -> Iterator[Turn]:
+def turns(
+    task: Task, rule: Rule, names: list[str], twins: int, stop: int | None, teacher: Teacher | None = None
+) -> Iterator[Turn]:
     """Each name stands for the arrivals of that many lanes. Without a `stop`, episodes end by themselves."""
     draw, lucks = PlainDraw(), [random.Random(name) for name in names]
     own = np.random.default_rng(random.Random(f"{names[0]} decisions").getrandbits(_KEY_BITS))
@@ -80,13 +94,13 @@ def turns(task: Task, rule: Rule, names: list[str], twins: int, stop: int | None
     arrive(playing)
     stop = stop and stop * task.choices.count
     for t in itertools.count(1):
-        turn, actions = _decided(rule, playing, own)
+        turn, actions = _decided(rule, playing, own, teacher)
         keys, cut = [luck.getrandbits(_KEY_BITS) for luck in lucks], {}
         for lane, action in zip(turn.lanes, actions):
             reward, done = playing[lane].act(action, keys[lane // twins])
             turn.rewards.append(reward)
             turn.measures.append(playing[lane].measures)
-            if done is TRUNCATED or (t == stop and task.long_run):
+            if (done is TRUNCATED and task.discount) or (t == stop and task.long_run):
                 cut[lane] = playing[lane]
             if done or t == stop:
                 del playing[lane]
@@ -96,18 +110,30 @@ def turns(task: Task, rule: Rule, names: list[str], twins: int, stop: int | None
         yield turn
         if not playing:
             return
+        if t > task.n * task.choices.count and time.time() > task.deadline:
+            raise UserError(
+                f"an episode was still going after {t:,} steps, when `seconds` had run out; "
+                "wrap the environment in gymnasium.wrappers.TimeLimit"
+            )
 
 
-def _decided(rule: Rule, playing: dict[int, Episode], own: np.random.Generator) -> tuple[Turn, list[int]]:
+def _decided(
+    rule: Rule, playing: dict[int, Episode], own: np.random.Generator, teacher: Teacher | None = None
+) -> tuple[Turn, list[int]]:
     lanes, episodes = list(playing), list(playing.values())
     if not isinstance(rule, Scorer):
         return Turn(lanes, [], []), [episode.chosen_by(rule, own.random()) for episode in episodes]
     logits = rule.logits(sight := rule.look_at(episodes))
     scores = logits if rule.is_greedy else logits + own.gumbel(size=logits.shape)
-    ranks = np.argsort(-scores, axis=1, kind="stable")[:, :2]
-    return Turn(lanes, [], [], sight, logits, ranks), sight.actions[
-        np.arange(len(lanes)), ranks[:, 0]
-    ].tolist()
+    if teacher:
+        _, taught = _decided(teacher.rule, playing, own)
+        scores[sight.is_allowed & (sight.actions == np.array(taught)[:, None])] = np.inf
+    ranks, each = np.argsort(-scores, axis=1, kind="stable")[:, :2], np.arange(len(lanes))
+    columns = ranks[:, 0]
+    if teacher:
+        strays = own.random(len(lanes)) < np.take(teacher.straying, lanes, mode="wrap")
+        columns = np.where(strays & sight.is_allowed[each, ranks[:, 1]], ranks[:, 1], columns)
+    return Turn(lanes, [], [], sight, logits, ranks), sight.actions[each, columns].tolist()
 
 
 def scored(task: Task, rule: Rule, name: str, episodes: range, uncounted: int, counted: int) -> Scored:
@@ -132,13 +158,15 @@ def scored(task: Task, rule: Rule, name: str, episodes: range, uncounted: int, c
     return found
 
 
-def twinned(task: Task, rule: Scorer, name: str, lanes: int, steps: int, stop: int | None) -> Played:
+def twinned(
+    task: Task, teacher: Teacher | None, rule: Scorer, name: str, lanes: int, steps: int, stop: int | None
+) -> Walked:
     """Plays rounds until it has that many steps."""
     rounds: list[list[Turn]] = []
     with as_shard(task, name):
         while steps > 0:
             names = [f"{name} {len(rounds)} {number}" for number in range(lanes // TWINS)]
-            rounds.append(list(turns(task, rule, names, TWINS, stop)))
+            rounds.append(list(turns(task, rule, names, TWINS, stop, teacher)))
             steps -= sum(len(turn.lanes) for turn in rounds[-1])
     rows = [(t, turn) for own in rounds for t, turn in enumerate([*own, None])]
     found = _empty(rule, len(rows), lanes)._replace(steps=np.array([t for t, _ in rows]))
@@ -154,14 +182,21 @@ def twinned(task: Task, rule: Scorer, name: str, lanes: int, steps: int, stop: i
     return found
 
 
-def _empty(rule: Scorer, rows: int, lanes: int) -> Played:
+def _empty(rule: Scorer, rows: int, lanes: int) -> Walked:
     count = len(rule.layout.names)
-    leading = (2, count + rule.identities.shape[1] + len(rule.clock(0))), (2,), (), (), (count,)
+    leading = (
+        (2, count + rule.identities.shape[1] + len(rule.clock(0)) + bool(rule.cells)),
+        (2,),
+        (),
+        (),
+        (count,),
+        (),
+    )
     numbers = [np.zeros((*shape, rows, lanes), np.float32) for shape in leading]
-    return Played(*numbers, *np.zeros((2, rows, lanes), bool), np.zeros(rows))  # type: ignore[call-arg]
+    return Walked(*numbers, *np.zeros((2, rows, lanes), bool), np.zeros(rows))  # type: ignore[call-arg]
 
 
-def _enter(found: Played, rule: Scorer, alike: list[tuple[int, Any]], choices: int) -> None:
+def _enter(found: Walked, rule: Scorer, alike: list[tuple[int, Any]], choices: int) -> None:
     """Turns whose arrays have the same width, by their rows."""
     at = np.array([(row, lane) for row, turn in alike for lane in turn.lanes]).T
     (row, lane), each = at, np.arange(at.shape[1])
@@ -171,9 +206,12 @@ def _enter(found: Played, rule: Scorer, alike: list[tuple[int, Any]], choices: i
     chances[each, ranks[:, 0]] = 0
     found.others[row, lane], found.rewards[row, lane] = chances.sum(axis=1), rewards
     found.seen[:, row, lane], found.is_alive[row, lane] = seen.mean(axis=1).T, True
+    found.taken[row, lane], t = actions[each, ranks[:, 0]], found.steps[row] // choices
     for side, (sign, column) in enumerate(zip((1, -1), ranks.T)):
         own = seen[each, (column - 1).clip(0, seen.shape[1] - 1)]
-        variables = own, rule.identities[actions[each, column]], rule.clock(found.steps[row] // choices)
+        variables = [own, rule.identities[actions[each, column]], rule.clock(t)]
+        if rule.cells:
+            variables.append(rule.entries(t, own, actions[each, column].clip(min=0))[:, None])
         found.variables[side][:, row, lane] = np.hstack(variables).T
         found.signs[side, row, lane] = sign * (column > 0)
 

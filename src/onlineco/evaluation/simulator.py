@@ -89,7 +89,8 @@ class Simulator:
     def __init__(self, engine: Engine, program: Evaluation, episodes: int, lanes: int | None = None) -> None:
         task = program.task
         is_large = task.long_run or task.work * _EPISODES_PER_GROUP > _WORK_OF_A_GROUP
-        lanes = lanes or (FEWEST_EPISODES if is_large or task.obstacle else _EPISODES_PER_GROUP)
+        lanes = lanes or (FEWEST_EPISODES if is_large else _EPISODES_PER_GROUP)
+        lanes = min(FEWEST_EPISODES, max(episodes, 2)) if task.obstacle else lanes
         kind = Interpreted if task.obstacle else Compiled
         self.compiled = kind(engine, program, math.ceil(episodes / lanes), lanes)
         self.unused_theta, self.device = np.zeros(program.basis.size), engine.device
@@ -133,8 +134,14 @@ class Played(NamedTuple):
     warnings: list[str]
 
 
-def played(engine: Engine, programs: Mapping[str, Evaluation], episodes: int, theta: Array = None) -> Played:
-    """Longer runs are fewer, so that each attempt takes as long."""
+def played(
+    engine: Engine,
+    programs: Mapping[str, Evaluation],
+    episodes: int,
+    theta: Array = None,
+    is_hurried: bool = False,
+) -> Played:
+    """Longer runs are fewer, so that each attempt takes as long. It may take longer, unless it `is_hurried`."""
     results, first = _results(engine, programs, episodes, theta), next(iter(programs.values()))
     if not first.task.is_per_step:
         return Played(results, 1, [])
@@ -144,7 +151,7 @@ def played(engine: Engine, programs: Mapping[str, Evaluation], episodes: int, th
     )
     while drifting := [name for name, own in results.items() if name not in unstable and _drifts(own)]:
         longer = replace(first, lengthened=first.lengthened * _LONGER)
-        if FEWEST_EPISODES * sum(longer.lengths) > allowed:
+        if FEWEST_EPISODES * sum(longer.lengths) > (steps if is_hurried else allowed):
             break
         first, earlier = longer, results
         programs = {name: replace(x, lengthened=first.lengthened) for name, x in programs.items()}

@@ -25,11 +25,11 @@ class Solution(NamedTuple):
     value: float
     states: int
     exceeds_observe: bool  # whether the policy tells situations apart that `observe` does not
-    table: np.ndarray | None  # as `models.exact_table` reads it
+    table: np.ndarray  # as `exact_table` reads it
     is_hashed: bool  # whether that has hashes in place of the situations
 
 
-def solve(task: Task, limits: Limits, with_table: bool = True) -> Solution:
+def solve(task: Task, limits: Limits) -> Solution:
     if task.is_endless or task.lacks_arrivals:
         raise Unsolvable("its arrivals come from a table")
     model = with_room(lambda: Model(task, limits))
@@ -37,16 +37,13 @@ def solve(task: Task, limits: Limits, with_table: bool = True) -> Solution:
 
     def note(t: int, actions: np.ndarray) -> None:
         twins.note(actions)
-        if with_table:
-            changes.note(t, actions)
+        changes.note(t, actions)
 
-    value = optimal_value(model, note if with_table or len(twins.pairs[0]) else None)
-    is_hashed, table = task.dynamics.has_varying_lists or bool(limits.wide.places), None
-    if with_table:
-        sight, keys = Hashing(model.sight), model.situations.states
-        if is_hashed:
-            keys = model.of_situations(lambda t, state, arrival: (sight.state(state), sight.arrival(arrival)))
-        table = changes.table(keys)
+    value, keys = optimal_value(model, note), model.situations.states
+    if is_hashed := task.dynamics.has_varying_lists or bool(limits.wide.places):
+        sight = Hashing(model.sight)
+        keys = model.of_situations(lambda t, state, arrival: (sight.state(state), sight.arrival(arrival)))
+    table = changes.table(keys)
     return Solution(value, model.states.count, model.sight.exceeds_observe or twins.differ, table, is_hashed)
 
 
@@ -79,7 +76,7 @@ class _Changes:
     """A situation's best action changes at few steps, so only those are kept."""
 
     def __init__(self, model: Model) -> None:
-        self.situations, self.limits = model.situations, model.limits
+        self.situations, self.limits = model.situations, Limits()
         self.later: np.ndarray | None = None  # the actions of the step after
         self.found: list[np.ndarray] = []  # each has a row of situations, one of steps and one of actions
         self.count = 0
@@ -104,27 +101,26 @@ class _Changes:
         self.found.append(np.stack([situations, np.full(len(situations), step), self.later[situations]]))
 
 
-def optimal_value(model: Model, note: Note | None = None) -> float:
+def optimal_value(model: Model, note: Note) -> float:
     """The steps are noted from the last to the first."""
     task = model.task
     values = (_per_step if task.is_per_step else _discounted if task.long_run else _totals)(model, note)
     return float(model.start @ values[: len(model.start)])
 
 
-def _totals(model: Model, note: Note | None) -> np.ndarray:
+def _totals(model: Model, note: Note) -> np.ndarray:
     steps = len(model.layers)
     model.limits.sweep(sum(map(_size, model.layers)) // steps + model.situations.count, times=steps)
     values = np.zeros(model.states.count)
     for t, (arrivals, moves) in reversed(list(enumerate(model.layers))):
         worth = moves.rewards + (model.task.discount or 1.0) * (moves.onward @ values)
         best = _best(moves, worth)
-        if note:
-            note(t, _first_best(moves, worth, best))
+        note(t, _first_best(moves, worth, best))
         values = _padded(arrivals @ _padded(best, model.situations.count), model.states.count)
     return values
 
 
-def _discounted(model: Model, note: Note | None) -> np.ndarray:
+def _discounted(model: Model, note: Note) -> np.ndarray:
     """By MacQueen's bounds: the least and the largest change of a sweep go on for ever, at the most."""
     (layer,), discount = model.layers, model.task.discount
     assert discount
@@ -140,12 +136,11 @@ def _discounted(model: Model, note: Note | None) -> np.ndarray:
             _TIE * np.abs(found).max() / to_come, _ROUNDING / 100 * np.abs(values).max()
         ):
             break
-    if note:
-        note(0, _first_best(moves, worth, best))
+    note(0, _first_best(moves, worth, best))
     return found
 
 
-def _per_step(model: Model, note: Note | None) -> np.ndarray:
+def _per_step(model: Model, note: Note) -> np.ndarray:
     """Each state's gain. They differ only if some states cannot be reached from others."""
     (layer,) = model.layers
     arrivals, moves = layer
@@ -160,8 +155,7 @@ def _per_step(model: Model, note: Note | None) -> np.ndarray:
         if np.ptp(gains) <= tolerance or _are_apart(layer, former, gains, tolerance):
             break
         values += _STEP * (gains - gains[0])
-    if note:
-        note(0, _first_best(moves, worth, best))
+    note(0, _first_best(moves, worth, best))
     return gains
 
 

@@ -1,10 +1,12 @@
 """What the user sees while a stage trains: a progress bar, or plain lines without a terminal."""
 
+import collections
 import logging
 import sys
 import time
 from datetime import timedelta
 
+import numpy as np
 from tqdm import tqdm
 
 from onlineco.learning.learner import StageRun, Update, Watcher
@@ -15,7 +17,7 @@ from onlineco.report.terminal import number
 log = logging.getLogger(__name__)
 
 _PLAIN_LINES = 10
-_FIRST_TIMED = 3  # iterations; the very first also compiles
+_FIRST_TIMED, _TIMED = 5, 50  # iterations
 _PATIENCE = 500  # iterations without reward
 
 
@@ -26,11 +28,11 @@ class Display(Watcher):
 
     def begin(self, run: StageRun) -> None:
         stage, done, self.is_quiet = run.stage, run.progress.iteration, run.settings.quiet
+        self.is_quiet |= bool(run.plan.exact)
         self.stage, self.total, self.samples = stage, stage.iterations, run.sampler.size.samples
         self.deadline = run.schedule.deadline
-        self.started: tuple[int, float] | None = None
-        reference = None if self.is_quiet else run.measurer.reference_totals(run.measurer.episodes)
-        self.reference = None if reference is None else float(reference.mean())
+        self.times: collections.deque[float] = collections.deque(maxlen=_TIMED)
+        self.reference = None if self.is_quiet else run.measurer.reference_value()
         self.title, self.status = f"{stage.phase} (n = {stage.task.n})", ""
         self.advice, self.next_line = _advice(run.plan, stage), done + _FIRST_TIMED
         self.may_stop = run.schedule.every is not None
@@ -48,6 +50,7 @@ class Display(Watcher):
 
     def after_step(self, run: StageRun, step: Update, row: Row | None) -> None:
         done = run.progress.iteration - 1
+        self.times.append(time.perf_counter())
         if row or done <= _FIRST_TIMED or done % max(1, min(100, self.total // 50)) == 0:
             self._show(done, step, row)
 
@@ -62,14 +65,17 @@ class Display(Watcher):
 
     def _show(self, done: int, step: Update, row: Row | None) -> None:
         if row:
-            self.status = f"reward {number(row['reward'])}  reference {number(self.reference)}"
+            if done or not self.total:  # the first row is of a policy that has yet to train
+                self.status = f"reward {number(row['reward'])}" + f"  reference {number(self.reference)}" * (
+                    self.reference is not None
+                )
             self._watch_reward(done, row["reward"], self.is_led and bool(step.g.any()))
         if self.is_quiet:
             return
-        status, now = self.status, time.perf_counter()
-        first, start = self.started = self.started or (done, now)
-        if first < done < self.total:  # of this stage
-            seconds = min((now - start) / (done - first) * (self.total - done), max(self.deadline - now, 0))
+        status = self.status
+        if len(self.times) > 1 and done < self.total:  # the median leaves out compiling and trials
+            each = float(np.median(np.diff(self.times)))
+            seconds = min(each * (self.total - done), max(self.deadline - self.times[-1], 0))
             left = timedelta(seconds=round(seconds))
             status += f"  up to {left} left" if self.may_stop else f"  {left} left"
         if not self.bar.disable:

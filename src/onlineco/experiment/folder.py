@@ -26,7 +26,6 @@ from onlineco.learning.progress import Progress
 from onlineco.learning.settings import FREE_KEYS, Job, Settings, assign
 from onlineco.policies import records, upgrades
 from onlineco.policies.records import read_summary
-from onlineco.policies.saved import stored_features
 from onlineco.report.terminal import logging_to_console
 
 log = logging.getLogger(__name__)
@@ -148,9 +147,8 @@ class _Folder(Watcher):
 
     def result(self) -> Result:
         stored = records.read_json(records.POLICY, self.path / records.POLICY)
-        policy = self.plan.saved_policy(np.array(stored["theta"]), stored["ranges"])
-        if policy.features.kind == "learned":  # they may have grown
-            policy = dataclasses.replace(policy, features=stored_features(**stored["features"], own=None))
+        policy = self.plan.saved_policy(np.zeros(0), stored["ranges"])
+        policy = policy.playing(stored, policy.features.own)
         return Result(policy, read_summary(self.path), records.read_metrics(self.path / records.METRICS))
 
     def note(self, row: records.Row) -> None:

@@ -11,27 +11,24 @@ from threadpoolctl import threadpool_limits
 
 from onlineco.compiler.engine import Engine
 from onlineco.compiler.numba_engine import free_cores
-from onlineco.core.devices import to_host
 from onlineco.core.errors import validated
-from onlineco.evaluation import ceiling, scoring
-from onlineco.evaluation.episodes import measures_in
+from onlineco.evaluation import ceiling
 from onlineco.evaluation.lineup import LEARNED, Lineup
 from onlineco.evaluation.scoring import on_table
+from onlineco.experiment.closing import Closing
 from onlineco.experiment.display import Display
-from onlineco.experiment.warnings import idle_settings, is_broken, verdict_on
+from onlineco.experiment.warnings import idle_settings
 from onlineco.learning.learner import StageRun, Watcher, in_plain_loop, train
 from onlineco.learning.plan import Plan
 from onlineco.learning.planner import engine_for, make_plan
 from onlineco.learning.progress import Progress
 from onlineco.learning.settings import Job, Settings
 from onlineco.policies import records
-from onlineco.policies.saved import SavedPolicy, ranges_of
+from onlineco.policies.saved import SavedPolicy
 from onlineco.report import terminal
 from onlineco.report.terminal import logging_to_console
 
 log = logging.getLogger(__name__)
-
-_CLOSING_WORK = 2**26
 
 
 class Result(NamedTuple):
@@ -71,7 +68,9 @@ def trained(
     settings = plan.settings
     former, progress.engine = progress.engine, f"{engine.name} on {engine.device}"
     log.info(
-        f"{settings.name}, mode {settings.mode}, seed {settings.seed}: "
+        f"{settings.name} is solved exactly, so it needs no training{place}."
+        if plan.exact
+        else f"{settings.name}, mode {settings.mode}, seed {settings.seed}: "
         f"engine {progress.engine}, {plan.final.basis.size} features{place}"
     )
     if former not in (None, progress.engine):
@@ -87,15 +86,8 @@ def trained(
 
 
 def summed_up(last: StageRun) -> Result:
-    plan, settings, task, measurer = last.plan, last.settings, last.stage.task, last.measurer
-    saved = plan.saved_policy(to_host(last.theta), ranges_of(task))
-    episodes = settings.log.final_episodes or last.engine.enough(scoring.usual_episodes(task, _CLOSING_WORK))
-    closing = measurer.closing(last.theta, episodes)
-    results, *of_reference = closing.results.values()
-    totals, measures = results["total"], _measures(last, results)
-    reference_totals = of_reference[0]["total"] if of_reference else None
-    value, top = measurer.estimate(totals), ceiling.ceiling_of(task)
-    reference = None if reference_totals is None else measurer.estimate(reference_totals)
+    plan, settings, task, closing = last.plan, last.settings, last.stage.task, Closing(last)
+    saved, value, reference, top = closing.policy, closing.value, closing.reference, ceiling.ceiling_of(task)
     estimates = {"the learned policy": value} | ({"the reference rule": reference} if reference else {})
     held_out = None
     if plan.held_out and len(plan.held_out.rows.values):
@@ -107,14 +99,16 @@ def summed_up(last: StageRun) -> Result:
         "engine": last.engine.name,
         "device": last.engine.device,
         "measure": settings.aim.measure(task),
+        "source": saved.source,
+        "learned_value": None if saved.table else closing.learned_value,
         "value": value.value,
         "value_stderr": value.stderr,
-        "measures": measures,
+        "measures": closing.measures,
         "reference_value": reference and reference.value,
         "reference": next(iter(task.baselines()), None),
         **ceiling.summary_keys(task, top, value.value, estimates),
         **{key: last.closing_row.get(key) for key in ("ln_kappa", "kappa_limited", "avg_err")},
-        "verdict": verdict_on(last, closing, measures),
+        "verdict": closing.verdict(),
         "held_out": held_out,
         "iterations": last.progress.iteration,
         "samples": last.progress.samples,
@@ -127,17 +121,6 @@ def summed_up(last: StageRun) -> Result:
     }
     history = records.as_read(last.progress.rows, plan.bound_columns)
     return Result(saved, records.as_stored(records.SUMMARY, summary), history)
-
-
-def _measures(last: StageRun, results: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    found = {}
-    for name, totals in measures_in(results).items():
-        mean, stderr = float(totals.mean()), float(totals.std()) / len(totals) ** 0.5
-        limit, price = last.stage.task.limits.get(name), None
-        if last.keeper and limit is not None and not is_broken(mean, stderr, limit):
-            price = last.keeper.cost_of(name, mean)
-        found[name] = {"mean": mean, "stderr": stderr, "limit": limit, "price": price}
-    return found
 
 
 def announce(summary: dict[str, Any], is_brief: bool, folder: Path | None = None) -> None:

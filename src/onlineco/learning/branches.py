@@ -315,7 +315,7 @@ class Branches(Sampler):
     def _affordable(self, steps: int) -> int:
         """Many features need many states."""
         least, most = self.recipe.batches.branch_sizes
-        return min(max(self.recipe.batches.branch_steps // steps, self.basis.size // 8, least), most)
+        return min(max(self.recipe.batches.branch_steps // steps, self.basis.coupled_size // 8, least), most)
 
     def _sized(self, n: int) -> Size:
         states = self.recipe.batches.branches * n

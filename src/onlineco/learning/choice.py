@@ -7,6 +7,7 @@ import numpy as np
 
 from onlineco.compiler.engine import Engine
 from onlineco.learning.branches import Branches, can_have_a_value
+from onlineco.learning.budget import Budget
 from onlineco.learning.horizon import Gauge
 from onlineco.learning.recipe import Recipe
 from onlineco.learning.sampling import Sampling
@@ -18,11 +19,15 @@ log = logging.getLogger(__name__)
 _FEATURES_PER_STEP = 8  # of a sample, whose share of F then takes as long as one option's score
 
 
-def has_twins(engine: Engine, program: Sampling, recipe: Recipe) -> bool:
+def has_twins(engine: Engine, program: Sampling, recipe: Recipe, budget: Budget) -> bool:
     task, rule = program.task, recipe.choice
     if can_have_a_value(task, recipe) if task.long_run else task.n < rule.short:
         log.info("It trains with branches, which are too short here for twins to gain on them.")
         return False
+    trial = 2 * TWINS * recipe.batches.branches * min(task.n, rule.run_length)
+    if budget.steps(task, recipe.schedule.warmup_share * budget.seconds / 4) < trial:
+        log.info("It trains with twins, since `seconds` leaves no time for branches.")
+        return True
     advantage = advantage_of_twins(engine, program, recipe)
     log.info(
         f"It trains with {'twins' if advantage >= rule.clearer else 'branches'}. For the same work, "

@@ -1,5 +1,6 @@
 """The easier problems that a warm-up trains on (Algorithm 3, line 2)."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -47,15 +48,22 @@ def automatic(
 ) -> list[Task]:
     """Start where acting at random earns rewards; raise the goal to its full share, then double n.
 
-    With an affordable `work`, start no lower than is needed. In the long run n is no measure of size, so
-    only the goal is eased.
+    With an affordable `work`, start no lower than is needed, and pursue the mean before a target. In the
+    long run n is no measure of size, so only the goal is eased.
     """
     halvings = [] if target.long_run else [target.n >> k for k in range(target.n.bit_length(), 0, -1)]
     shortest = member_of(target.problem, "shortest_warmup")
     ladder = [*(target.resized(n) for n in halvings if n >= shortest), target]
     if work is not None:
         ladder = ladder[_first_needed(ladder, at_random, rule, work) :]
-    return _eased(ladder[0], at_random, rule) + ladder[:-1]
+    first: Any = ladder[0].problem
+    has_mean = isinstance(first, Target) and work is not None
+    for_the_mean = [replace(ladder[0], problem=replace(first, blur=math.inf))] if has_mean else []
+    return for_the_mean + _eased(ladder[0], at_random, rule) + ladder[:-1]
+
+
+def is_for_the_mean(task: Task) -> bool:
+    return isinstance(task.problem, Target) and task.problem.blur == math.inf
 
 
 def _first_needed(

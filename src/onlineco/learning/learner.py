@@ -9,12 +9,13 @@ from onlineco.compiler.engine import Engine, UncheckedFaults
 from onlineco.compiler.trace import Outgrown
 from onlineco.core.devices import Array, copy_of, on_device, to_host
 from onlineco.core.errors import UserError
-from onlineco.learning import growth
+from onlineco.learning import growth, starting
 from onlineco.learning.horizon import VALUED
 from onlineco.learning.limits import Keeper
 from onlineco.learning.measuring import Measurer, check_finite
 from onlineco.learning.npg import averaged, update
 from onlineco.learning.plan import Plan
+from onlineco.learning.planner import on_cpu
 from onlineco.learning.progress import Progress
 from onlineco.learning.recipe import Step
 from onlineco.learning.schedule import Stopping
@@ -47,9 +48,15 @@ def train(
     if progress.theta is None and not progress.stage:
         started, progress.lanes_to_fill = time.perf_counter(), engine.lanes_to_fill
         if plan.grows and not engine.lanes_to_fill:  # a smaller batch would save a GPU no time
-            progress.sizes = growth.first_sizes(plan, engine)
+            progress.sizes = growth.first_sizes(plan)
         progress.seconds[plan.stages[0].phase] += time.perf_counter() - started
     while True:
+        if (
+            progress.theta is None
+            and progress.stage == plan.taught_stage
+            and not progress.standing.is_skipped
+        ):
+            progress = starting.started(plan.sized(progress.sizes), progress, on_cpu(plan.settings))
         run = StageRun(plan.sized(progress.sizes, progress.lanes_to_fill), progress, engine, watchers)
         run.run(loop)
         if run.schedule.is_outgrown:
@@ -80,9 +87,9 @@ class StageRun:
         self.progress, task = progress, self.stage.task
         self.played: Any = 0  # steps since the last tally; on a GPU, a sum that stays there
         self.sampler = self.plan.sampler(self.stage, self.engine, self.previous, progress.memory)
-        self.measurer = Measurer(self.settings, self.stage, self.sampler)
+        self.measurer = Measurer(self.plan, self.stage, self.sampler)
         self.schedule = Stopping(self.plan, progress, self.engine)
-        self.keeper = Keeper(task, self.sampler, progress.charges) if task.limits else None
+        self.keeper = Keeper(task, self.sampler, progress, self.plan.budget) if task.limits else None
         self._checked = progress.with_arrays(copy_of)
 
     def draw(self, theta: Array) -> Batch:

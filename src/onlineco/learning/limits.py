@@ -20,12 +20,14 @@ from onlineco.core.rng import Purpose
 from onlineco.evaluation.episodes import Evaluation, measures_in
 from onlineco.evaluation.scores import exceeds
 from onlineco.evaluation.simulator import Simulator
-from onlineco.learning.progress import Charges
+from onlineco.learning.budget import Budget
+from onlineco.learning.progress import Progress
 from onlineco.learning.recipe import Limits, Step
 from onlineco.learning.sampler import Sampler
 from onlineco.policies.basis import Batch
 
 _BLOCK_WORK, _MOST_IN_A_BLOCK = 2**21, 2**14  # of the episodes that are played at a time
+_BLOCK_SHARE = 1e-3  # of `seconds`, at most
 
 
 class Price(NamedTuple):
@@ -63,11 +65,14 @@ class Trial(NamedTuple):
 
 
 class Keeper:
-    def __init__(self, task: Task, sampler: Sampler, state: Charges) -> None:
+    def __init__(self, task: Task, sampler: Sampler, progress: Progress, budget: Budget) -> None:
+        state = progress.charges
         self.sampler, self.state, self.rule, engine = sampler, state, sampler.recipe.limits, sampler.engine
         self.names, self.limits = list(task.limits), np.array(list(task.limits.values()))
         program = Evaluation(task, sampler.basis, sampler.program.key._replace(purpose=Purpose.SELECTION))
-        episodes = engine.enough(min(_BLOCK_WORK // task.work, _MOST_IN_A_BLOCK))
+        episodes = engine.enough(
+            budget.episodes(task, min(_BLOCK_WORK // task.work, _MOST_IN_A_BLOCK), _BLOCK_SHARE)
+        )
         self.simulator = Simulator(engine, replace(program, is_deployed=True), episodes)
         self._per_step = task.measure_divisor(
             1
@@ -78,6 +83,8 @@ class Keeper:
             )
         self.prices = [Price(*(x * 3 if len(x) == 1 else x)) for x in state.prices.values()]
         self._charge([price.amount(self.rule) for price in self.prices])
+        if progress.teacher and state.best is None:
+            state.best = copy_of(progress.theta)
         self._best = None if state.best is None else self._tried(state.best)
 
     def after_step(self, theta: Array, iteration: int) -> None:

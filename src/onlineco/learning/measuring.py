@@ -8,21 +8,18 @@ import numpy as np
 
 from onlineco.compiler.engine import Engine
 from onlineco.contract.parts import ExactModel
-from onlineco.contract.task import Player
 from onlineco.core.devices import Array, library_of, to_host
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Purpose, numpy_stream
 from onlineco.core.rules import Rule
 from onlineco.evaluation.ceiling import ceiling_of
 from onlineco.evaluation.episodes import Evaluation
-from onlineco.evaluation.lineup import LEARNED
-from onlineco.evaluation.simulator import Compiled, Estimate, Played, Simulator, estimate_of, played
+from onlineco.evaluation.simulator import Compiled, Estimate, Simulator
 from onlineco.learning.npg import solve_exact
-from onlineco.learning.plan import Stage
+from onlineco.learning.plan import Plan, Stage
 from onlineco.learning.progress import Diagnostics
 from onlineco.learning.sampler import MOST_COMPARED, BatchSource, Sampler
 from onlineco.learning.sampling import Paired, Sampling, as_batch
-from onlineco.learning.settings import Settings
 from onlineco.policies.basis import Batch
 from onlineco.policies.polynomial import PolynomialBasis
 from onlineco.policies.records import Row
@@ -36,7 +33,8 @@ _NEEDED = 1e-9  # Σ* "sees" a direction that holds this share of its trace
 
 
 class Measurer:
-    def __init__(self, settings: Settings, stage: Stage, sampler: Sampler) -> None:
+    def __init__(self, plan: Plan, stage: Stage, sampler: Sampler) -> None:
+        settings = plan.settings
         engine, training, recipe = self.engine, self.training, self.recipe = (
             sampler.engine,
             sampler.program,
@@ -45,7 +43,9 @@ class Measurer:
         self.settings, self.stage, self.diagnosing = settings, stage, settings.log.diagnostics
         self.reference = next(iter(stage.task.baselines().values()), None)
         self.episodes = recipe.schedule.row_episodes or engine.enough(
-            min(_ROW_WORK // stage.task.work, _MOST_EPISODES)
+            plan.budget.episodes(
+                stage.task, min(_ROW_WORK // stage.task.work, _MOST_EPISODES), recipe.schedule.probing_share
+            )
         )
         self.theorem = None
         self.monitor: ExactMonitor | SampledMonitor
@@ -101,40 +101,13 @@ class Measurer:
             **diagnostics,
         }
 
-    def closing(self, theta: Array, episodes: int) -> Played:
-        """The learner, and then any reference. An exact value stands alone, in place of all episodes."""
+    def reference_value(self) -> float | None:
         if isinstance(self.monitor, ExactMonitor):
-            values = {
-                "learner": self.monitor.reward(0, theta).value,
-                "reference": self.monitor.model.reference_value(),
-            }
-            return Played({name: {"total": np.array([x])} for name, x in values.items()}, 1, [])
-        programs = {LEARNED: self._program(None)}
-        if self.reference:
-            programs[next(iter(self.stage.task.baselines()))] = self._program(self.reference)
-        return played(self.engine, programs, episodes, theta)
-
-    def reference_totals(self, episodes: int) -> np.ndarray | None:
-        if isinstance(self.monitor, ExactMonitor):
-            return np.array([self.monitor.model.reference_value()])
-        return None if self.reference is None else self.totals_of(self.reference, episodes)
-
-    def totals_of(self, player: Player, episodes: int, lengthened: int = 1) -> np.ndarray:
-        return Simulator(
-            self.engine, replace(self._program(player), lengthened=lengthened), episodes
-        ).totals()
-
-    def estimate(self, totals: np.ndarray) -> Estimate:
-        if isinstance(self.monitor, ExactMonitor):
-            return Estimate(float(totals[0]), 0.0)
-        return estimate_of(totals, self.stage.task.reward_scale)
-
-    def _program(self, player: Player | None) -> Evaluation:
-        """Without a player, of the learner."""
-        (task, rule), basis = player or (self.stage.task, None), self.stage.basis
-        key = self.training.key._replace(purpose=Purpose.FINAL_VALUE)
-        is_deployed = player is None and (self.recipe.schedule.checks_deployed or bool(task.limits))
-        return Evaluation(task, basis, key, rule, is_deployed)
+            return self.monitor.model.reference_value()
+        if not self.reference:
+            return None
+        (task, rule), key = self.reference, self.training.key._replace(purpose=Purpose.FINAL_VALUE)
+        return Simulator(self.engine, Evaluation(task, self.stage.basis, key, rule), self.episodes)().value
 
     def _catch_up(self, state: Diagnostics, iteration: int) -> Row:
         window = Window(iteration + 1 - len(state.thetas), state.thetas, state.directions)

@@ -19,6 +19,7 @@ from onlineco.core.devices import (
 )
 from onlineco.core.errors import UserError
 from onlineco.learning.recipe import Step
+from onlineco.learning.tabled import Tabled
 from onlineco.learning.tangent import Solve, Tangent, unit_features
 from onlineco.policies.basis import Basis, Batch
 from onlineco.policies.learned import LearnedBasis
@@ -63,8 +64,10 @@ def averaged(average: Array, theta: Array, age: int) -> Array:
 
 def linearised(
     basis: Basis, theta: Array, batch: Batch, age: int, step: Step, engine: Engine
-) -> "Linear | Tangent":
+) -> "Linear | Tangent | Tabled":
     """The policy near `theta`, as a log-linear one."""
+    if isinstance(basis, LearnedBasis) and basis.cells:
+        return Tabled(basis, theta, batch, age, step, engine)
     if isinstance(basis, LearnedBasis):
         return Tangent(theta, unit_features(engine, basis.variable_count, basis.hidden), batch, age, step)
     return Linear(basis, theta, engine)

@@ -1,5 +1,6 @@
 """The stages of a run (Algorithm 3), and what each starts from."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,11 @@ from onlineco.compiler.engine import Engine
 from onlineco.contract.task import Task
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.core.rules import Rule
+from onlineco.evaluation.lineup import Entrant
+from onlineco.evaluation.simulator import usual_episodes
 from onlineco.evaluation.sources import Source
+from onlineco.learning.budget import Budget
+from onlineco.learning.curricula import is_for_the_mean
 from onlineco.learning.npg import Solver
 from onlineco.learning.progress import Memory
 from onlineco.learning.recipe import Recipe
@@ -22,6 +27,8 @@ from onlineco.policies.basis import Basis
 from onlineco.policies.features import FeatureSet
 from onlineco.policies.saved import Ranges, SavedPolicy
 from onlineco.tables.source import IN_MEMORY
+
+_CLOSING_WORK, _FEWER_IF_EXACT = 2**26, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +60,18 @@ class Plan:
     held_out: Source | None
     identity: dict[str, Any]  # the settings by dotted key, and digests of the files and code that they name
     notes: list[str]
-    seconds_spent: float  # before the first stage, on loading and planning
+    budget: Budget
+    exact: SavedPolicy | None  # the solver's policy, if that is to be the result
+    start: Entrant | str | None  # the user's rule, policy or baseline to imitate
+
+    @property
+    def taught_stage(self) -> int | None:
+        """Before which the policy may imitate a rule: see `starting`. It follows one for a target's mean."""
+        if self.exact or self.start is not None:
+            return 0
+        if not (self.settings.hands_on and self.final.features.kind == "learned") or self.saved:
+            return None
+        return int(is_for_the_mean(self.stages[0].task))
 
     @property
     def grows(self) -> bool:
@@ -65,6 +83,17 @@ class Plan:
     @property
     def final(self) -> Stage:
         return self.stages[-1]
+
+    @property
+    def closing_episodes(self) -> int:
+        task, share = self.final.task, self.recipe.schedule.closing_share
+        usual = usual_episodes(task, _CLOSING_WORK // (_FEWER_IF_EXACT if self.exact else 1))
+        return self.settings.log.final_episodes or self.budget.episodes(task, usual, share)
+
+    @property
+    def closing_seconds(self) -> float:
+        """For the policy's score and the reference's."""
+        return 2 * self.closing_episodes * self.budget.per_episode(self.final.task)
 
     @property
     def bound_columns(self) -> tuple[str, ...]:
@@ -90,15 +119,18 @@ class Plan:
             is_file = source.file not in (None, IN_MEMORY)
             file = str(Path(str(source.file)).expanduser().resolve()) if is_file else IN_MEMORY
             data = {**source.model_dump(), "file": file}
+        task = replace(task, deadline=math.inf) if task.is_environment else task
         reading = self.held_out.rows.reading if self.held_out else None
-        return SavedPolicy(theta, self.final.features, task, data, ranges, self.settings.aim, reading)
+        return SavedPolicy(
+            theta, self.final.features, task, data, ranges, self.settings.aim, reading, self.exact
+        )
 
     def first_theta(self, stage: Stage, previous: np.ndarray | None) -> np.ndarray:
         """`previous` is the θ that the stage before ended with."""
-        if stage is self.final and self.settings.sampler.start == "zero":
-            previous = None
-        elif self.saved:
+        if self.saved and self.settings.sampler.states == "current":
             previous = self.saved.theta
+        elif stage is self.final and self.settings.sampler.start == "zero":
+            previous = None
         return np.zeros(stage.basis.size) if previous is None else stage.basis.adopt(previous).copy()
 
     def sampler(

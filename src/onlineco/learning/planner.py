@@ -3,6 +3,7 @@
 import hashlib
 import math
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from onlineco.compiler.engine import Engine
 from onlineco.compiler.engines import Workload, make_engine
+from onlineco.contract.aim import Aim
 from onlineco.contract.listing import CHOICE
 from onlineco.contract.members import defines
 from onlineco.contract.problem import Problem
@@ -20,11 +22,14 @@ from onlineco.core.rng import Key, Purpose
 from onlineco.core.user_code import code_digest
 from onlineco.evaluation.ceiling import ceiling_of
 from onlineco.evaluation.episodes import Evaluation
-from onlineco.evaluation.playable import check_code, checked_basis, playable
+from onlineco.evaluation.lineup import LEARNED, Lineup
+from onlineco.evaluation.playable import check_code, check_rule, checked_basis, playable
 from onlineco.evaluation.simulator import Simulator, traced
+from onlineco.evaluation.solving import solved_in_passing
 from onlineco.evaluation.sources import Source, read_source
 from onlineco.learning import curricula
 from onlineco.learning.branches import Branches
+from onlineco.learning.budget import Budget
 from onlineco.learning.choice import has_twins
 from onlineco.learning.npg import solver_of
 from onlineco.learning.plan import Plan, Stage
@@ -36,9 +41,11 @@ from onlineco.learning.twins import InterpretedTwins, Twins
 from onlineco.policies import descriptions, records, upgrades
 from onlineco.policies.basis import MAX_FEATURES
 from onlineco.policies.features import FeatureSet
+from onlineco.policies.learned import scales_for
 from onlineco.policies.saved import SavedPolicy
 
 _SAMPLERS: dict[str, type[Sampler]] = {"undecided": Branches, "twins": Twins}
+_OVERTIME = 1.25  # times `seconds`
 _PROBE_WORK = 2**24  # in the interpreter
 _PROBE_EPISODES, _PROBE_KEY = 4096, Key(0, Purpose.CURRICULUM)
 
@@ -56,19 +63,26 @@ def make_plan(job: Job, settings: Settings) -> Plan:
         problem = job.problem or descriptions.build(settings.env)
     task, held_out, *data_digests = _with_data(settings.aim.task(problem), settings, job.frame)
     task = playable(task)
+    if task.is_environment and settings.seconds:
+        task = replace(task, deadline=time.time() + _OVERTIME * settings.seconds)
     _check_limits(task)
 
     kind, own_features = _part("features.kind", settings.features.kind, known)
-    saved = _saved(settings, own_features, task)
+    saved, start = _starting_point(job.start, task, settings.aim)
+    saved = saved or _saved(settings, own_features, task)
     features = _features(settings, task, kind, own_features, saved)
     basis = checked_basis(task, features)
     usual = FAMILIES[basis.family].given(settings.by_key)
+    budget = (
+        Budget.measured(settings.seconds, task, basis, on_cpu(settings)) if settings.seconds else Budget()
+    )
+    exact = solved_in_passing(task, settings.aim) if settings.fallback else None
     work = _affordable_work(settings, usual, task)
-    easier = _easier(settings, usual, task, features, work)
+    easier = [] if saved or start is not None else _easier(settings, usual, task, features, work, budget)
 
     name, own_estimator = _part("npg.estimator", settings.npg.estimator, known)
     if name == "auto":
-        name = _chosen_estimator(settings, usual, [*easier, task][0], features)
+        name = _chosen_estimator(settings, usual, [*easier, task][0], features, budget)
     are_unlike = f"{CHOICE}[0]" in getattr(basis, "variable_names", ()) and not task.obstacle
     has_seconds = bool(settings.seconds and usual.schedule.check_every)
     recipe = tuned(basis.family, name == "twins", bool(task.limits), are_unlike, has_seconds).given(
@@ -86,6 +100,7 @@ def make_plan(job: Job, settings: Settings) -> Plan:
         "env tables": descriptions.tables_of(problem),
         **dict(zip(("data.file contents", "data.columns.cancelled contents"), data_digests)),
         "curriculum.path contents": saved and _digest(saved.theta),
+        "start code": _digest_of_start(start),
     }
     known |= {key: digest for key, digest in digests.items() if digest}
     notes = [*(held_out.rows.notes if held_out else []), *task.inputs.caveats()]
@@ -94,13 +109,15 @@ def make_plan(job: Job, settings: Settings) -> Plan:
         recipe,
         sampler_kind=InterpretedTwins if task.obstacle else _SAMPLERS.get(str(name), Sampler),
         estimator=own_estimator or ESTIMATORS[name],
-        solver=solver_of(own_solver or solver_name, basis.size),
+        solver=solver_of(own_solver or solver_name, basis.coupled_size),
         stages=_stages(recipe, features, easier, task, work or math.inf),
         saved=saved,
         held_out=held_out,
         identity=_identity(settings.by_key | recipe.settings() | chosen, problem, known),
         notes=notes + [f"Warning: {warning}" for warning in check_code(task).warnings],
-        seconds_spent=time.perf_counter() - started,
+        budget=budget._replace(spent=time.perf_counter() - started),
+        exact=exact,
+        start=start,
     )
     _check(plan)
     return plan
@@ -123,10 +140,13 @@ def _part(key: str, setting: Any, known: dict[str, Any]) -> tuple[Any, Any]:
 
 def _features(settings: Settings, task: Task, kind: Any, own: Any, saved: SavedPolicy | None) -> FeatureSet:
     """With `auto`, a degree asks for polynomials, and a starting point brings its own features."""
-    degree = settings.features.degree
+    degree = settings.features.units or settings.features.degree
+    kind = "learned" if settings.features.units and kind == "auto" else kind
+    if settings.features.units and kind != "learned":
+        raise UserError(f"features.units is for learned features, not {kind}; those have features.degree")
     names_options = settings.features.names_options
     rehearsal = check_code(task)
-    start = saved.features if saved and settings.sampler.start == "curriculum" else None
+    start = saved.features if saved and settings.sampler.states == "current" else None
     if start and start.kind == "learned" and kind in ("auto", "learned"):
         return start._replace(degree=degree or start.degree)  # which may have grown
     if kind == "auto":
@@ -146,7 +166,11 @@ def _features(settings: Settings, task: Task, kind: Any, own: Any, saved: SavedP
     if names_options is None and rehearsal.has_twin_options and not task.choices.listing:
         # Options that change with the size must share their weights.
         names_options = task.resized(max(1, task.n // 2)).options == task.options
-    return FeatureSet(kind, degree, own, bool(names_options) and kind == "learned", rehearsal.layout)
+    if kind != "learned":
+        return FeatureSet(kind, degree, own)
+    return FeatureSet(
+        kind, degree, own, bool(names_options), rehearsal.layout, (), scales_for(rehearsal.samples)
+    )
 
 
 def _affordable_work(settings: Settings, recipe: Recipe, task: Task) -> float | None:
@@ -161,13 +185,14 @@ def _affordable_work(settings: Settings, recipe: Recipe, task: Task) -> float | 
 
 
 def _easier(
-    settings: Settings, recipe: Recipe, task: Task, features: FeatureSet, work: float | None
+    settings: Settings, recipe: Recipe, task: Task, features: FeatureSet, work: float | None, budget: Budget
 ) -> list[Task]:
     def at_random(each: Task) -> curricula.AtRandom:
         basis = features.basis(each)
         episodes = max(_PROBE_WORK // each.work, 1) if each.obstacle else _PROBE_EPISODES
+        episodes = budget.episodes(each, episodes, recipe.schedule.probing_share)
         results = Simulator(
-            _on_cpu(settings), Evaluation(each, basis, _PROBE_KEY, basis.naive()), episodes
+            on_cpu(settings), Evaluation(each, basis, _PROBE_KEY, basis.naive()), episodes
         ).results()
         return curricula.AtRandom(results["total"], results["played"])
 
@@ -182,7 +207,9 @@ def _easier(
     return []
 
 
-def _chosen_estimator(settings: Settings, recipe: Recipe, task: Task, features: FeatureSet) -> str:
+def _chosen_estimator(
+    settings: Settings, recipe: Recipe, task: Task, features: FeatureSet, budget: Budget
+) -> str:
     """Twins serve learned features that are trained on their own play."""
     if task.obstacle or features.kind != "learned" or not settings.is_on_policy:
         return "twins" if task.obstacle else "undecided"
@@ -190,16 +217,18 @@ def _chosen_estimator(settings: Settings, recipe: Recipe, task: Task, features: 
     program = Sampling(
         task, features.basis(task), key, estimator=ESTIMATORS["undecided"], reach=recipe.horizon.given
     )
-    return "twins" if has_twins(_on_cpu(settings), program, recipe) else "undecided"
+    return "twins" if has_twins(on_cpu(settings), program, recipe, budget) else "undecided"
 
 
 def _stages(
     recipe: Recipe, features: FeatureSet, easier: list[Task], target: Task, work: float
 ) -> list[Stage]:
-    """The warm-up's share `iterations.warmup` equally. An optional one gets as many besides."""
-    sharing, stages = max(1, sum(task.work <= work for task in easier)), []
+    """The warm-up's share `iterations.warmup` equally. An optional one gets as many besides, and the mean all."""
+    sharing = max(1, sum(task.work <= work and not curricula.is_for_the_mean(task) for task in easier))
+    stages, shares = [], 0
     for index, task in enumerate(easier):
-        start, stop = (recipe.schedule.warmup * k // sharing for k in (index, index + 1))
+        before, shares = shares, shares + (sharing if curricula.is_for_the_mean(task) else 1)
+        start, stop = (recipe.schedule.warmup * k // sharing for k in (before, shares))
         stages.append(Stage("warmup", index + 1, task, features, stop - start, start, task.work > work))
     is_optional = bool(easier) and target.work > work
     return [*stages, Stage("final", 0, target, features, recipe.schedule.final, 0, is_optional)]
@@ -221,7 +250,7 @@ def engine_for(plan: Plan) -> Engine:
     return make_engine(plan.settings.engine, plan.settings.device, plan.settings.threads, workload)
 
 
-def _on_cpu(settings: Settings) -> Engine:
+def on_cpu(settings: Settings) -> Engine:
     """For trials, which a GPU would take longer to compile."""
     return make_engine("torch" if settings.engine == "torch" else "numba", "cpu", settings.threads)
 
@@ -264,13 +293,13 @@ def _check(plan: Plan) -> None:
     task, saved = final.task, plan.saved
     for stage in plan.stages:
         plan.size(stage)
-    if final.basis.size > MAX_FEATURES and settings.npg.solver != "kl":
+    if final.basis.coupled_size > MAX_FEATURES and settings.npg.solver != "kl":
         raise UserError(
             f"{final.basis.size:,} features need npg.solver=kl; the others' limit is {MAX_FEATURES:,}"
         )
     if (
         saved
-        and settings.sampler.start == "curriculum"
+        and settings.sampler.states == "current"
         and (saved.features.kind, saved.features.basis(task).size) != (final.features.kind, final.basis.size)
     ):
         raise UserError(
@@ -296,6 +325,26 @@ def _check(plan: Plan) -> None:
             )
 
 
+def _starting_point(given: Any, task: Task, aim: Aim) -> tuple[SavedPolicy | None, Any]:
+    """A policy whose θ serves as it is, or else what to imitate."""
+    if isinstance(given, str):
+        players = {name: x for name, x in task.baselines().items() if x.task is task}
+        if given not in players:
+            raise UserError(
+                f"start names {given!r}, but the baselines to start from are {', '.join(players) or 'none'}"
+            )
+        return None, given
+    if given is None:
+        return None, None
+    player = Lineup({}, aim).player(given, task)
+    if isinstance(given, SavedPolicy):
+        is_alike = given.source == LEARNED and (given.aim.target is None) == (aim.target is None)
+        return (given, None) if is_alike else (None, given)
+    if not task.obstacle:
+        check_rule("start", given, player)
+    return None, given
+
+
 def _saved(settings: Settings, own_features: Any, task: Task) -> SavedPolicy | None:
     if settings.curriculum.kind != "saved" or not settings.sampler.uses_curriculum:
         return None
@@ -308,6 +357,14 @@ def _saved(settings: Settings, own_features: Any, task: Task) -> SavedPolicy | N
     except UserError as error:
         raise UserError(f"curriculum.path: {error}") from None
     return saved
+
+
+def _digest_of_start(start: Any) -> str | None:
+    if start is None or isinstance(start, str):
+        return start
+    if isinstance(start, SavedPolicy):
+        return _digest(start.theta)
+    return code_digest(start if hasattr(start, "__qualname__") else type(start))
 
 
 def _digest(array: np.ndarray) -> str:

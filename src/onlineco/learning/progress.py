@@ -27,6 +27,7 @@ class Standing:
     best: Array | None = None
     leader: Array | None = None
     idle_checks: int = 0
+    values: list[float] = field(default_factory=list)  # at each check
     gained_at: int = 0  # the iteration of the leader
     is_skipped: bool = False  # the final phase, since the warm-up found that it would not pay
     is_out_of_time: bool = False  # the stage has had its share of `seconds`
@@ -61,6 +62,7 @@ class Progress:
     engine: str | None = None  # and its device, as last used
     lanes_to_fill: int = 0  # of the engine that it began on, so that its batches stay as they are on another
     sizes: list[dict[str, Any]] = field(default_factory=list)  # see `growth`
+    teacher: list[Any] = field(default_factory=list)  # the name, value and error of the rule that it began at
     # Of the stage.
     stage: int = 0
     iteration: int = 0  # updates done
@@ -85,7 +87,14 @@ class Progress:
     @property
     def age(self) -> int:
         """The iterations since the stage last grew. Its steps and its average start anew there."""
-        return self.iteration - (self.sizes[-1]["since"] if self.sizes else 0)
+        return self.iteration - self.size["since"]
+
+    @property
+    def size(self) -> dict[str, Any]:
+        return self.sizes[-1] if self.sizes else {"since": 0, "batch": 1.0, "features": {}}
+
+    def with_features(self, **changes: Any) -> "Progress":
+        return replace(self, sizes=[self.size | {"features": self.size["features"] | changes}])
 
     def next_stage(self) -> "Progress":
         of_the_run = (
@@ -96,6 +105,7 @@ class Progress:
             self.engine,
             self.lanes_to_fill,
             self.sizes,
+            self.teacher,
         )
         charges = Charges({name: [x[0]] for name, x in self.charges.prices.items()})
         return Progress(*of_the_run, self.stage + 1, previous_theta=self.result, charges=charges)

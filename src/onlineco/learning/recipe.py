@@ -24,6 +24,7 @@ class Step(NamedTuple):
     idle: float = 0.02  # a unit whose slope varies less than this over the batch is linear there
     renewing: int = 8  # the first iterations, in which such a unit starts afresh
     spreads: tuple[float, float] = (1.75, 1.5)  # of its new weights, and of its offset
+    prior: float = 8.0  # samples without a gain, that each entry of a table counts besides its own
 
     def length(self, age: int) -> float:
         return self.lr / (1 + age / self.half_life) if self.half_life else self.lr
@@ -109,6 +110,8 @@ class Schedule(NamedTuple):
     trained_per_checked: int = 12  # episodes
     checks_deployed: bool = False  # whether they score the policy as `decide` plays it
     warmup_share: float = 0.4  # of `seconds`, at most
+    closing_share: float = 0.05  # likewise, for each score that ends a run
+    probing_share: float = 0.01  # and for any other score
     row_every: int = 50  # iterations between the rows of metrics.csv
     row_episodes: int | None = 2048
     has_diagnostics: bool = True  # whether κ and err can be afforded
@@ -121,6 +124,22 @@ class Curriculum(NamedTuple):
     easing: float = 0.85  # of a goal, from stage to stage
     seen: float = 0.25  # the least share of its steps that a random episode must last
     varied: float = 0.02  # and of such episodes' totals that must differ
+
+
+class Start(NamedTuple):
+    """Finding a rule to start from, and imitating it: see `scouting` and `starting`. Sizes are in steps."""
+
+    round: int = 2**14  # of the scout, and of an imitation's batch
+    rounds: tuple[int, ...] = (*[1] * 10, 32)  # how many of those the scout plays on each of its plans
+    run_length: int = 512  # in the long run
+    most_pairs: tuple[int, int] = (2**12, 2**15)  # of a cell and an action: with amounts, and of names alone
+    most_bins: int = 64  # of an amount or the time
+    iterations: int = 20
+    step: Step = Step(lr=2.0, half_life=8, radius=1000, damping=0.01, bend=1.0)
+    doubt: float = 0.02  # the chance that is left for the actions that were not taught
+    straying: tuple[float, ...] = (0.0, 0.05, 0.2, 0.6)
+    judging_work: int = 2**21
+    worth_a_table: float = 0.01  # of the gain over random play
 
 
 class Limits(NamedTuple):
@@ -167,6 +186,7 @@ class Recipe(NamedTuple):
     value: Value = Value()
     schedule: Schedule = Schedule()
     curriculum: Curriculum = Curriculum()
+    start: Start = Start()
     limits: Limits = Limits()
     growth: Growth = Growth()
 
@@ -187,7 +207,9 @@ class Recipe(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         parts = {name: part._asdict() for name, part in self._asdict().items()}
-        return parts | {"value": parts["value"] | {"step": self.value.step._asdict()}}
+        return parts | {
+            name: parts[name] | {"step": parts[name]["step"]._asdict()} for name in ("value", "start")
+        }
 
 
 _KEYS = {
@@ -229,6 +251,7 @@ FAMILIES = {
         batches=Batches(twin_steps=2**14, run_length=512),
         schedule=_LEARNED.schedule._replace(warmup=20, final=60, check_every=10, patience=4, row_every=20),
         curriculum=Curriculum(work=200_000),
+        start=Start(round=2**12, rounds=(*[1] * 10, 16), judging_work=2**23),
     ),
 }
 

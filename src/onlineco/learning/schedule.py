@@ -12,6 +12,7 @@ from onlineco.compiler.engine import Engine
 from onlineco.core.devices import Array, copy_of, to_host
 from onlineco.core.rng import Key, Purpose
 from onlineco.evaluation.episodes import Evaluation
+from onlineco.evaluation.scores import paired_gain
 from onlineco.evaluation.simulator import FEWEST_EPISODES, Simulator
 from onlineco.learning.measuring import check_finite
 from onlineco.learning.plan import Plan, Stage
@@ -54,7 +55,11 @@ class Stopping:
                 program = Evaluation(stage.task, stage.basis, self._key, None, rule.checks_deployed)
                 episodes = int(self.every * plan.size(stage).episodes / rule.trained_per_checked)
                 self._simulator = Simulator(engine, program, engine.enough(episodes))
-            if stage.is_optional and self.state.leader is None and self.goes_on:
+            if (
+                (stage.is_optional or progress.teacher or (progress.stage and plan.taught_stage))
+                and self.state.leader is None
+                and self.goes_on
+            ):
                 self._check(self.state)  # its first policy may beat all later ones
 
     @property
@@ -90,7 +95,7 @@ class Stopping:
     def _seconds_for(self, stage: Stage) -> float:
         """Its share of what is left of `seconds`."""
         plan = self.plan
-        left = (plan.settings.seconds or math.inf) - plan.seconds_spent - sum(self.progress.seconds.values())
+        left = plan.budget.left(self.progress) - plan.closing_seconds
         if stage is plan.final:
             return left
         sharing = 1 + sum(not each.is_optional for each in plan.stages[plan.stages.index(stage) + 1 : -1])
@@ -112,12 +117,13 @@ class Stopping:
         if state.leader is not None:
             if self._leaders_totals is None:  # after a restart
                 self._leaders_totals = self._totals(state.leader)
-            gain, error = _paired(totals, self._leaders_totals)
+            gain, error = paired_gain(totals, self._leaders_totals)
         is_searching = gain == 0 and not totals.any()  # for its first reward
         has_gained = gain > max(error, self.least_gain * abs(totals.mean()))
         state.idle_checks = 0 if has_gained or is_searching else state.idle_checks + 1
         if gain >= -self.rule.clearly * error:
             state.best = copy_of(theta)
+        state.values = [*state.values, float(totals.mean())]
         if not state.idle_checks:
             state.leader, state.gained_at, self._leaders_totals = state.best, self.progress.iteration, totals
 
@@ -132,14 +138,18 @@ class Stopping:
         # The full size or, if that is too large, the largest stage that can be played a few times.
         affordable = [each for each in plan.stages if each.task.work * FEWEST_EPISODES <= _JUDGING_WORK]
         judge = max([*affordable, following], key=lambda each: each.task.work)
-        episodes = self.engine.enough(min(_JUDGING_WORK // judge.task.work, _MOST_JUDGED))
+        episodes = self.engine.enough(
+            plan.budget.episodes(
+                judge.task, min(_JUDGING_WORK // judge.task.work, _MOST_JUDGED), self.rule.probing_share
+            )
+        )
         simulator = Simulator(
             self.engine, Evaluation(judge.task, judge.basis, self._key, None, True), episodes
         )
         before, after = (
             simulator.totals(judge.basis.adopt(to_host(x))) for x in (ended.previous_theta, ended.result)
         )
-        gain, error = _paired(after, before)
+        gain, error = paired_gain(after, before)
         worth = rule.worth_a_stage * abs(after.mean()) * following.task.work / rule.work
         if gain > max(self.rule.clearly * error, worth):
             return None
@@ -148,9 +158,3 @@ class Stopping:
             f"to {after.mean():.6g}. A larger one would not pay, so training ends here."
         )
         return ended.result if gain >= -self.rule.clearly * error else ended.previous_theta
-
-
-def _paired(totals: np.ndarray, others: np.ndarray) -> tuple[float, float]:
-    """The mean gain on the same episodes, and its standard error."""
-    gains = totals - others
-    return float(gains.mean()), float(gains.std()) / math.sqrt(len(gains))

@@ -38,6 +38,7 @@ class Job(NamedTuple):
     typed: Mapping[str, Any]  # the keys and groups that the user gave, rather than a default
     problem: Problem | None = None  # from Python, in place of `env`
     frame: Any = None  # from Python, in place of `data.file`
+    start: Any = None  # from Python: a rule, a stored policy or a baseline's name
 
 
 def fast_config() -> dict[str, Any]:
@@ -126,6 +127,7 @@ class Learner(Checked):
 class FeatureChoice(Checked):
     kind: Annotated[Any, AfterValidator(_name_or_own("auto", *FEATURE_KINDS))]
     degree: Annotated[int, Field(ge=1, le=MAX_FEATURES)] | None
+    units: Annotated[int, Field(ge=1, le=MAX_FEATURES)] | None
     names_options: bool | None = None
 
 
@@ -152,6 +154,7 @@ class Settings(Checked):
     discount: Annotated[float, Field(gt=0, le=1)] | None
     at_most: dict[str, Annotated[float, Field(ge=-1e15, le=1e15)]] | None
     seconds: Annotated[float, Field(gt=0, le=10**9)] | None
+    fallback: bool
     quiet: bool
     env: dict[str, Any]
     warmup: dict[str, Any]

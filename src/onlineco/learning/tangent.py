@@ -98,11 +98,15 @@ class UnitFeatures:
 
 
 class Tangent:
-    """Its arrays have the states last, so that every operation runs along them."""
+    """Its arrays have the states last, so that every operation runs along them.
+
+    The last `linear` variables stay out of the hidden units.
+    """
 
     def __init__(
-        self, theta: Array, features: UnitFeatures, batch: Batch, iteration: int, step: Step
+        self, theta: Array, features: UnitFeatures, batch: Batch, iteration: int, step: Step, linear: int = 0
     ) -> None:
+        self.first_linear = features.rows - 1 - linear
         self.xp, self.features, self.hidden = library_of(theta), features, features.units
         self.variables = _undecided_variables(batch)
         self.centre, self.inverse_spread = _standard(seen := cast(self.variables, "float64"))
@@ -171,6 +175,7 @@ class Tangent:
 
         def trial(brakes: Any) -> tuple[Array, Array]:
             scale = cast(self.xp.where(self._is_inner, 0.5**brakes, 1.0), "float64")
+            scale[: -self.hidden].reshape(self.weights.shape)[self.first_linear : -1, :-1] = 0
             g = scale * solve(fisher * self.xp.outer(scale, scale), gradient * scale)
             return g, self._bend(length * g) > self.step.bend
 
@@ -221,6 +226,7 @@ class Tangent:
         self.weights[-1, -1] += handed @ (values.mean(axis=1) - slope * z.mean(axis=1))
 
         varies = x[:-1].any(axis=1)
+        varies[self.first_linear :] = False
         fresh = beside(np.random.default_rng(iteration).normal(size=inner.shape), x)
         fresh[:-1] *= varies[:, None] * self.step.spreads[0] / varies.sum().clip(min=1) ** 0.5
         fresh[-1] *= self.step.spreads[1]

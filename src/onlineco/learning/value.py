@@ -16,8 +16,9 @@ class StateValue:
 
     def __init__(self, engine: Engine, variables: int, units: int, rule: Value, memory: Array | None) -> None:
         self.features, self.units, self.step = unit_features(engine, variables, units), units, rule.step
-        self.memory = on_device(np.zeros(self.features.size + 1), engine.device) if memory is None else memory
-        self.fits = 0 if memory is None else int(memory[-1])
+        self.fits, self.memory = 0, on_device(np.zeros(self.features.size + 1), engine.device)
+        if memory is not None and len(memory) == len(self.memory):  # a stored one may be of other variables
+            self.fits, self.memory = int(memory[-1]), memory
         is_inner = np.append(np.tile(np.arange(units + 1) < units, variables + 1), np.zeros(units, bool))
         self.is_inner = beside(is_inner, self.memory)
 

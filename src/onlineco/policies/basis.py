@@ -41,6 +41,11 @@ class Basis:
         raise NotImplementedError
 
     @property
+    def coupled_size(self) -> int:
+        """How many entries of θ a step solves for together."""
+        return self.size
+
+    @property
     def variable_count(self) -> int:
         raise NotImplementedError
 
@@ -99,6 +104,26 @@ class Featureless(Basis):
 
     def fold(self, theta: Any) -> Any:
         return theta
+
+
+class Overruled(Basis):
+    """For a stored policy that plays what is known to be better than its θ: a solved table, or a baseline."""
+
+    allows_fast_math = False
+
+    def __init__(self, own: Basis, overrule: Callable[[Rule], Rule]) -> None:
+        self.own, self.overrule = own, overrule
+
+    @property
+    def size(self) -> int:
+        return self.own.size
+
+    @property
+    def names(self) -> list[str]:
+        return self.own.names
+
+    def policy(self, theta: np.ndarray) -> Rule:
+        return self.overrule(self.own.policy(theta))
 
 
 def fisher_and_gradient(

@@ -18,10 +18,11 @@ from onlineco.compiler.recorder import Recorder, stored
 from onlineco.contract.draws import Draw
 from onlineco.contract.dynamics import parts_of
 from onlineco.contract.task import Task
+from onlineco.core.options import Choices
 from onlineco.core.rng import MASK
 from onlineco.core.rules import DECLINE, Rule, Values, certainty
 from onlineco.ops import Lanes
-from onlineco.ops.arrays import tracer
+from onlineco.ops.arrays import tracer, unless_none
 from onlineco.policies.basis import Basis
 
 _MIXER = 0x5851F42D4C957F2D
@@ -39,7 +40,7 @@ class Sighted(Protocol):
 class ExactTable(Basis):
     rows: int
     width: int  # of a state with its arrival
-    options: int
+    choices: Choices
     sight: Sighted
 
     allows_fast_math = False  # a rounded state would not be found
@@ -48,25 +49,35 @@ class ExactTable(Basis):
     def size(self) -> int:
         return self.rows * (self.width + 2)
 
-    def policy(self, theta: np.ndarray) -> Rule:
-        return _LookingUp(theta.reshape(self.rows, -1), self.options, self.sight)
+    def policy(self, theta: np.ndarray, otherwise: Rule | None = None) -> Rule:
+        return _LookingUp(theta.reshape(self.rows, -1), self.choices, self.sight, otherwise)
 
 
 @dataclass(frozen=True, eq=False)
 class _LookingUp(Rule):
     table: np.ndarray
-    options: int
+    choices: Choices
     sight: Sighted
+    otherwise: Rule | None  # for the states outside the table
 
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
-        return certainty(self.choose(t, state, arrival, 0.0), self.options)
+        return certainty(self.choose(t, state, arrival, 0.0), self.choices.options)
 
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
         row, is_found = self._search(t, state, arrival)
-        return ops.where(is_found, ops.floor(self._entry(row, self.table.shape[1] - 1)), DECLINE)
+        action = ops.where(is_found, ops.floor(self._entry(row, self.table.shape[1] - 1)), DECLINE)
+        if not (otherwise := self.otherwise):
+            return action
+
+        def answered(places: Values) -> Values:
+            others = leaves((otherwise.choose(t, state, arrival, uniform),))
+            return tuple(ops.where(is_found, *pair) for pair in zip(places, others))
+
+        places = self.choices.turns.as_action(action) if self.choices.turns else (action,)
+        return self.choices.action(unless_none(~is_found, answered, places))
 
     def covers(self, t: Lanes, state: Values, arrival: Values) -> Lanes:
-        return self._search(t, state, arrival)[1]
+        return bool(self.otherwise) or self._search(t, state, arrival)[1]
 
     def likeliest(self) -> Rule:
         return self

@@ -17,8 +17,9 @@ from onlineco.core.options import Choices
 from onlineco.core.rules import Observer, Values
 from onlineco.ops import Lanes
 from onlineco.policies.basis import MAX_FEATURES, Basis
+from onlineco.policies.cells import Cells
 from onlineco.policies.exact_table import ExactTable, Hashing, Sight
-from onlineco.policies.learned import HIDDEN_UNITS, LearnedBasis, Levels
+from onlineco.policies.learned import HIDDEN_UNITS, LearnedBasis, Levels, Scale
 from onlineco.policies.polynomial import PolynomialBasis, time_powers
 from onlineco.policies.scorer import InterpretedBasis
 
@@ -85,27 +86,34 @@ class FeatureSet(NamedTuple):
     names_options: bool = False
     layout: Layout | None = None  # of the variables, if the interpreter plays the problem
     levels: tuple[Levels, ...] = ()
+    scales: tuple[Scale, ...] = ()
+    cells: Cells | None = None
 
     def changed(self, fields: Mapping[str, Any]) -> "FeatureSet":
         """From plain values."""
         levels = tuple(Levels(*each) for each in fields.get("levels", self.levels))
-        return self._replace(**{**fields, "levels": levels})
+        scales = tuple(Scale(*each) for each in fields.get("scales", self.scales))
+        cells = Cells.read(fields["cells"]) if fields.get("cells") else self.cells
+        return self._replace(**{**fields, "levels": levels, "scales": scales, "cells": cells})
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {name: x for name, x in self._asdict().items() if name != "own"}
+        layout, cells = self.layout and self.layout._asdict(), self.cells and self.cells.as_json()
+        return fields | {"layout": layout, "cells": cells}
 
     def basis(self, task: Task) -> Basis:
         found: Any
         if self.layout:
-            found = InterpretedBasis.of(task, self.layout, self.degree, self.names_options)
+            found = self._learned(InterpretedBasis.of(task, self.layout, self.degree), task)
         elif task.obstacle:
             raise UserError(
                 f"these features need a problem that compiles, and {task.name} does not: {task.obstacle}"
             )
         elif self.kind == "learned" and not task.is_endless:
-            found = learned_basis(task, self.degree)
-            if self.names_options or self.levels:
-                found = dataclasses.replace(found, names_options=self.names_options, levels=self.levels)
+            found = self._learned(learned_basis(task, self.degree), task)
         elif self.kind in EXACT_KINDS:
             sight = Sight(task) if self.kind == EXACT else Hashing(Sight(task))
-            found = ExactTable(self.degree or 1, sight.width, task.options, sight)
+            found = ExactTable(self.degree or 1, sight.width, task.choices, sight)
         elif isinstance(self.kind, str):
             found = fixed_basis(task, self.kind, self.degree)
         else:
@@ -113,3 +121,13 @@ class FeatureSet(NamedTuple):
         if not isinstance(found, Basis):
             raise UserError(f"features.kind must give an onlineco.kit.Basis, not {type(found).__name__}")
         return found
+
+    def _learned(self, plain: LearnedBasis, task: Task) -> LearnedBasis:
+        count = len(plain.variable_names)
+        if self.cells and self.cells.shape != (count, task.options):
+            raise UserError(
+                "this policy has a table for the states of a problem with {} variables and {} options; "
+                "train on this problem, which has others".format(*self.cells.shape)
+            )
+        fields = {name: getattr(self, name) for name in ("names_options", "levels", "scales", "cells")}
+        return dataclasses.replace(plain, lengths=(0,) * count if self.scales else plain.lengths, **fields)

@@ -3,12 +3,16 @@
 θ is a matrix with a row for each variable and one for the constant 1, and a column for each hidden unit
 and one for the linear part. v follows it. The weights are those of the variables as the problem gives
 them, so a policy needs no scales of its own; `tangent` scales them anew for each update.
+Where some variables are mere names, the score also has a table, with a weight for each of their `cells` and
+each option. The table ends θ, and an option's entry in it is the last of that option's variables.
+
 A kernel takes the units a block at a time, so its code does not grow with their number.
 """
 
 from __future__ import annotations
 
 import contextvars
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
+from onlineco.compiler.recorder import ChangingTable
 from onlineco.contract.dynamics import names_of, parts_of, spread_out
 from onlineco.contract.signatures import by_option
 from onlineco.core.options import Choices, OfOption
@@ -25,10 +30,12 @@ from onlineco.ops import Lanes
 from onlineco.ops.arrays import OneHot, tracer
 from onlineco.ops.lanes import rough_sqrt
 from onlineco.policies.basis import check_size
+from onlineco.policies.cells import Cells
 from onlineco.policies.logits import LogitBasis
 
 HIDDEN_UNITS = 16
 CLOCK_NAMES = ("share of the steps left", "1 / sqrt(steps left)")
+_FAR = 2.0**12  # the square root of what float32 can tell apart
 _UNROLLED = 4  # variables; more go through a loop, so that the code does not grow with them
 
 
@@ -43,6 +50,26 @@ class Levels(NamedTuple):
     def flags(self, x: Lanes) -> ops.Array:
         place = ops.floor((x - self.lowest) / self.stride + 0.5)
         return ops.tabulate(self.values, lambda k: place == k)
+
+
+class Scale(NamedTuple):
+    """For an observed variable whose differences float32 would lose: the policy sees (x − origin) · factor."""
+
+    variable: int
+    origin: float
+    factor: float
+
+
+def scales_for(samples: np.ndarray | None) -> tuple[Scale, ...]:
+    """From some values [..., variables]."""
+    if samples is None:
+        return ()
+    rows, found = samples.reshape(-1, samples.shape[-1]), []
+    for place, (low, spread) in enumerate(zip(rows.min(axis=0).tolist(), np.ptp(rows, axis=0).tolist())):
+        origin = low if abs(low) > (_FAR * spread or _FAR**2) else 0.0
+        factor = 1.0 if not spread or 1 / _FAR < spread < _FAR**2 else 2.0 ** -round(math.log2(spread))
+        found += [Scale(place, origin, factor)] if origin or factor != 1 else []
+    return tuple(found)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,27 +87,33 @@ class LearnedBasis(LogitBasis):
     hidden: int = HIDDEN_UNITS
     names_options: bool = False  # whether the score also sees which option it is for
     levels: tuple[Levels, ...] = ()
+    scales: tuple[Scale, ...] = ()  # with any, `lengths` has no arrays
+    cells: Cells | None = None
 
     family = "learned"
     most_flagged = 12  # options
 
     def __post_init__(self) -> None:
-        check_size(self.size)
+        check_size(self.coupled_size)
 
     @property
     def variable_count(self) -> int:
-        return len(self.all_names)
+        return len(self.all_names) + bool(self.cells)
+
+    @property
+    def coupled_size(self) -> int:
+        return (len(self.all_names) + 1) * (self.hidden + 1) + self.hidden
 
     @property
     def size(self) -> int:
-        return (self.variable_count + 1) * (self.hidden + 1) + self.hidden
+        return self.coupled_size + (self.cells.entries if self.cells else 0)
 
     @property
     def names(self) -> list[str]:
         units = [f"unit {k + 1}" for k in range(self.hidden)]
-        return [
-            f"{name}, into {to}" for name in (*self.all_names, "1") for to in (*units, "the score")
-        ] + units
+        inner = [f"{name}, into {to}" for name in (*self.all_names, "1") for to in (*units, "the score")]
+        entries = np.ndindex(self.cells.total, self.cells.shape[1]) if self.cells else ()
+        return [*inner, *units, *(f"cell {cell}, option {option}" for cell, option in entries)]
 
     def variables_by_option(self, t: Lanes, state: Values, arrival: Values) -> OfOption:
         """Arrays stay arrays."""
@@ -93,14 +126,17 @@ class LearnedBasis(LogitBasis):
 
         def variables(option: Lanes) -> Values:
             parts = parts_of(observed(option))
-            numbers = spread_out(parts) if self.levels else ()
+            numbers = list(spread_out(parts) if self.levels or self.scales or self.cells else ())
+            for place, origin, factor in self.scales:
+                numbers[place], parts = (numbers[place] - origin) * factor, numbers
             flags = (each.flags(numbers[each.variable]) for each in self.levels)
-            return *parts, *self.identity(option).values(), *clock, *flags
+            entry = [self.cells.entry([*numbers, *clock], option)] if self.cells else []
+            return *parts, *self.identity(option).values(), *clock, *flags, *entry
 
         return variables
 
     def fold(self, theta: Any) -> Any:
-        """A matrix for each block, one below the other, with v as a last row."""
+        """A matrix for each block, one below the other, with v as a last row. The table follows."""
         places = ops.like(self._places, theta)
         return theta[places] * (places >= 0)
 
@@ -115,7 +151,13 @@ class LearnedBasis(LogitBasis):
         shared = variables(0) if self.options == 1 else tracer.get().unaffected(variables)
         if isinstance(table, np.ndarray):  # so that a stored policy plays as it did in training
             table = table.astype(np.float32)
-        rows, columns = self.variable_count + 2, table.shape[1]
+        rows, columns = len(self.all_names) + 2, table.shape[1]
+        by_entry = _flat_from(table, self._blocks * rows)
+
+        def tabled(option: Lanes) -> Lanes:
+            if not self.cells:
+                return ops.single(tracer.get().cast(0.0))
+            return ops.single(ops.lookup(by_entry, variables(option)[-1]))
 
         def common(block: Lanes) -> Values:
             return self._added(table, block * rows, _row(table, (block + 1) * rows - 2), shared)
@@ -131,7 +173,7 @@ class LearnedBasis(LogitBasis):
 
         if self._blocks == 1:
             sums = common(0)
-            return lambda option: score(0, sums, own(option))
+            return lambda option: score(0, sums, own(option)) + (tabled(option) if self.cells else 0)
 
         def keep(block: Lanes, kept: ops.Array) -> ops.Array:
             for column, x in enumerate(common(block)):
@@ -146,7 +188,7 @@ class LearnedBasis(LogitBasis):
                 return total + score(block, sums, parts)
 
             parts = own(option)
-            return ops.fold(add, ops.single(tracer.get().cast(0.0)), self._blocks)
+            return ops.fold(add, tabled(option), self._blocks)
 
         return logit
 
@@ -154,7 +196,7 @@ class LearnedBasis(LogitBasis):
         """Where observed arrays had other lengths, their weights are spread over the new entries."""
         rows, spare = divmod(len(theta) - self.hidden, self.hidden + 1)
         entries = sum(self.lengths)
-        former_entries = entries + rows - (self.variable_count + 1)
+        former_entries = entries + rows - (len(self.all_names) + 1)
         if len(theta) == self.size or spare or not entries or former_entries <= 0:
             return theta
         if any(length * former_entries % entries for length in self.lengths):  # they grew unevenly
@@ -168,6 +210,7 @@ class LearnedBasis(LogitBasis):
 
     def widened(self, smaller: LearnedBasis, theta: np.ndarray, factor: float = 1.0) -> np.ndarray:
         """The θ that gives the scores that it gave with fewer units and flags, times that factor."""
+        theta, table = np.split(theta, [smaller.coupled_size])
         former, observed = theta[: -smaller.hidden].reshape(-1, smaller.hidden + 1), len(self.variable_names)
         named = len(self._identity_names) - len(smaller._identity_names)
         flagged = self.variable_count - smaller.variable_count - named
@@ -175,7 +218,9 @@ class LearnedBasis(LogitBasis):
         added = self.hidden - smaller.hidden
         weights = np.insert(weights, [smaller.hidden] * added, 0.0, axis=1)
         weights[:, -1] *= factor
-        return np.concatenate([weights.ravel(), factor * theta[-smaller.hidden :], np.zeros(added)])
+        return np.concatenate(
+            [weights.ravel(), factor * theta[-smaller.hidden :], np.zeros(added), factor * table]
+        )
 
     @cached_property
     def _identity_names(self) -> list[str]:
@@ -218,13 +263,15 @@ class LearnedBasis(LogitBasis):
     @cached_property
     def _places(self) -> np.ndarray:
         """In θ, of the table's entries; −1 is for a 0. Only the first block has the linear part."""
-        places = np.append(np.arange(self.size), -1).reshape(-1, self.hidden + 1)
+        places = np.append(np.arange(self.coupled_size), -1).reshape(-1, self.hidden + 1)
         width = -(-self.hidden // self._blocks)
         units = np.pad(places[:, :-1], ((0, 0), (0, -self.hidden % self._blocks)), constant_values=-1)
         found = np.full((self._blocks, len(places), width + 1), -1)
         found[..., :-1] = units.reshape(len(places), self._blocks, width).swapaxes(0, 1)
         found[0, :, -1] = places[:, -1]
-        return found.reshape(-1, width + 1)
+        table = np.arange(self.coupled_size, self.size)
+        table = np.pad(table, (0, -len(table) % (width + 1)), constant_values=-1)
+        return np.append(found, table).reshape(-1, width + 1)
 
     def _added(self, table: Any, first: Lanes, sums: Values, parts: Sequence[Any]) -> Values:
         """`sums` of the units and the score, plus each part times its rows, which start at `first`.
@@ -247,6 +294,13 @@ class LearnedBasis(LogitBasis):
         for number, row in zip(numbers, rows):
             sums = _plus(sums, number, _row(table, first + row))
         return sums
+
+
+def _flat_from(table: Any, row: int) -> Any:
+    if isinstance(table, np.ndarray):
+        return table[row:].ravel()
+    rows, columns = table.shape
+    return ChangingTable(((rows - row) * columns,), table.start + row * columns)
 
 
 def _row(table: Any, row: Lanes) -> Values:

@@ -21,12 +21,13 @@ from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_choice, check_integer, check_numbers, section, validated
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.policies import descriptions, records
-from onlineco.policies.basis import MAX_FEATURES, MAX_TABLE_ENTRIES, Basis
-from onlineco.policies.features import EXACT_KINDS, FEATURE_KINDS, FeatureSet
+from onlineco.policies.basis import MAX_FEATURES, MAX_TABLE_ENTRIES, Basis, Overruled
+from onlineco.policies.features import EXACT, EXACT_KINDS, FEATURE_KINDS, FeatureSet
 from onlineco.tables.reading import Reading
 
 log = logging.getLogger(__name__)
 
+LEARNED = "learned"
 _TRAINED_SO = "this policy was trained in the interpreter"
 _PLAIN = Aim()
 Ranges = Mapping[str, Sequence[float]]
@@ -45,6 +46,12 @@ class SavedPolicy:
     ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of the arrivals that training saw
     aim: Aim = _PLAIN  # which `task` has already
     reading: Reading | None = None  # of the table that it was trained on
+    table: "SavedPolicy | None" = None  # the solver's policy, which it plays wherever that has an answer
+    baseline: str | None = None  # the name of one that it plays in place of θ
+
+    @property
+    def source(self) -> str:
+        return self.baseline or (EXACT if self.table or self.is_exact else LEARNED)
 
     @property
     def problem(self) -> Problem:
@@ -57,13 +64,10 @@ class SavedPolicy:
 
     def write(self, path: Path) -> None:
         content = {
-            "features": {
-                "kind": self.features.kind,
-                "degree": self.features.degree,
-                "names_options": self.features.names_options,
-                "layout": self.features.layout and self.features.layout._asdict(),
-                "levels": self.features.levels,
-            },
+            "features": self.features.as_json(),
+            "table": self.table
+            and {"features": self.table.features.as_json(), "theta": self.table.theta.tolist()},
+            "baseline": self.baseline,
             "problem": descriptions.describe(self.problem),
             **self.aim._asdict(),
             "code": descriptions.code_of(self.problem),
@@ -86,26 +90,16 @@ class SavedPolicy:
         path = path / records.POLICY if path.is_dir() else path
         content = records.read_json(records.POLICY, path)
         try:
-            check_numbers("theta", content["theta"], -math.inf, math.inf)
             with section("problem"):
                 restored = descriptions.build(content["problem"], descriptions.among(classes, or_subclass))
             if unused := set(classes) - set(descriptions.classes_in(restored)):
                 raise descriptions.mistaken(content["problem"]["_target_"], unused.pop())
-            theta, data = np.array(content["theta"], dtype=np.float64), content.get("data")
+            data, aim = content.get("data"), Aim(*(content[key] for key in Aim._fields))
             ranges = {name: (float(low), float(high)) for name, (low, high) in content["ranges"].items()}
-            chosen = stored_features(own=features, **content["features"])
-            aim = Aim(*(content[key] for key in Aim._fields))
-            saved = cls(
-                theta,
-                chosen,
-                replace(aim.task(restored), obstacle=chosen.layout and _TRAINED_SO),
-                data and {**data},
-                ranges,
-                aim,
-                content.get("reading") and validated(Reading, content["reading"], "reading"),
-            )
-            if len(theta) != (size := chosen.basis(saved.task).size):
-                raise UserError(f"theta has {len(theta)} entries, but its features number {size}")
+            task = replace(aim.task(restored), obstacle=content["features"]["layout"] and _TRAINED_SO)
+            reading = content.get("reading") and validated(Reading, content["reading"], "reading")
+            blank = cls(np.zeros(0), FeatureSet("", None), task, data and {**data}, ranges, aim, reading)
+            saved = blank.playing(content, features)
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
         except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -116,9 +110,21 @@ class SavedPolicy:
             )
         return saved
 
+    def playing(self, stored: Mapping[str, Any], own_features: Any = None) -> "SavedPolicy":
+        """With the θ and the features that a policy.json holds, and what it plays in their place."""
+        check_numbers("theta", stored["theta"], -math.inf, math.inf)
+        theta, features = (
+            np.array(stored["theta"], float),
+            _stored_features(own_features, **stored["features"]),
+        )
+        if len(theta) != (size := features.basis(self.task).size):
+            raise UserError(f"theta has {len(theta)} entries, but its features number {size}")
+        table = self.playing(stored["table"]) if stored.get("table") else None
+        return replace(self, theta=theta, features=features, table=table, baseline=stored.get("baseline"))
+
     def on(self, task: Task) -> tuple[Basis, np.ndarray]:
         """The same policy's basis and θ for another n, distribution or table."""
-        if self.is_exact and descriptions.describe(task.problem) != descriptions.describe(self.task.problem):
+        if self.is_exact and not self._is_for(task):
             raise UserError("an exact policy holds for its own problem alone; solve this one")
         if task.is_environment and task.problem.spaces != self.task.problem.spaces:  # type: ignore[attr-defined]
             raise UserError(
@@ -128,22 +134,32 @@ class SavedPolicy:
         theta = basis.adopt(self.theta)
         if len(theta) != basis.size:
             raise UserError(f"this problem has {basis.size} features, but the policy has {len(theta)}")
+        if self.baseline:
+            if not (player := task.baselines().get(self.baseline)):
+                raise UserError(f"this policy plays the baseline {self.baseline!r}, which {task.name} lacks")
+            basis = Overruled(basis, lambda own: player.rule)
+        elif (table := self.table) and self._is_for(task):
+            solved: Any = table.features.basis(task)
+            basis = Overruled(basis, lambda own: solved.policy(table.theta, task.dynamics.deployed(own)))
         return basis, theta
+
+    def _is_for(self, task: Task) -> bool:
+        return descriptions.describe(task.problem) == descriptions.describe(self.task.problem)
 
     def view(self, task: Task) -> PolicyView:
         basis, theta = self.on(task)
         return PolicyView(Stepper(task, basis.policy(theta)).chances, basis, theta)
 
 
-def stored_features(
-    kind: Any, degree: int | None, names_options: bool, layout: Any, levels: Any, own: Any
+def _stored_features(
+    own: Any, kind: Any, degree: int | None, names_options: bool, layout: Any, **of_learned: Any
 ) -> FeatureSet:
     most = MAX_TABLE_ENTRIES if kind in EXACT_KINDS else MAX_FEATURES
     check_integer("features.degree", 1 if degree is None else degree, 1, most)
     if not isinstance(kind, dict):
         check_choice("features.kind", kind, (*FEATURE_KINDS, *EXACT_KINDS))
         layout = layout and Layout(**layout | {"names": tuple(map(str, layout["names"]))})
-        return FeatureSet(kind, degree, None, names_options is True, layout).changed({"levels": levels})
+        return FeatureSet(kind, degree, None, names_options is True, layout).changed(of_learned)
     if own is None:
         raise UserError(
             f"its features are {kind['_target_']}, which is not built in; "

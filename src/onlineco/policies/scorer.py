@@ -1,4 +1,4 @@
-"""The learned score of `models.learned`, in NumPy over many episodes."""
+"""The learned score of `learned`, in NumPy over many episodes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,8 @@ from onlineco.core.errors import UserError
 from onlineco.core.options import Choices
 from onlineco.core.rules import DECLINE, Rule, Values
 from onlineco.ops import Lanes
-from onlineco.policies.learned import HIDDEN_UNITS, LearnedBasis
+from onlineco.policies.cells import Cells
+from onlineco.policies.learned import HIDDEN_UNITS, LearnedBasis, Scale
 
 _AFFORDABLE_FEATURES = 2048  # with more variables, there are fewer units
 
@@ -38,30 +39,30 @@ class InterpretedBasis(LearnedBasis):
     most_flagged = 64  # options. An environment says nothing else about them.
 
     @classmethod
-    def of(cls, task: Task, layout: Layout, hidden: int | None, names_options: bool) -> "InterpretedBasis":
+    def of(cls, task: Task, layout: Layout, hidden: int | None) -> "InterpretedBasis":
         horizon, count = task.n if task.has_clock else None, len(layout.names)
         hidden = hidden or min(max(_AFFORDABLE_FEATURES // count, 2), HIDDEN_UNITS)
         # The entries of an environment's action share the weights of their places.
         sizes = (task.options,) if task.choices.listing else task.choices.sizes
         options = Choices(max(sizes), listing=task.choices.listing)
         places = [k for size in sizes for k in range(size)]
-        return cls(
-            tuple,
-            options,
-            layout.names,
-            (0,) * count,
-            horizon,
-            hidden,
-            names_options,
-            layout=layout,
-            places=places,
-        )
+        return cls(tuple, options, layout.names, (0,) * count, horizon, hidden, layout=layout, places=places)
 
     def fold(self, theta: Any) -> Any:
         return theta
 
     def rule(self, table: Any) -> "Scorer":
-        return Scorer(self.layout, self._identities, self.horizon, np.asarray(table, np.float32), self.hidden)
+        network, entries = np.split(np.asarray(table, np.float32), [self.coupled_size])
+        return Scorer(
+            self.layout,
+            self._identities,
+            self.horizon,
+            network,
+            self.hidden,
+            self.scales,
+            self.cells,
+            entries,
+        )
 
     def naive(self) -> "Scorer":
         return self.rule(np.zeros(self.size))
@@ -78,6 +79,9 @@ class Scorer(Rule):
     horizon: int | None
     theta: np.ndarray
     hidden: int
+    scales: tuple[Scale, ...]
+    cells: Cells | None
+    table: np.ndarray
     is_greedy: bool = False
 
     def likeliest(self) -> "Scorer":
@@ -94,16 +98,19 @@ class Scorer(Rule):
         width, padding = 1 if is_shared else room, [[0] * count]
         rows = [list(map(row, x.observed(is_shared))) for x in episodes]
         try:
-            numbers = np.array([own + padding * (width - len(own)) for own in rows], np.float32)
+            kind = np.float64 if self.scales else np.float32
+            numbers = np.array([own + padding * (width - len(own)) for own in rows], kind)
             numbers = numbers.reshape(len(episodes), width, count)
         except (TypeError, ValueError):
             raise UserError(f"the observation must be {count} numbers at every step, as at first") from None
         if not np.isfinite(numbers).all():
             raise UserError(f"the observation has NaN or infinity at step {first.t}")
+        for place, origin, factor in self.scales:
+            numbers[..., place] = (numbers[..., place] - origin) * factor
         actions = np.array([[DECLINE, *x.options, *[0] * (room - size)] for x, size in zip(episodes, sizes)])
         is_allowed = np.arange(room + 1) <= np.array(sizes)[:, None]
         is_allowed[:, 0] = [x.may_decline for x in episodes]
-        return Offers(first.t, numbers, actions, is_allowed)
+        return Offers(first.t, numbers.astype(np.float32, copy=False), actions, is_allowed)
 
     def logits(self, sight: Offers) -> np.ndarray:
         """[B, 1 + C], with −∞ for what is not allowed."""
@@ -111,8 +118,16 @@ class Scorer(Rule):
         z = sight.rows @ of_rows + self.clock(sight.t) @ of_clock + of_options[sight.actions[:, 1:]]
         units, found = z[..., :-1], np.zeros(sight.actions.shape, np.float32)
         found[:, 1:] = z[..., -1] + (units + np.sqrt(units * units + 1)) @ outer
+        if self.cells:
+            found[:, 1:] += self.table[self.entries(sight.t, sight.rows, sight.actions[:, 1:])]
         found[~sight.is_allowed] = -np.inf
         return found
+
+    def entries(self, t: Any, rows: np.ndarray, options: np.ndarray) -> np.ndarray:
+        """In the table, for the variables [..., V] of those options."""
+        assert self.cells
+        clock = np.broadcast_to(clock := self.clock(t), (*rows.shape[:-1], clock.shape[-1]))
+        return self.cells.of(np.concatenate([rows, clock], axis=-1)) * self.cells.shape[1] + options
 
     def clock(self, t: Any) -> np.ndarray:
         if self.horizon is None:

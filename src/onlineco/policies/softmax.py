@@ -202,9 +202,6 @@ class InTurn(Rule):
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
         raise UserError("with several choices, the chances of each depend on the earlier ones")
 
-    def with_runner_up(self, t: Lanes, state: Values, partway: Any, uniform: Lanes) -> Pair:
-        return self.each.with_runner_up(t, state, partway, uniform)
-
     def disagreement(self, t: Lanes, state: Values, arrival: Values, taken: Values) -> Lanes:
         """The sum over the choices, each after those that were `taken`."""
         return self._weighed(t, state, arrival, taken, 0.0)[0]

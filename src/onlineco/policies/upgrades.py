@@ -117,6 +117,10 @@ def _policy_from_4(old: Content) -> Content:
     return old | {"problem": old["problem"] | {"_target_": _MOVED.get(target, target)}}
 
 
+def _summary_from_4(old: Content) -> Content:
+    return _settings_from_4(old) | {"source": "learned", "learned_value": old.get("value")}
+
+
 def _checkpoint_from_4(old: Content) -> Content:
     """The progress had no parts, and its samples followed from the plan. They run on from the last row."""
     flat = dict(old["progress"])
@@ -140,7 +144,7 @@ def _state_from_1(old: Content) -> Content:
 
 STEPS: dict[str, list[Callable[[Content], Content]]] = {
     "checkpoint.pt": [_checkpoint_from_1, _checkpoint_from_2, _settings_from_3, _checkpoint_from_4],
-    "summary.json": [_summary_from_1, _summary_from_2, _summary_from_3, _settings_from_4],
+    "summary.json": [_summary_from_1, _summary_from_2, _summary_from_3, _summary_from_4],
     "policy.json": [_policy_from_1, _policy_from_2, _policy_from_3, _policy_from_4],
     "metrics.csv": [],
     "state file": [_state_from_1],

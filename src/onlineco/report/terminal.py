@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from onlineco.evaluation.ceiling import doubt, stored_ceiling
-from onlineco.evaluation.lineup import is_learned
+from onlineco.evaluation.lineup import LEARNED, is_learned
+from onlineco.policies.features import EXACT
 
 
 def tolerate_narrow_encodings() -> None:
@@ -74,7 +75,7 @@ def show_summary(summary: Mapping[str, Any], folder: Path | None) -> None:
     value, stderr, note = summary["value"], summary["value_stderr"], summary["optimum_note"]
     rows = [
         [
-            "learned policy",
+            "learned policy" if summary["source"] == LEARNED else "policy",
             number(summary["value"]),
             f"standard error {number(max(stderr, 0.0001))}" if stderr else "exact",
         ]
@@ -88,13 +89,22 @@ def show_summary(summary: Mapping[str, Any], folder: Path | None) -> None:
         top, error, method, _ = ceiling.found
         margin = f", ±{number(max(error, 0.0001))}" if error else ""
         rows.append([ceiling.name, number(top), method + margin])
-        rows.append(["gap", number(top - value), ceiling.in_words(value)])
+        rows += [["gap", number(top - value), ceiling.in_words(value)]] * (summary["source"] != EXACT)
     if summary["ln_kappa"] is not None:
         remark = "limited by its sample" if summary["kappa_limited"] else ""
         rows.append(["ln κ", number(summary["ln_kappa"]), remark])
     for key, show in (("samples", "{:,}".format), ("seconds", "{:.1f}".format)):
         rows.append([key, show(sum(summary[key].values())), f"{show(summary[key]['warmup'])} in the warm-up"])
     show_table(f"{summary['experiment']}, {summary['mode']}, seed {summary['seed']}", ["", "", ""], rows)
+    if summary["source"] == EXACT:
+        print(
+            "The policy is exactly optimal. A network that imitates it answers in states outside its table."
+        )
+    elif summary["source"] != LEARNED:
+        learned = number(summary["learned_value"])
+        print(
+            f"The policy plays the baseline {summary['source']!r}, which beats what was learned ({learned})."
+        )
     if summary["measure"] == "per step":
         print("Values are rewards per step, in the long run.")
     elif summary["measure"] == "discounted total":

@@ -134,13 +134,14 @@ def _check_exportable(task: Task) -> None:
 
 def _source(saved: SavedPolicy, task: Task) -> str:
     basis, theta = saved.on(task)
-    functions = Functions(task, is_in_turn=isinstance(basis, LearnedBasis))
-    if isinstance(basis, LearnedBasis):
+    is_a_network = isinstance(basis, LearnedBasis) and not basis.cells
+    functions = Functions(task, is_in_turn=is_a_network)
+    if is_a_network:
         sources, data = learned(functions, basis, theta)
     elif isinstance(basis, ExactTable):
         sources, data = solved(functions, basis, theta, saved.features.kind == HASHED)
     else:
-        sources, data = from_trace(functions, basis.policy(theta))
+        sources, data = from_trace(functions, basis.policy(theta), wraps=bool(saved.table))
     decide, options = _deciding(task, functions)
     terms = {
         "PROBLEM": type(saved.problem).__name__,
@@ -201,7 +202,7 @@ def _called_by(code: str) -> list[str]:
     return found
 
 
-def learned(functions: Functions, basis: LearnedBasis, theta: np.ndarray) -> tuple[list[str], list[str]]:
+def learned(functions: Functions, basis: Any, theta: np.ndarray) -> tuple[list[str], list[str]]:
     """Its functions, and its data. What does not depend on the option is weighed just once."""
     task, rows = functions.task, dict[bool, list[int]]()
 
@@ -273,10 +274,18 @@ def solved(
     return [_BY_TABLE, source], ["\n    ".join(["TABLE = {", *entries]) + "\n}"]
 
 
-def from_trace(functions: Functions, rule: Rule) -> tuple[list[str], list[str]]:
+def from_trace(functions: Functions, rule: Rule, wraps: bool) -> tuple[list[str], list[str]]:
     played = functions.dynamics.obeying(functions.dynamics.deployed(rule))
 
     def likeliest(t: Lanes, state: Values, arrival: Values, option: Any) -> Results:
-        return [(ops.floor(played.choose(t, state, arrival, 0.0)), "an option, or -1")]
+        number = 0
+        for size, place in zip(
+            functions.task.choices.sizes, leaves((played.choose(t, state, arrival, 0.0),))
+        ):
+            number = number * size + ops.floor(place)
+        return [(number, "the number of an action, or -1")]
 
-    return [_AS_TRACED, functions.source("likeliest", "The policy's likeliest action.", likeliest)], []
+    return [
+        _AS_TRACED,
+        functions.source("likeliest", "The policy's likeliest action.", likeliest, wraps=wraps),
+    ], []

@@ -17,10 +17,10 @@ from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.probe import probed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_integer
-from onlineco.core.rules import DECLINE, Values
+from onlineco.core.rules import DECLINE, Rule, Values
 from onlineco.core.user_code import is_ours, is_users
 from onlineco.language.flat import fields_in, instance_of
-from onlineco.policies.scorer import Offers, softmax
+from onlineco.policies.scorer import Scorer, softmax
 from onlineco.serving.ledger import Position, Step, Steps
 
 _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
@@ -104,8 +104,9 @@ class InterpretedSteps(Steps):
     def _permits(self, t: int, state: Any, arrival: Any, action: Any) -> bool:
         if self.task.choices.turns:
             return bool(self.task.choices.allows_whole(t, state, arrival)(action))
-        sight = _sight(self.task, self.learned, t, state, arrival)
-        return action in sight.actions[sight.is_allowed]
+        with blaming(self.task.name):
+            episode = _met(self.task, t, state, arrival)
+        return episode.may_decline if action == DECLINE else action in episode.options
 
     def _key(self, draws: int) -> int:
         return random.Random(f"{self.seed} {draws}").getrandbits(128)
@@ -125,18 +126,22 @@ class InterpretedSteps(Steps):
         return shaped_like(example, map(like, leaves(example)))
 
 
-def _sight(task: Task, learned: Any, t: int, state: Any, arrival: Any) -> Offers:
-    with blaming(task.name):
-        episode = Episode(task, None, state)  # type: ignore[arg-type]
-        episode.t = t
-        episode.meet(arrival)
-        return learned.look_at([episode])
+def _met(task: Task, t: int, state: Any, arrival: Any) -> Episode:
+    episode = Episode(task, None, state)  # type: ignore[arg-type]
+    episode.t = t
+    episode.meet(arrival)
+    return episode
 
 
-def chances_at(task: Task, learned: Any, t: int, state: Any, arrival: Any) -> np.ndarray:
-    sight = _sight(task, learned, t, state, arrival)
+def chances_at(task: Task, rule: Rule, t: int, state: Any, arrival: Any) -> np.ndarray:
     found = np.zeros(task.options + 1)
-    np.add.at(found, sight.actions[0] + 1, softmax(learned.logits(sight)[0].astype(float)))
+    with blaming(task.name):
+        episode = _met(task, t, state, arrival)
+        if isinstance(rule, Scorer):
+            sight = rule.look_at([episode])
+            np.add.at(found, sight.actions[0] + 1, softmax(rule.logits(sight)[0].astype(float)))
+        else:
+            found[episode.chosen_by(rule, 0.0) + 1] = 1
     return found
 
 
