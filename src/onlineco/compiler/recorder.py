@@ -27,6 +27,7 @@ from onlineco.compiler.trace import (
     Node,
     Statement,
     Trace,
+    hoisted,
     is_float,
     reads,
     replace_reads,
@@ -207,6 +208,12 @@ class Recorder:
 
         An entry that widens is traced again.
         """
+        with self.faults.of_a_loop():
+            return self._repeat(start, stop, body, carry, may_stop)
+
+    def _repeat(
+        self, start: Any, stop: Any, body: Callable[..., Sequence[Any]], carry: Sequence[Any], may_stop: bool
+    ) -> tuple[Any, ...]:
         bounds = self.cast(start, "int32").node, self.cast(stop, "int32").node
         boxes, boxed = list(self.boxes), [box.value for box in self.boxes]
         initial = [stored(self.cast(value)) for value in (*carry, *boxed)]
@@ -228,7 +235,7 @@ class Recorder:
             widened = [self.cast(x, kind) for x, kind in zip((*carry, *boxed), kinds)]
             for box, value in zip(boxes, widened[len(carry) :]):
                 box.value = value
-            return self.repeat(start, stop, body, widened[: len(carry)], may_stop)
+            return self._repeat(start, stop, body, widened[: len(carry)], may_stop)
         kept, idle = list(range(len(carry))), {}
         for place, box in enumerate(boxes, start=len(carry)):
             if updated[place].node is carried[place].node:
@@ -237,9 +244,10 @@ class Recorder:
                 box.value = given[place]
                 kept.append(place)
         nodes = [tuple(each[place].node for place in kept) for each in (carried, initial, updated)]
-        self.block.append(Loop(*bounds, loop.counter.node, nodes[0], nodes[1], block, nodes[2], may_stop))
+        whole = Loop(*bounds, loop.counter.node, nodes[0], nodes[1], block, nodes[2], may_stop)
         if idle:
-            replace_reads(self.block[-1:], idle)
+            replace_reads([whole], idle)
+        self.block += [whole] if stop is True else [*hoisted(whole), whole]  # one pass may be passed over
         for action in loop.afterwards:
             action()
         return given[: len(carry)]

@@ -7,8 +7,10 @@ float64 operations are IEEE 754's, each rounded by itself, and so give the same 
 only exp and log may differ in the last place. float32 operations may be fused or approximated.
 """
 
+import functools
 import hashlib
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -123,6 +125,29 @@ def replace_reads(statements: list[Statement], others: dict[Node, Node]) -> None
             each.initial, each.updated = replaced(each.initial), replaced(each.updated)
 
 
+def hoisted(whole: Loop) -> list[Statement]:
+    """Takes out the inner loops that give the same in every pass, with what they need."""
+    changing, fixed = set[Node](), list[Statement]()
+
+    def sort(loop: Loop) -> None:
+        changing.update((loop.counter, *loop.carried))
+        for statement in loop.body:
+            if changing.isdisjoint(reads(statement)) and not _has_an_effect(statement, set()):
+                fixed.append(statement)
+            elif isinstance(statement, Loop):
+                sort(statement)
+            else:
+                changing.add(statement)
+
+    if any(isinstance(statement, Loop) for statement in whole.body):
+        sort(whole)
+    found = without_dead_code(fixed, {x for each in fixed if isinstance(each, Loop) for x in each.carried})
+    moved = set(found)
+    for loop in (x for x in walk([whole] if moved else []) if isinstance(x, Loop)):
+        loop.body = [statement for statement in loop.body if statement not in moved]
+    return found
+
+
 def without_dead_code(statements: list[Statement], needed: set[Node]) -> list[Statement]:
     kept: list[Statement] = []
     for statement in reversed(statements):
@@ -216,21 +241,37 @@ class Faults:
         self.recorder, self.first = recorder, Box(recorder.cast(0, "int32"))
         self.place = ""  # the user's file and line, while their code is traced
         self.possible: dict[Any, tuple[int, Fault]] = {}
-        self.guards: list[Callable[[], Lanes]] = []
+        self.guards: list[Callable[[], Lanes] | Lanes] = []  # a function's condition changes as it is traced
+        self.outside = 0  # how many of them were there before the innermost loop
 
     @contextmanager
-    def only_if(self, condition: Callable[[], Lanes]) -> Iterator[None]:
+    def only_if(self, condition: Callable[[], Lanes] | Lanes) -> Iterator[None]:
         self.guards.append(condition)
         try:
             yield
         finally:
             self.guards.pop()
 
-    def guard(self) -> Lanes:
+    def guard(self, since: int = 0) -> Lanes:
         found = self.recorder.cast(True)
-        for condition in (each() for each in self.guards):
+        for place, each in enumerate(self.guards):
+            condition = each() if callable(each) else place < since or each
             found = found if condition is True else found & ops.flag(condition)
         return found
+
+    @contextmanager
+    def of_a_loop(self) -> Iterator[None]:
+        """Its faults meet the earlier ones and the fixed guards only afterwards, so that it can be hoisted."""
+        before, outside, none = self.first.value, self.outside, self.recorder.cast(0, "int32")
+        self.first.value, self.outside = none, len(self.guards)
+        try:
+            yield
+        finally:
+            own, self.first.value, self.outside = self.first.value, before, outside
+        if own is not none:
+            fixed = (x for x in self.guards[outside:] if not callable(x))
+            counts = functools.reduce(operator.and_, map(ops.flag, fixed), before == 0)
+            self.first.value = ops.where(counts, own, before)
 
     def code(self, text: str, remedy: Any = None, kind: type[UserError] = UserError) -> Lanes:
         key = self.place, text, remedy
@@ -251,7 +292,7 @@ class Faults:
             self._note(value.doubt != 0, value.doubt)
 
     def _note(self, condition: Lanes, code: Lanes) -> None:
-        is_first = self.guard() & condition & (self.first.value == 0)
+        is_first = self.guard(self.outside) & condition & (self.first.value == 0)
         self.first.value = ops.where(is_first, code, self.first.value)
 
 

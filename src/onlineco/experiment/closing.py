@@ -16,6 +16,8 @@ from onlineco.evaluation.lineup import LEARNED, Lineup
 from onlineco.evaluation.scores import exceeds, half_width
 from onlineco.evaluation.simulator import Estimate, Played, Results, Simulator, estimate_of, played
 from onlineco.learning.learner import StageRun
+from onlineco.learning.planner import on_cpu
+from onlineco.learning.scouting import fenced
 from onlineco.learning.starting import GIVEN, SCOUTED
 from onlineco.policies.basis import Featureless
 from onlineco.policies.saved import SavedPolicy, ranges_of
@@ -37,7 +39,16 @@ class Closing:
     def __init__(self, run: StageRun) -> None:
         self.run, self.plan, self.task = run, run.plan, run.stage.task
         self.baselines, self.model = self.task.baselines(), self.task.exact_model(run.stage.basis)
-        self._close_with(self.plan.saved_policy(to_host(run.theta), ranges_of(self.task)))
+        policy = self.plan.saved_policy(to_host(run.theta), ranges_of(self.task))
+        if self.task.long_run and policy.features.kind == "learned" and run.progress.iteration:
+            engine, key = on_cpu(self.plan.settings), Key(self.plan.settings.seed, Purpose.SCOUTING)
+            rule = self.plan.start_within(
+                self.plan.recipe.schedule.probing_share * self.plan.budget.seconds / 4
+            )
+            policy = replace(
+                policy, features=fenced(engine, self.task, policy.features, policy.theta, key, rule)
+            )
+        self._close_with(policy)
         self.learned_value = self.value.value
         for name in self._better_baselines() if self._may_fall_back else ():
             before = vars(self).copy()
@@ -71,7 +82,7 @@ class Closing:
 
     def _program(self, player: Player | None) -> Evaluation:
         """Without a player, of the learner."""
-        key, basis = Key(self.plan.settings.seed, Purpose.FINAL_VALUE), self.run.stage.basis
+        key, basis = Key(self.plan.settings.seed, Purpose.FINAL_VALUE), self.policy.features.basis(self.task)
         if player:
             basis = basis if self.policy.source == LEARNED else Featureless(False)
             return Evaluation(player.task, basis, key, player.rule)

@@ -65,7 +65,8 @@ class Display(Watcher):
 
     def _show(self, done: int, step: Update, row: Row | None) -> None:
         if row:
-            if done or not self.total:  # the first row is of a policy that has yet to train
+            # The first row is of a policy that has yet to train, and a blurred target's reward is no chance.
+            if (done or not self.total) and not getattr(self.stage.task.problem, "blur", 0):
                 self.status = f"reward {number(row['reward'])}" + f"  reference {number(self.reference)}" * (
                     self.reference is not None
                 )

@@ -73,6 +73,7 @@ def _lost_warmup(plan: Plan, is_new: bool) -> list[str]:
         not settings.sampler.uses_curriculum
         or settings.curriculum.kind in ("saved", "random_threshold")
         or any(x.iterations for x in stages)
+        or plan.exact
         or plan.saved
         or plan.start is not None
         or (not stages and settings.hands_on and plan.recipe.curriculum.work)  # it needs none

@@ -19,11 +19,11 @@ from onlineco.learning.budget import Budget
 from onlineco.learning.curricula import is_for_the_mean
 from onlineco.learning.npg import Solver
 from onlineco.learning.progress import Memory
-from onlineco.learning.recipe import Recipe
+from onlineco.learning.recipe import Recipe, Start
 from onlineco.learning.sampler import Sampler, Size
 from onlineco.learning.sampling import Estimator, Sampling
 from onlineco.learning.settings import Settings
-from onlineco.policies.basis import Basis
+from onlineco.policies.basis import TWINS, Basis
 from onlineco.policies.features import FeatureSet
 from onlineco.policies.saved import Ranges, SavedPolicy
 from onlineco.tables.source import IN_MEMORY
@@ -83,6 +83,12 @@ class Plan:
     @property
     def final(self) -> Stage:
         return self.stages[-1]
+
+    def start_within(self, seconds: float) -> Start:
+        """With rounds that take no longer."""
+        rule = self.recipe.start
+        steps = max(min(rule.round, self.budget.steps(self.final.task, seconds)), TWINS)
+        return rule._replace(round=steps, run_length=min(rule.run_length, steps))
 
     @property
     def closing_episodes(self) -> int:

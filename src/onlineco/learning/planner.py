@@ -41,7 +41,7 @@ from onlineco.learning.twins import InterpretedTwins, Twins
 from onlineco.policies import descriptions, records, upgrades
 from onlineco.policies.basis import MAX_FEATURES
 from onlineco.policies.features import FeatureSet
-from onlineco.policies.learned import scales_for
+from onlineco.policies.learned import Scale, scales_for
 from onlineco.policies.saved import SavedPolicy
 
 _SAMPLERS: dict[str, type[Sampler]] = {"undecided": Branches, "twins": Twins}
@@ -78,10 +78,14 @@ def make_plan(job: Job, settings: Settings) -> Plan:
     )
     exact = solved_in_passing(task, settings.aim) if settings.fallback else None
     work = _affordable_work(settings, usual, task)
-    easier = [] if saved or start is not None else _easier(settings, usual, task, features, work, budget)
+    easier = (
+        [] if exact or saved or start is not None else _easier(settings, usual, task, features, work, budget)
+    )
 
     name, own_estimator = _part("npg.estimator", settings.npg.estimator, known)
-    if name == "auto":
+    if name == "auto" and exact:
+        name = "undecided"
+    elif name == "auto":
         name = _chosen_estimator(settings, usual, [*easier, task][0], features, budget)
     are_unlike = f"{CHOICE}[0]" in getattr(basis, "variable_names", ()) and not task.obstacle
     has_seconds = bool(settings.seconds and usual.schedule.check_every)
@@ -148,7 +152,8 @@ def _features(settings: Settings, task: Task, kind: Any, own: Any, saved: SavedP
     rehearsal = check_code(task)
     start = saved.features if saved and settings.sampler.states == "current" else None
     if start and start.kind == "learned" and kind in ("auto", "learned"):
-        return start._replace(degree=degree or start.degree)  # which may have grown
+        scales = tuple(Scale(*x[:3]) for x in start.scales)  # without the fences, which a run sets at its end
+        return start._replace(degree=degree or start.degree, scales=scales)  # which may have grown
     if kind == "auto":
         kind = "tailored" if (start or task.has_own_features or degree) and not task.obstacle else "learned"
     if task.obstacle and (kind != "learned" or settings.npg.estimator not in ("auto", "twins")):

@@ -138,6 +138,8 @@ class Start(NamedTuple):
     step: Step = Step(lr=2.0, half_life=8, radius=1000, damping=0.01, bend=1.0)
     doubt: float = 0.02  # the chance that is left for the actions that were not taught
     straying: tuple[float, ...] = (0.0, 0.05, 0.2, 0.6)
+    softenings: tuple[float, ...] = (0.125, 0.25, 0.5)  # factors on the scores that imitation has left
+    slack: float = 0.3  # of the teacher's gain over random play, that drawing its actions may then lose
     judging_work: int = 2**21
     worth_a_table: float = 0.01  # of the gain over random play
 
@@ -232,7 +234,7 @@ _SPARSE = Recipe(
 # The features move with θ, so the steps are shorter. Late gains are real, but smaller than a check's noise.
 _LEARNED = Recipe(
     step=Step(lr=1.5, half_life=40, radius=1000, damping=0.03),
-    batches=Batches(cost="options"),
+    batches=Batches(cost="options", branch_sizes=(32, 128)),
     horizon=Horizon(given="auto"),
     schedule=_SPARSE.schedule._replace(
         warmup=60, final=150, check_every=25, patience=5, checks_deployed=True, row_episodes=None

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco.compiler.engine import Engine
+from onlineco.contract.signatures import option_parameter
 from onlineco.contract.task import Task
 from onlineco.core.rng import Key
 from onlineco.core.rules import Rule
@@ -21,18 +22,21 @@ from onlineco.learning.recipe import Start
 from onlineco.learning.runs import runs_for
 from onlineco.policies.cells import Cells
 from onlineco.policies.features import FeatureSet
+from onlineco.policies.learned import Scale
 
 _MOST_TRACED = 64  # variables, since each is written out in the kernel
 _MOST_NUMBERS = 2**26  # that the scout keeps
 _FEWEST_BINS = 4
 _SWEEPS, _NEARNESS = 512, 0.97  # at most; the discount with which the scout prefers what is near
 _SURE = 4  # the odds with which it follows its plan
+_GREEDY = 1000  # a factor on the scores
 _MOST_PLANNED = 2**19  # entries of a plan that depends on the time
 
 
 class Scouted(NamedTuple):
     plan: Rule
     names: Cells | None  # if there are any
+    episodes: int
 
 
 class Moves(NamedTuple):
@@ -78,7 +82,31 @@ def scouted(
         theta[basis.coupled_size :][: cells.entries] = chart.towards_the_untried().ravel()
     cells, table = chart.best(task, rule.most_bins)
     basis = features._replace(degree=1, cells=cells).basis(task)
-    return Scouted(basis.policy(np.append(np.zeros(basis.coupled_size), table)).likeliest(), names)
+    return Scouted(
+        basis.policy(np.append(np.zeros(basis.coupled_size), table)).likeliest(),
+        names,
+        len(found) * runs.lanes,
+    )
+
+
+def fenced(
+    engine: Engine, task: Task, features: FeatureSet, theta: np.ndarray, key: Key, rule: Start
+) -> FeatureSet:
+    """With each variable held to the range that the policy's own long runs meet.
+
+    A network may do anything in states that it never met, and then stay among them. But it came back from the
+    edge of that range, so it also does from beyond. What depends on the option must keep its differences.
+    """
+    basis: Any = features.basis(task)
+    if option_parameter(task.methods.observer) or len(basis.variable_names) > _MOST_TRACED:
+        return features
+    runs = runs_for(engine, task, basis, key, rule._replace(run_length=rule.round // 4), is_scouting=True)
+    walked = runs(0, basis.widened(basis, theta, _GREEDY))
+    seen, known = walked.seen[:, walked.is_alive > 0].astype(float), {x.variable: x for x in features.scales}
+    ends = enumerate(zip(seen.min(axis=1).tolist(), seen.max(axis=1).tolist()))
+    return features._replace(
+        scales=tuple(known.get(k, Scale(k, 0, 1))._replace(low=a, high=b) for k, (a, b) in ends)
+    )
 
 
 def _moves(walked: Walked, rows: int) -> Moves:

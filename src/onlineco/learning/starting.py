@@ -7,7 +7,7 @@ import logging
 import math
 import time
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,10 +25,11 @@ from onlineco.evaluation.simulator import Simulator
 from onlineco.learning.npg import SOLVERS, averaged, update
 from onlineco.learning.plan import Plan
 from onlineco.learning.progress import Progress, Standing
-from onlineco.learning.recipe import Start
 from onlineco.learning.runs import runs_for
 from onlineco.learning.scouting import Scouted, scouted
 from onlineco.policies.basis import Basis
+from onlineco.policies.cells import Cells
+from onlineco.policies.learned import LearnedBasis
 
 log = logging.getLogger(__name__)
 
@@ -52,11 +53,13 @@ def started(plan: Plan, progress: Progress, engine: Engine) -> Progress:
 
 class Starter:
     def __init__(self, plan: Plan, progress: Progress, engine: Engine) -> None:
-        self.plan, self.progress, self.engine, self.rule = plan, progress, engine, plan.recipe.start
+        self.plan, self.progress, self.engine = plan, progress, engine
         # A taught policy needs no easier problems, unless the real one is too large to train on.
         self.place = progress.stage if plan.final.is_optional and not plan.exact else len(plan.stages) - 1
         self.stage, self.task = plan.stages[self.place], plan.stages[self.place].task
         self.seconds = plan.budget.left(progress) * plan.recipe.schedule.warmup_share / 3  # for each part
+        self.rule = plan.start_within(self.seconds / plan.recipe.start.iterations)
+        self.simulators: dict[tuple[int, bool], tuple[Any, Simulator]] = {}
 
     def progress_from_the_best(self) -> Progress:
         plan, task, progress = self.plan, self.task, replace(self.progress, stage=self.place)
@@ -70,26 +73,46 @@ class Starter:
         if not rules:
             return self.progress
         judged = {name: self._judged(rule) for name, rule in rules.items()}
-        name, untaught = max(judged, key=lambda name: judged[name][:2]), self._judged(self._untaught())
+        name, untaught = max(judged, key=lambda name: judged[name][:2]), self._untaught()
         if plan.start is None and not self._is_better(judged[name], untaught):
             return self.progress
         log.info(f"It starts from {name}.")
-        basis, least = self.stage.basis, self.rule.worth_a_table * abs(judged[name].value - untaught.value)
-        theta, pupil = None, None
-        if not (scout and scout.names and len(scout.names.flags) > basis.most_flagged):  # type: ignore[attr-defined]
-            theta = self._imitating(rules[name], basis)
-        if scout and scout.names:
-            pupil = None if theta is None else self._judged(basis.policy(theta).likeliest())
-            if pupil is None or self._is_better(judged[name], pupil, least):
-                basis = self.stage.features._replace(cells=scout.names).basis(task)
-                tabled = self._imitating(rules[name], basis)
-                if pupil is None or self._is_better(
-                    self._judged(basis.policy(tabled).likeliest()), pupil, least
-                ):
-                    log.info(f"It sees {scout.names.total:,} states as names, with a table of weights.")
-                    theta, progress = tabled, progress.with_features(cells=scout.names.as_json())
+        gain, names = abs(judged[name].value - untaught.value), scout.names if scout else None
+        basis, theta = self._pupil(rules[name], judged[name], names, self.rule.worth_a_table * gain)
+        if names and basis is not self.stage.basis:
+            log.info(f"It sees {names.total:,} states as names, with a table of weights.")
+            progress = progress.with_features(cells=names.as_json())
+        softer = self._softened(basis, theta, judged[name].value - self.rule.slack * gain)
         error = float(judged[name].totals.std()) / math.sqrt(len(judged[name].totals))
-        return replace(progress, theta=theta, previous_theta=None, teacher=[name, judged[name].value, error])
+        teacher = [name, judged[name].value, error]
+        return replace(progress, theta=softer, previous_theta=None, teacher=teacher)
+
+    def _pupil(
+        self, rule: Rule, teacher: Judged, names: Cells | None, least: float
+    ) -> tuple[Basis, np.ndarray]:
+        """It gets a table only if that earns the `least` more, or stands for the many flags of a text."""
+        plain: Any = self.stage.basis
+        if not names:
+            return plain, self._imitating(rule, plain)
+        tabled = self.stage.features._replace(cells=names).basis(self.task)
+        if len(names.flags) > plain.most_flagged:
+            return tabled, self._imitating(rule, tabled)
+        theta = self._imitating(rule, plain)
+        if self._is_better(teacher, pupil := self._judged(plain, theta, True), least):
+            with_table = self._imitating(rule, tabled)
+            if self._is_better(self._judged(tabled, with_table, True), pupil, least):
+                return tabled, with_table
+        return plain, theta
+
+    def _softened(self, basis: Basis, theta: np.ndarray, enough: float) -> np.ndarray:
+        """The same choices, made as doubtfully as still earns enough. A sure policy would learn little."""
+        for factor in self.rule.softenings:
+            softer = (
+                basis.widened(basis, theta, factor) if isinstance(basis, LearnedBasis) else factor * theta
+            )
+            if self._judged(basis, softer).value >= enough:
+                return softer
+        return theta
 
     def _scouted(self) -> Scouted | None:
         samples, task = check_code(self.plan.final.task).samples, self.task
@@ -101,10 +124,12 @@ class Starter:
         if more:  # a planner's forecast
             return None
         samples = samples.copy()
-        for place, origin, factor in self.stage.features.scales:
-            samples[..., place] = (samples[..., place] - origin) * factor
+        for scale in self.stage.features.scales:
+            samples[..., scale.variable] = scale.of(samples[..., scale.variable])
         key, deadline = Key(self.plan.settings.seed, Purpose.SCOUTING), time.perf_counter() + self.seconds
-        return scouted(self.engine, task, self.stage.features, samples, key, self._affordable, deadline)
+        scout = scouted(self.engine, task, self.stage.features, samples, key, self.rule, deadline)
+        self.progress.samples["warmup"] += scout.episodes if scout else 0
+        return scout
 
     def _candidates(self) -> dict[str, Rule]:
         """A baseline with a state of its own cannot be imitated, and an environment's is random play."""
@@ -118,18 +143,15 @@ class Starter:
         }
         return {f"the baseline {name!r}": x.rule for name, x in own.items() if x.task is task}
 
-    def _untaught(self) -> Rule:
+    def _untaught(self) -> Judged:
         theta, basis = self.progress.previous_theta, self.stage.basis
-        return basis.naive() if theta is None else basis.policy(basis.adopt(to_host(theta))).likeliest()
-
-    @property
-    def _affordable(self) -> Start:
-        steps = self.plan.budget.steps(self.task, self.seconds / self.rule.iterations)
-        return self.rule._replace(round=min(self.rule.round, steps))
+        return (
+            self._judged(basis) if theta is None else self._judged(basis, basis.adopt(to_host(theta)), True)
+        )
 
     def _imitating(self, teacher: Rule, basis: Basis) -> np.ndarray:
         """Algorithm 1, where the teacher's action gains 1 until just `doubt` is left for the others."""
-        task, rule, key = self.task, self._affordable, Key(self.plan.settings.seed, Purpose.IMITATION)
+        task, rule, key = self.task, self.rule, Key(self.plan.settings.seed, Purpose.IMITATION)
         runs = runs_for(
             self.engine, task, basis, key, rule, teacher=Teacher(_held(task, teacher), rule.straying)
         )
@@ -142,15 +164,23 @@ class Starter:
             )
             theta, _ = update(theta, batch, iteration, basis, SOLVERS["kl"], rule.step, self.engine)
             mean = averaged(mean, theta, iteration)
+            self.progress.samples["warmup"] += runs.lanes
             if time.perf_counter() > deadline:
                 break
         return mean
 
-    def _judged(self, rule: Rule) -> Judged:
+    def _judged(
+        self, player: Rule | Basis, theta: np.ndarray | None = None, is_deployed: bool = False
+    ) -> Judged:
+        """A rule, or a basis with its θ."""
         task, key = self.task, Key(self.plan.settings.seed, Purpose.SELECTION)
         usual = min(self.rule.judging_work // task.work, _MOST_JUDGED)
         episodes = self.plan.budget.episodes(task, usual, self.plan.recipe.schedule.probing_share)
-        results = Simulator(self.engine, Evaluation(task, self.stage.basis, key, rule), episodes).results()
+        if (id(player), is_deployed) not in self.simulators:
+            basis, rule = (player, None) if isinstance(player, Basis) else (self.stage.basis, player)
+            program = Evaluation(task, basis, key, rule, is_deployed)
+            self.simulators[id(player), is_deployed] = player, Simulator(self.engine, program, episodes)
+        results = self.simulators[id(player), is_deployed][1].results(theta)
         means = {name: float(x.mean()) for name, x in measures_in(results).items()}
         keeps_limits = not any(exceeds(means[name], limit) for name, limit in task.limits.items())
         return Judged(keeps_limits, float(results["total"].mean()), results["total"])

@@ -13,7 +13,7 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.engine import Engine, Grid, NamedKernel, NamedProgram, Results
-from onlineco.core.devices import Array, beside, cast, copy_of, is_known_false, library_of
+from onlineco.core.devices import Array, beside, cast, copy_of, is_known_false, is_on_host, library_of
 from onlineco.learning.recipe import Step
 from onlineco.ops import Lanes
 from onlineco.policies.basis import Batch, Sums, fisher_and_gradient, mean_over
@@ -25,6 +25,7 @@ _LEVEL_STATES = 256
 _CONSTANT = 1e-6  # a variable's range over its size, below which it is only rounding
 _DEVIATIONS_IN_RANGE = 6
 _PIECE_ENTRIES = 2**17
+_STATES_PER_FEATURE, _FEWEST_STATES = 16, 4096  # for F
 _SEEN = 2000  # states, from which the scales are taken; a power of 2 would meet the same lanes in each row
 
 
@@ -131,17 +132,19 @@ class Tangent:
         size, engine = self.features.size, self.features.engine
         if batch.signs is None:
             return fisher_and_gradient(self._of_each_option, size, batch, engine)
-        fisher, gradient = mean_over(batch, self._sums, engine, max(512, _PIECE_ENTRIES // size), size)
-        return fisher, gradient
+        sums = partial(self._sums, _stride_for_fisher(batch, size))
+        fisher, gradient = mean_over(batch, sums, engine, max(512, _PIECE_ENTRIES // size), size)
+        return cast(fisher, "float64"), gradient
 
-    def _sums(self, piece: Batch) -> Sums:
+    def _sums(self, stride: int, piece: Batch) -> Sums:
         """One column for each state, in float32, is several times quicker. Its slopes are a multiple of r."""
         assert piece.signs
         variables, curvature, slope = piece.flattened()
         roots = self.xp.stack([sign * self.xp.sqrt(curvature[k, k]) for k, sign in enumerate(piece.signs)])
         multiple = (slope * roots).sum(axis=0) / (roots * roots).sum(axis=0).clip(min=1e-37)
         columns = self.combined(variables, roots)
-        return cast(columns @ columns.T, "float64"), cast(columns @ multiple, "float64")
+        some = columns if stride == 1 else columns[:, ::stride].copy()
+        return some @ some.T * (len(multiple) / some.shape[1]), cast(columns @ multiple, "float64")
 
     def _of_each_option(self, t: Array, variables: Array) -> Array:
         phi = self._phi(variables.reshape(len(variables), -1))
@@ -244,6 +247,15 @@ class Tangent:
 
     def _flat(self, weights: Array, outer: Array) -> Array:
         return self.xp.concat([weights.ravel(), outer])
+
+
+def _stride_for_fisher(batch: Batch, size: int) -> int:
+    """F takes most of a CPU's time, and needs fewer states than ∇ does. Unequal weights count for fewer."""
+    if not is_on_host(batch.slope):
+        return 1
+    weights = batch.weights.max(axis=0).astype(float)
+    states = weights.sum() ** 2 / ((weights**2).sum() or 1)
+    return max(int(states / max(_STATES_PER_FEATURE * size, _FEWEST_STATES)), 1)
 
 
 def _undecided_variables(batch: Batch) -> Array:

@@ -15,7 +15,7 @@ tracer: ContextVar[Any] = ContextVar("tracer", default=None)  # the recorder at 
 
 def only_if(condition: Lanes) -> AbstractContextManager[None]:
     """For work that is done in all lanes, but meant for these. What goes wrong in the others is ignored."""
-    return tracer.get().faults.only_if(lambda: condition) if tracer.get() else nullcontext()
+    return tracer.get().faults.only_if(condition) if tracer.get() else nullcontext()
 
 
 def fold(step: Callable[[Lanes, Any], Any], first: Any, count: Lanes, limit: int | None = None) -> Any:

@@ -35,6 +35,7 @@ from onlineco.policies.logits import LogitBasis
 
 HIDDEN_UNITS = 16
 CLOCK_NAMES = ("share of the steps left", "1 / sqrt(steps left)")
+_LARGEST = 1e30
 _FAR = 2.0**12  # the square root of what float32 can tell apart
 _UNROLLED = 4  # variables; more go through a loop, so that the code does not grow with them
 
@@ -53,15 +54,20 @@ class Levels(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """For an observed variable whose differences float32 would lose: the policy sees (x − origin) · factor."""
+    """The policy sees (x − origin) · factor of an observed variable, held from `low` to `high`."""
 
     variable: int
     origin: float
     factor: float
+    low: float = -_LARGEST
+    high: float = _LARGEST
+
+    def of(self, x: Lanes) -> Lanes:
+        return ops.minimum(ops.maximum((x - self.origin) * self.factor, self.low), self.high)
 
 
 def scales_for(samples: np.ndarray | None) -> tuple[Scale, ...]:
-    """From some values [..., variables]."""
+    """For the variables whose differences float32 would lose, given some values [..., variables]."""
     if samples is None:
         return ()
     rows, found = samples.reshape(-1, samples.shape[-1]), []
@@ -127,8 +133,8 @@ class LearnedBasis(LogitBasis):
         def variables(option: Lanes) -> Values:
             parts = parts_of(observed(option))
             numbers = list(spread_out(parts) if self.levels or self.scales or self.cells else ())
-            for place, origin, factor in self.scales:
-                numbers[place], parts = (numbers[place] - origin) * factor, numbers
+            for scale in self.scales:
+                numbers[scale.variable], parts = scale.of(numbers[scale.variable]), numbers
             flags = (each.flags(numbers[each.variable]) for each in self.levels)
             entry = [self.cells.entry([*numbers, *clock], option)] if self.cells else []
             return *parts, *self.identity(option).values(), *clock, *flags, *entry

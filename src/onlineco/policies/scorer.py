@@ -105,8 +105,8 @@ class Scorer(Rule):
             raise UserError(f"the observation must be {count} numbers at every step, as at first") from None
         if not np.isfinite(numbers).all():
             raise UserError(f"the observation has NaN or infinity at step {first.t}")
-        for place, origin, factor in self.scales:
-            numbers[..., place] = (numbers[..., place] - origin) * factor
+        for scale in self.scales:
+            numbers[..., scale.variable] = scale.of(numbers[..., scale.variable])
         actions = np.array([[DECLINE, *x.options, *[0] * (room - size)] for x, size in zip(episodes, sizes)])
         is_allowed = np.arange(room + 1) <= np.array(sizes)[:, None]
         is_allowed[:, 0] = [x.may_decline for x in episodes]

@@ -52,7 +52,7 @@ class Term(NamedTuple):
     over: int | None = None
 
     def of(self, variables: Any) -> Any:
-        total = sum(ops.single(variables[k]) for k in self.parts)
+        total = sum(variables[k] for k in self.parts)
         return total if self.over is None else total / ops.maximum(variables[self.over], 1e-30)
 
 
@@ -72,14 +72,14 @@ class Tree:
             own[: len(case.bounds)] = np.reshape([(k, *x) for k, x in case.bounds.items()], (-1, 3))
         rows, values = table.clip(-1e30, 1e30).reshape(-1, 3), [case.value for case in self.cases]
         values += [0.0] * (self.room - len(values))
-        terms = ops.array([ops.single(term.of(variables)) for term in self.terms] or [0.0])
+        terms = ops.array([ops.real(term.of(variables)) for term in self.terms] or [0.0])
 
         def enter(back: Lanes, found: Lanes) -> Lanes:
             """From the last case, so that the first one that holds is kept."""
             case = self.room - 1 - back
 
             def holds(k: Lanes, so_far: Lanes) -> Lanes:
-                term, low, high = (ops.single(ops.lookup(rows, case * most + k, x)) for x in range(3))
+                term, low, high = (ops.lookup(rows, case * most + k, x) for x in range(3))
                 return so_far & (terms[term] > low) & (terms[term] <= high)
 
             return ops.where(ops.fold(holds, True, most), ops.lookup(np.array(values), case), found)
@@ -102,19 +102,21 @@ def fitted(
     rounded: Callable[[float], float] | None = None,
 ) -> Tree:
     """The targets are mere names, unless their means are to be `rounded`."""
-    columns = np.array([term.of(variables) for term in terms] or [0 * targets], np.float32)
+    columns = np.array([term.of(variables) for term in terms] or [0 * targets], float)
+    ranks = np.array([np.unique(x, return_inverse=True)[1] for x in columns])  # which float32 can hold
     kind = DecisionTreeRegressor if rounded else DecisionTreeClassifier
     model = kind(max_leaf_nodes=max(leaves, 2), min_samples_leaf=_LEAST_SHARE, random_state=0)
-    found = model.fit(columns.T, targets).tree_
+    found = model.fit(ranks.T, targets).tree_
 
     def built(node: int, chosen: np.ndarray) -> Leaf | Split:
         if found.children_left[node] < 0 or leaves == 1:
             value = found.value[node, 0]
             return Leaf(rounded(value[0]) if rounded else model.classes_[value.argmax()], len(chosen))
         own = columns[found.feature[node], chosen]
-        threshold = _round(found.threshold[node], own)
-        low = built(found.children_left[node], chosen[own <= np.float32(threshold)])
-        high = built(found.children_right[node], chosen[own > np.float32(threshold)])
+        values, rank = np.unique(columns[found.feature[node]]), found.threshold[node]
+        threshold = _round((values[int(rank)] + values[int(rank) + 1]) / 2, own)
+        low = built(found.children_left[node], chosen[own <= threshold])
+        high = built(found.children_right[node], chosen[own > threshold])
         if isinstance(low, Leaf) and isinstance(high, Leaf) and low.value == high.value:
             return Leaf(low.value, len(chosen))
         return Split(int(found.feature[node]), threshold, low, high)
@@ -137,19 +139,19 @@ def _round(threshold: float, values: np.ndarray) -> float:
     """With as few digits as part the values nearly alike."""
     if not np.any(values % 1):
         return math.floor(threshold)
-    for digits in range(1, 8):
+    for digits in range(1, 16):
         short = float(f"{threshold:.{digits}g}")
-        if np.mean((values <= np.float32(short)) != (values <= threshold)) <= _MOVED:
+        if np.mean((values <= short) != (values <= threshold)) <= _MOVED:
             break
     return short
 
 
 def _in_words(name: str, low: float, high: float, least: float | None) -> str:
     if least is not None and high in (low + 1, least):
-        return f"{name} = {high:.8g}"
+        return f"{name} = {high:.15g}"
     if low == -math.inf:
-        return f"{name} ≤ {high:.8g}"
-    return f"{name} > {low:.8g}" if high == math.inf else f"{low:.8g} < {name} ≤ {high:.8g}"
+        return f"{name} ≤ {high:.15g}"
+    return f"{name} > {low:.15g}" if high == math.inf else f"{low:.15g} < {name} ≤ {high:.15g}"
 
 
 def plain_terms(names: list[str], variables: np.ndarray) -> list[Term]:

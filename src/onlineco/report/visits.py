@@ -105,7 +105,9 @@ def visits_of(observed: Observed, policy: Rule, count: int, leader: Rule | None 
                     with only_if(counts & (option >= 0)):
                         own += observed.own(*at, ops.maximum(option, 0))
             for plane, x in enumerate((counts, *observed.shared(*at), *leaves((action,)), other, *own)):
-                grid.note("visits", plane * steps + t, ops.where(counts, x, 0))
+                x = ops.real(ops.where(counts, x, 0))
+                grid.note("visits", plane * steps + t, x)
+                grid.note("rests", plane * steps + t, x - ops.single(x))  # that float32 loses
 
         play(
             grid,
@@ -118,9 +120,10 @@ def visits_of(observed: Observed, policy: Rule, count: int, leader: Rule | None 
         )
         return {}
 
-    traced = NamedProgram(program, {}, {"visits": sum(sizes) * steps})
+    traced = NamedProgram(program, {}, dict.fromkeys(("visits", "rests"), sum(sizes) * steps))
     kernel = NamedKernel(make_engine("numba", "cpu"), traced, 1, max(count // steps, _FEWEST_RUNS))
-    found = kernel(0)["visits"].reshape(sum(sizes), -1)
+    noted = kernel(0)
+    found = (noted["visits"].astype(float) + noted["rests"]).reshape(sum(sizes), -1)
     _, shared, actions, (others,), own = np.split(found[:, found[0] > 0], np.cumsum(sizes[:-1]))
     return Visits(shared, actions.astype(int), others, own.reshape(2, len(own) // 2, len(others)))
 
