@@ -8,6 +8,7 @@ python benchmarks/decisions.py catalogue PUBLISHED.csv  # trained on made-up pro
 
 import argparse
 import csv
+import functools
 import itertools
 import math
 import random
@@ -115,8 +116,12 @@ class JointOrder(onlineco.Problem):
             stocks[k], cost = max(left, 0), cost + (left if left > 0 else -9 * left)
         return stocks, -cost, False
 
+    def baselines(self):
+        return {"tuned rule": tuned_rule(tuple(self.means))}
 
-def tuned_rule(means: list[float]):
+
+@functools.cache
+def tuned_rule(means: tuple[float, ...]):
     """Order everything up to its level, once the shortfall from lower levels passes a threshold."""
     mean = np.array(means)
     demands = np.random.default_rng(0).poisson(mean, (400, 32, len(mean)))
@@ -153,7 +158,7 @@ def joint(options: argparse.Namespace) -> None:
     for count in (5, 10):
         means = np.linspace(2, 6.5, count).tolist()
         policy, seconds = fit(JointOrder(n=2000, means=means), threads=1)
-        print(onlineco.evaluate(policy, rivals={"tuned rule": tuned_rule(means)}, episodes=256))
+        print(onlineco.evaluate(policy, episodes=256))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         print(f"{count} products: {seconds:.0f} s, and {peak:.2f} GB at the most", flush=True)
 

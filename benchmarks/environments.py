@@ -1,6 +1,7 @@
 """`fit` on Gymnasium environments, beside Stable-Baselines3's PPO with ten times its CPU time.
 
 python benchmarks/environments.py [NAME ...]    # with the extra `peer` and `pip install --no-deps or-gym`
+python benchmarks/environments.py --optima      # plain `fit` on three tables, scored exactly
 python benchmarks/environments.py --processes   # two processes beside one
 python benchmarks/environments.py --ray         # and a local Ray cluster, which needs `pip install ray`
 
@@ -11,6 +12,7 @@ eight environments, normalised observations and rewards, and masks where there a
 import argparse
 import functools
 import importlib
+import itertools
 import sys
 import time
 
@@ -19,6 +21,7 @@ import joblib
 import numpy as np
 from batch import print_heading, print_row
 from records import fit
+from scipy import stats
 
 SECONDS, EPISODES = 10, 300
 
@@ -114,6 +117,79 @@ def beside_ppo(names: list[str]) -> None:
         print_row(name, cells[0], f"{seconds:.0f}", cells[1], f"{10 * seconds:.0f}")
 
 
+class CarRental(gymnasium.Env):
+    """Sutton and Barto's Example 4.2. Up to five cars are moved overnight between two places of 20."""
+
+    observation_space, action_space = gymnasium.spaces.MultiDiscrete([21, 21]), gymnasium.spaces.Discrete(11)
+    MEANS = ((3, 3), (4, 2))  # of each place's requests and returns
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cars = self.np_random.integers(21, size=2).tolist()
+        return np.array(self.cars), {}
+
+    def step(self, action):
+        self.cars, reward = self.moved(self.cars, action)
+        for k, means in enumerate(self.MEANS):
+            rented = min(self.cars[k], self.np_random.poisson(means[0]))
+            self.cars[k], reward = (
+                min(self.cars[k] - rented + self.np_random.poisson(means[1]), 20),
+                reward + 10 * rented,
+            )
+        return np.array(self.cars), reward, False, False, {}
+
+    @staticmethod
+    def moved(cars, action):
+        count = max(min(action - 5, cars[0]), -cars[1])
+        return [min(cars[0] - count, 20), min(cars[1] + count, 20)], -2 * abs(action - 5)
+
+    def table(self):
+        """Observations, the chances [states, actions, states], the rewards and the first state's chances."""
+        days, counts, incomes = np.zeros((2, 21, 21)), np.arange(30), np.zeros((2, 21))
+        for (k, means), cars in itertools.product(enumerate(self.MEANS), range(21)):
+            requests, returns = (stats.poisson(x).pmf(counts) for x in means)
+            np.add.at(
+                days[k, cars],
+                np.minimum((cars - counts).clip(0)[:, None] + counts, 20),
+                np.outer(requests, returns),
+            )
+            incomes[k, cars] = 10 * requests @ np.minimum(counts, cars)
+        states = list(np.ndindex(21, 21))
+        moves = [[self.moved(cars, action) for action in range(11)] for cars in states]
+        chances = [[np.outer(days[0, a], days[1, b]).ravel() for (a, b), _ in own] for own in moves]
+        rewards = [[cost + incomes[0, a] + incomes[1, b] for (a, b), cost in own] for own in moves]
+        return np.array(states), np.array(chances), np.array(rewards), np.full(len(states), 1 / len(states))
+
+
+def table_of(environment):
+    """Gymnasium's own small environments list their transitions."""
+    if isinstance(environment, CarRental):
+        return environment.table()
+    count, actions = environment.observation_space.n, environment.action_space.n
+    chances, rewards = np.zeros((count, actions, count)), np.zeros((count, actions))
+    for state, action in np.ndindex(rewards.shape):
+        for chance, later, reward, ends in environment.P[state][action]:
+            chances[state, action, later] += chance * (not ends)
+            rewards[state, action] += chance * reward
+    return range(count), chances, rewards, environment.initial_state_distrib
+
+
+def beside_optima(names: list[str]) -> None:
+    print_heading("Environment", "`fit`", "Optimum", "Seconds")
+    cases = {name: (ENVIRONMENTS[name](), None) for name in ("FrozenLake-v1", "Taxi-v4")}
+    cases["CarRental"] = gymnasium.wrappers.TimeLimit(CarRental(), 100), 0.9
+    for name in names or cases:
+        environment, discount = cases[name]
+        policy, seconds = fit(environment, discount=discount, threads=1)
+        observations, chances, rewards, first = table_of(inner := environment.unwrapped)
+        masks = [inner.action_mask(x) if hasattr(inner, "action_mask") else None for x in observations]
+        actions, (own, best) = list(map(policy.decide, observations, masks)), np.zeros((2, len(first)))
+        for _ in range(policy.problem.n):
+            own = (rewards + (discount or 1) * chances @ own)[np.arange(len(first)), actions]
+            best = (rewards + (discount or 1) * chances @ best).max(axis=1)
+        print_row(name, f"{first @ own:.4g}", f"{first @ best:.4g}", f"{seconds:.0f}")
+
+
 def on_workers(with_ray: bool) -> None:
     def trained(threads):
         return fit(ENVIRONMENTS["FrozenLake-v1"], threads=threads, **{"iterations.final": 10})
@@ -137,9 +213,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--processes", action="store_true")
+    parser.add_argument("--optima", action="store_true")
     parser.add_argument("--ray", action="store_true")
     options = parser.parse_args()
     if options.processes or options.ray:
         on_workers(options.ray)
     else:
-        beside_ppo(options.names)
+        (beside_optima if options.optima else beside_ppo)(options.names)

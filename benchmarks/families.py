@@ -2,7 +2,7 @@
 
 python benchmarks/families.py [--problems 50 --seed 1 --seeds 2]
 
-Each problem is a table of states and transitions. Every other one also meets a real-valued offer at each step,
+Each problem is a table of states and transitions. Every other one also meets a real offer at each step,
 which adds to the reward of some options, so it has no exact table. A policy is asked for its action in every
 state, and scored by dynamic programming. Cells are the share of the optimum's gain over random play.
 """
@@ -165,7 +165,7 @@ def with_offers(kind: type, worth: float) -> type:
 
 
 def values_of(problem: Any, model: Model, states: list[Any], policy: Any) -> tuple[float, float, float]:
-    """Of that policy, of the best one and of random play. `states` are the model's, as the problem has them."""
+    """Of that policy, of the best one and of random play. `states` are as the problem has them."""
     places, size = {x: k for k, x in enumerate(model.states)}, len(model.states)
     onward, rewards = sparse.lil_array((size * model.options, size)), np.full((size, model.options), -np.inf)
     for (k, state), option in itertools.product(enumerate(model.states), range(model.options)):

@@ -8,13 +8,11 @@ python benchmarks/gallery.py network FILE         # a target on one of Topaloglu
 
 import argparse
 import itertools
-import json
-import tempfile
 from pathlib import Path
 
 import exact
 import numpy as np
-from records import fit, from_gallery, without_curriculum
+from records import fit, from_gallery
 
 import onlineco
 from onlineco.problems import Network
@@ -53,7 +51,7 @@ def with_exact_answers(options):
         (pricing, exact.pricing(pricing.n, pricing.stock, prices)),
         (matching, exact.matching(matching.n, matching.weights)),
     ):
-        show(type(problem).__name__, [fit(problem, seed) for seed in range(10)], optimum)
+        show(type(problem).__name__, [fit(problem, seed) for seed in range(options.seeds or 10)], optimum)
 
 
 def four_legs():
@@ -73,10 +71,11 @@ def targets(options):
     arrays = four_legs()
     for problem, target, model in (flight, (Network(**arrays), 222, arrays.values())):
         optimum = exact.chance_of_target(*model, target)
-        runs = [fit(problem, seed, target=target) for seed in range(5)]
+        runs = [fit(problem, seed, target=target) for seed in range(options.seeds or 5)]
         show(f"{type(problem).__name__}, target {target}", runs, optimum)
-        for name, run in rivals(runs[-1][0], target).items():
-            show(f"  {name}", [run], optimum)
+        for_mean = {"mean": fit(problem)[0]}
+        chance = onlineco.evaluate(runs[0][0], rivals=for_mean, episodes=EPISODES)["mean"].mean
+        print(f"  the policy for mean revenue: {chance / optimum:.2%}", flush=True)
 
 
 def network(options):
@@ -86,28 +85,6 @@ def network(options):
     target = round(mean.mean + (mean.high - mean.mean) / 1.96 * 100)  # the mean and one deviation
     policy, seconds = fit(problem, target=target)
     print(f"target {target}, {seconds:.1f} s", onlineco.evaluate(policy, episodes=2**17), sep="\n")
-    for name, (rival, seconds) in rivals(policy, target).items():
-        print(f"{name}: {onlineco.evaluate(rival, episodes=2**17)['learned'].mean:.4f}, {seconds:.1f} s")
-
-
-def rivals(trained, target):
-    """Other ways to spend the time that `trained` took."""
-    if "reward less its cost, into the score" in trained.feature_names:  # a network's decomposition by leg
-        weights, seconds = {"reward less its cost, into the score": 20 / trained.problem.reward_scale}, 0
-    else:
-        for_mean, seconds = fit(trained.problem)
-        weights = dict(zip(for_mean.feature_names, for_mean.theta))
-    with tempfile.TemporaryDirectory() as folder:
-        trained.save(path := Path(folder) / "policy.json")
-        theta = [weights.get(name, 0.0) for name in trained.feature_names]  # blind to the target
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"theta": theta}))
-        start = {"mode": "curl", "curriculum": "saved", "curriculum.path": str(path)}
-        continued, more = without_curriculum(trained, spent=seconds, target=target, **start)
-        return {
-            "no curriculum": without_curriculum(trained, target=target),
-            "the rule for mean revenue": (onlineco.load_policy(path, problem=type(trained.problem)), seconds),
-            "a start from that rule": (continued, seconds + more),
-        }
 
 
 def show(name, runs, optimum):
@@ -119,6 +96,7 @@ def show(name, runs, optimum):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seeds", type=int)
     commands = parser.add_subparsers(required=True)
     commands.add_parser("exact").set_defaults(run=with_exact_answers)
     commands.add_parser("targets").set_defaults(run=targets)

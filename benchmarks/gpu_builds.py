@@ -18,6 +18,7 @@ from onlineco.compiler import nvrtc
 from onlineco.compiler.cuda_text import CudaText
 from onlineco.compiler.numba_engine import NumbaEngine
 
+SHORT = {"iterations.warmup": 10, "iterations.final": 10}  # enough to meet every kernel
 BRIEF = {"iterations.warmup": 2, "iterations.final": 3, "log.episodes": 16, "log.final_episodes": 16}
 
 
@@ -32,7 +33,7 @@ def kernels_of(problem: onlineco.Problem, settings: dict) -> list[CudaText]:
             return super().compile(trace, groups, lanes)
 
     with mock.patch("onlineco.experiment.trainer.engine_for", lambda _: Noting()):
-        onlineco.fit(problem, quiet=True, settings=settings)
+        onlineco.fit(problem, fallback=False, quiet=True, settings=SHORT | settings)
     return list(found.values())
 
 
@@ -52,7 +53,12 @@ def train(cases: dict) -> None:
     print_heading("File", "Value with nvrtc", "With numba", "Largest difference in θ, over its largest entry")
     for name, (problem, settings) in cases.items():
         own, other = (
-            onlineco.fit(problem, quiet=True, settings=BRIEF | settings | {"engine": x, "device": "cpu"})
+            onlineco.fit(
+                problem,
+                fallback=False,
+                quiet=True,
+                settings=BRIEF | settings | {"engine": x, "device": "cpu"},
+            )
             for x in ("nvrtc", "numba")
         )
         difference = np.abs(own.theta - other.theta).max() / np.abs(other.theta).max()

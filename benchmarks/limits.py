@@ -215,6 +215,7 @@ if __name__ == "__main__":
             discount=chain.discount,
             at_most=chain.limits,
             seed=options.seed,
+            fallback=False,
             quiet=True,
             settings={"threads": 1},
         )

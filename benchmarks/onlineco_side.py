@@ -71,7 +71,9 @@ def solve(name):
 
 def train(name, seconds=None):
     problem = model(name)
-    policy = onlineco.fit(problem, seconds=seconds and float(seconds), quiet=True, settings={"device": "cpu"})
+    policy = onlineco.fit(
+        problem, seconds=seconds and float(seconds), fallback=False, quiet=True, settings={"device": "cpu"}
+    )
     trained = time.process_time()
     return trained, onlineco.evaluate(policy, episodes=8192 if problem.long_run else 2**18)["learned"].mean
 

@@ -14,7 +14,7 @@ from onlineco import kit
 from onlineco.problems import DecisionKnapsack, Knapsack, Secretary
 from onlineco.report.runs import find_runs, samples_to_reach
 
-FAST = ("+recipe=fast", "log.final_episodes=4000000")  # a standard error under 0.1% of these optima
+FAST = ("+recipe=fast", "fallback=false", "log.final_episodes=4000000")  # for an error under 0.1%
 SEEDS = range(5)
 FRESH_PROBLEMS = 20  # of each kind
 LEAST_OPTIMUM = 0.05

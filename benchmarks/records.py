@@ -51,7 +51,7 @@ def fit(
 ) -> tuple[onlineco.Policy, float]:
     """The policy, and the seconds of its training."""
     with contextlib.redirect_stdout(io.StringIO()):
-        policy = onlineco.fit(problem, data, seed=seed, settings=QUIET | settings)
+        policy = onlineco.fit(problem, data, seed=seed, fallback=False, settings=QUIET | settings)
     return policy, sum(policy.summary["seconds"].values())
 
 

@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -34,10 +35,11 @@ CASES = {
     "placement": ("placement", "overloaded(NODES, TASKS)"),
 }
 SCRIPT = """
-import json, onlineco
+import inspect, json, onlineco
 from {module} import {names}
 {watch}
-policy = onlineco.fit({arguments}, settings={{"device": "cpu", "threads": {threads}}})
+own = {{"fallback": False}} if "fallback" in inspect.signature(onlineco.fit).parameters else {{}}
+policy = onlineco.fit({arguments}, **own, settings={{"device": "cpu", "threads": {threads}}})
 value, training = policy.summary["value"], sum(policy.summary["seconds"].values())
 print(json.dumps([value, training, list(policy.theta), {shared}]))
 """
@@ -116,10 +118,13 @@ def on_two_threads(case: str, folder: Path, repeats: int) -> None:
     run(case, root)
     pairs = [(run(case, root, 1), run(case, root, 2)) for _ in range(repeats)]
     one, two = (median(x.training for x in runs) for runs in zip(*pairs))
+    with ThreadPoolExecutor(2) as pool:  # two cores may share one's units, or its clock
+        together = median(x.training for x in pool.map(lambda _: run(case, root), range(2 * repeats)))
     serial = 1 - run(case, root, is_watched=True).shared
     print_row(
         case,
         f"{one:.2f} / {two:.2f} = {one / two:.2f}",
+        f"{2 * one / together:.2f}",
         f"{serial:.0%}",
         all(a.theta == b.theta for a, b in pairs),
     )
@@ -132,7 +137,9 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="of the warm run")
     options = parser.parse_intermixed_args()
     if options.threads:
-        print_heading("Problem", "Training on one thread and on two, s", "Serial", "The same θ")
+        print_heading(
+            "Problem", "Training on one thread and on two, s", "Two runs at once", "Serial", "The same θ"
+        )
     else:
         other = Path(options.names.pop(0))
         print_heading("Problem", "Cold, s", "Warm, s", "Training, s", "Value")

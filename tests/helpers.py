@@ -9,7 +9,7 @@ import numpy as np
 from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from onlineco import Policy, Problem
+from onlineco import Policy, Problem, fit
 from onlineco.contract.aim import Aim
 from onlineco.contract.task import Task
 from onlineco.core.devices import to_host
@@ -31,6 +31,7 @@ PARKING = f"{ROOT / 'examples' / 'parking.py'}:Parking"
 COMMAND = [sys.executable, "-m", "onlineco"]
 BRIEF = (
     "device=cpu",
+    "fallback=false",
     "iterations.warmup=3",
     "iterations.final=3",
     "npg.batch_size=16",
@@ -38,6 +39,11 @@ BRIEF = (
     "log.final_episodes=512",
 )
 SMALL_KNAPSACK = ("env=decision_knapsack", "env.n=8", "env.budget=1", "env.target=1.5", "warmup.n=4")
+
+
+def learn(*arguments, **named):
+    """`fit`, with the learner's own result."""
+    return fit(*arguments, fallback=False, **named)
 
 
 def experiment_settings(name, phase):

@@ -18,6 +18,7 @@ from helpers import (
     assert_mean_is,
     basis_of,
     events_of,
+    learn,
     sampled_statistics,
     theta_of,
 )
@@ -55,9 +56,7 @@ def test_a_frame_and_its_file_give_the_same_policy(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).integers(1, 9, (200, 2)) / 10, columns=["hours", "value"])
     frame.to_csv(tmp_path / "log.csv")
     problem, settings = Knapsack(n=8, budget=1.2), SHORT | {"data.size": "hours"}
-    policy, twin = (
-        onlineco.fit(problem, data, seed=1, settings=settings) for data in (frame, tmp_path / "log.csv")
-    )
+    policy, twin = (learn(problem, data, seed=1, settings=settings) for data in (frame, tmp_path / "log.csv"))
     assert policy.theta.tolist() == twin.theta.tolist()
     assert policy.summary["value"] > 0.98 * policy.summary["optimal_value"]
     scores = onlineco.evaluate(policy, problem, frame)
@@ -76,7 +75,7 @@ def test_a_frame_and_its_file_give_the_same_policy(tmp_path):
 
 
 def test_chances_follow_from_the_named_features():
-    policy = onlineco.fit(
+    policy = learn(
         Knapsack(n=4, budget=2),
         settings=SHORT | {"features.kind": "polynomial", "features.degree": 2, "iterations.final": 1},
     )
@@ -90,7 +89,7 @@ def test_chances_follow_from_the_named_features():
 
 
 def test_a_state_goes_through_json_and_continues_the_same_draws(tmp_path):
-    onlineco.fit(Knapsack(n=9, budget=2), settings=SHORT | {"iterations.final": 0}).save(tmp_path)
+    learn(Knapsack(n=9, budget=2), settings=SHORT | {"iterations.final": 0}).save(tmp_path)
     first, second = (onlineco.load_policy(tmp_path, seed=5) for _ in range(2))
     for _ in range(4):
         first.decide(0.3, 0.5)
@@ -169,12 +168,12 @@ class Bounded(Sound):
 
 
 def test_features_a_bound_and_a_picture_for_a_users_problem(tmp_path, capsys):
-    policy = onlineco.fit(Bounded(n=5), folder=tmp_path, settings=SHORT)
+    policy = learn(Bounded(n=5), folder=tmp_path, settings=SHORT)
     assert policy.feature_names[:4] == ["1", "wait", "offer", "time"]
     assert policy.summary["gap"] == pytest.approx(5 / 6 - 0.7751, abs=0.01)  # the recursion v → (1 + v²)/2
     assert "of the upper bound" in capsys.readouterr().out
     assert "policy" in {tag for tag, _, _ in events_of(tmp_path)}
-    assert "its arrival is continuous" in onlineco.fit(Sound(n=5), settings=SHORT).summary["optimum_note"]
+    assert "its arrival is continuous" in learn(Sound(n=5), settings=SHORT).summary["optimum_note"]
 
 
 @pytest.mark.parametrize("seed", range(2))

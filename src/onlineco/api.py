@@ -138,9 +138,9 @@ def fit(
     `data` is a table's path or a data frame. A `target` makes the policy maximise the chance that an
     episode's total reward reaches it. A `discount` is what a reward is worth if it comes one step later.
     `at_most` holds limits on the means of measures, by name. Training begins at `start`: a rule, a policy or
-    a baseline's name. `seconds` is a budget of time. Without `fallback`, the result is the learner's own, even
-    if a baseline or the solver has a better one. A `quiet` run prints warnings alone. With a `folder`, the run
-    is stored, and can be continued.
+    a baseline's name. `seconds` is a budget of time. Without `fallback` the result is the learner's own, even
+    if a baseline or the solver is better. A `quiet` run prints warnings alone. With a `folder`, the run is
+    stored, and can be continued.
     `settings` changes any key or group, as in `{"iterations.final": 300, "mode": "direct"}`.
     """
     from onlineco.experiment import trainer

@@ -89,7 +89,7 @@ KINDS = {
     "learned, in the long run": lambda engine: fast_recipe(engine, Server(n=8), "learned"),
     "φ of learned features": lambda engine: UnitFeatures(engine, 5, 16)._compiled(2, 512),
     "several choices": several_choices,
-    "twins": lambda engine: sampler_of(Twins, engine, learned(Shelves(n=4)), 32)._played,
+    "twins": lambda engine: sampler_of(Twins, engine, learned(Shelves(n=4)), 32).runs,
     "a value": lambda engine: Along(engine, learned(TwoQueues(n=8)), 512, Recipe(), Memory()),
 }
 

@@ -9,7 +9,7 @@ import lightning
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, SMALL_KNAPSACK, theta_of
+from helpers import ROOT, SMALL_KNAPSACK, learn, theta_of
 from lightning.pytorch.strategies import SingleDeviceStrategy
 from pretend_device import CUDA, PretendDevice, PretendEngine
 from samples import Server, Truck, TwoQueues
@@ -129,7 +129,7 @@ class Collector(onlineco.Problem):
 
 
 def fit(problem, device="cuda", **settings):
-    return onlineco.fit(problem, quiet=True, settings=BRIEF | {"device": device} | settings)
+    return learn(problem, quiet=True, settings=BRIEF | {"device": device} | settings)
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_iterations_whose_lists_overflowed_unseen_are_done_again(pretend, monkey
 def test_a_fault_that_stayed_on_the_device_stops_the_run_before_it_is_stored(pretend, tmp_path):
     settings = BRIEF | {"device": "cuda", "checkpoint.seconds": 0, "log.episodes": 1}
     with pytest.raises(onlineco.UserError, match=r"test_devices.py, line \d+: AssertionError"):
-        onlineco.fit(Collector(n=40, most=36), folder=tmp_path, settings=settings)
+        learn(Collector(n=40, most=36), folder=tmp_path, settings=settings)
     assert torch.load(tmp_path / "checkpoint.pt")["progress"]["iteration"] < 12
 
 

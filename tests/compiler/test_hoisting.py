@@ -53,6 +53,6 @@ def test_work_in_observe_that_does_not_read_the_option_is_done_once():
 
 
 def test_a_fault_in_such_work_counts_only_if_an_option_is_eligible(engine):
-    with pytest.raises(onlineco.UserError, match="division by zero|ZeroDivision"):
+    with pytest.raises(onlineco.UserError, match="ZeroDivision"):
         Simulator(engine, program_of(Orders(n=5, fatal_age=3)), 16).totals()
     assert not Simulator(engine, program_of(Orders(n=5, fatal_age=3, most=0)), 16).totals().any()

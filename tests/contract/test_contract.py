@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from helpers import ROOT, Sound
+from helpers import ROOT, Sound, learn
 
 import onlineco
 from onlineco import UserError, cli, kit
@@ -52,9 +52,7 @@ WITH_ARRIVALS = [
 @pytest.mark.parametrize(("inner", "arrivals"), WITH_ARRIVALS, ids=lambda x: type(x).__name__)
 def test_a_wrapper_trains_saves_and_decides(inner, arrivals, tmp_path):
     """Rewards times a power of two, in units of their own scale, are the same rewards to the learner."""
-    plain, scaled = (
-        onlineco.fit(Scaled(inner=inner, factor=factor), settings=BRIEF) for factor in (1.0, 4.0)
-    )
+    plain, scaled = (learn(Scaled(inner=inner, factor=factor), settings=BRIEF) for factor in (1.0, 4.0))
     assert plain.theta.any() and scaled.theta.tolist() == plain.theta.tolist()
     assert scaled.summary["value"] == 4 * plain.summary["value"]
     assert scaled.summary["reference_value"] == 4 * plain.summary["reference_value"]
@@ -85,7 +83,7 @@ def test_a_wrapper_on_a_table_from_the_command_line(train, tmp_path, capsys):
 def test_wrappers_nest_and_ask_for_each_outside_class(tmp_path):
     problem = Scaled(inner=Scaled(inner=Sound(n=3), factor=2), factor=3)
     assert Task(problem).resized(7).problem.inner.inner == Sound(n=7)
-    onlineco.fit(problem, settings=BRIEF).save(tmp_path)
+    learn(problem, settings=BRIEF).save(tmp_path)
     assert onlineco.load_policy(tmp_path, problem=[Sound, Scaled]).problem == problem
     with pytest.raises(UserError, match=r"helpers\.Sound"):
         onlineco.load_policy(tmp_path, problem=Scaled)
@@ -134,7 +132,7 @@ def test_a_part_holds_until_what_it_rests_on_changes():
 )
 def test_a_member_in_the_wrong_place_is_refused_with_the_right_one(members, message):
     with pytest.raises(UserError, match=message):
-        onlineco.fit(type("Odd", (Sound,), members)(n=3), settings=BRIEF)
+        learn(type("Odd", (Sound,), members)(n=3), settings=BRIEF)
 
 
 @pytest.mark.parametrize("name", ["Features", "Versions", "Endless", "EndlessProblem", "Account"])
@@ -162,7 +160,7 @@ def test_parameters_may_have_any_names():
 
     scores = onlineco.evaluate(lambda now, held, offer: 2, Named(n=4), episodes=10_000)
     assert scores["rule"].mean == pytest.approx(4, rel=0.03)
-    assert onlineco.fit(Named(n=4), settings=BRIEF).chances(0, (), 0.5)[3] == 0
+    assert learn(Named(n=4), settings=BRIEF).chances(0, (), 0.5)[3] == 0
 
 
 def test_the_mask_bars_and_forces_any_rule():

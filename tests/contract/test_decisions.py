@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import KEY, ROOT, sampler_of, untrained
+from helpers import KEY, ROOT, learn, sampler_of, untrained
 from samples import Truck, sold
 from scipy import optimize
 
@@ -146,7 +146,7 @@ def test_the_gradient_over_several_choices_is_that_of_the_value(engine, estimato
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("truck")
     settings = QUICK | {"iterations.final": 40}
-    return onlineco.fit(Truck(n=200, long_run=True), discount=0.8, folder=folder, settings=settings), folder
+    return learn(Truck(n=200, long_run=True), discount=0.8, folder=folder, settings=settings), folder
 
 
 def test_a_discounted_long_run_is_learned_and_decides_in_values(trained):
@@ -195,7 +195,7 @@ def test_the_engines_agree(trained):
 
 def test_the_interpreter_makes_several_choices_too(tmp_path):
     settings = QUICK | {"iterations.final": 16, "npg.batch_size": 96, "log.final_episodes": 16}
-    policy = onlineco.fit(SlowTruck(n=4, long_run=True), discount=0.5, settings=settings)
+    policy = learn(SlowTruck(n=4, long_run=True), discount=0.5, settings=settings)
     table = {stocks: decided(policy, stocks) for stocks in itertools.product(range(4), repeat=2)}
     assert iterated(40, 0.5, loads=table.get) == pytest.approx(iterated(40, 0.5), rel=0.05)
     scores = onlineco.evaluate(policy, episodes=256)
@@ -248,7 +248,7 @@ def test_any_values_can_be_listed(kind, stream):
 @pytest.mark.parametrize(("kind", "recipe"), [("labels", "fast"), ("amounts", "fast"), ("pairs", None)])
 def test_the_policy_sees_the_values(kind, recipe):
     settings = QUICK | {"recipe": recipe, "iterations.final": 25, "mode": "direct"}
-    assert onlineco.fit(Picking(n=2, kind=kind), settings=settings).decide() == LISTS[kind][1]
+    assert learn(Picking(n=2, kind=kind), settings=settings).decide() == LISTS[kind][1]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -331,7 +331,7 @@ def offers_under(price, of_taking=0.0):
 def test_a_limit_is_kept_and_its_cost_is_known(tmp_path):
     def fit(folder, iterations):
         settings = QUICK | {"iterations.final": iterations, "log.final_episodes": 2**17}
-        return onlineco.fit(
+        return learn(
             Offers(n=10), at_most={"risk": 1, "taken": 9}, folder=tmp_path / folder, settings=settings
         )
 
@@ -355,7 +355,7 @@ def short_search(monkeypatch):
 
 
 def test_a_limit_that_cannot_be_met_is_called_so(short_search):
-    policy = onlineco.fit(Offers(n=10), at_most={"risk": -1}, settings=QUICK | {"iterations.final": 10})
+    policy = learn(Offers(n=10), at_most={"risk": -1}, settings=QUICK | {"iterations.final": 10})
     assert "The limit of -1 on risk is not met" in policy.summary["verdict"][0]
     assert "is exceeded by: learned" in " ".join(onlineco.evaluate(policy, episodes=64).notes)
 
@@ -374,7 +374,7 @@ def test_an_environment_is_limited_by_its_info(short_search):
             self.t += 1
             return self.t % 4, action * self.t, self.t == 4, False, {"cost": action}
 
-    policy = onlineco.fit(Risky, at_most={"cost": 2}, discount=0.9, settings=settings)
+    policy = learn(Risky, at_most={"cost": 2}, discount=0.9, settings=settings)
     assert [policy.decide(t) for t in range(4)] == [0, 0, 1, 1]
 
 
@@ -393,4 +393,4 @@ def test_an_environment_is_limited_by_its_info(short_search):
 )
 def test_what_has_no_meaning_is_refused(problem, arguments, message):
     with pytest.raises(UserError, match=message):
-        onlineco.fit(problem, **arguments)
+        learn(problem, **arguments)

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 
 import pytest
-from helpers import Sound
+from helpers import Sound, learn
 from helpers import onlineco as command
 
 import onlineco
@@ -39,14 +39,14 @@ class Die(Sound):
 
 
 def test_a_run_says_which_baseline_it_loses_to(capsys):
-    policy = onlineco.fit(Blind(n=2), settings={"npg.batch_size": 32, "features.degree": 2})
+    policy = learn(Blind(n=2), settings={"npg.batch_size": 32, "features.degree": 2})
     (line,) = policy.summary["verdict"]
     assert line.startswith("The policy loses to the baseline 'half', by 0.12")
     assert "loses to the baseline" in capsys.readouterr().out
 
 
 def test_a_finite_problem_gets_its_gap_without_an_optimum_of_its_own():
-    summary = onlineco.fit(Die(n=3), settings={"npg.batch_size": 32, "features.degree": 2}).summary
+    summary = learn(Die(n=3), settings={"npg.batch_size": 32, "features.degree": 2}).summary
     assert summary["optimal_value"] == pytest.approx(14 / 3)
     assert summary["gap"] == pytest.approx(14 / 3 - summary["value"])
 
@@ -54,7 +54,7 @@ def test_a_finite_problem_gets_its_gap_without_an_optimum_of_its_own():
 @pytest.mark.parametrize(("iterations", "warnings"), [(2, 1), (400, 0)])
 def test_a_run_says_if_it_was_still_improving(iterations, warnings):
     settings = {"mode": "direct", "iterations.final": iterations, "iterations.check_every": 2}
-    verdict = onlineco.fit(Secretary(n=10), settings=settings | {"npg.lr": 1}).summary["verdict"]
+    verdict = learn(Secretary(n=10), settings=settings | {"npg.lr": 1}).summary["verdict"]
     assert sum("still improving" in line for line in verdict) == warnings
 
 
@@ -109,7 +109,7 @@ def test_a_bad_rival_is_named(rivals, message):
 
 def test_the_command_takes_rivals(tmp_path):
     onlineco.solve(Secretary(n=4)).save(best := tmp_path / "best.json")
-    untrained = onlineco.fit(Secretary(n=4), settings={"iterations.final": 0, "mode": "direct"})
+    untrained = learn(Secretary(n=4), settings={"iterations.final": 0, "mode": "direct"})
     untrained.save(other := tmp_path / "other.json")
     scores = json.loads(command("evaluate", best, "--rival", other, "--json").stdout)["scores"]
     assert {x["rule"]: x["verdict"] for x in scores}[f"rival {other}"] == "better"

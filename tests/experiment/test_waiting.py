@@ -6,8 +6,8 @@ import sys
 import time
 
 import pytest
+from helpers import learn
 
-import onlineco
 from onlineco.learning import learner
 from onlineco.learning.npg import update
 from onlineco.problems import Knapsack, Secretary
@@ -29,7 +29,7 @@ def clock(monkeypatch):
 
 def test_a_budget_ends_training_and_leaves_most_of_it_to_the_final_phase(clock):
     settings = {"npg.batch_size": 16, "iterations.warmup_check_every": None, "iterations.patience": 1000}
-    summary = onlineco.fit(Knapsack(n=24, budget=3), seconds=200, settings=settings).summary
+    summary = learn(Knapsack(n=24, budget=3), seconds=200, settings=settings).summary
     assert 200 <= clock[0] < 215
     assert 0.2 * 200 < summary["seconds"]["warmup"] < 0.45 * 200
     assert summary["value"] > 0.9 * summary["optimal_value"]
@@ -43,7 +43,7 @@ def test_the_first_line_foresees_the_stage(clock, train, capsys):
 
 def test_a_stage_of_the_warm_up_stops_when_it_gains_no_more():
     def warmup_samples(**settings):
-        return onlineco.fit(Secretary(n=20), settings=settings).summary["samples"]["warmup"]
+        return learn(Secretary(n=20), settings=settings).summary["samples"]["warmup"]
 
     assert 0 < warmup_samples() < warmup_samples(**{"iterations.warmup_check_every": None}) / 2
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import random_problems
-from helpers import KEY, Sound, answers, basis_of
+from helpers import KEY, Sound, answers, basis_of, learn
 from scipy import stats
 
 import onlineco
@@ -127,7 +127,7 @@ def test_seven_variables_pass_the_check_and_train():
 
     check_problem(Seven(n=5))
     settings = {"iterations.final": 40, "npg.batch_size": 256, "features.kind": "polynomial"}
-    policy = onlineco.fit(Seven(n=5), settings=QUICK | settings)
+    policy = learn(Seven(n=5), settings=QUICK | settings)
     best = 0.5
     for _ in range(4):
         best = (1 + best**2) / 2
@@ -143,7 +143,7 @@ class PaidSecretary(Secretary):
 
 
 def test_a_subclass_with_other_dynamics_inherits_no_exact_model():
-    summary = onlineco.fit(PaidSecretary(n=10), settings=QUICK | {"features.kind": "polynomial"}).summary
+    summary = learn(PaidSecretary(n=10), settings=QUICK | {"features.kind": "polynomial"}).summary
     # At θ = 0 someone is hired with chance 1 − 2⁻¹⁰, and is the best with chance 1/10.
     assert summary["value"] == pytest.approx(0.5 * (1 - 2**-10), abs=4 * summary["value_stderr"])
     assert summary["optimal_value"] == pytest.approx(
@@ -164,7 +164,7 @@ def test_a_subclass_with_other_dynamics_inherits_no_exact_model():
 def test_an_optimum_that_is_beaten_is_called_unreliable(capsys, claimed, shown):
     claim = type("Claim", (Answers,), {"optimum": lambda self: Optimum(claimed)})
     problem = type("Claims", (Sound,), {"Answers": claim})(n=30)
-    policy = onlineco.fit(problem, settings=QUICK | {"features.kind": "polynomial"})
+    policy = learn(problem, settings=QUICK | {"features.kind": "polynomial"})
     assert shown in capsys.readouterr().out
     assert (
         (policy.summary["optimal_value"] is None)

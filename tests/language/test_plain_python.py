@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import random_programs
-from helpers import KEY
+from helpers import KEY, learn
 from scipy import stats
 
 import onlineco
@@ -191,7 +191,7 @@ def test_an_optimum_that_sees_through_noise_is_not_called_one():
         def step(self, state, arrival, accept):
             return state, accept * arrival[0], False
 
-    summary = onlineco.fit(Signal(n=5), settings=BRIEF).summary
+    summary = learn(Signal(n=5), settings=BRIEF).summary
     assert summary["optimal_value"] is None and summary["upper_bound"] == pytest.approx(5 * 6 / 7)
 
 
@@ -205,7 +205,7 @@ def test_options_that_look_alike_are_told_apart(tmp_path):
         def step(self, state, value, option):
             return state, 1.0 if option == 1 else 0.0, False
 
-    onlineco.fit(Second(n=4), settings=QUICK | {"iterations.final": 10}).save(tmp_path)
+    learn(Second(n=4), settings=QUICK | {"iterations.final": 10}).save(tmp_path)
     assert onlineco.load_policy(tmp_path, problem=Second).decide(3) == 1
 
 
@@ -227,10 +227,10 @@ def test_a_changed_table_is_another_problem(tmp_path, monkeypatch):
         def step(self, state, value, accept):
             return state, accept * ops.lookup(FEES, value - 1), False
 
-    onlineco.fit(Toll(n=4), folder=tmp_path, settings=BRIEF)
+    learn(Toll(n=4), folder=tmp_path, settings=BRIEF)
     monkeypatch.setitem(globals(), "FEES", FEES * 10)
     with pytest.raises(UserError, match="tables of env changed"):
-        onlineco.fit(Toll(n=4), folder=tmp_path, settings=BRIEF)
+        learn(Toll(n=4), folder=tmp_path, settings=BRIEF)
 
 
 CELL = """
@@ -247,7 +247,7 @@ class Cell(onlineco.Problem):
 
 
 def test_a_notebooks_cell_can_be_run_again():
-    policy = onlineco.fit(random_programs.loaded(CELL, "notebook").Cell(n=3), settings=BRIEF)
+    policy = learn(random_programs.loaded(CELL, "notebook").Cell(n=3), settings=BRIEF)
     again = random_programs.loaded(CELL, "notebook").Cell(n=3)
     assert onlineco.evaluate(policy, again, episodes=64)["learned"].mean > 0.4
     assert pickle.loads(pickle.dumps(policy)).decide(0.99) == policy.decide(0.99)
@@ -399,7 +399,7 @@ def test_randomness_from_outside_is_refused(seed):
 
     random.seed(seed)
     with pytest.raises(UserError, match=f"^{line_of('random')}.*outside `draw`"):
-        onlineco.fit(NoShows(n=3), settings=BRIEF)
+        learn(NoShows(n=3), settings=BRIEF)
 
 
 def test_the_checker_lists_every_mistake_without_our_traceback():

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+from helpers import learn
 
 import onlineco
 from onlineco.compiler.trace import walk
@@ -69,7 +70,7 @@ def test_a_run_grows_and_its_policy_is_stored_and_continued_so(tmp_path, monkeyp
             "iterations.check_every": 5,
             "iterations.patience": 99,
         }
-        return onlineco.fit(Lottery(n=5), seconds=10**6, folder=tmp_path, settings=settings)
+        return learn(Lottery(n=5), seconds=10**6, folder=tmp_path, settings=settings)
 
     assert "number is 11, into the score" in fit(15).feature_names
     policy = fit(20)
@@ -80,5 +81,5 @@ def test_a_run_grows_and_its_policy_is_stored_and_continued_so(tmp_path, monkeyp
 
 def test_a_batch_that_would_take_too_long_is_made_smaller(monkeypatch):
     monkeypatch.setattr(growth, "_timer", lambda *given: lambda plan: plan.size(plan.final).states)
-    summary = onlineco.fit(Lottery(n=5), seconds=60 * 600, settings=QUICK | {"iterations.final": 1}).summary
+    summary = learn(Lottery(n=5), seconds=60 * 600, settings=QUICK | {"iterations.final": 1}).summary
     assert 2 * 300 < summary["samples"]["final"] < 3 * 600  # two branches for each state, and the survey

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
-from helpers import KEY, ROOT, Sound, assert_alike, assert_mean_is, rows_of, sampler_of
+from helpers import KEY, ROOT, Sound, assert_alike, assert_mean_is, learn, rows_of, sampler_of
 from samples import Server, Shelves, TwoQueues, server_value
 
 import onlineco
@@ -151,13 +151,13 @@ def test_the_reach_is_found_for_a_payoff_that_comes_late():
         def step(self, due, worth, accept):
             return [*due[1:], 3 * worth * accept], due[0] - accept, False
 
-    summary = onlineco.fit(Invest(n=1000), settings=QUICK | {"iterations.final": 10}).summary
+    summary = learn(Invest(n=1000), settings=QUICK | {"iterations.final": 10}).summary
     assert summary["value"] == pytest.approx(2 / 3, rel=0.02)  # the integral of 3x − 1 from 1/3 to 1
 
 
 def test_a_stored_policy_plays_the_formula(tmp_path):
     settings = QUICK | {"iterations.final": 4, "mode": "direct"}
-    onlineco.fit(Shelves(n=5), settings=settings).save(tmp_path)
+    learn(Shelves(n=5), settings=settings).save(tmp_path)
     policy = onlineco.load_policy(tmp_path, problem=Shelves)
     x = torch.tensor([[700.0, load, 0, 3 / 5, 3**-0.5] for load in (2, 0, 1)], dtype=torch.float64).T
     expected = torch.cat([torch.zeros(1), score(torch.tensor(policy.theta), x, 16)]).softmax(0).numpy()
@@ -211,7 +211,7 @@ def test_cut_branches_give_the_gradient_of_the_long_run_value(engine):
 
 
 def test_a_long_run_is_scored_per_step_and_never_starts_again():
-    policy = onlineco.fit(Server(n=400), settings=QUICK | {"iterations.final": 20})
+    policy = learn(Server(n=400), settings=QUICK | {"iterations.final": 20})
     assert onlineco.evaluate(policy, episodes=4000)["learned"].mean == pytest.approx(
         server_value(0, 1), rel=0.005
     )
@@ -246,7 +246,7 @@ def test_a_long_run_cannot_end_or_have_a_target():
     with pytest.raises(onlineco.UserError, match="done, must be False"):
         onlineco.check_problem(Ending(n=5))
     with pytest.raises(onlineco.UserError, match="has no episodes"):
-        onlineco.fit(Server(n=5), target=3)
+        learn(Server(n=5), target=3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -274,11 +274,10 @@ def test_a_target_counts_the_final_total_alone(engine):
     assert totals.mean() == pytest.approx(0.4**3 + 3 * 0.4**2 * 0.6, abs=0.01)
 
 
-@pytest.mark.xfail(raises=AssertionError, reason="the learner often settles a rare state early and wrongly")
 def test_a_policy_with_a_target_gambles_until_it_has_enough():
     best = 0.4 + 0.6 * 0.4**2  # win at once, or lose and then win twice
     for seed in range(10):
-        policy = onlineco.fit(Wagers(n=3), target=1, seed=seed, settings=QUICK)
+        policy = learn(Wagers(n=3), target=1, seed=seed, settings=QUICK)
         assert onlineco.evaluate(policy, episodes=10**5)["learned"].mean == pytest.approx(best, abs=0.006)
         assert policy.decide(0) is True
         policy.state = {"state": {"inner": [], "earned": 1.0}}
@@ -287,7 +286,7 @@ def test_a_policy_with_a_target_gambles_until_it_has_enough():
 
 def test_the_ladder_stops_at_a_small_size_and_the_policy_serves_the_large_one(tmp_path):
     settings = QUICK | {"curriculum.work": 100, "iterations.warmup": 30}
-    policy = onlineco.fit(Shelves(n=256, shelves=128), folder=tmp_path, settings=settings)
+    policy = learn(Shelves(n=256, shelves=128), folder=tmp_path, settings=settings)
     assert max(int(row["n"]) for row in rows_of(tmp_path) if row["phase"] == "warmup") <= 64
     assert policy.summary["iterations"] == 0
     # In hindsight the better half get a shelf each, and of the others those above 0.4 share one.
@@ -301,7 +300,7 @@ def test_the_ladder_stops_at_a_small_size_and_the_policy_serves_the_large_one(tm
 )
 def test_every_estimator_and_mode_learns(estimator, mode):
     settings = {"npg.estimator": estimator, "mode": mode, "iterations.warmup": 6, "iterations.final": 12}
-    policy = onlineco.fit(
+    policy = learn(
         Sound(n=20), settings=QUICK | settings | {"npg.batch_size": 1024 if estimator == "coin" else 128}
     )
     assert onlineco.evaluate(policy, episodes=4096)["learned"].mean > 0.8  # at random 0.5, at best 0.92
@@ -329,11 +328,11 @@ def test_the_gallery_passes_the_checker(monkeypatch, name, build):
 def test_branches_that_stay_apart_end_in_a_value_and_resume_alike(tmp_path):
     def fit(folder, iterations):
         settings = QUICK | {"iterations.final": iterations, "iterations.check_every": None}
-        return onlineco.fit(TwoQueues(n=5000), folder=tmp_path / folder, settings=settings)
+        return learn(TwoQueues(n=5000), folder=tmp_path / folder, settings=settings)
 
     fit("cut", 10)
     assert torch.load(tmp_path / "cut" / "checkpoint.pt")["progress"]["memory"]["value"] is not None
     assert list(fit("cut", 14).theta) == list(fit("whole", 14).theta)
     # Serving the dearer queue first leaves it 0.42 / 0.58 jobs, of the 0.84 / 0.16 that there are in all.
-    policy = onlineco.fit(TwoQueues(n=5000), settings=QUICK | {"log.final_episodes": 1024})
+    policy = learn(TwoQueues(n=5000), settings=QUICK | {"log.final_episodes": 1024})
     assert policy.summary["value"] == pytest.approx(-(0.84 / 0.16 + 2 * 0.42 / 0.58), rel=0.03)

@@ -5,7 +5,7 @@ import signal
 
 import numpy as np
 import pytest
-from helpers import BRIEF, ROOT, Sound, rows_of, theta_of
+from helpers import BRIEF, ROOT, Sound, learn, rows_of, theta_of
 
 import onlineco
 from onlineco.experiment.app import compose
@@ -118,7 +118,7 @@ def test_the_stored_step_is_the_one_that_is_taken(monkeypatch):
     steps, update = [], learner.update
     monkeypatch.setattr(learner, "update", lambda *given: steps.append(given[5]) or update(*given))
     settings = {"npg.estimator": "twins", "npg.damping": 0.5, "iterations.warmup": 0, "iterations.final": 1}
-    summary = onlineco.fit(Sound(n=5), settings=settings | {"log.final_episodes": 16}).summary
+    summary = learn(Sound(n=5), settings=settings | {"log.final_episodes": 16}).summary
     (step,) = steps
     assert step.damping == summary["settings"]["npg.damping"] == 0.5
     assert step.lr == summary["settings"]["npg.lr"] == summary["recipe"]["step"]["lr"] == 1.5 / 4

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from helpers import KEY
+from helpers import KEY, learn
 
 import onlineco
 from onlineco.contract.task import Task
@@ -51,9 +51,7 @@ def test_a_queue_that_never_settles_is_called_so(load, warning):
 
 
 def test_a_run_warns_of_a_system_that_is_unstable():
-    verdict = onlineco.fit(Queue(n=500, load=1.5), settings=QUICK | {"iterations.final": 0}).summary[
-        "verdict"
-    ]
+    verdict = learn(Queue(n=500, load=1.5), settings=QUICK | {"iterations.final": 0}).summary["verdict"]
     assert verdict[0].startswith("Under the learned policy the system is unstable")
 
 
@@ -82,7 +80,7 @@ class Invest(onlineco.Problem):
 
 @pytest.mark.parametrize("lag", [50, 300])
 def test_a_payoff_is_found_however_late_it_comes(lag):
-    summary = onlineco.fit(Invest(n=200, lag=lag), settings=QUICK | {"iterations.final": 12}).summary
+    summary = learn(Invest(n=200, lag=lag), settings=QUICK | {"iterations.final": 12}).summary
     assert summary["value"] == pytest.approx(2 / 3, rel=0.02)
 
 
@@ -101,7 +99,7 @@ def test_a_variable_far_from_0_is_no_constant():
     for _ in range(10):
         best = (1 + best**2) / 2
     settings = QUICK | {"iterations.final": 40, "log.final_episodes": 2**15}
-    assert onlineco.fit(Stop(n=10), settings=settings).summary["value"] == pytest.approx(best, rel=0.01)
+    assert learn(Stop(n=10), settings=settings).summary["value"] == pytest.approx(best, rel=0.01)
 
 
 def test_a_policy_that_earns_nothing_is_not_told_to_train_longer():
@@ -109,7 +107,7 @@ def test_a_policy_that_earns_nothing_is_not_told_to_train_longer():
         def step(self, state, arrival, accept, draw):
             return state, accept * draw.chance(1e-12), False
 
-    (warning,) = onlineco.fit(Lock(n=5), settings=QUICK | {"iterations.final": 25}).summary["verdict"]
+    (warning,) = learn(Lock(n=5), settings=QUICK | {"iterations.final": 25}).summary["verdict"]
     assert "earns exactly 0" in warning
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import simpy
 from gymnasium import spaces
-from helpers import KEY, assert_alike, assert_mean_is, sampler_of
+from helpers import KEY, assert_alike, assert_mean_is, learn, sampler_of
 from helpers import onlineco as command
 from samples import Server, Shelves, server_value
 
@@ -135,7 +135,7 @@ class Scrambled(onlineco.Problem):
     ("problem", "word"), [(Scrambled(n=2000), "twins"), (Shelves(n=100), "branches"), (Sale(n=5), "branches")]
 )
 def test_fit_takes_the_clearer_estimator_and_says_which(problem, word, capsys):
-    onlineco.fit(problem, settings=BRIEF | {"mode": "direct", "npg.batch_size": 4})
+    learn(problem, settings=BRIEF | {"mode": "direct", "npg.batch_size": 4})
     assert f"It trains with {word}" in capsys.readouterr().out
 
 
@@ -166,7 +166,7 @@ def test_an_environment_is_learned_saved_scored_and_played(tmp_path):
     best = np.zeros(4)
     for _ in range(10):
         best[1:] = np.maximum(best[1:, None], best[:-1, None] + np.arange(1, 11)).mean(axis=1)
-    onlineco.fit(Admission(), settings=QUICK | {"iterations.final": 20, "npg.batch_size": 256}).save(tmp_path)
+    learn(Admission(), settings=QUICK | {"iterations.final": 20, "npg.batch_size": 256}).save(tmp_path)
     policy = onlineco.load_policy(tmp_path)
     rivals = {"at once": lambda observation, mask: 5 + mask[1]}
     scores = onlineco.evaluate(policy, Admission(), rivals=rivals, episodes=1024)
@@ -198,7 +198,7 @@ class Pair(gymnasium.Env):
 def test_a_multi_discrete_action_is_chosen_entry_by_entry():
     importlib.import_module("rich.style")  # which draws a number
     before = random.getstate()
-    policy = onlineco.fit(Pair, quiet=True, settings=QUICK | {"iterations.final": 15, "npg.batch_size": 256})
+    policy = learn(Pair, quiet=True, settings=QUICK | {"iterations.final": 15, "npg.batch_size": 256})
     assert [sum(policy.decide(wanted, Pair().action_masks())) for wanted in (1, 2, 3)] == [1, 2, 3]
     assert random.getstate() == before
 
@@ -218,10 +218,10 @@ class Leaving(gymnasium.Env):
         return 0, 1.0 + action, bool(action and self.ends), bool(action and not self.ends), {}
 
 
-@pytest.mark.parametrize(("ends", "action"), [(True, 0), (False, 1)])
-def test_a_truncated_episode_has_not_ended(ends, action):
+@pytest.mark.parametrize(("ends", "discount", "action"), [(True, 0.9, 0), (False, 0.9, 1), (False, None, 0)])
+def test_a_truncated_episode_goes_on_only_under_a_discount(ends, discount, action):
     environment = gymnasium.wrappers.TimeLimit(Leaving(ends), 20)
-    assert onlineco.fit(environment, settings=BRIEF | {"iterations.final": 6}).decide(0) == action
+    assert learn(environment, discount=discount, settings=BRIEF | {"iterations.final": 6}).decide(0) == action
 
 
 class Broken(Leaving):
@@ -253,18 +253,18 @@ def broken(how):
 )
 def test_a_broken_environment_gets_a_clear_error(how, message):
     with pytest.raises(UserError, match=message):
-        onlineco.fit(broken(how), settings=BRIEF | {"threads": 2})
+        learn(broken(how), settings=BRIEF | {"threads": 2})
 
 
 def test_other_action_spaces_are_refused():
     with pytest.raises(UserError, match="must be Discrete or MultiDiscrete, not Box"):
-        onlineco.fit(gymnasium.make("Pendulum-v1"))
+        learn(gymnasium.make("Pendulum-v1"))
 
 
 def test_neither_processes_nor_a_workers_death_change_theta(tmp_path):
     (fuse := tmp_path / "fuse").touch()
     for make in (Admission, lambda: broken(fuse)):
-        two, one = (onlineco.fit(make(), settings=BRIEF | {"threads": count}).theta for count in (2, 1))
+        two, one = (learn(make(), settings=BRIEF | {"threads": count}).theta for count in (2, 1))
         assert one.any() and list(one) == list(two)
     assert not fuse.exists()
 
@@ -313,7 +313,7 @@ class Counter(onlineco.Problem):
 
 def test_a_problem_that_does_not_compile_trains_and_serves(tmp_path, capsys):
     settings = QUICK | {"iterations.final": 8, "npg.batch_size": 128}
-    onlineco.fit(Counter(n=5), quiet=True, settings=settings).save(tmp_path)
+    learn(Counter(n=5), quiet=True, settings=settings).save(tmp_path)
     (warning,) = [line for line in capsys.readouterr().out.splitlines() if "does not compile" in line]
     assert "times more slowly" in warning and "test_twins.py, line" in warning
     policy, other = (onlineco.load_policy(tmp_path, problem=Counter) for _ in range(2))
@@ -331,9 +331,7 @@ def test_a_problem_that_does_not_compile_trains_and_serves(tmp_path, capsys):
 
 
 def test_an_interpreted_problem_can_have_a_target():
-    policy = onlineco.fit(
-        Counter(n=2), target=3, settings=QUICK | {"iterations.final": 8, "npg.batch_size": 512}
-    )
+    policy = learn(Counter(n=2), target=3, settings=QUICK | {"iterations.final": 8, "npg.batch_size": 512})
     reached = np.mean([max(a, 0) + max(b, 0) >= 3 for a in range(-3, 4) for b in range(-3, 4)])
     assert onlineco.evaluate(policy, episodes=2048)["learned"].mean == pytest.approx(reached, abs=0.04)
     assert policy.decide(2) and policy.state["state"]["earned"] == 2
@@ -345,7 +343,7 @@ def test_outside_randomness_is_found_in_the_interpreter_too():
             return eval("random.randint(1, 3)", {"random": random})
 
     with pytest.raises(UserError, match="two results"):
-        onlineco.fit(Hidden(n=5), settings=BRIEF)
+        learn(Hidden(n=5), settings=BRIEF)
 
 
 @pytest.mark.parametrize(
@@ -356,6 +354,6 @@ def test_outside_randomness_is_found_in_the_interpreter_too():
 def test_twins_resume_to_the_same_bits(make, tmp_path):
     def theta(folder, iterations):
         settings = BRIEF | {"iterations.final": iterations, "npg.estimator": "twins"}
-        return list(onlineco.fit(make(), folder=tmp_path / folder, settings=settings).theta)
+        return list(learn(make(), folder=tmp_path / folder, settings=settings).theta)
 
     assert theta("cut", 5) != theta("cut", 10) == theta("whole", 10)

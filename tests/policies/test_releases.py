@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import DATA, rows_of, theta_of
+from helpers import DATA, learn, rows_of, theta_of
 
 import onlineco
 from onlineco import UserError, cli
@@ -108,6 +108,6 @@ def test_an_environments_policy_decides_alike_and_its_run_goes_on(stored, first_
     settings, dials = episodes | {"iterations.final": 14, "threads": 1}, find_target("own.py:Dials")()
     goes_on(
         stored / "unfinished",
-        lambda: onlineco.fit(dials, folder="unfinished", settings=settings).summary,
+        lambda: learn(dials, folder="unfinished", settings=settings).summary,
         first_thetas,
     )

@@ -9,7 +9,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import KEY, ROOT, answers, basis_of
+from helpers import KEY, ROOT, answers, basis_of, learn
 
 import onlineco
 from onlineco import UserError, cli
@@ -159,7 +159,7 @@ def test_a_tiny_network_reaches_its_optimum_and_its_bounds_hold():
     assert answers(problem).optimum().value == pytest.approx(optimum, rel=1e-12)
     assert optimum < answers(problem).upper_bound().value < problem.planner.linear.bound
     scores = onlineco.evaluate(
-        onlineco.fit(problem, settings={"device": "cpu", "npg.batch_size": 64}), episodes=10**6
+        learn(problem, settings={"device": "cpu", "npg.batch_size": 64}), episodes=10**6
     )
     assert scores["learned"].mean > 0.995 * optimum
     assert scores["decomposition by leg"].mean > 0.97 * optimum > scores["first come, first served"].mean
@@ -215,7 +215,7 @@ def test_a_malformed_network_is_refused_with_its_line(tmp_path, old, new, messag
 def test_packing_from_a_table_in_the_users_units(tmp_path):
     sizes = np.random.default_rng(0).choice([0.4, 0.5, 0.6, 0.7, 0.8], 600)
     (tmp_path / "t.csv").write_text("\n".join(["size", *map(str, sizes)]))
-    onlineco.fit(BinPacking(n=60, capacity=1.5), tmp_path / "t.csv", settings=SHORT).save(tmp_path)
+    learn(BinPacking(n=60, capacity=1.5), tmp_path / "t.csv", settings=SHORT).save(tmp_path)
     policy = onlineco.load_policy(tmp_path)
     scores = onlineco.evaluate(policy)
     assert (
@@ -245,6 +245,6 @@ def test_packing_from_a_table_in_the_users_units(tmp_path):
 def test_the_max_call_example_nears_the_published_value_on_two_assets():
     problem = find_class(f"{ROOT / 'examples' / 'max_call.py'}:MaxCall")(n=9, assets=2)
     learned = onlineco.evaluate(
-        onlineco.fit(problem, settings={"device": "cpu", "npg.batch_size": 64}), episodes=10**6
+        learn(problem, settings={"device": "cpu", "npg.batch_size": 64}), episodes=10**6
     )["learned"]
     assert learned.mean > 0.99 * 13.902 and learned.low < 13.902

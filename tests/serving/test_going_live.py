@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, untrained
+from helpers import ROOT, learn, untrained
 from hotels import CASES, hotel_log, inputs_of, replay, with_any_prices
 from served import served
 
@@ -116,7 +116,7 @@ def test_the_page_tells_what_is_due_to_overbooking_and_knows_of_fees(tmp_path):
     log["channel"] = log.channel.replace("agency", "<b>agency")
     problem = Reservations(capacity=6, traits=["channel"], turn_away_cost=5, resource="<i>van")
     brief = {"iterations.warmup": 0, "iterations.final": 3, "log.episodes": 16, "log.final_episodes": 16}
-    policy = onlineco.fit(problem, log, folder=tmp_path, settings=brief | {"data.holdout": 0.5})
+    policy = learn(problem, log, folder=tmp_path, settings=brief | {"data.holdout": 0.5})
     earned = {x["rule"]: x["mean"] for x in policy.summary["held_out"]["scores"]}
     later = log[log.start >= np.sort(log.start)[len(log) // 2]]
     inputs = dict(zip(later.index, inputs_of(policy, later)))

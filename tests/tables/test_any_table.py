@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import KEY, Sound, assert_mean_is, theta_of
+from helpers import KEY, Sound, assert_mean_is, learn, theta_of
 
 import onlineco
 from onlineco import Problem, UserError, kit
@@ -113,11 +113,11 @@ def test_held_out_rows_never_change_theta(days):
     settings = QUICK | {"data.columns.offer": "Bid (€)", "data.episodes": "windows", "iterations.final": 3}
     changed = days.copy()
     changed.loc[1280:, "Bid (€)"] *= 7
-    first, second = (onlineco.fit(Sale(n=8), log, settings=settings) for log in (days, changed))
+    first, second = (learn(Sale(n=8), log, settings=settings) for log in (days, changed))
     assert first.theta.tolist() == second.theta.tolist() and first.theta.any()
     assert "far outside" in second.summary["held_out"]["notes"][-1]
     with pytest.raises(UserError, match="no arrivals of its own"):
-        onlineco.fit(Sale(n=8))
+        learn(Sale(n=8))
 
 
 def test_several_budgets_against_a_recursion():
@@ -134,7 +134,7 @@ def test_several_budgets_against_a_recursion():
         "data.holdout": 0,
         "log.final_episodes": 50_000,
     }
-    policy = onlineco.fit(Knapsack(n=n, budget=budgets), log, settings=settings)
+    policy = learn(Knapsack(n=n, budget=budgets), log, settings=settings)
     assert (
         0.99 * values[budgets]
         < policy.summary["value"]

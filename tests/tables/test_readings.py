@@ -12,7 +12,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import untrained
+from helpers import learn, untrained
 from pyarrow import parquet
 
 import onlineco
@@ -73,7 +73,7 @@ def test_one_log_gives_the_same_rows_and_theta_in_every_form(tmp_path, kind):
     log = with_other_columns(tmp_path, kind)
     np.testing.assert_array_equal(read(log), EXPECTED)
     brief = {"iterations.warmup": 0, "iterations.final": 2, "log.final_episodes": 1, "device": "cpu"}
-    first, second = (onlineco.fit(ROOMS, x, quiet=True, settings=brief).theta for x in (STAYS, log))
+    first, second = (learn(ROOMS, x, quiet=True, settings=brief).theta for x in (STAYS, log))
     assert first.any() and first.tolist() == second.tolist()
 
 

@@ -261,7 +261,7 @@ class Faults:
 
     @contextmanager
     def of_a_loop(self) -> Iterator[None]:
-        """Its faults meet the earlier ones and the fixed guards only afterwards, so that it can be hoisted."""
+        """Its faults meet earlier ones and the fixed guards only afterwards, so that it can be hoisted."""
         before, outside, none = self.first.value, self.outside, self.recorder.cast(0, "int32")
         self.first.value, self.outside = none, len(self.guards)
         try:

@@ -141,7 +141,7 @@ def played(
     theta: Array = None,
     is_hurried: bool = False,
 ) -> Played:
-    """Longer runs are fewer, so that each attempt takes as long. It may take longer, unless it `is_hurried`."""
+    """Longer runs are fewer, so that each attempt takes about as long. If it `is_hurried`, none is longer."""
     results, first = _results(engine, programs, episodes, theta), next(iter(programs.values()))
     if not first.task.is_per_step:
         return Played(results, 1, [])

@@ -15,8 +15,9 @@ from onlineco.core.errors import validated
 from onlineco.evaluation import ceiling
 from onlineco.evaluation.lineup import LEARNED, Lineup
 from onlineco.evaluation.scoring import on_table
-from onlineco.experiment.closing import Closing
+from onlineco.experiment.closing import closings
 from onlineco.experiment.display import Display
+from onlineco.experiment.verdict import verdict_on
 from onlineco.experiment.warnings import idle_settings
 from onlineco.learning.learner import StageRun, Watcher, in_plain_loop, train
 from onlineco.learning.plan import Plan
@@ -86,7 +87,7 @@ def trained(
 
 
 def summed_up(last: StageRun) -> Result:
-    plan, settings, task, closing = last.plan, last.settings, last.stage.task, Closing(last)
+    plan, settings, task, (learned, closing) = last.plan, last.settings, last.stage.task, closings(last)
     saved, value, reference, top = closing.policy, closing.value, closing.reference, ceiling.ceiling_of(task)
     estimates = {"the learned policy": value} | ({"the reference rule": reference} if reference else {})
     held_out = None
@@ -100,7 +101,7 @@ def summed_up(last: StageRun) -> Result:
         "device": last.engine.device,
         "measure": settings.aim.measure(task),
         "source": saved.source,
-        "learned_value": None if saved.table else closing.learned_value,
+        "learned_value": None if saved.table else learned.value.value,
         "value": value.value,
         "value_stderr": value.stderr,
         "measures": closing.measures,
@@ -108,7 +109,7 @@ def summed_up(last: StageRun) -> Result:
         "reference": next(iter(task.baselines()), None),
         **ceiling.summary_keys(task, top, value.value, estimates),
         **{key: last.closing_row.get(key) for key in ("ln_kappa", "kappa_limited", "avg_err")},
-        "verdict": closing.verdict(),
+        "verdict": verdict_on(closing),
         "held_out": held_out,
         "iterations": last.progress.iteration,
         "samples": last.progress.samples,

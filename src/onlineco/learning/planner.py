@@ -228,7 +228,7 @@ def _chosen_estimator(
 def _stages(
     recipe: Recipe, features: FeatureSet, easier: list[Task], target: Task, work: float
 ) -> list[Stage]:
-    """The warm-up's share `iterations.warmup` equally. An optional one gets as many besides, and the mean all."""
+    """The warm-up's share `iterations.warmup` equally. An optional one gets as many, and the mean all."""
     sharing = max(1, sum(task.work <= work and not curricula.is_for_the_mean(task) for task in easier))
     stages, shares = [], 0
     for index, task in enumerate(easier):

@@ -154,7 +154,9 @@ class _Noting(Rule):
 
 
 class InterpretedRuns(Runs):
-    """It plays as many episodes as it has lanes, in shards that processes share, and more if they end early."""
+    """It plays as many episodes as it has lanes, in shards for processes, and more if they end early."""
+
+    workers: Any
 
     def __post_init__(self) -> None:
         self.rows, self.workers = self.length * self.program.task.choices.count, None

@@ -8,6 +8,7 @@ crude, but it does not rest on what some early policy liked to do. So it is a go
 
 import math
 import time
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from onlineco.learning.runs import runs_for
 from onlineco.policies.cells import Cells
 from onlineco.policies.features import FeatureSet
 from onlineco.policies.learned import Scale
+from onlineco.policies.saved import SavedPolicy
 
 _MOST_TRACED = 64  # variables, since each is written out in the kernel
 _MOST_NUMBERS = 2**26  # that the scout keeps
@@ -89,24 +91,26 @@ def scouted(
     )
 
 
-def fenced(
-    engine: Engine, task: Task, features: FeatureSet, theta: np.ndarray, key: Key, rule: Start
-) -> FeatureSet:
+def fenced(engine: Engine, policy: SavedPolicy, key: Key, rule: Start) -> SavedPolicy:
     """With each variable held to the range that the policy's own long runs meet.
 
     A network may do anything in states that it never met, and then stay among them. But it came back from the
     edge of that range, so it also does from beyond. What depends on the option must keep its differences.
     """
+    task, features = policy.task, policy.features
     basis: Any = features.basis(task)
     if option_parameter(task.methods.observer) or len(basis.variable_names) > _MOST_TRACED:
-        return features
-    runs = runs_for(engine, task, basis, key, rule._replace(run_length=rule.round // 4), is_scouting=True)
-    walked = runs(0, basis.widened(basis, theta, _GREEDY))
-    seen, known = walked.seen[:, walked.is_alive > 0].astype(float), {x.variable: x for x in features.scales}
-    ends = enumerate(zip(seen.min(axis=1).tolist(), seen.max(axis=1).tolist()))
-    return features._replace(
-        scales=tuple(known.get(k, Scale(k, 0, 1))._replace(low=a, high=b) for k, (a, b) in ends)
+        return policy
+    runs = runs_for(
+        engine, task, basis, key, rule._replace(run_length=max(rule.round // 4, 1)), is_scouting=True
     )
+    walked = runs(0, basis.widened(basis, policy.theta, _GREEDY))
+    seen, known = walked.seen[:, walked.is_alive > 0], {x.variable: x for x in features.scales}
+    scales = tuple(
+        known.get(place, Scale(place, 0, 1))._replace(low=float(own.min()), high=float(own.max()))
+        for place, own in enumerate(seen)
+    )
+    return replace(policy, features=features._replace(scales=scales))
 
 
 def _moves(walked: Walked, rows: int) -> Moves:
@@ -118,7 +122,7 @@ def _moves(walked: Walked, rows: int) -> Moves:
 
 
 def levels_of(values: np.ndarray) -> tuple[float, float, int] | None:
-    """The lowest, the stride and the count of a grid on which these sorted values all lie, if there is one."""
+    """The lowest value, the stride and the count of any grid on which these sorted values all lie."""
     if len(values) == 1:
         return float(values[0]), 1.0, 1
     steps = (values - values[0]) / np.diff(values).min()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from helpers import answers, basis_of
+from helpers import answers, basis_of, learn
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -43,7 +43,7 @@ def made_up_log(seed, days=90, per_day=4):
 
 
 def fit(data, **settings):
-    return onlineco.fit(Reservations(capacity=5), data, settings=BRIEF | HOLDOUT | settings)
+    return learn(Reservations(capacity=5), data, settings=BRIEF | HOLDOUT | settings)
 
 
 def with_prices(problem, seed=None):
