@@ -49,11 +49,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
 
-def test_the_readmes_simulator_has_the_optimum_that_it_states():
-    text = (ROOT / "README.md").read_text()
-    (code,) = re.findall(r"```python\n(.*?)\npolicy = ", text, re.S)
-    value = onlineco.solve(loaded(code, "readme").Vans(n=60)).summary["value"]
-    assert f"The optimum is {value:.7g} " in text
+def test_the_readmes_example_prints_what_it_says(capsys):
+    code, expected = re.findall(r"```(?:python|text)\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    loaded(code, "readme")
+    printed = capsys.readouterr().out
+    assert printed.endswith(expected) and "Warning" not in printed
 
 
 def test_the_page_on_exact_answers_runs(capsys):

@@ -136,10 +136,9 @@ def _decided(
     return Turn(lanes, [], [], sight, logits, ranks), sight.actions[each, columns].tolist()
 
 
-def scored(task: Task, rule: Rule, name: str, episodes: range, uncounted: int, counted: int) -> Scored:
+def scored(task: Task, rule: Rule, name: str, episodes: range, uncounted: int, stop: int | None) -> Scored:
     totals, early, steps = np.zeros((3, len(episodes)))
     found = Scored(totals, early, steps, {})
-    stop = uncounted + counted if task.has_clock or task.long_run else None
     with as_shard(task, f"{name} {episodes.start}"):
         for first in range(0, len(episodes), _SCORED_TOGETHER):
             names = [f"{name} {number}" for number in episodes[first : first + _SCORED_TOGETHER]]

@@ -11,6 +11,7 @@ from onlineco.compiler.engine import Engine, NamedKernel, NamedProgram
 from onlineco.contract.task import Task
 from onlineco.core.devices import Array, on_device
 from onlineco.core.errors import UserError
+from onlineco.core.rng import Purpose
 from onlineco.core.rules import Rule
 from onlineco.evaluation.episodes import MEASURE, Evaluation
 from onlineco.evaluation.lineup import LEARNED, RULE
@@ -21,6 +22,7 @@ from onlineco.policies.basis import even_slices
 _EPISODES_PER_GROUP, FEWEST_EPISODES = 512, 16
 _WORK_OF_A_GROUP = 2**25
 _MOST_SHARDS = 16
+_LEAST_PATIENCE = 1000  # steps
 Results = dict[str, np.ndarray]
 
 _LONGER = 8  # times, at each attempt
@@ -62,8 +64,13 @@ class Interpreted:
         program, task = self.program, self.program.task
         learner = None if program.rule else program.basis.policy(theta)
         learner = learner.likeliest() if learner and program.is_deployed else learner
-        shards = [(learner, f"{program.key} {iteration}", x, *program.lengths) for x in self.shards]
-        found, counted = self.workers.map(_scored, shards), program.lengths[1]
+        uncounted, counted = program.lengths
+        stop: int | None = uncounted + counted
+        if task.is_environment:  # while it trains, a policy may go round in circles for ever
+            is_training = program.key.purpose in (Purpose.SELECTION, Purpose.REWARD)
+            stop = max(2 * task.n, _LEAST_PATIENCE) if is_training else None
+        shards = [(learner, f"{program.key} {iteration}", x, uncounted, stop) for x in self.shards]
+        found = self.workers.map(_scored, shards)
         divisor = task.measure_divisor(counted)
 
         def joined(parts: Iterable[np.ndarray]) -> np.ndarray:

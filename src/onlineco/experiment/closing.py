@@ -86,7 +86,8 @@ class Closing:
         # Fewer episodes are the first of the same ones.
         losses = theirs - own if self.model else theirs[: len(own)] - own[: len(theirs)]
         excess = losses.mean() - ROUNDING * abs(theirs.mean())
-        return bool(excess > (2 * half_width(losses) if len(losses) > 1 else 0))
+        needs_proof = len(losses) > 1 and self.run.theta.any()  # a policy that never trained has no claim
+        return bool(excess > (2 * half_width(losses) if needs_proof else 0))
 
     def broken_limits(self, results: Results) -> list[str]:
         measures, found = measures_in(results), []

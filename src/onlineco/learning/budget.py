@@ -39,7 +39,10 @@ class Budget(NamedTuple):
         return self.seconds - self.spent - sum(progress.seconds.values())
 
     def per_episode(self, task: Task) -> float:
-        return self.per_work * task.work
+        return self.per_work * task.work * (1 + task.uncounted_steps / task.scored_steps)
+
+    def fewest_episodes(self, task: Task) -> int:
+        return 2 if task.obstacle else FEWEST_EPISODES
 
     def steps(self, task: Task, seconds: float) -> int:
         """That can be played in that time."""
@@ -49,4 +52,7 @@ class Budget(NamedTuple):
 
     def episodes(self, task: Task, usual: int, share: float) -> int:
         """Those, or fewer if they would take more than that share of the time."""
-        return max(1, min(usual, self.steps(task, share * self.seconds) // task.scored_steps))
+        return max(
+            self.fewest_episodes(task),
+            min(usual, self.steps(task, share * self.seconds) // task.scored_steps),
+        )

@@ -29,6 +29,7 @@ from onlineco.policies.saved import Ranges, SavedPolicy
 from onlineco.tables.source import IN_MEMORY
 
 _CLOSING_WORK, _FEWER_IF_EXACT = 2**26, 64
+_SMALL_SCORES = 3  # the last row, the last check and another baseline
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +99,10 @@ class Plan:
 
     @property
     def closing_seconds(self) -> float:
-        """For the policy's score and the reference's."""
-        return 2 * self.closing_episodes * self.budget.per_episode(self.final.task)
+        """For the policy's score and the reference's, and for the least that other last scores play."""
+        task = self.final.task
+        episodes = 2 * self.closing_episodes + _SMALL_SCORES * self.budget.fewest_episodes(task)
+        return episodes * self.budget.per_episode(task)
 
     @property
     def bound_columns(self) -> tuple[str, ...]:

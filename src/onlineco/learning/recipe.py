@@ -131,7 +131,7 @@ class Start(NamedTuple):
 
     round: int = 2**14  # of the scout, and of an imitation's batch
     rounds: tuple[int, ...] = (*[1] * 10, 32)  # how many of those the scout plays on each of its plans
-    run_length: int = 512  # in the long run
+    run_length: int = 512  # in the long run, and at most of an environment
     most_pairs: tuple[int, int] = (2**12, 2**15)  # of a cell and an action: with amounts, and of names alone
     most_bins: int = 64  # of an amount or the time
     iterations: int = 20

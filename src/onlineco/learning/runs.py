@@ -178,7 +178,7 @@ class InterpretedRuns(Runs):
 
 def runs_for(engine: Engine, task: Task, basis: Basis, key: Key, rule: Start, **purpose: Any) -> Runs:
     """For a round of scouting or of imitation."""
-    length = rule.run_length if task.long_run else task.n
+    length = rule.run_length if task.long_run else task.n if task.has_clock else min(task.n, rule.run_length)
     multiple = TWINS if task.obstacle else _SHARD  # a kernel plays fewer in the same time
     lanes = multiple * max(1, rule.round // (length * task.choices.count * multiple))
     kind = InterpretedRuns if task.obstacle else Runs

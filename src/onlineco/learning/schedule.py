@@ -45,6 +45,7 @@ class Stopping:
             self.patience, self.least_gain = 1, rule.least_warmup_gain
         if stage.task.limits or not self.limit:  # the reward falls while the prices rise
             self.every = None
+        self.state.is_out_of_time |= seconds <= 0 < self.limit
         self.is_outgrown = False  # then `growth` takes over
         self._key, self._model = Key(plan.settings.seed, Purpose.SELECTION), None
         self._leaders_totals: np.ndarray | None = None

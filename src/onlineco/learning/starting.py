@@ -34,7 +34,7 @@ from onlineco.policies.learned import LearnedBasis
 log = logging.getLogger(__name__)
 
 SCOUTED, GIVEN = "the scout's plan", "the rule that was given as `start`"
-_MOST_JUDGED = 4096
+_MOST_JUDGED, _JUDGEMENTS = 4096, 8  # episodes for each, and about how many there are
 
 
 class Judged(NamedTuple):
@@ -68,6 +68,9 @@ class Starter:
             return replace(
                 progress, theta=self._imitating(rule, self.stage.basis), standing=Standing(is_skipped=True)
             )
+        judging = _JUDGEMENTS * plan.budget.fewest_episodes(task) * plan.budget.per_episode(task)
+        if plan.start is None and judging > self.seconds and not task.is_environment:
+            return self.progress
         scout, rules = self._scouted(), self._candidates()
         rules |= {SCOUTED: scout.plan} if scout and plan.start is None else {}
         if not rules:
