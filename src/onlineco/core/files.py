@@ -16,6 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from onlineco.core import clock
 from onlineco.core.errors import UserError
 
 _IF_MOUNTED = "; if it is mounted into a container by itself, mount its folder instead"
@@ -100,7 +101,8 @@ def kernel(identity: tuple[Any, ...], build: Callable[[], bytes]) -> bytes:
         content = path.read_bytes()
         if hashlib.sha256(content[_DIGEST_BYTES:]).digest() == content[:_DIGEST_BYTES]:
             return content[_DIGEST_BYTES:]
-    code = build()
+    with clock.standing():
+        code = build()
     with contextlib.suppress(UserError):
         write_atomically(path, hashlib.sha256(code).digest() + code)
     return code

@@ -3,12 +3,12 @@
 import collections
 import logging
 import sys
-import time
 from datetime import timedelta
 
 import numpy as np
 from tqdm import tqdm
 
+from onlineco.core import clock
 from onlineco.learning.learner import StageRun, Update, Watcher
 from onlineco.learning.plan import Plan, Stage
 from onlineco.policies.records import Row
@@ -50,7 +50,7 @@ class Display(Watcher):
 
     def after_step(self, run: StageRun, step: Update, row: Row | None) -> None:
         done = run.progress.iteration - 1
-        self.times.append(time.perf_counter())
+        self.times.append(clock.now())
         if row or done <= _FIRST_TIMED or done % max(1, min(100, self.total // 50)) == 0:
             self._show(done, step, row)
 

@@ -1,12 +1,12 @@
 """The learner, from top to bottom. `train` is Algorithm 3, and a `StageRun` is Algorithm 1 on one stage."""
 
 import functools
-import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from onlineco.compiler.engine import Engine, UncheckedFaults
 from onlineco.compiler.trace import Outgrown
+from onlineco.core import clock
 from onlineco.core.devices import Array, copy_of, on_device, to_host
 from onlineco.core.errors import UserError
 from onlineco.learning import growth, starting
@@ -46,10 +46,10 @@ def train(
 ) -> "StageRun":
     """Algorithm 3, from `progress` on: each stage starts where the last has ended. Returns the final one."""
     if progress.theta is None and not progress.stage:
-        started, progress.lanes_to_fill = time.perf_counter(), engine.lanes_to_fill
+        started, progress.lanes_to_fill = clock.now(), engine.lanes_to_fill
         if plan.grows and not engine.lanes_to_fill:  # a smaller batch would save a GPU no time
             progress.sizes = growth.first_sizes(plan)
-        progress.seconds[plan.stages[0].phase] += time.perf_counter() - started
+        progress.seconds[plan.stages[0].phase] += clock.now() - started
     while True:
         if (
             progress.theta is None
@@ -77,7 +77,7 @@ class StageRun:
     def __init__(self, plan: Plan, progress: Progress, engine: Engine, watchers: Sequence["Watcher"]) -> None:
         self.plan, self.engine, self.watchers = plan, engine, watchers
         self.settings, self.stage = plan.settings, plan.stages[progress.stage]
-        self.clock, self.faults = time.perf_counter(), UncheckedFaults()
+        self.clock, self.faults = clock.now(), UncheckedFaults()
         self.previous = None if progress.previous_theta is None else to_host(progress.previous_theta)
         if progress.theta is None:
             progress.theta = plan.first_theta(self.stage, self.previous)
@@ -163,7 +163,7 @@ class StageRun:
     def tally(self) -> None:
         """Brings `progress` up to date, so that it can be shown or stored."""
         self.faults.check()
-        progress, now = self.progress, time.perf_counter()
+        progress, now = self.progress, clock.now()
         check_finite(progress.theta)
         progress.seconds[self.stage.phase] += now - self.clock
         progress.steps[self.stage.phase] += int(self.played)

@@ -7,7 +7,6 @@ most among those that keep every limit.
 """
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onlineco.contract.task import Task
+from onlineco.core import clock
 from onlineco.core.devices import Array, beside, copy_of, to_host
 from onlineco.core.rng import Purpose
 from onlineco.evaluation.episodes import Evaluation, measures_in
@@ -116,7 +116,7 @@ class Keeper:
         flips = [to_host(direction(x, fine)) for x in _single_decisions(batch, rule.flips[0], random)]
         kept = [theta, *([] if self.state.best is None else [self.state.best])]
         for number, (longest, count, most_blocks) in enumerate(rule.rounds, start=1):
-            is_last = time.perf_counter() > deadline
+            is_last = clock.now() > deadline
             moves = [longest * _move(slopes, flips, rule, random) for _ in range(count)]
             near = theta if number == 2 else kept[0]
             candidates = [*kept, *(near + beside(x, theta) for x in moves)]

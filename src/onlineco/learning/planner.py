@@ -17,6 +17,7 @@ from onlineco.contract.members import defines
 from onlineco.contract.problem import Problem
 from onlineco.contract.task import Task
 from onlineco.contract.wrapper import problems_in
+from onlineco.core import clock
 from onlineco.core.errors import UserError, section
 from onlineco.core.rng import Key, Purpose
 from onlineco.core.user_code import code_digest
@@ -58,7 +59,7 @@ class _Data(NamedTuple):
 
 
 def make_plan(job: Job, settings: Settings) -> Plan:
-    started, known = time.perf_counter(), dict[str, Any]()
+    started, known = clock.now(), dict[str, Any]()
     with section("env"):
         problem = job.problem or descriptions.build(settings.env)
     task, held_out, *data_digests = _with_data(settings.aim.task(problem), settings, job.frame)
@@ -119,7 +120,7 @@ def make_plan(job: Job, settings: Settings) -> Plan:
         held_out=held_out,
         identity=_identity(settings.by_key | recipe.settings() | chosen, problem, known),
         notes=notes + [f"Warning: {warning}" for warning in check_code(task).warnings],
-        budget=budget._replace(spent=time.perf_counter() - started),
+        budget=budget._replace(spent=clock.now() - started),
         exact=exact,
         start=start,
     )

@@ -3,12 +3,12 @@
 import copy
 import logging
 import math
-import time
 from dataclasses import replace
 
 import numpy as np
 
 from onlineco.compiler.engine import Engine
+from onlineco.core import clock
 from onlineco.core.devices import Array, copy_of, to_host
 from onlineco.core.rng import Key, Purpose
 from onlineco.evaluation.episodes import Evaluation
@@ -35,7 +35,7 @@ class Stopping:
         self.plan, self.progress, self.state, self.engine = plan, progress, progress.standing, engine
         stage, rule = self.stage, self.rule = plan.stages[progress.stage], plan.recipe.schedule
         seconds = self._seconds_for(stage)
-        self.end = self.deadline = time.perf_counter() + seconds
+        self.end = self.deadline = clock.now() + seconds
         if plan.settings.seconds and stage.task.limits and stage is plan.final:
             self.deadline -= plan.recipe.limits.time_share * max(seconds, 0)
         self.limit = 0 if self.state.is_skipped else stage.iterations
@@ -73,7 +73,7 @@ class Stopping:
         if self.every and self.progress.iteration % self.every == 0:
             self._check(self.state)
             self.is_outgrown = self._should_grow(self.every)
-        self.state.is_out_of_time = time.perf_counter() >= self.deadline
+        self.state.is_out_of_time = clock.now() >= self.deadline
 
     def kept(self) -> Array:
         """A last check stays out of the checkpoint, so that a longer run would check as if never cut."""
@@ -104,7 +104,7 @@ class Stopping:
 
     def _should_grow(self, every: int) -> bool:
         """Once a size has given its most, if a larger one has time, and one of the last two gained."""
-        rule, self._times = self.plan.recipe.growth, [*self._times[-2:], time.perf_counter()]
+        rule, self._times = self.plan.recipe.growth, [*self._times[-2:], clock.now()]
         if not (self.plan.grows and self.stage is self.plan.final and self.goes_on) or len(self._times) < 2:
             return False
         is_ripe = self.state.idle_checks >= rule.ripe[0] or self.progress.age >= rule.ripe[1]

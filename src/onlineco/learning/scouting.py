@@ -7,7 +7,6 @@ crude, but it does not rest on what some early policy liked to do. So it is a go
 """
 
 import math
-import time
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ import numpy as np
 from onlineco.compiler.engine import Engine
 from onlineco.contract.signatures import option_parameter
 from onlineco.contract.task import Task
+from onlineco.core import clock
 from onlineco.core.rng import Key
 from onlineco.core.rules import Rule
 from onlineco.evaluation.shards import Walked
@@ -73,7 +73,7 @@ def scouted(
     found: list[Moves] = []
     for rounds in rule.rounds:
         for _ in range(math.ceil(rounds * rule.round / (runs.rows * runs.lanes))):
-            is_enough = time.perf_counter() > deadline or sum(x.before.size for x in found) > _MOST_NUMBERS
+            is_enough = clock.now() > deadline or sum(x.before.size for x in found) > _MOST_NUMBERS
             if not (found and is_enough):
                 found.append(_moves(runs(len(found), theta), runs.rows))
         moves = Moves(*map(np.concatenate, zip(*found)))

@@ -5,7 +5,6 @@ That is the solver's, the user's `start`, or else the best of the baselines and 
 
 import logging
 import math
-import time
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from onlineco.compiler.engine import Engine
 from onlineco.contract.task import Task
+from onlineco.core import clock
 from onlineco.core.devices import to_host
 from onlineco.core.rng import Key, Purpose
 from onlineco.core.rules import Rule
@@ -45,9 +45,9 @@ class Judged(NamedTuple):
 
 def started(plan: Plan, progress: Progress, engine: Engine) -> Progress:
     """With a first θ, if some rule is better than what the stage would start from."""
-    began, starter = time.perf_counter(), Starter(plan, progress, engine)
+    began, starter = clock.now(), Starter(plan, progress, engine)
     found = starter.progress_from_the_best()
-    found.seconds["warmup"] += time.perf_counter() - began
+    found.seconds["warmup"] += clock.now() - began
     return found
 
 
@@ -129,7 +129,7 @@ class Starter:
         samples = samples.copy()
         for scale in self.stage.features.scales:
             samples[..., scale.variable] = scale.of(samples[..., scale.variable])
-        key, deadline = Key(self.plan.settings.seed, Purpose.SCOUTING), time.perf_counter() + self.seconds
+        key, deadline = Key(self.plan.settings.seed, Purpose.SCOUTING), clock.now() + self.seconds
         scout = scouted(self.engine, task, self.stage.features, samples, key, self.rule, deadline)
         self.progress.samples["warmup"] += scout.episodes if scout else 0
         return scout
@@ -159,7 +159,7 @@ class Starter:
             self.engine, task, basis, key, rule, teacher=Teacher(_held(task, teacher), rule.straying)
         )
         theta = mean = np.zeros(basis.size)
-        deadline = time.perf_counter() + self.seconds
+        deadline = clock.now() + self.seconds
         for iteration in range(rule.iterations):
             others = (walked := runs(iteration, theta)).others
             batch = runs.batch(
@@ -168,7 +168,7 @@ class Starter:
             theta, _ = update(theta, batch, iteration, basis, SOLVERS["kl"], rule.step, self.engine)
             mean = averaged(mean, theta, iteration)
             self.progress.samples["warmup"] += runs.lanes
-            if time.perf_counter() > deadline:
+            if clock.now() > deadline:
                 break
         return mean
 
