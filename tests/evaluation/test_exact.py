@@ -257,3 +257,25 @@ def test_chances_and_whole_numbers_are_drawn_as_they_say():
     scores = onlineco.evaluate(Draws(n=1), rivals=rules, episodes=2**18)
     deviation = math.sqrt((0.21 + 100 * 3 / 16) / 2**18)
     assert [scores[name].mean for name in rules] == pytest.approx([2.8, 2.8], abs=4 * deviation)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnOffer(onlineco.Problem):
+    """It has no `eligible`, so its candidates alone say what can be taken."""
+
+    options = 4
+
+    def arrive(self, t, state, draw):
+        return draw.integer(0, 3)
+
+    def candidates(self, t, state, offer):
+        return [offer]
+
+    def step(self, state, offer, option):
+        return state, option if option >= 0 else 0, False
+
+
+def test_only_candidates_can_be_taken():
+    policy = onlineco.solve(OnOffer(n=5))
+    assert policy.summary["value"] == pytest.approx(5 * (0 + 1 + 2 + 3) / 4)
+    assert list(onlineco.fit(OnOffer(n=5), fallback=False).chances(0, (), 1))[3:] == [0, 0]

@@ -101,18 +101,26 @@ class Menu(NamedTuple):
     """What can be chosen in one state. Its loops make code and time grow with the options on offer alone."""
 
     options: int
-    count: Lanes  # of the candidates, among which is every option that is allowed
-    candidate: Callable[[Lanes], Lanes]  # from 0, 1, ... to an option
-    allowed: OfOption
+    count: Lanes  # of the candidates
+    listed: Callable[[Lanes], Lanes] | None  # from 0, 1, ... to an option; None if all are candidates
+    eligible: OfOption  # it need only be asked of a candidate
     is_forced: Lanes  # whether declining is barred
     is_costly: bool = False  # then `best` passes over an option that no lane is allowed
+
+    def candidate(self, slot: Lanes) -> Lanes:
+        return self.listed(slot) if self.listed else slot
+
+    def allowed(self, option: Lanes) -> Lanes:
+        if self.listed is None:
+            return self.eligible(option)
+        return self.fold(lambda each, is_allowed, so_far: so_far | is_allowed & (each == option), False)
 
     def fold(self, step: Callable[[Lanes, Lanes, Any], Any], first: Any) -> Any:
         """`step` takes a candidate, whether it is allowed, and the result so far."""
 
         def one(slot: Lanes, so_far: Any) -> Any:
             option = self.candidate(slot)
-            with only_if(is_allowed := ops.flag(self.allowed(option))):
+            with only_if(is_allowed := ops.flag(self.eligible(option))):
                 return step(option, is_allowed, so_far)
 
         return ops.fold(one, first, self.count, self.options)
@@ -137,7 +145,7 @@ class Menu(NamedTuple):
 
     def without(self, action: Lanes) -> "Menu":
         return self._replace(
-            allowed=lambda option: ops.flag(self.allowed(option)) & (option != action),
+            eligible=lambda option: ops.flag(self.eligible(option)) & (option != action),
             is_forced=ops.flag(self.is_forced) | (action < 0),
         )
 
@@ -198,11 +206,11 @@ class Choices:
         if not (turns := self.turns):
             return self.menu(t, state, arrival)
         count, allows = turns.combinations, self.allows_whole(t, state, arrival)
-        return Menu(count, count, lambda slot: slot, lambda number: allows(turns.as_action(number)), True)
+        return Menu(count, count, None, lambda number: allows(turns.as_action(number)), True)
 
     def menu(self, t: Lanes, state: Values, arrival: Values) -> Menu:
         at = t, state, arrival
-        count, candidate = self.candidates(*at) or (self.options, lambda slot: slot)
+        count, candidate = self.candidates(*at) or (self.options, None)
         return Menu(self.options, count, candidate, self.allowed(*at), self.must_accept(*at))
 
 

@@ -124,7 +124,7 @@ class Rehearsal:
         wanted, *options = (_candidate(menu, slot) for slot in slots[:3])
         rule = Masked(Deterministic(lambda *at: tuple(slots[3:]) or wanted), self.methods.choices)
         action = rule.choose(t, state, arrival, 0.0)
-        allowed = tuple((x >= 0) & ops.flag(menu.allowed(ops.maximum(x, 0))) for x in options)
+        allowed = tuple((x >= 0) & ops.flag(menu.eligible(ops.maximum(x, 0))) for x in options)
         variables = tuple((x, *variables_of(observed(ops.maximum(x, 0)))) for x in options)
         outcome = dynamics.act(t, state, arrival, action, stepping := NotingDraw(arriving.words))
         return Turn(
