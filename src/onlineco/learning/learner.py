@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from onlineco.compiler.engine import Engine, UncheckedFaults
@@ -57,6 +58,8 @@ def train(
             and not progress.standing.is_skipped
         ):
             progress = starting.started(plan.sized(progress.sizes), progress, on_cpu(plan.settings))
+        if progress.teacher:  # then it is not random play that keeps branches apart
+            plan = replace(plan, recipe=plan.recipe.changed("value", doubted_at=()))
         run = StageRun(plan.sized(progress.sizes, progress.lanes_to_fill), progress, engine, watchers)
         run.run(loop)
         if run.schedule.is_outgrown:

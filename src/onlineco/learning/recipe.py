@@ -134,7 +134,9 @@ class Start(NamedTuple):
     run_length: int = 512  # in the long run, and at most of an environment
     most_pairs: tuple[int, int] = (2**12, 2**15)  # of a cell and an action: with amounts, and of names alone
     most_bins: int = 64  # of an amount or the time
-    iterations: int = 20
+    iterations: int = 20  # of a lesson in imitation
+    lessons: int = 6  # at most
+    near: float = 0.01  # of the teacher's value
     step: Step = Step(lr=2.0, half_life=8, radius=1000, damping=0.01, bend=1.0)
     doubt: float = 0.02  # the chance that is left for the actions that were not taught
     straying: tuple[float, ...] = (0.0, 0.05, 0.2, 0.6)

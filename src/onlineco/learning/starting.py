@@ -96,11 +96,11 @@ class Starter:
         """It gets a table only if that earns the `least` more, or stands for the many flags of a text."""
         plain: Any = self.stage.basis
         if not names:
-            return plain, self._imitating(rule, plain)
+            return plain, self._imitating(rule, plain, teacher, least)
         tabled = self.stage.features._replace(cells=names).basis(self.task)
         if len(names.flags) > plain.most_flagged:
             return tabled, self._imitating(rule, tabled)
-        theta = self._imitating(rule, plain)
+        theta = self._imitating(rule, plain, teacher, least)
         if self._is_better(teacher, pupil := self._judged(plain, theta, True), least):
             with_table = self._imitating(rule, tabled)
             if self._is_better(self._judged(tabled, with_table, True), pupil, least):
@@ -152,15 +152,25 @@ class Starter:
             self._judged(basis) if theta is None else self._judged(basis, basis.adopt(to_host(theta)), True)
         )
 
-    def _imitating(self, teacher: Rule, basis: Basis) -> np.ndarray:
-        """Algorithm 1, where the teacher's action gains 1 until just `doubt` is left for the others."""
+    def _imitating(
+        self, teacher: Rule, basis: Basis, judged: Judged | None = None, least: float = 0.0
+    ) -> np.ndarray:
+        """Algorithm 1, where the teacher's action gains 1 until just `doubt` is left for the others.
+
+        Further lessons follow while they help, and the pupil is the `least` behind its teacher.
+        """
         task, rule, key = self.task, self.rule, Key(self.plan.settings.seed, Purpose.IMITATION)
         runs = runs_for(
             self.engine, task, basis, key, rule, teacher=Teacher(_held(task, teacher), rule.straying)
         )
         theta = mean = np.zeros(basis.size)
-        deadline = clock.now() + self.seconds
-        for iteration in range(rule.iterations):
+        deadline, reached = clock.now() + self.seconds, -math.inf
+        for iteration in range(rule.iterations * (rule.lessons if judged else 1)):
+            if judged and iteration and not iteration % rule.iterations:
+                pupil, enough = self._judged(basis, mean, True), min(least, rule.near * abs(judged.value))
+                if not self._is_better(judged, pupil, enough) or pupil.value < reached + enough:
+                    break
+                reached = pupil.value
             others = (walked := runs(iteration, theta)).others
             batch = runs.batch(
                 walked, (others > 0) * (others + rule.doubt), (others - rule.doubt) / (others + rule.doubt)
