@@ -54,6 +54,14 @@ def train(tmp_path):
 
 
 @pytest.fixture
+def untaught(monkeypatch):
+    """Training starts at random play, with no scout and no imitation."""
+    from onlineco.learning import starting
+
+    monkeypatch.setattr(starting, "started", lambda plan, progress, engine: progress)
+
+
+@pytest.fixture
 def stream(tmp_path, monkeypatch, capsys):
     """`onlineco decide` with that policy, on a header and rows. Gives the answers without row numbers."""
     from onlineco.cli import main

@@ -31,6 +31,7 @@ NEVER_WAITING = [
     (*ADWORDS, "log.diagnostics=false", "features.kind=tailored"),
     ("env=reservations", "env.capacity=2", f"data.file={ROOT / 'tests' / 'data' / 'stays.csv'}"),
 ]
+PICKING = NEVER_WAITING[2:4]
 LONGER = ("iterations.final=9", "log.every=6")
 BRIEF = {"mode": "direct", "iterations.final": 12, "log.episodes": 16, "log.final_episodes": 64}
 PLAIN_ITERATIONS = (1, 2, 3, 4, 5, 6, 7, 9, 10, 11)  # without a row, a check or a review
@@ -81,16 +82,18 @@ def test_the_pretend_device_notices_mixing_and_waiting():
 
 @pytest.mark.parametrize("settings", [*NEVER_WAITING, NETWORK])
 def test_a_whole_run_on_a_pretend_device(train, tmp_path, pretend, settings):
-    train(*settings, *LONGER, folder="cpu")
     train(*settings, *LONGER, "device=cuda", "iterations.final=2")
     assert train(*settings, *LONGER, "device=cuda")["device"] == "cuda"  # from its checkpoint
     assert pretend.waits["final", 6]  # a logged row
     if settings != NETWORK:  # whose sparse features are summed on the host
         assert [pretend.waits["final", k] for k in (3, 4, 5, 7, 8)] == [[]] * 5
-    assert theta_of(tmp_path / "run") == pytest.approx(theta_of(tmp_path / "cpu"), rel=0.05, abs=0.05)
+    if settings not in PICKING:
+        train(*settings, *LONGER, folder="cpu")
+        assert theta_of(tmp_path / "run") == pytest.approx(theta_of(tmp_path / "cpu"), rel=0.05, abs=0.05)
 
 
-def test_each_update_of_learned_features_is_the_cpus(train, pretend, monkeypatch):
+@pytest.mark.parametrize("settings", [*PICKING, ADWORDS])
+def test_each_update_from_picked_states_is_the_cpus(train, pretend, monkeypatch, settings):
     """One by one, since over a run a single state that is picked otherwise can change all that follows."""
     update, errors, cpu = learner.update, [], engines.make_engine("numba")
 
@@ -102,7 +105,7 @@ def test_each_update_of_learned_features_is_the_cpus(train, pretend, monkeypatch
         return found
 
     monkeypatch.setattr(learner, "update", compared)
-    train(*ADWORDS, "device=cuda", "iterations.final=12")
+    train(*settings, "device=cuda", "iterations.final=12")
     assert len(errors) >= 12 and max(errors) < 1e-3
 
 

@@ -50,7 +50,7 @@ WITH_ARRIVALS = [
 
 
 @pytest.mark.parametrize(("inner", "arrivals"), WITH_ARRIVALS, ids=lambda x: type(x).__name__)
-def test_a_wrapper_trains_saves_and_decides(inner, arrivals, tmp_path):
+def test_a_wrapper_trains_saves_and_decides(inner, arrivals, tmp_path, untaught):
     """Rewards times a power of two, in units of their own scale, are the same rewards to the learner."""
     plain, scaled = (learn(Scaled(inner=inner, factor=factor), settings=BRIEF) for factor in (1.0, 4.0))
     assert plain.theta.any() and scaled.theta.tolist() == plain.theta.tolist()

@@ -193,7 +193,7 @@ def test_the_engines_agree(trained):
         assert found[name] == pytest.approx(first[name], rel=1e-5)
 
 
-def test_the_interpreter_makes_several_choices_too(tmp_path):
+def test_the_interpreter_makes_several_choices_too(untaught):
     settings = QUICK | {"iterations.final": 16, "npg.batch_size": 96, "log.final_episodes": 16}
     policy = learn(SlowTruck(n=4, long_run=True), discount=0.5, settings=settings)
     table = {stocks: decided(policy, stocks) for stocks in itertools.product(range(4), repeat=2)}

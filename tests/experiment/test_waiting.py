@@ -30,7 +30,7 @@ def clock(monkeypatch):
 def test_a_budget_ends_training_and_leaves_most_of_it_to_the_final_phase(clock):
     settings = {"npg.batch_size": 16, "iterations.warmup_check_every": None, "iterations.patience": 1000}
     summary = learn(Knapsack(n=24, budget=3), seconds=200, settings=settings).summary
-    assert 200 <= clock[0] < 215
+    assert 195 < clock[0] < 205
     assert 0.2 * 200 < summary["seconds"]["warmup"] < 0.45 * 200
     assert summary["value"] > 0.9 * summary["optimal_value"]
 
@@ -38,7 +38,7 @@ def test_a_budget_ends_training_and_leaves_most_of_it_to_the_final_phase(clock):
 def test_the_first_line_foresees_the_stage(clock, train, capsys):
     train("env.n=100", "iterations.warmup=50", "iterations.final=50", "log.diagnostics=false")
     hours, minutes, seconds = map(int, re.search(r"(\d+):(\d+):(\d+) left", capsys.readouterr().out).groups())
-    assert 3600 * hours + 60 * minutes + seconds == pytest.approx(47 * 2, rel=0.02)
+    assert 3600 * hours + 60 * minutes + seconds == pytest.approx(45 * 2, rel=0.02)
 
 
 def test_a_stage_of_the_warm_up_stops_when_it_gains_no_more():

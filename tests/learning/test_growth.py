@@ -59,7 +59,7 @@ def test_more_units_and_flags_change_no_decision_and_no_code_size():
     assert sizes[1] <= sizes[0] + 5
 
 
-def test_a_run_grows_and_its_policy_is_stored_and_continued_so(tmp_path, monkeypatch):
+def test_a_run_grows_and_its_policy_is_stored_and_continued_so(tmp_path, monkeypatch, untaught):
     monkeypatch.setitem(
         FAMILIES, "learned", FAMILIES["learned"].changed("growth", ripe=(2, 10), most_features=400)
     )

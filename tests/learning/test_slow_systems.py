@@ -105,7 +105,7 @@ def test_a_variable_far_from_0_is_no_constant():
 def test_a_policy_that_earns_nothing_is_not_told_to_train_longer():
     class Lock(onlineco.Problem):
         def step(self, state, arrival, accept, draw):
-            return state, accept * draw.chance(1e-12), False
+            return state, accept * draw.chance(1e-12) * draw(), False
 
     (warning,) = learn(Lock(n=5), settings=QUICK | {"iterations.final": 25}).summary["verdict"]
     assert "earns exactly 0" in warning

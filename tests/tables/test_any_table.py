@@ -132,7 +132,9 @@ def test_several_budgets_against_a_recursion():
     settings = QUICK | {
         "data.size": ["hours", "staff, senior"],
         "data.holdout": 0,
-        "log.final_episodes": 50_000,
+        "log.final_episodes": 200_000,
+        "iterations.final": 200,
+        "iterations.patience": 99,
     }
     policy = learn(Knapsack(n=n, budget=budgets), log, settings=settings)
     assert (

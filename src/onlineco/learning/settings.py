@@ -127,7 +127,7 @@ class Learner(Checked):
 class FeatureChoice(Checked):
     kind: Annotated[Any, AfterValidator(_name_or_own("auto", *FEATURE_KINDS))]
     degree: Annotated[int, Field(ge=1, le=MAX_FEATURES)] | None
-    units: Annotated[int, Field(ge=1, le=MAX_FEATURES)] | None
+    units: Annotated[int, Field(ge=1, le=MAX_FEATURES)] | None = None
     names_options: bool | None = None
 
 
