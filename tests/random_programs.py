@@ -7,6 +7,7 @@ program in 25 also runs on torch.
 
 import copy
 import gc
+import itertools
 import linecache
 import sys
 import types
@@ -18,22 +19,25 @@ from program_generator import Writer
 from onlineco import UserError, ops
 from onlineco.compiler.engine import record
 from onlineco.compiler.engines import make_engine
+from onlineco.compiler.faults import raise_first, with_room
 from onlineco.compiler.interpreter import Interpreter
 from onlineco.compiler.scalar import OnPython, flattened, unflattened
-from onlineco.compiler.trace import raise_first, with_room
+from onlineco.contract.draws import Draw
 from onlineco.contract.task import Task
 from onlineco.core.devices import on_device, to_host
+from onlineco.core.errors import Uncompilable, Unconfirmed
 from onlineco.core.rng import Key, Purpose, starting_words
 from onlineco.core.rules import Deterministic
 from onlineco.evaluation.episodes import begin, play
 from onlineco.evaluation.exact_limits import Limits, Unsolvable
-from onlineco.evaluation.rehearsal import NotingDraw, RepeatingDraw
 from onlineco.evaluation.solver import solve
 from onlineco.language.flat import as_json, in_python
+from onlineco.ops.arrays import tracer
 from onlineco.policies.exact_table import hashed
 
 KEY, STEPS, LANES, SOLVED_STEPS = Key(0, Purpose.SCORING), 5, 8, 2
-ERRORS = IndexError, ZeroDivisionError, AssertionError, TypeError
+ERRORS = LookupError, ArithmeticError, AssertionError, TypeError, ValueError
+DRAWN = []
 
 
 def loaded(text, name):
@@ -54,37 +58,35 @@ def digest(state):
 
 
 def one_by_one(task):
-    """Each lane's total and last state, or None after an error. The interpreter must agree at every step."""
+    """Each lane's total and last state, or None after an error. Python must agree at every step."""
     dynamics, problem = task.dynamics, task.problem
 
     def advance(t, words, state):
-        arrival = dynamics.arrive(t, state := dynamics.as_state(state), first := NotingDraw(words))
+        arrival = dynamics.arrive(t, state := dynamics.as_state(state), first := Draw(words))
         first.stream()
-        outcome = dynamics.act(
-            t, state, arrival, action_at(t, state, arrival), draw := NotingDraw(first.words)
-        )
-        return draw.words, arrival, draw.notes, digest(outcome.state), *outcome[:3]
+        outcome = dynamics.act(t, state, arrival, action_at(t, state, arrival), draw := Noting(first.words))
+        return draw.words, arrival, digest(outcome.state), *outcome[:3]
 
-    start = OnPython(lambda words: dynamics.start(NotingDraw(words)), (0,) * 4)
+    start = OnPython(lambda words: dynamics.start(Draw(words)), (0,) * 4)
     first = unflattened(start.results, start([0] * 4))
     step, found = OnPython(advance, 0, (0,) * 4, first), []
     for lane in range(LANES):
         words, state, own, total = starting_words(KEY, 0, 0, lane), first, problem.start(None), 0.0
         for t in range(STEPS):
-            *values, code = played(step, [t, *words, *flattened(state)])
-            words, arrival, notes, mark, state, reward, done = unflattened(step.results, values)
+            DRAWN.clear()
+            *values, fault = played(step, [t, *words, *flattened(state)])
+            words, arrival, mark, state, reward, done = unflattened(step.results, values)
             try:
-                own, *outcome = RepeatingDraw(notes).given_to(
-                    problem.step, own, arrival, (t + arrival[0]) % 3 != 0, t
-                )
+                with np.errstate(all="ignore"):
+                    own, *outcome = problem.step(own, arrival, (t + arrival[0]) % 3 != 0, t, Repeating())
             except ERRORS as error:
-                is_unused = isinstance(error, ZeroDivisionError)  # it need not reach a reward or a state
-                assert code or is_unused, f"only the interpreter raises {error!r}"
-                total = None if code else "unknown"
+                assert fault, f"only Python raises {error!r}"
+                total = None
                 break
-            assert not code, f"only the trace raises {step.trace.faults[int(code) - 1].error}"
+            if fault:
+                raise Uncompilable(f"only the trace raises {fault}")
             assert as_json(own) == as_json(in_python(state)), (t, own, in_python(state))
-            assert abs(outcome[0] - reward) < 1e-9 and outcome[1] == done, (t, outcome, reward, done)
+            assert outcome == [reward, done] and not DRAWN, (t, outcome, reward, done)
             total += reward
             if done:
                 break
@@ -92,14 +94,40 @@ def one_by_one(task):
     return found
 
 
+class Noting(Draw):
+    """This and `Repeating` share no code with the product's own replays."""
+
+    depth = 0
+
+    def noted(self, name, *parameters):
+        self.depth += 1
+        found = getattr(Draw, name)(self, *parameters)
+        self.depth -= 1
+        if not self.depth:
+            tracer.get().tell(DRAWN.append, found)
+        return found
+
+
+class Repeating:
+    choice = Draw.choice
+
+    def noted(self, name, *parameters):
+        return DRAWN.pop(0)
+
+
+for kind, name in itertools.product((Noting, Repeating), ("integer", "chance", "categorical", "binomial")):
+    setattr(kind, name, lambda draw, *parameters, name=name: draw.noted(name, *parameters))
+
+
 def played(step, values):
-    """With the code of its fault, in place of an error."""
+    """With its fault, in place of an error."""
     faults, step.trace = step.trace.faults, step.trace._replace(faults=())
     found = step(values)
     step.trace = step.trace._replace(faults=faults)
-    if faults and found[-1] and faults[int(found[-1]) - 1].remedy:
-        raise_first(faults, found[-1])
-    return found if faults else [*found, 0]
+    code = found.pop() if faults else 0
+    if code and not isinstance(faults[int(code) - 1].error, Unconfirmed):
+        raise_first(faults, code)
+    return [*found, code and faults[int(code) - 1].error]
 
 
 def traced(task):
@@ -129,12 +157,10 @@ def on_engines(task, engines):
             code = int(codes[0][0, lane]) if codes else 0
             if code and trace.faults[code - 1].remedy:
                 raise_first(trace.faults, code)
-            if total != "unknown":
-                assert bool(code) == (total is None), (name, lane, code)
-                assert code or (
-                    abs(totals[0, lane] - total) <= 1e-6 * abs(total) + 1e-9
-                    and mark in (None, marks[0, lane])
-                ), (name, lane)
+            assert bool(code) == (total is None), (name, lane, code)
+            assert code or (
+                abs(totals[0, lane] - total) <= 1e-6 * abs(total) + 1e-9 and mark in (None, marks[0, lane])
+            ), (name, lane)
     return any(total is None for total, _ in expected)
 
 

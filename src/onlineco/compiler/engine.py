@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
+from onlineco.compiler.faults import Outgrown, Replay, Replayed, raise_first
 from onlineco.compiler.recorder import ChangingTable, Recorder
-from onlineco.compiler.trace import Outgrown, Trace, raise_first
+from onlineco.compiler.scalar import Replaying
+from onlineco.compiler.trace import Trace
 from onlineco.core.devices import Array, Device, cast, is_on_host, library_of, on_device, to_host
+from onlineco.core.errors import Unconfirmed
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import tracer
 
@@ -39,8 +42,10 @@ class Grid(NamedTuple):
 Program = Callable[[Grid, Any], Sequence[Lanes]]  # of the grid, and the table that changes between calls
 
 
-def record(program: Program, table_shape: tuple[int, ...] = (1,), fast_math: bool = False) -> Trace:
-    with Recorder(fast_math) as recorder:
+def record(
+    program: Program, table_shape: tuple[int, ...] = (1,), fast_math: bool = False, **watching: Any
+) -> Trace:
+    with Recorder(fast_math, **watching) as recorder:
         iteration, group, lane = (
             recorder.argument(k, "int32", name == "lane") for k, name in enumerate(GRID_ARGUMENTS)
         )
@@ -86,13 +91,25 @@ class NamedProgram:
         inputs: Mapping[str, tuple[int, ...]],
         notes: Mapping[str, int] | None = None,
         fast_math: bool = False,
+        replay: Replay | None = None,
     ) -> None:
         self.program, self.inputs, self.notes = program, inputs, notes or {}
         self.planes: dict[str, slice] = {}  # of each name, in the engine's stack
-        self.trace = record(self._unnamed, fast_math=fast_math)
+        self.trace = record(self._unnamed, fast_math=fast_math, is_watched=True, replay=replay)
 
     def again(self) -> "NamedProgram":
         return NamedProgram(self.program, self.inputs, self.notes, self.trace.fast_math)
+
+    def table(self, arrays: Mapping[str, Array], device: Device) -> Array:
+        """Its inputs, end to end."""
+        given = [*(arrays[name] for name in self.inputs), *self.dials]
+        tables = [cast(on_device(x, device), "float32").ravel() for x in given]
+        return library_of(tables[0]).concat(tables) if tables else np.zeros(1)
+
+    @functools.cached_property
+    def replaying(self) -> tuple["NamedProgram", Replaying]:
+        exact = NamedProgram(self.program, self.inputs, self.notes, False, replay := Replay())
+        return exact, Replaying(exact.trace, replay)
 
     def _unnamed(self, grid: Grid, _: ChangingTable) -> list[Lanes]:
         places = _end_to_end({name: math.prod(shape) for name, shape in self.inputs.items()})
@@ -145,10 +162,8 @@ class NamedKernel:
         self._kernel = engine.compile(program.trace, groups, lanes)
 
     def __call__(self, iteration: int, **arrays: Array) -> dict[str, Array]:
-        program, device = self._program, self._engine.device
-        given = [*(arrays[name] for name in program.inputs), *program.dials]
-        tables = [cast(on_device(x, device), "float32").ravel() for x in given]
-        stack = self._kernel(iteration, library_of(tables[0]).concat(tables) if tables else np.zeros(1))
+        program = self._program
+        stack = self._kernel(iteration, program.table(arrays, self._engine.device))
         stack = to_host(stack) if self._for_host else stack
         found = {name: stack[planes] for name, planes in program.planes.items()}
         codes = found.pop(_FAULTS)
@@ -157,17 +172,28 @@ class NamedKernel:
         if not is_on_host(codes) and (unchecked := _unchecked.get()):
             unchecked.note(self, codes)
             return found
+
+        def replay(lane: int, is_confirmed: Callable[[], bool]) -> None:
+            exact, play = program.replaying
+            table = exact.table({name: to_host(x) for name, x in arrays.items()}, "cpu")
+            play((iteration, *divmod(lane, self._grid[1])), table, is_confirmed)
+
         try:
-            self.raise_for(to_host(codes))
+            self.raise_for(to_host(codes), replay)
         except Outgrown:
             return self(iteration, **arrays)
         return found
 
-    def raise_for(self, codes: np.ndarray) -> None:
+    def needs_a_replay(self, code: int) -> bool:
+        return bool(code) and isinstance(self._program.trace.faults[code - 1].error, Unconfirmed)
+
+    def raise_for(self, codes: np.ndarray, replay: Any = None) -> None:
         """After `Outgrown`, the kernel has more room."""
         try:
             if codes.any():
-                raise_first(self._program.trace.faults, codes)
+                raise_first(self._program.trace.faults, codes, replay)
+        except Replayed:
+            raise
         except Outgrown:
             self._program = self._program.again()
             self._kernel = self._engine.compile(self._program.trace, *self._grid)
@@ -177,14 +203,16 @@ class NamedKernel:
 class UncheckedFaults:
     """Within this context the codes of faults stay on a GPU, so that the host need not wait for a kernel.
 
-    Nothing that rests on those kernels' results can be trusted until `check` has passed.
+    Nothing that rests on those kernels' results can be trusted until `check` has passed. A replay needs the
+    kernel's inputs, so after a fault that calls for one, the host does wait until the next check.
     """
 
     def __init__(self) -> None:
         self._codes: dict[NamedKernel, Array] = {}
+        self._waits = False
 
     def __enter__(self) -> None:
-        self._token = _unchecked.set(self)
+        self._token = _unchecked.set(None if self._waits else self)
 
     def __exit__(self, *exception: object) -> None:
         _unchecked.reset(self._token)
@@ -194,9 +222,12 @@ class UncheckedFaults:
         self._codes[kernel] = highest.maximum(self._codes.get(kernel, highest))
 
     def check(self) -> None:
-        noted, self._codes = self._codes, {}
+        noted, self._codes = {kernel: to_host(code) for kernel, code in self._codes.items()}, {}
+        self._waits = any(kernel.needs_a_replay(int(code)) for kernel, code in noted.items())
+        if self._waits:
+            raise Replayed("a lane needs a replay")
         for kernel, code in noted.items():
-            kernel.raise_for(to_host(code))
+            kernel.raise_for(code)
 
 
 _unchecked: ContextVar[UncheckedFaults | None] = ContextVar("unchecked", default=None)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from onlineco import ops
+from onlineco.compiler.faults import Outgrown, raise_first
 from onlineco.compiler.recorder import Recorder, stored
-from onlineco.compiler.trace import Kind, Loop, Node, Outgrown, Statement, Trace, raise_first, reads
+from onlineco.compiler.trace import Kind, Loop, Node, Statement, Trace, reads
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,

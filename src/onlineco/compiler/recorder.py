@@ -4,8 +4,6 @@ What an operator means for flags, whole numbers and reals is settled here, once 
 in Python, a flag counts as 0 or 1, and a plain number takes the precision of the symbol that it meets.
 """
 
-import copy
-import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,13 +13,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from onlineco import ops
+from onlineco.compiler.faults import Faults, Replay
 from onlineco.compiler.symbol import Symbol
 from onlineco.compiler.trace import (
     COMPARISONS,
     KINDS,
     POOLS,
     Box,
-    Faults,
     Kind,
     Loop,
     Node,
@@ -41,6 +39,7 @@ Symbols = tuple[Symbol, ...]
 
 _BITWISE = ("&", "|", "^", "<<", ">>")
 MAX_ARRAY = 100_000
+TOO_LARGE = "a whole number needs over 64 bits; use a real, or take a remainder sooner"
 _RARE = 1e-3  # a chance for which a uniform number's 24 bits are too few
 
 
@@ -61,8 +60,10 @@ class OpenLoop(NamedTuple):
 class Recorder:
     """Use it as a context, within which `ops.array` and `ops.fold` record too."""
 
-    def __init__(self, fast_math: bool) -> None:
-        self.fast_math = fast_math
+    def __init__(self, fast_math: bool, is_watched: bool = False, replay: Replay | None = None) -> None:
+        self.fast_math, self.replay = fast_math, replay
+        self.is_watched = is_watched  # whether a path that Python has yet to take is a fault
+        self.listeners: list[Callable[..., None]] = []
         self.whole: Kind = "int32" if fast_math else "int64"
         self.real: Kind = "float32" if fast_math else "float64"
         self.block: list[Statement] = []
@@ -114,7 +115,7 @@ class Recorder:
         statements = with_copies(
             without_dead_code(self.constants + self.block, set(nodes)), nodes, (), self.ids
         )
-        return Trace(statements, nodes, pools, self.fast_math, self.notes, faults)
+        return Trace(statements, nodes, pools, self.fast_math, self.notes, faults, tuple(self.listeners))
 
     def dial(self, numbers: np.ndarray) -> ChangingTable:
         """For an array that changes in place. A `NamedKernel` reads it anew at each call."""
@@ -132,9 +133,9 @@ class Recorder:
     def unaffected(self, function: Callable[[Any], Sequence[Any]]) -> list[Any]:
         """The results of a function of a whole number, with None for those that depend on it."""
         first, argument = len(self.block), self._node("carried", (), self.whole, True)
-        fault = self.faults.first.value
+        fault, replay, self.replay = self.faults.first.value, self.replay, None
         results, affected = [self.cast(x) for x in function(argument)], {argument.node}
-        self.faults.first.value = fault
+        self.faults.first.value, self.replay = fault, replay
         for statement in self.block[first:]:
             if affected.intersection(reads(statement)):
                 affected.update(statement.carried if isinstance(statement, Loop) else [statement])
@@ -142,9 +143,17 @@ class Recorder:
 
     def note(self, plane: Any, planes: int, value: Any) -> None:
         """Write to one of `planes` further outputs, from within a loop."""
+        if self.replay:
+            return
         self.notes = max(self.notes, planes)
         group = self.argument(1, "int32", varying=False)
         self._emit("note", (self.cast(plane, "int32"), group, self.cast(value, "float32")), "float32")
+
+    def tell(self, listener: Callable[..., None], *values: Any) -> None:
+        """In a replay, it is called with those values whenever the lane comes here."""
+        self.listeners.append(listener)
+        told = (self.faults.guard(), *(stored(self.cast(x)) for x in values))
+        self._emit("tell", told, "bool", len(self.listeners) - 1)
 
     def apply(self, operation: str, *operands: Any) -> Symbol:
         x = operands[0]
@@ -287,8 +296,6 @@ class Recorder:
         )
 
     def _binary(self, operation: str, a: Any, b: Any) -> Symbol:
-        if operation in _BITWISE:
-            a, b = (x if getattr(x, "as_whole", None) is None else x.as_whole() for x in (a, b))
         kind = self.common_kind((a, b))
         if operation in _BITWISE and is_float(kind):
             raise UserError(
@@ -316,23 +323,18 @@ class Recorder:
         real = kind if is_float(kind) else self.real
         if operation == "/" and real == "float32" and not isinstance(b, Symbol) and b:
             return self._binary("*", self.cast(a, real), 1 / b)
-        found = quotient = self._emit("/", (self.cast(a, real), self.cast(b, real)), real)
-        if operation != "/":
+        quotient = self._emit("/", (self.cast(a, real), self.cast(b, real)), real)
+        if operation == "/":
+            return quotient
+        if kind == "float64":
+            whole, rest = self._real_divmod(self.cast(a, kind), self.cast(b, kind))
+        else:
             if kind == "int64":
                 whole = self._whole_quotient(self.cast(a, kind), b)
-                rest = a - whole * b
-            elif kind == "float64":
-                whole, rest = self._real_divmod(self.cast(a, kind), self.cast(b, kind))
             else:
                 whole = self.apply("floor" if real == kind else "whole", quotient)
-                rest = a - whole * b
-            found = whole if operation == "//" else rest
-        if self.faults.place and (isinstance(b, Symbol) or not b):
-            found = copy.copy(found)
-            is_zero = self.cast(b == 0)
-            earlier = 0 if quotient.doubt is None else quotient.doubt
-            found.doubt = ops.where(_certain(is_zero), self.faults.code("division by zero"), earlier)
-        return found
+            rest = a - whole * b
+        return whole if operation == "//" else rest
 
     def _whole_quotient(self, a: Symbol, b: Any) -> Symbol:
         """Back ends divide only numbers that are not negative, since they round the others differently."""
@@ -428,6 +430,8 @@ class Recorder:
             return "bool"
         if isinstance(value, (int, np.integer)) and abs(int(value)) < 2 ** (32 if self.fast_math else 63):
             return self.whole
+        if isinstance(value, int | np.integer):
+            self.faults.doubt(not self.fast_math, TOO_LARGE)
         if isinstance(value, (int, float, np.integer, np.floating)):
             return self.real
         if isinstance(value, np.ndarray) and not value.ndim:
@@ -437,29 +441,17 @@ class Recorder:
     def _emit(
         self, operation: str, operands: Symbols, kind: Kind, *detail: int | str, size: int = 0
     ) -> Symbol:
-        nodes, is_varying, is_doubted = [], size > 0, False
+        nodes, is_varying = [], size > 0
         for x in operands:
             if x.scope not in self.scopes:
                 raise UserError("a value from inside ops.fold is used after it; return it from the step")
             nodes.append(x.node)
-            is_varying, is_doubted = is_varying or x.node.varying, is_doubted or x.doubt is not None
+            is_varying = is_varying or x.node.varying
         found = self.known.get(key := (operation, kind, detail, *nodes))
         if found is None or found.scope not in self.scopes:
             self.block.append(Node(next(self.ids), operation, tuple(nodes), kind, is_varying, detail, size))
             found = self.known[key] = Symbol(self, self.block[-1])  # type: ignore[arg-type]
-        return self._doubted(found, operation, operands) if is_doubted else found
-
-    def _doubted(self, result: Symbol, operation: str, operands: Symbols) -> Symbol:
-        """`result`, with the divisions by zero that it rests on. Branch-free code discards them by flags."""
-        doubts = [0 if x.doubt is None else x.doubt for x in operands]
-        if operation in ("&", "|") or result.size:
-            return result
-        result = copy.copy(result)
-        if operation == "where":
-            result.doubt = ops.where(_certain(operands[0]), doubts[1], self.cast(doubts[2], "int32"))
-        else:
-            result.doubt = functools.reduce(ops.maximum, (x.doubt for x in operands if x.doubt is not None))
-        return result
+        return found
 
     def _node(
         self, operation: str, operands: Symbols, kind: Kind, varying: bool, *detail: int | str, size: int = 0
@@ -471,12 +463,6 @@ class Recorder:
 
 def stored(value: Any) -> Any:
     return value.storage if isinstance(value, Array) else value
-
-
-def _certain(x: Symbol) -> Symbol:
-    found = copy.copy(x)
-    found.doubt = None
-    return found
 
 
 def _finer_if_rare(x: Any, other: Any) -> Any:

@@ -1,5 +1,7 @@
 """Turns a trace into plain Python, for one episode. There, NumPy's overhead would be all of the time."""
 
+import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -7,13 +9,16 @@ from typing import Any
 import numpy as np
 
 from onlineco import ops
+from onlineco.compiler.faults import Replay, raise_first
 from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.recorder import Recorder, stored
-from onlineco.compiler.trace import Kind, Loop, Node, Statement, Trace, homes, is_float, raise_first
+from onlineco.compiler.trace import Kind, Loop, Node, Statement, Trace, homes, is_float
+from onlineco.core.watchdog import ending
 
 _TYPES: dict[str, type] = {"bool": bool, "int32": int, "int64": int, "float32": float, "float64": float}
 _KINDS: dict[type, Kind] = {bool: "bool", int: "int64", float: "float64"}
 _HALF = 2**63
+_FURTHER_CALLS = 200  # in a replay that has found its path, since it may take that a few times more
 
 
 class OnPython:
@@ -22,22 +27,48 @@ class OnPython:
     Its results come flattened too, and `results` has their form.
     """
 
-    def __init__(self, function: Callable[..., Any], *examples: Any) -> None:
-        with Recorder(fast_math=False) as recorder:
+    def __init__(self, function: Callable[..., Any], *examples: Any, replay: Replay | None = None) -> None:
+        with Recorder(fast_math=False, replay=replay) as recorder:
             symbols = (_argument(recorder, index, x) for index, x in enumerate(flattened(examples)))
             self.results = function(*shaped_like(examples, symbols))
             self.trace = recorder.finish([recorder.cast(x) for x in leaves(self.results)], with_faults=True)
-        scope: dict[str, Any] = {name: pool.data for name, pool in self.trace.pools.items()}
-        scope |= {name: getattr(math, name) for name in ("exp", "log", "sqrt", "floor", "fmod")}
-        scope |= {"single": np.float32, "in_numpy": _in_numpy}
-        exec(_source(self.trace), scope)  # the text holds only operations and numbers
-        self._run: Any = scope["run"]
+        self._run = _as_function(self.trace)
 
     def __call__(self, values: Sequence[Any]) -> list[Any]:
         found = self._run(values)
         if self.trace.faults and (code := found.pop()):
             raise_first(self.trace.faults, code)
         return found
+
+
+class Replaying:
+    """Plays one lane of a trace that was recorded for that `Replay`."""
+
+    def __init__(self, trace: Trace, replay: Replay) -> None:
+        self._run, self._replay = _as_function(trace), replay
+
+    def __call__(self, arguments: Sequence[Any], table: Any, is_confirmed: Callable[[], bool]) -> None:
+        further = itertools.count()
+
+        def after_call() -> None:
+            if is_confirmed() and next(further) > _FURTHER_CALLS:
+                raise _Enough
+
+        self._replay.after_call = after_call
+        with contextlib.suppress(_Enough), ending("a replay"):
+            self._run(arguments, np.asarray(table, float).data)
+
+
+class _Enough(Exception):
+    pass
+
+
+def _as_function(trace: Trace) -> Any:
+    scope: dict[str, Any] = {name: pool.data for name, pool in trace.pools.items()}
+    scope |= {name: getattr(math, name) for name in ("exp", "log", "sqrt", "floor", "fmod")}
+    scope |= {"single": np.float32, "in_numpy": _in_numpy, "listeners": trace.listeners}
+    exec(_source(trace), scope)  # the text holds only operations and numbers
+    return scope["run"]
 
 
 def _argument(recorder: Recorder, index: int, example: Any) -> Any:
@@ -57,7 +88,7 @@ def unflattened(example: Any, values: Sequence[Any]) -> Any:
 
 def _source(trace: Trace) -> str:
     lines = [*_block(trace.statements), f"return [{', '.join(f'v{x.id}' for x in trace.outputs)}]"]
-    return "def run(arguments):\n" + "".join(f" {line}\n" for line in lines)
+    return "def run(arguments, table=None):\n" + "".join(f" {line}\n" for line in lines)
 
 
 def _block(statements: list[Statement]) -> Iterator[str]:
@@ -120,6 +151,8 @@ def _expression(node: Node) -> str:
             return f"float(floor({x[0]}))"
         case "put":
             return x[0]
+        case "tell":
+            return f"{x[0]} and listeners[{node.detail[0]}]({', '.join(x[1:])})"
         case "multiply_high":
             return f"({x[0]} * {x[1]} >> 32) & 0xFFFFFFFF"
         case "+" | "-" | "*" | "<<" if not is_float(node.kind):  # wraps around, as on the engines

@@ -23,9 +23,8 @@ def _binary(operation: str, reflected: bool = False) -> Callable[["Symbol", Any]
 
 class Symbol(ops.Symbolic):
     __array_ufunc__ = None  # so that NumPy's scalars defer to the operators below
-    doubt: "Symbol | None" = None  # the code of a division by zero that it rests on, or 0
+    is_numpys = False  # whether Python would hold one of NumPy's scalars here
     finer: Callable[[], "Symbol"] | None = None  # of a uniform number: the same, with more digits
-    as_whole: Callable[[], "Symbol"] | None = None  # of a whole power, which is a real: for masks of bits
 
     def __init__(self, recorder: Any, node: Node) -> None:
         self.recorder, self.node = recorder, node
@@ -93,21 +92,21 @@ class Symbol(ops.Symbolic):
 
 def _power(base: Any, exponent: Any) -> Any:
     if isinstance(exponent, Symbol) and not is_float(exponent.kind):
-        result = _by_squaring(ops.real(base), abs(exponent), 20)  # so that 2**t is exact
-        result = ops.where(exponent < 0, 1 / result, result)
-        if not is_float(exponent.recorder.common_kind([base])):
-            result.as_whole = lambda: _by_squaring(base, exponent, 6)
-        return result
+        return _by_squaring(base, exponent, 20)
     size = ops.where(exponent == 0, 1.0, ops.exp(exponent * ops.log(abs(base))))
+    if isinstance(exponent, Symbol):
+        is_whole = (exponent == ops.floor(exponent)) & (abs(exponent) < _MULTIPLIED_OUT)
+        size = ops.where(is_whole, _by_squaring(abs(base), ops.floor(exponent), 6), size)
     if not isinstance(base, Symbol) and base >= 0:
         return size
     half = exponent / 2 - ops.floor(exponent / 2)
     return size * ops.where(base < 0, ops.where(half == 0, 1.0, ops.where(half == 0.5, -1.0, math.nan)), 1.0)
 
 
-def _by_squaring(square: Any, count: Any, bits: int) -> Any:
-    result = 1
+def _by_squaring(base: Any, count: Any, bits: int) -> Any:
+    """So that 2**t is exact."""
+    result, square = 1, ops.real(base)
     for bit in range(bits):
-        result = result * ops.where(count & (1 << bit), square, 1)
+        result = result * ops.where(abs(count) & (1 << bit), square, 1)
         square = square * square
-    return result
+    return ops.where(count < 0, 1 / result, result)

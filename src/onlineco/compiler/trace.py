@@ -7,20 +7,13 @@ float64 operations are IEEE 754's, each rounded by itself, and so give the same 
 only exp and log may differ in the last place. float32 operations may be fused or approximated.
 """
 
-import functools
 import hashlib
 import itertools
-import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
-
-from onlineco import ops
-from onlineco.core.errors import UserError
-from onlineco.ops import Lanes
 
 Kind = Literal["bool", "int32", "int64", "float32", "float64"]
 KINDS: tuple[Kind, ...] = ("bool", "int32", "int64", "float32", "float64")  # each widens to the later ones
@@ -69,6 +62,7 @@ class Fault(NamedTuple):
 
     error: Exception
     remedy: Callable[[], None] | None = None
+    arm: np.ndarray | None = None  # if it only tells of a path: a flag for whether Python has yet to take it
 
 
 class Trace(NamedTuple):
@@ -78,6 +72,7 @@ class Trace(NamedTuple):
     fast_math: bool
     notes: int = 0  # planes after the outputs, which "note" writes; 0 where it has not
     faults: tuple[Fault, ...] = ()  # if any, the last output is each lane's first one, counted from 1
+    listeners: tuple[Callable[..., None], ...] = ()  # which "tell" calls, in plain Python alone
 
     def fingerprint(self) -> str:
         return hashlib.sha256(repr((self.statements, self.outputs)).encode()).hexdigest()[:20]
@@ -161,7 +156,7 @@ def without_dead_code(statements: list[Statement], needed: set[Node]) -> list[St
 
 def _has_an_effect(statement: Statement, needed: set[Node]) -> bool:
     if isinstance(statement, Node):
-        return statement in needed or statement.operation == "note"
+        return statement in needed or statement.operation in ("note", "tell")
     return not needed.isdisjoint(statement.carried) or any(_has_an_effect(x, set()) for x in statement.body)
 
 
@@ -223,94 +218,8 @@ def _copy(node: Node, ids: Iterator[int]) -> Node:
     return Node(next(ids), "copy", (node,), node.kind, True, (), node.size)
 
 
-class Outgrown(UserError):
-    """A list needed more room, and now has it. What was traced before must be traced again."""
-
-
 class Box:
     """A value that every loop carries by itself, if it changes there."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
-
-
-class Faults:
-    """Of one trace. Only those count that happen where every guard holds."""
-
-    def __init__(self, recorder: Any) -> None:
-        self.recorder, self.first = recorder, Box(recorder.cast(0, "int32"))
-        self.place = ""  # the user's file and line, while their code is traced
-        self.possible: dict[Any, tuple[int, Fault]] = {}
-        self.guards: list[Callable[[], Lanes] | Lanes] = []  # a function's condition changes as it is traced
-        self.outside = 0  # how many of them were there before the innermost loop
-
-    @contextmanager
-    def only_if(self, condition: Callable[[], Lanes] | Lanes) -> Iterator[None]:
-        self.guards.append(condition)
-        try:
-            yield
-        finally:
-            self.guards.pop()
-
-    def guard(self, since: int = 0) -> Lanes:
-        found = self.recorder.cast(True)
-        for place, each in enumerate(self.guards):
-            condition = each() if callable(each) else place < since or each
-            found = found if condition is True else found & ops.flag(condition)
-        return found
-
-    @contextmanager
-    def of_a_loop(self) -> Iterator[None]:
-        """Its faults meet earlier ones and the fixed guards only afterwards, so that it can be hoisted."""
-        before, outside, none = self.first.value, self.outside, self.recorder.cast(0, "int32")
-        self.first.value, self.outside = none, len(self.guards)
-        try:
-            yield
-        finally:
-            own, self.first.value, self.outside = self.first.value, before, outside
-        if own is not none:
-            fixed = (x for x in self.guards[outside:] if not callable(x))
-            counts = functools.reduce(operator.and_, map(ops.flag, fixed), before == 0)
-            self.first.value = ops.where(counts, own, before)
-
-    def code(self, text: str, remedy: Any = None, kind: type[UserError] = UserError) -> Lanes:
-        key = self.place, text, remedy
-        if key not in self.possible:
-            error = kind(f"{self.place}: {text}" if self.place else text)
-            self.possible[key] = len(self.possible) + 1, Fault(error, remedy)
-        return self.recorder.cast(self.possible[key][0], "int32")
-
-    def report(
-        self, condition: Lanes, text: str, remedy: Any = None, kind: type[UserError] = UserError
-    ) -> None:
-        if isinstance(condition, ops.Symbolic) or condition:
-            self._note(condition, self.code(text, remedy, kind))
-
-    def settle(self, value: Any) -> None:
-        """A division by zero counts once its result is used, since `ops.where` may yet discard that."""
-        if getattr(value, "doubt", None) is not None:
-            self._note(value.doubt != 0, value.doubt)
-
-    def _note(self, condition: Lanes, code: Lanes) -> None:
-        is_first = self.guard(self.outside) & condition & (self.first.value == 0)
-        self.first.value = ops.where(is_first, code, self.first.value)
-
-
-def raise_first(faults: Sequence[Fault], codes: Any) -> None:
-    """`codes` has one for each lane."""
-    met = [faults[int(code) - 1] for code in np.unique(codes) if code]
-    for fault in sorted(met, key=lambda fault: fault.remedy is not None):
-        if fault.remedy is None:
-            raise type(fault.error)(*fault.error.args)
-        fault.remedy()
-    if met:
-        raise Outgrown(*met[0].error.args)
-
-
-def with_room(work: Callable[[], Result]) -> Result:
-    """Does it again until every list has room. A remedy refuses once a list is too long."""
-    while True:
-        try:
-            return work()
-        except Outgrown:
-            continue

@@ -61,6 +61,14 @@ class Aim(NamedTuple):
             return "chance"
         return "discounted total" if task.discount else "per step" if task.long_run else "total"
 
+    def in_words(self, task: Task) -> str:
+        if task.is_per_step:
+            return "the mean reward of a step, in the long run"
+        whole = "an episode" if task.is_environment else "a run" if task.long_run else f"{task.n:,} steps"
+        total = f"the total reward of {whole}"
+        total += f", discounted by {task.discount:g} a step" if task.discount else ""
+        return total if self.target is None else f"the chance that {total} reaches {self.target:g}"
+
     def _discount(self, task: Task) -> float | None:
         if self.discount is None or self.discount == 1:
             return None

@@ -13,6 +13,7 @@ from onlineco import ops
 from onlineco.contract import counts
 from onlineco.core.errors import UserError
 from onlineco.core.rng import Stream, scrambled
+from onlineco.language import library
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import tracer
 
@@ -150,6 +151,8 @@ class Draw:
         found, *words = ops.fold(one, (ops.array([False] * size), *self.stream.words), size)
         self.stream.words = tuple(words)
         return found
+
+    choice = library.choice
 
     def outcome(self, name: str, drawn: Lanes) -> Lanes:
         """`drawn`, under a name by which a policy at work can be told what really happened."""

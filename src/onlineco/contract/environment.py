@@ -15,10 +15,10 @@ from onlineco.contract.interpreter import TRUNCATED, Episode, as_shard, blaming,
 from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.problem import MAX_STEPS, Problem
 from onlineco.contract.task import Outside, Task
+from onlineco.core.digests import code_digest
 from onlineco.core.errors import SettingError, UserError
 from onlineco.core.options import Turns
 from onlineco.core.rules import Rule
-from onlineco.core.user_code import code_digest
 
 OBSTACLE = "it is a Gymnasium environment"
 _PROBED = 4  # episodes

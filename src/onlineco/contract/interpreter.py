@@ -2,10 +2,8 @@
 
 import math
 import random
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,8 @@ from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
 from onlineco.core.options import Partway
 from onlineco.core.rules import DECLINE, Rule
-from onlineco.core.user_code import is_ours, is_users
+from onlineco.core.user_code import blame
+from onlineco.core.watchdog import ending, note_progress
 
 TRUNCATED = "truncated"  # in the place of `done`: the episode is cut off, and would have gone on
 
@@ -87,6 +86,7 @@ class Episode:
 
     def step(self, arrival: Any, action: Any, key: int) -> tuple[float, Any]:
         self.draw.restart(key)
+        note_progress()
         found = self.methods.step(self.state, arrival, action, self.t, self.draw)
         if not isinstance(found, tuple | list) or len(found) != 3:
             raise UserError("step must give 3 values: the state, the reward and whether the episode ends")
@@ -107,19 +107,12 @@ class Episode:
 
 @contextmanager
 def blaming(name: str) -> Iterator[None]:
-    """Names the last line of the user's own or, failing that, of a library's."""
     try:
         yield
     except UserError:
         raise
     except Exception as error:
-        frames = [
-            (x.f_globals.get("__name__", ""), x, line) for x, line in traceback.walk_tb(error.__traceback__)
-        ]
-        others = [x for x in frames if not is_ours(x[0]) and x[0] != "contextlib"]
-        for _, frame, line in ([x for x in others if is_users(x[0], "")] or others)[-1:]:
-            name = f"{Path(frame.f_code.co_filename).name}, line {line}"
-        raise UserError(f"{name}: {type(error).__name__}: {error}") from None
+        raise UserError(blame(error, name)) from None
 
 
 def global_generators() -> tuple[Any, Any]:
@@ -133,7 +126,7 @@ def as_shard(task: Task, name: str) -> Iterator[None]:
     random.seed(name)
     np.random.seed(random.getrandbits(32))
     try:
-        with blaming(task.name):
+        with blaming(task.name), ending(task.name):
             yield
     finally:
         random.setstate(before[0])

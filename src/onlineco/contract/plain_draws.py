@@ -9,6 +9,7 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.contract.draws import Categories
+from onlineco.language import library
 
 
 class PlainDraw:
@@ -36,6 +37,8 @@ class PlainDraw:
 
     def __call__(self) -> float:
         return self.generator.random()
+
+    choice = library.choice
 
     def outcome(self, name: str, drawn: Any) -> Any:
         self.outcomes[name] = drawn

@@ -105,6 +105,13 @@ def probed(task: Task) -> Probe:
     return Probe(layout, has_twins, outcomes, tuple(measures), samples, seconds / len(rewards))
 
 
+def first_steps(task: Task) -> list[float]:
+    """The rewards and the observed numbers of some random play."""
+    with as_shard(task, "probe"):
+        rewards, offers, *_ = _played(task, _FEWEST_STEPS, math.inf)
+    return [*rewards, *(float(x) for _, x in _named(offers))]
+
+
 def _played(
     task: Task, steps: int, deadline: float
 ) -> tuple[list[float], list[list[Any]], bool, dict[str, Any], dict[str, float]]:

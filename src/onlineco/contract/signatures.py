@@ -16,6 +16,7 @@ from onlineco.core.rules import DECLINE, Deterministic, Observer, Rule, Values, 
 from onlineco.core.user_code import find_target, is_ours
 from onlineco.language.boundary import (
     as_action,
+    as_arrival,
     as_candidates,
     as_chances,
     as_flag,
@@ -65,7 +66,8 @@ def methods_of(problem: Any) -> Methods:
 def spoken_methods(problem: Any) -> Methods:
     """Where the options are listed, these take their values."""
     choices = _spoken_choices(problem)
-    start, arrive = (compiled(member_of(problem, name), as_state) for name in ("start", "arrive"))
+    start = compiled(member_of(problem, "start"), as_state)
+    arrive = compiled(member_of(problem, "arrive"), as_arrival)
     observe = member_of(problem, "observe") if defines(problem, "observe") else seeing_all(problem)
     observer = compiled(observe, as_variables) if choices.listing else observer_of(observe, choices)
 
@@ -104,6 +106,8 @@ def _spoken_choices(problem: Any) -> Choices:
         compiled(candidates, functools.partial(as_candidates, rank=Rank.REAL if listing else Rank.WHOLE)),
         listing,
         getattr(problem, "_turns", None),  # an environment's, whose values are their places
+        lists_all=all(is_ours(x.__module__) for x in (eligible, candidates))
+        and not hasattr(problem, "inner"),
     )
 
 

@@ -21,6 +21,7 @@ from onlineco.contract.signatures import Methods, Step, as_rule, methods_of, rew
 from onlineco.core.errors import UserError
 from onlineco.core.options import Choices
 from onlineco.core.rules import Deterministic, Rule
+from onlineco.language.boundary import share_arms
 from onlineco.ops.arrays import tracer
 
 _INTERPRETED_WORK = 1024  # of a step, where a compiled one has 1 for each option
@@ -234,7 +235,12 @@ class Task:
 
     def resized(self, n: int, **changes: Any) -> "Task":
         limits = {name: x if self.long_run else x * n / self.n for name, x in self.limits.items()}
-        return replace(self, problem=member_of(self.problem, "resized")(n, **changes), limits=limits)
+        problem = member_of(self.problem, "resized")(n, **changes)
+        pair: list[Any] = [problem, self.problem]
+        while all(isinstance(x, Problem) for x in pair):  # a wrapper has an inner one
+            share_arms(*pair)
+            pair = [getattr(x, "inner", None) for x in pair]
+        return replace(self, problem=problem, limits=limits)
 
     def exact_model(self, basis: Any, reg: float = 0.0) -> ExactModel | None:
         """The problem's own, which holds for its own arrivals and its plain total alone."""
@@ -248,6 +254,7 @@ class Task:
                     Task(given, self.feed, None, self.discount), Deterministic(lambda t, state, arrival: 0)
                 )
             else:
+                share_arms(given, self.problem)
                 found[name] = Player(self, as_rule(given, self.choices))
         return found
 

@@ -24,6 +24,10 @@ class Uncompilable(UserError):
     """Valid Python, which only the interpreter can play."""
 
 
+class Unconfirmed(Uncompilable):
+    """Compiled code has failed. Only Python can tell whether that is the user's mistake."""
+
+
 class OutsideRandomness(UserError):
     pass
 

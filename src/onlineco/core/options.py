@@ -105,13 +105,14 @@ class Menu(NamedTuple):
     listed: Callable[[Lanes], Lanes] | None  # from 0, 1, ... to an option; None if all are candidates
     eligible: OfOption  # it need only be asked of a candidate
     is_forced: Lanes  # whether declining is barred
+    lists_all: bool = False  # whether every eligible option is known to be a candidate
     is_costly: bool = False  # then `best` passes over an option that no lane is allowed
 
     def candidate(self, slot: Lanes) -> Lanes:
         return self.listed(slot) if self.listed else slot
 
     def allowed(self, option: Lanes) -> Lanes:
-        if self.listed is None:
+        if self.listed is None or self.lists_all:
             return self.eligible(option)
         return self.fold(lambda each, is_allowed, so_far: so_far | is_allowed & (each == option), False)
 
@@ -161,6 +162,7 @@ class Choices:
     listing: Any = None  # of the options' values, if they have any: see `adapter.listing`
     turns: Turns | None = None  # if a step has several choices
     allows_whole: Callable[..., OfOption] = lambda t, state, arrival: lambda action: True  # of those
+    lists_all: bool = False  # see `Menu`
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -211,7 +213,7 @@ class Choices:
     def menu(self, t: Lanes, state: Values, arrival: Values) -> Menu:
         at = t, state, arrival
         count, candidate = self.candidates(*at) or (self.options, None)
-        return Menu(self.options, count, candidate, self.allowed(*at), self.must_accept(*at))
+        return Menu(self.options, count, candidate, self.allowed(*at), self.must_accept(*at), self.lists_all)
 
 
 @dataclass(frozen=True)

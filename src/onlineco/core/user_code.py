@@ -1,32 +1,26 @@
-"""A user's own code: finding it by its `_target_`, and telling whether it has changed."""
+"""A user's own code: finding it by its `_target_`, telling it from a library's, and reading its source."""
 
 import ast
-import dataclasses
-import datetime
 import functools
-import hashlib
 import importlib
 import importlib.util
 import inspect
-import numbers
+import itertools
+import linecache
+import re
 import sys
 import sysconfig
-import textwrap
+import traceback
 import types
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from onlineco.core.errors import SettingError, UserError
 
-from onlineco.core.errors import SettingError
+Definition = ast.FunctionDef | ast.Lambda
 
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-# A problem's attributes that only name or describe things. Stored digests leave them out.
-_LABELS = (
-    "inputs", "non_negative", "time_inputs", "optional_inputs", "step_input",
-    "distribution_keys", "fitted_keys", "picture_caption", "why_no_optimum",
-)  # fmt: skip
+_STANDARD = sysconfig.get_path("stdlib")
 
 
 def find_target(target: Any) -> Any:
@@ -54,6 +48,23 @@ def place_of(function: Any) -> str:
     return f"{Path(code.co_filename).name}, line {code.co_firstlineno}" if code and is_own else ""
 
 
+def blame(error: Exception, otherwise: str) -> str:
+    """The error, with the last line of the user's own or, failing that, of a library's."""
+    if isinstance(error, UserError) and re.match(r"[^:]+, line \d+: ", str(error)):
+        return str(error)
+    frames = [
+        (x.f_globals.get("__name__", ""), x, line) for x, line in traceback.walk_tb(error.__traceback__)
+    ]
+    others = [x for x in frames if not is_ours(x[0]) and x[0] != "contextlib"]
+    for _, frame, line in ([x for x in others if is_users(x[0], "")] or others)[-1:]:
+        otherwise = f"{Path(frame.f_code.co_filename).name}, line {line}"
+    return (
+        f"{otherwise}: {error}"
+        if isinstance(error, UserError)
+        else f"{otherwise}: {type(error).__name__}: {error}"
+    )
+
+
 def is_ours(module: str) -> bool:
     return module.partition(".")[0] == "onlineco"
 
@@ -62,12 +73,21 @@ def is_users(module: str | None, package: str) -> bool:
     """Whether it is no library's. The user's own `package` may be installed as one is."""
     if module is None or is_ours(module):
         return False
-    file = getattr(sys.modules.get(module), "__file__", None)
+    top = module.partition(".")[0]
     return (
-        module.partition(".")[0] == package
+        top == package
         or module == "__main__"
-        or not (file is None or file.startswith(_INSTALLED))
+        or not _is_installed(getattr(sys.modules.get(module), "__file__", None))
     )
+
+
+@functools.lru_cache(1024)
+def _is_installed(file: str | None) -> bool:
+    """Wherever pip puts a library, it puts a record of that beside it."""
+    if file is None or file.startswith(_STANDARD):
+        return True
+    folders = (x for x in Path(file).parents if not (x / "__init__.py").exists())
+    return any(next(folder.glob("*.dist-info"), None) for folder in itertools.islice(folders, 2))
 
 
 def _import_file(path: Path) -> Any:
@@ -93,113 +113,33 @@ def names_in(function: Any) -> Iterator[str]:
             yield from names_in(constant)
 
 
-def code_digest(thing: Any) -> str | None:
-    """Of a class or a function, and the user's helpers and constants that it names. None for one of ours.
-
-    Comments, docstrings, layout and the rest of its file do not count.
-    """
-    if is_ours(thing.__module__):
-        return None
-    return _digest(
-        x for x in _parts(thing, {}, thing.__module__.partition(".")[0]) if not isinstance(x, _Table)
-    )
-
-
-def tables_digest(thing: Any) -> str | None:
-    """Of the libraries' objects among those constants. Stored digests of code leave them out."""
-    parts = () if is_ours(thing.__module__) else _parts(thing, {}, thing.__module__.partition(".")[0])
-    tables = [x for x in parts if isinstance(x, _Table)]
-    return _digest(tables) if tables else None
+@functools.lru_cache(4096)
+def definition_of(code: types.CodeType, filename: str) -> Definition | None:
+    """None if there is no source, as at a plain prompt. A notebook's cells are in `linecache`."""
+    linecache.checkcache(filename)
+    found = [
+        node
+        for node in _definitions("".join(linecache.getlines(filename)))
+        if getattr(node, "name", "<lambda>") == code.co_name and _first_line(node) == code.co_firstlineno
+    ]
+    if len(found) > 1:  # lambdas on one line: the innermost that holds all of the code
+        spans = [(x[0], x[2]) for x in code.co_positions() if x[0] and x[2] is not None and x[3]]
+        found = [node for node in found if all(_holds(node, span) for span in spans)]
+    return max(found, key=lambda node: node.col_offset, default=None)
 
 
-class _Table(str):
-    pass
-
-
-def _digest(parts: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
-
-
-def _contents(thing: Any) -> Any:
-    """What a library's object holds: a frame, a mapping, a queue, a number or a SciPy distribution."""
-    if hasattr(thing, "toarray"):
-        thing = thing.toarray()
-    if hasattr(thing, "__array__"):
-        return np.asarray(thing).tolist(), [list(x) for x in getattr(thing, "axes", ())]
-    if isinstance(thing, Collection):
-        return list(thing.items() if isinstance(thing, Mapping) else thing)
-    if isinstance(thing, numbers.Number | datetime.date | datetime.timedelta):
-        return repr(thing)
-    return (thing.dist.name, thing.args, thing.kwds) if hasattr(thing, "kwds") else None
-
-
-def _parts(thing: Any, seen: dict[int, Any], package: str) -> Iterator[str]:
-    def within(*others: Any) -> Iterator[str]:
-        for other in others:
-            yield from _parts(other, seen, package)
-
-    if isinstance(thing, str | bytes | int | float | range | np.generic | None):
-        yield repr(thing)
-    elif id(thing) not in seen:
-        seen[id(thing)] = thing
-        if isinstance(thing, np.ndarray):
-            yield (
-                f"{thing.shape}{hashlib.sha256(thing.tobytes()).hexdigest()}" if thing.dtype != object else ""
-            )
-        elif isinstance(thing, dict):
-            yield from within(*thing.items())
-        elif isinstance(thing, tuple | list):
-            yield from within(*thing)
-        elif isinstance(thing, set | frozenset):
-            yield from within(*sorted(thing, key=repr))
-        elif isinstance(
-            thing, property | functools.cached_property | functools.partial | staticmethod | classmethod
-        ):
-            yield from within(
-                *(getattr(thing, name, None) for name in ("fget", "func", "__func__", "args", "keywords"))
-            )
-        elif isinstance(thing, type):
-            for base in (base for base in thing.__mro__ if is_users(base.__module__, package)):
-                yield from within(*_written(base))
-        elif isinstance(function := inspect.unwrap(thing) if callable(thing) else None, types.FunctionType):
-            if is_users(function.__module__, package):
-                yield _text(function)
-                names = sorted(set(names_in(function)))
-                found = [function.__globals__[name] for name in names if name in function.__globals__]
-                modules = [
-                    x for x in found if isinstance(x, types.ModuleType) and is_users(x.__name__, package)
-                ]
-                found += [vars(module)[name] for module in modules for name in names if name in vars(module)]
-                cells = [cell.cell_contents for cell in function.__closure__ or ()]
-                yield from within(*found, *cells, function.__defaults__, function.__kwdefaults__)
-        elif not isinstance(thing, types.ModuleType) and is_users(type(thing).__module__, package):
-            yield from within(type(thing), getattr(thing, "__dict__", None))
-        elif not isinstance(thing, types.ModuleType) and (contents := _contents(thing)) is not None:
-            yield from map(_Table, _parts(contents, {}, package))
-
-
-def _written(kind: type) -> Iterator[tuple[str, Any]]:
-    """What its author wrote into a class. A field's default is a setting rather than code."""
-    special = ["__post_init__", "__call__"]
-    if not dataclasses.is_dataclass(kind):
-        special.append("__init__")
-    fields = getattr(kind, "__dataclass_fields__", ())
-    for name, value in sorted(vars(kind).items()):
-        is_inherited = is_ours(getattr(getattr(value, "fget", value), "__module__", None) or "")
-        is_setting = name in _LABELS or (name in fields and not isinstance(value, type))
-        if name in special or not (name.startswith("__") or is_setting or is_inherited):
-            yield name, value
-
-
-def _text(function: types.FunctionType) -> str:
+@functools.lru_cache(32)
+def _definitions(text: str) -> list[Definition]:
     try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
-    except (OSError, SyntaxError):  # typed at a prompt, or a lambda within a longer statement
-        code = function.__code__
-        return repr(
-            (code.co_code, code.co_names, [x for x in code.co_consts if not isinstance(x, types.CodeType)])
-        )
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None:
-            node.body = node.body[1:]
-    return ast.unparse(tree)
+        return [node for node in ast.walk(ast.parse(text)) if isinstance(node, Definition)]
+    except SyntaxError:  # the file has been edited since
+        return []
+
+
+def _first_line(node: Definition) -> int:
+    return min(x.lineno for x in (node, *getattr(node, "decorator_list", ())))
+
+
+def _holds(node: Definition, span: tuple[int, int]) -> bool:
+    first = node.body if isinstance(node, ast.Lambda) else node
+    return (first.lineno, first.col_offset) <= span <= (node.end_lineno or 0, node.end_col_offset or 0)

@@ -1,5 +1,6 @@
 """Everything that a traced function can give, with its chance, for the exact solver."""
 
+import contextlib
 import functools
 import itertools
 import math
@@ -9,9 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
+from onlineco.compiler.faults import Replay, Replayed, raise_first
 from onlineco.compiler.interpreter import Interpreter, Known, leaves, shaped_like
 from onlineco.compiler.recorder import Recorder, stored
-from onlineco.compiler.trace import COMPARISONS, Kind, Loop, Node, Trace, is_float, raise_first, walk
+from onlineco.compiler.scalar import Replaying
+from onlineco.compiler.trace import COMPARISONS, Kind, Loop, Node, Trace, is_float, walk
 from onlineco.contract import counts
 from onlineco.contract.draws import Categories, Draw, are_constant
 from onlineco.evaluation.exact_limits import Limits, Unsolvable, work_of
@@ -241,9 +244,11 @@ class Outcomes:
         examples: tuple,
         limits: Limits,
         with_faults: bool = True,
+        replay: Replay | None = None,
     ) -> None:
         self.limits, self.forms = limits, [stored(x).node for x in leaves(examples)]
-        with Recorder(fast_math=False) as recorder:
+        self._again = functools.cache(lambda: Outcomes(function, examples, limits, replay=Replay()))
+        with Recorder(False, is_watched=with_faults, replay=replay) as recorder:
             places = itertools.count()
             t = recorder.argument(next(places), "int64")
             given = [recorder.argument(next(places), x.kind, size=x.size) for x in self.forms]
@@ -252,7 +257,10 @@ class Outcomes:
             self.results = {name: [stored(recorder.cast(x)) for x in leaves(y)] for name, y in named.items()}
             self.results["chance of a draw"] = [recorder.cast(draw.weight)]
             trace = recorder.finish((x for results in self.results.values() for x in results), with_faults)
-        self.argument_count = next(places)
+        self.argument_count, self.dials = next(places), [numbers for numbers, _ in recorder.dials]
+        if replay:
+            self.replaying = Replaying(trace, replay)
+            return
         kept = set(trace.statements)
         self.reads_time, self.reads_given = t.node in kept, any(stored(x).node in kept for x in given)
 
@@ -270,7 +278,16 @@ class Outcomes:
         size = max(1, _CHUNK // self.combinations)
         cases = np.vstack([np.broadcast_to(t, cases.shape[1]), cases])
         for start in range(0, cases.shape[1], size):
-            yield self._chunk(cases[:, start : start + size])
+            yield self._confirmed_chunk(cases[:, start : start + size])
+
+    def _confirmed_chunk(self, cases: np.ndarray) -> Chunk:
+        while True:
+            self.run.pools["table"] = np.concatenate([*self.dials, [0]], dtype=np.float32)
+            with contextlib.suppress(Replayed):
+                return self._chunk(cases)
+
+    def _replay(self, lane: int, is_confirmed: Callable[[], bool]) -> None:
+        self._again().replaying([x[..., lane].tolist() for x in self.run.arguments], [0], is_confirmed)
 
     def _chunk(self, cases: np.ndarray) -> Chunk:
         case, combination = np.divmod(np.arange(cases.shape[1] * self.combinations), self.combinations)
@@ -294,7 +311,7 @@ class Outcomes:
         }
         chances = volume * results.pop("chance of a draw")[0]
         if self.run.trace.faults:
-            raise_first(self.run.trace.faults, np.where(chances <= 0, 0, next(outputs)))
+            raise_first(self.run.trace.faults, np.where(chances <= 0, 0, next(outputs)), self._replay)
         if not (is_possible := chances > 0).all():
             case, chances = case[is_possible], chances[is_possible]
             results = {name: numbers[:, is_possible] for name, numbers in results.items()}

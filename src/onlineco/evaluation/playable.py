@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,11 +27,14 @@ from onlineco.core.rng import Key, Purpose
 from onlineco.core.user_code import is_ours, place_of
 from onlineco.evaluation.episodes import Evaluation
 from onlineco.evaluation.rehearsal import Rehearsal
+from onlineco.language.boundary import lessons_of
 from onlineco.policies import descriptions
 from onlineco.policies.basis import Basis, Featureless
 from onlineco.policies.features import FeatureSet
 
 log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 _PACKAGE = str(Path(__file__).parents[1])
 _KEY = Key(0, Purpose.REWARD)
@@ -51,11 +54,13 @@ class Checked(NamedTuple):
 _checked: weakref.WeakKeyDictionary[Task, Checked] = weakref.WeakKeyDictionary()
 
 
-def playable(task: Task) -> Task:
-    """The task itself, or one for the interpreter if it does not compile."""
+def playable(task: Task, obstacle: str | None = None) -> Task:
+    """The task itself, or one for the interpreter if it does not compile or is known to have an obstacle."""
     if task.is_environment:
         return replace(task, obstacle=OBSTACLE)
     try:
+        if obstacle:
+            raise Uncompilable(obstacle)
         check_code(task)
     except Uncompilable as error:
         if task.rows is not None:
@@ -64,8 +69,19 @@ def playable(task: Task) -> Task:
         try:
             check_code(task)
         except UserError as mistake:
-            raise UserError(*all_of([mistake, error]).args) from None
+            line = str(mistake).partition(": ")[0]
+            others = [UserError(x) for x in str(error).splitlines() if not x.startswith(f"{line}: ")]
+            raise UserError(*all_of([mistake, *others]).args) from None
     return task
+
+
+def in_python_if_need_be(work: Callable[[str | None], Result]) -> Result:
+    """`work` takes an obstacle to compiling. If it meets one on its way, it starts again with that."""
+    try:
+        return work(None)
+    except Uncompilable as error:
+        obstacle = str(error).splitlines()[0]
+    return work(obstacle)
 
 
 def _interpreted(task: Task) -> Checked:
@@ -106,8 +122,8 @@ def check_code(task: Task) -> Checked:
     if task.is_endless or not any(place_of(member_of(x, name)) for x in problems for name in _METHODS):
         return Checked()
     _check_rows(task)
-    warnings = tuple(_on_declining(task))
     rehearsal = Rehearsal(task)
+    warnings = (*_on_declining(task), *(x for problem in problems for x in lessons_of(problem).warnings))
     samples = (
         np.nan_to_num(np.array(rehearsal.samples, float), posinf=0, neginf=0) if rehearsal.samples else None
     )

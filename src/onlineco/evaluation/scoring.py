@@ -1,6 +1,7 @@
 """Scores for a policy beside the textbook rules: on simulated episodes, or on a table's own runs."""
 
 import dataclasses
+import functools
 import logging
 import math
 from pathlib import Path
@@ -16,7 +17,7 @@ from onlineco.core.rng import Key, Purpose
 from onlineco.evaluation.ceiling import Ceiling, ceiling_of, doubt, why_none
 from onlineco.evaluation.episodes import Evaluation, measures_in
 from onlineco.evaluation.lineup import DRAWING, Lineup, is_learned
-from onlineco.evaluation.playable import check_code, check_rule, playable
+from onlineco.evaluation.playable import check_code, check_rule, in_python_if_need_be, playable
 from onlineco.evaluation.scores import Score, Scores, compare, in_a_sentence, interval
 from onlineco.evaluation.simulator import played, traced, usual_episodes
 from onlineco.evaluation.sources import Replayed, Source, Timeline, read_to_score
@@ -35,11 +36,19 @@ class Simulation(NamedTuple):
 
 
 def score(lineup: Lineup, task: Task, settings: DataSource, how: Simulation, frame: Any = None) -> Scores:
-    obstacles = (x.task.obstacle for x in lineup.entrants.values() if isinstance(x, SavedPolicy))
+    return in_python_if_need_be(functools.partial(_score, lineup, task, settings, how, frame))
+
+
+def _score(
+    lineup: Lineup, task: Task, settings: DataSource, how: Simulation, frame: Any, met: str | None
+) -> Scores:
+    obstacles = [x.task.obstacle for x in lineup.entrants.values() if isinstance(x, SavedPolicy)]
+    if met and (None in obstacles or settings.file is not None):
+        raise UserError(f"{met}. A policy that was trained compiled, or a table, needs code that compiles")
     if obstacle := next(filter(None, obstacles), None):
         task = dataclasses.replace(task, obstacle=obstacle)
     elif settings.file is None and not task.lacks_arrivals:
-        task = playable(task)
+        task = playable(task, met)
         for warning in check_code(task).warnings if task.obstacle else ():
             log.warning(f"Warning: {warning}")
     for name, rule in {} if task.obstacle else lineup.rules.items():

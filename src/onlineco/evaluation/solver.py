@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onlineco.compiler.trace import with_room
+from onlineco.compiler.faults import with_room
 from onlineco.contract.dynamics import parts_of
 from onlineco.contract.task import Task
 from onlineco.core.rules import Values

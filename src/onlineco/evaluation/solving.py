@@ -7,7 +7,7 @@ from typing import Any
 from onlineco.contract.aim import Aim
 from onlineco.contract.problem import Problem
 from onlineco.contract.task import Task
-from onlineco.core.errors import UserError
+from onlineco.core.errors import Uncompilable, UserError
 from onlineco.evaluation.ceiling import attempt
 from onlineco.evaluation.exact_limits import Limits, Unsolvable
 from onlineco.evaluation.playable import playable
@@ -31,6 +31,8 @@ def solved(problem: Problem, aim: Aim) -> tuple[SavedPolicy, dict[str, Any]]:
         raise UserError(
             f"{name} cannot be solved exactly, since {reason}. `fit` can learn a policy"
         ) from None
+    except Uncompilable as error:
+        raise UserError(f"`solve` needs a problem that compiles, and {task.name} does not: {error}") from None
     if exceeds_observe:
         log.warning("Warning: the optimal policy uses more of the state or the arrival than `observe` shows.")
     summary = {

@@ -15,15 +15,17 @@ import yaml
 from filelock import FileLock, Timeout
 
 from onlineco.compiler.engine import Engine
+from onlineco.contract.identity import identity_of
 from onlineco.core.errors import UserError, validated
 from onlineco.core.files import write_atomically
+from onlineco.evaluation.playable import in_python_if_need_be
 from onlineco.experiment.display import Display
 from onlineco.experiment.signals import Interruptions
 from onlineco.experiment.trainer import Result, announce, prepared, summed_up, trained
 from onlineco.learning.learner import StageRun, Update, Watcher, in_plain_loop
 from onlineco.learning.plan import Plan
 from onlineco.learning.progress import Progress
-from onlineco.learning.settings import FREE_KEYS, Job, Settings, assign
+from onlineco.learning.settings import FREE_KEYS, LATE_OBSTACLE, Job, Settings, assign
 from onlineco.policies import records, upgrades
 from onlineco.policies.records import read_summary
 from onlineco.report.terminal import logging_to_console
@@ -39,7 +41,6 @@ _KEPT = (
     "iterations.final",
 )
 _OF_THE_RECIPE = ("release", "npg.", "iterations.", "log.", "curriculum.")
-_CODE = ("env code", "env tables")
 
 
 def run_in(path: Path, job: Job, in_sweep: bool = False, on_lightning: bool = True) -> Result:
@@ -47,16 +48,26 @@ def run_in(path: Path, job: Job, in_sweep: bool = False, on_lightning: bool = Tr
     if stored := _stored_settings(path):
         job = _as_it_began(job, stored)
     settings = validated(Settings, job.config)
-    with logging_to_console(f"[{path.name}] " if in_sweep else "", settings.quiet):
-        plan, engine = prepared(job, settings, is_new=not stored)
+
+    def attempt(obstacle: str | None) -> Result:
+        plan, engine = prepared(job._replace(obstacle=obstacle or job.obstacle), settings, is_new=not stored)
         if stored and _first_release(stored) < upgrades.RELEASE:
             plan.identity["first release"] = _first_release(stored)
+        if code := identity_of(plan.settings.aim.problem_of(plan.final.task)):
+            plan.identity["env code"] = code
         folder = _Folder(path, plan, job.typed)
+        with _locked(path):
+            if obstacle and stored:
+                raise UserError(f"{obstacle}. The run in {path} began compiled; choose another folder")
+            for name in (records.CHECKPOINT, records.METRICS) if obstacle else ():  # of the first try
+                (path / name).unlink(missing_ok=True)
+            if not folder.is_finished():
+                folder.finish(engine, Display(has_bar=not in_sweep), on_lightning)
+            return folder.result()
+
+    with logging_to_console(f"[{path.name}] " if in_sweep else "", settings.quiet):
         try:
-            with _locked(path):
-                if not folder.is_finished():
-                    folder.finish(engine, Display(has_bar=not in_sweep), on_lightning)
-                result = folder.result()
+            result = in_python_if_need_be(attempt)
         except OSError as error:
             raise UserError(
                 f"cannot write to {path}: {error.strerror}. Any checkpoint there is intact"
@@ -95,7 +106,7 @@ def _as_it_began(job: Job, stored: dict[str, Any]) -> Job:
     fields = {key.removeprefix("env."): value for key, value in kept.items() if key.startswith("env.")}
     known = {key: value for key, value in fields.items() if hasattr(job.problem, key)}
     problem = dataclasses.replace(job.problem, **known) if job.problem and known else job.problem
-    return job._replace(config=assign(job.config, kept), problem=problem)
+    return job._replace(config=assign(job.config, kept), problem=problem, obstacle=stored.get(LATE_OBSTACLE))
 
 
 @contextmanager
@@ -120,8 +131,8 @@ class _Folder(Watcher):
         if not (self.path / records.SUMMARY).exists():
             return False
         stored = read_summary(self.path)["settings"]
-        self._check_same(stored, goes_on := stored["iterations.final"] != self.identity["iterations.final"])
-        if goes_on:
+        self._check_same(stored)
+        if stored["iterations.final"] != self.identity["iterations.final"]:
             return False
         if lost := [name for name in (records.POLICY, records.METRICS) if not (self.path / name).exists()]:
             log.info(
@@ -176,7 +187,7 @@ class _Folder(Watcher):
 
         if (self.path / records.CHECKPOINT).exists():
             stored, progress = checkpoint.load(self.path / records.CHECKPOINT)
-            self._check_same(stored, goes_on=True)
+            self._check_same(stored)
             return progress if stored["release"] == upgrades.RELEASE else self._placed(progress)
         for name in (records.SUMMARY, records.POLICY, records.METRICS):
             if (self.path / name).exists():
@@ -229,16 +240,14 @@ class _Folder(Watcher):
             yield
             os.fsync(self.metrics.fileno())
 
-    def _check_same(self, stored: dict[str, Any], goes_on: bool) -> None:
-        """An earlier release's run may go on with other code, since an upgrade can call for that."""
-        of_today = (*_OF_THE_RECIPE, *(_CODE if goes_on else ()))
+    def _check_same(self, stored: dict[str, Any]) -> None:
         for key in {**stored, **self.identity}:
             old: Any = records.strict(stored.get(key))
             new = self.identity.get(key)
             is_free = key in FREE_KEYS and not (key == "iterations.final" and new < old)
-            is_open = key not in stored or (key.startswith(of_today) and key not in self.typed)
+            is_open = key not in stored or (key.startswith(_OF_THE_RECIPE) and key not in self.typed)
             if old != new and not (is_free or (is_open and stored["release"] < upgrades.RELEASE)):
                 difference = f"with {key}={old!s:.60}, not {new!s:.60}"
-                if key.endswith((" code", " contents", " tables")):
+                if key.endswith((" code", " contents")):
                     difference = f"that began before the {' of '.join(key.split()[::-1])} changed"
                 raise UserError(f"{self.path} holds a run {difference}; choose another folder")

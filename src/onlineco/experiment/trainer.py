@@ -14,9 +14,11 @@ from onlineco.compiler.numba_engine import free_cores
 from onlineco.core.errors import validated
 from onlineco.evaluation import ceiling
 from onlineco.evaluation.lineup import LEARNED, Lineup
+from onlineco.evaluation.playable import in_python_if_need_be
 from onlineco.evaluation.scoring import on_table
 from onlineco.experiment.closing import closings
 from onlineco.experiment.display import Display
+from onlineco.experiment.opening import understood
 from onlineco.experiment.verdict import verdict_on
 from onlineco.experiment.warnings import idle_settings
 from onlineco.learning.learner import StageRun, Watcher, in_plain_loop, train
@@ -41,9 +43,13 @@ class Result(NamedTuple):
 def run(job: Job) -> Result:
     """It writes no file."""
     settings = validated(Settings, job.config)
+
+    def attempt(obstacle: str | None) -> Result:
+        plan, engine = prepared(job._replace(obstacle=obstacle), settings, is_new=True)
+        return summed_up(trained(plan, engine, Progress(), [Display(has_bar=True)]))
+
     with logging_to_console("", settings.quiet):
-        plan, engine = prepared(job, settings, is_new=True)
-        result = summed_up(trained(plan, engine, Progress(), [Display(has_bar=True)]))
+        result = in_python_if_need_be(attempt)
         announce(result.summary, is_brief=settings.quiet)
     return result
 
@@ -74,6 +80,8 @@ def trained(
         else f"{settings.name}, mode {settings.mode}, seed {settings.seed}: "
         f"engine {progress.engine}, {plan.final.basis.size} features{place}"
     )
+    for line in understood(plan):
+        log.info(line)
     if former not in (None, progress.engine):
         log.warning(f"Warning: until now this run used engine {former}, which rounds differently.")
     if settings.sampler.uses_curriculum and settings.curriculum.kind == "random_threshold":

@@ -14,11 +14,12 @@ from onlineco.compiler.recorder import stored
 from onlineco.core.errors import Uncompilable, UserError, all_of
 from onlineco.core.rules import DECLINE
 from onlineco.core.user_code import is_ours, place_of
-from onlineco.language import calls, flat, forms, intrinsics, natives, packing
+from onlineco.language import calls, flat, forms, intrinsics, natives, packing, sharing
 from onlineco.language.machine import Left, Lessons, Machine, Retrace, at_work, now
 from onlineco.language.scopes import Function, Spoilt
-from onlineco.language.things import Packed, Record, Spread
+from onlineco.language.things import NdArray, Packed, Record, Spread
 from onlineco.language.values import FEW, Marker, OneOf, alternatives, chosen, is_number, like, one_of
+from onlineco.language.witness import Witness
 from onlineco.ops import Symbolic
 from onlineco.ops.arrays import tracer
 
@@ -35,6 +36,12 @@ def lessons_of(owner: Any) -> Lessons:
         _lessons[id(owner)] = Lessons()
         weakref.finalize(owner, _lessons.pop, id(owner))
     return _lessons[id(owner)]
+
+
+def share_arms(new: Any, known: Any) -> None:
+    """For more of the same problem's code, which need not be confirmed twice."""
+    ours, theirs = lessons_of(getattr(new, "__self__", new)), lessons_of(known)
+    ours.arms, ours.has_doubts = theirs.arms, theirs.has_doubts
 
 
 def compiled(function: Any, finish: Callable[[Any], Any], may_change: bool = False) -> Any:
@@ -56,9 +63,9 @@ def compiled(function: Any, finish: Callable[[Any], Any], may_change: bool = Fal
             site = machine.site
             given = [natives.adopted(x, (*site, k)) for k, x in enumerate(arguments)]
             return finish(machine.call(function, *given, **named))
-        return _Call(function, owner, arguments, named).walked(finish, may_change)
+        return _Call(function, owner, arguments, named).walked(finish, may_change, is_users=True)
 
-    traced.__module__ = __name__
+    traced.__module__, traced.is_compiled = __name__, True  # type: ignore[attr-defined]
     return traced
 
 
@@ -88,11 +95,14 @@ class _Call:
         self.possible = dict(self.recorder.faults.possible)
         self.draws = [(x, x.position()) for x in (*arguments, *named.values()) if hasattr(x, "stream")]
 
-    def walked(self, finish: Callable[[Any], Any], may_change: bool) -> Any:
+    def walked(self, finish: Callable[[Any], Any], may_change: bool, is_users: bool = False) -> Any:
+        had_doubts = self.recorder.faults.has_doubts
         for _ in range(_MOST_RETRACES):
             self._rewind()
             machine = Machine(self.recorder, self.lessons, calls.call, self.package)
-            token = at_work.set(machine)
+            if is_users and self.recorder.replay:
+                machine.witness = Witness(machine, self.function, _ROLES.get(finish))
+            token, machine.faults.has_doubts = at_work.set(machine), had_doubts and self.lessons.has_doubts
             try:
                 with machine.faults.only_if(functools.partial(getattr, machine, "live")):
                     return self._walk(machine, finish, may_change)
@@ -100,6 +110,7 @@ class _Call:
                 continue
             finally:
                 at_work.reset(token)
+                machine.faults.has_doubts = had_doubts
                 machine.faults.place, self.recorder.boxes = self.place, list(self.boxed)
         raise Uncompilable(f"{self._first_place()}: its lists keep changing their form, or nest ever deeper")
 
@@ -109,12 +120,16 @@ class _Call:
         given = [natives.adopted(x, (name, k)) for k, x in enumerate(self.arguments)]
         for thing in packing.things_in(tuple(given[may_change:])):
             thing.is_read_only = True  # type: ignore[attr-defined]
+        named = dict(self.named)
         try:
-            found = machine.attempt(lambda: machine.call(self.function, *given, **self.named))
+            if machine.witness:
+                machine.witness.begin(given, named)
+            found = machine.attempt(lambda: machine.call(self.function, *given, **named))
             if not machine.findings:
+                found = machine.witness.end(found) if machine.witness else found
                 return machine.attempt(lambda: finish(found))
         except Left:
-            last_fault = [fault.error for _, fault in machine.faults.possible.values()][-1:]
+            last_fault = [x.error for _, x in machine.faults.possible.values() if x.arm is None][-1:]
             machine.findings = machine.findings or last_fault
         except Spoilt:
             pass
@@ -133,7 +148,13 @@ class _Call:
             draw.return_to(position)
 
 
+def as_arrival(value: Any) -> Any:
+    sharing.check_own(value)
+    return as_state(value)
+
+
 def as_state(value: Any) -> Any:
+    sharing.check_unshared(value)
     form = _with_arrays(packing.form_of(value), is_whole=True)
     return flat.arranged(form, iter(packing.leaves_of(form, value)))
 
@@ -182,7 +203,7 @@ def as_flag(value: Any) -> Any:
     """One, or a dictionary with one for each choice."""
     if _is_dictionary(value):
         return {name: _flag(x) for name, x in packing.fields_of(value).items()}
-    if intrinsics.is_sequence(value) or isinstance(value, ops.Array):
+    if intrinsics.is_sequence(value) or intrinsics.is_array(value) or isinstance(value, ops.Array):
         raise UserError("this must give one flag; `eligible` may take the option as a fourth parameter")
     return _flag(value)
 
@@ -205,7 +226,8 @@ def as_option(value: Any) -> Any:
         return one_of(list(map(as_option, value.values)), value.index)
     if _is_dictionary(value):
         return {name: as_option(x) for name, x in packing.fields_of(value).items()}
-    return tuple(map(as_option, intrinsics.entries_of(value))) if intrinsics.is_sequence(value) else value
+    is_several = intrinsics.is_sequence(value) or isinstance(value, NdArray)
+    return tuple(map(as_option, intrinsics.entries_of(value))) if is_several else value
 
 
 def as_candidates(value: Any, rank: forms.Rank = forms.Rank.WHOLE) -> Any:
@@ -228,8 +250,6 @@ def as_candidates(value: Any, rank: forms.Rank = forms.Rank.WHOLE) -> Any:
 def as_variables(value: Any) -> Any:
     """Nested tuples, lists and dictionaries of numbers and arrays, whose form is the same in all episodes."""
     if value is None or is_number(value) or isinstance(value, ops.Array):
-        if isinstance(value, Symbolic) and value.kind != "bool":
-            now().faults.settle(value)
         return value
     form = packing.form_of(value)
     if isinstance(form, forms.Choice):
@@ -275,6 +295,9 @@ def _of_varying(value: Any, form: Any) -> Mapping[str, Any]:
     return found | {f"sum {k + 1}": array[0:count].sum() for k, array in enumerate(arrays) if not sizes[k]}
 
 
+_ROLES: dict[Any, str] = {as_state: "state", as_arrival: "arrival", as_outcome: "outcome"}
+
+
 class Shape:
     """Its lists whose length varies share one `capacity`. `grown` is called when that has changed."""
 
@@ -289,7 +312,7 @@ class Shape:
 
     def admit(self, value: Any) -> None:
         """Widens the form to hold that value too."""
-        own: Any = flat.form_in(value)
+        own: Any = forms.keeping_shapes(self.form, flat.form_in(value))
         if self._has_the_leaves_of(value):
             own = flat.form_in(shaped_like(self._example(value), leaves(value)))
         elif _is_tuple(own) and _is_tuple(self.form) and len(own.parts) != len(self.form.parts):

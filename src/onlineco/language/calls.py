@@ -4,19 +4,20 @@ import ast
 import dataclasses
 import enum
 import functools
+import inspect
 import operator
 import types
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from onlineco import ops
 from onlineco.core.errors import Uncompilable, UserError
-from onlineco.core.user_code import is_users
-from onlineco.language import forms, intrinsics, library, loops, natives, operators, packing, substitutes
+from onlineco.core.user_code import definition_of, is_ours, is_users
+from onlineco.language import forms, intrinsics, loops, natives, operators, packing, substitutes
 from onlineco.language.expressions import (
     OPERATIONS,
     assign,
     attribute,
+    branch,
     condition_of,
     constructed,
     function_of,
@@ -31,23 +32,35 @@ from onlineco.language.scopes import (
     Function,
     Scope,
     Spoilt,
-    definition_of,
     is_generator,
     is_library,
     names_bound_in,
 )
-from onlineco.language.things import Generator, Record, RecordView
-from onlineco.language.values import OneOf, both, either, is_constant, is_number, negated
+from onlineco.language.things import Generator, NdArray, Record, RecordView
+from onlineco.language.values import (
+    OneOf,
+    are_constant,
+    as_pythons,
+    both,
+    chosen,
+    either,
+    is_constant,
+    is_number,
+    negated,
+)
 from onlineco.ops import Lanes
 
 _SLOW = 5000  # statements, in a call on constants
 _DEEPEST = 40  # calls
-_BINARY = set(OPERATIONS.values()) - {operator.neg, operator.pos, operator.invert}
+_UNARY = operator.neg, operator.pos, operator.invert
+_BINARY = set(OPERATIONS.values()) - set(_UNARY)
+_MOST_TABULATED = 4096  # calls of a library's function, one for each thing that an argument may be
 _OPERATORS: dict[Any, Any] = {
     operator.getitem: operators.item,
     getattr: attribute,
     setattr: set_attribute,
-    abs: lambda x: intrinsics.over(x, abs),
+    operator.not_: lambda x: negated(intrinsics.truth(x)),
+    **{each: functools.partial(operators.unary, each) for each in (abs, *_UNARY)},
     **{operation: functools.partial(operators.binary, operation) for operation in _BINARY},
 }
 _ADVICE = {ast.Try: "test for the case beforehand", ast.Global: "keep it in the state"}
@@ -63,7 +76,9 @@ def call(function: Any, /, *arguments: Any, **named: Any) -> Any:
             return (intrinsics.over if is_pure else now().split)(
                 function, lambda x: call(x, *arguments, **named)
             )
-        case types.MethodType() if not is_constant(function.__self__) or natives.is_walked(function):
+        case types.MethodType() if (
+            not is_constant(function.__self__) or natives.is_walked(function) or is_library(function.__func__)
+        ):
             return call(function.__func__, function.__self__, *arguments, **named)
         case functools.partial():
             return call(function.func, *function.args, *arguments, **function.keywords | named)
@@ -77,10 +92,11 @@ def call(function: Any, /, *arguments: Any, **named: Any) -> Any:
         return call(own, function, *arguments, **named)
     key = function if isinstance(function, Hashable) else None
     if key in substitutes.ALWAYS:
-        return call(substitutes.ALWAYS[key], *arguments, **named)
+        return _substituted(function, substitutes.ALWAYS[key], arguments, named)
     if function is object.__setattr__:
         return set_attribute(arguments[0], arguments[1], arguments[2], is_forced=True)
     owner = getattr(function, "__self__", None)
+    now().is_rough |= key in substitutes.ROUGH
     is_numpys = getattr(function, "__module__", None) == "numpy"
     if all(natives.is_plain(x, is_numpys) for x in given) and is_constant(owner):
         return natives.call_native(function, arguments, named)
@@ -93,11 +109,11 @@ def _call_traced(
     if key in _OPERATORS:
         return _OPERATORS[key](*arguments)
     if key in substitutes.FUNCTIONS:
-        for argument in arguments:
-            now().faults.settle(argument)
         if key in (min, max) and len(arguments) == 2 and not named and all(map(is_number, arguments)):
             first, second = arguments
-            return ops.where(second < first if key is min else second > first, second, first)
+            return chosen(
+                operators.binary(operator.lt if key is min else operator.gt, second, first), second, first
+            )
         if (
             len(arguments) == 1
             and isinstance(arguments[0], OneOf)
@@ -105,18 +121,51 @@ def _call_traced(
             and key is not bool
         ):
             arguments = (intrinsics.number(arguments[0]),)
-        return call(substitutes.FUNCTIONS[key], *arguments, **named)
+        if key not in substitutes.OF_PYTHONS_NUMBERS:
+            return _substituted(function, substitutes.FUNCTIONS[key], arguments, named)
+        return as_pythons(
+            _substituted(function, substitutes.FUNCTIONS[key], tuple(map(as_pythons, arguments)), named)
+        )
     if isinstance(function, enum.EnumType):
         return operators.item({member.value: member for member in function}, *arguments)  # type: ignore[var-annotated]
     if isinstance(function, types.BuiltinMethodType) and function.__name__ in methods_of(owner):
-        return call(methods_of(owner)[function.__name__], owner, *arguments, **named)
+        return _substituted(function, methods_of(owner)[function.__name__], (owner, *arguments), named)
     if isinstance(function, operator.itemgetter | operator.attrgetter):
         read = operators.item if isinstance(function, operator.itemgetter) else attribute
         found = tuple(read(arguments[0], name) for name in function.__reduce__()[1])
         return found if len(found) > 1 else found[0]
-    if natives.is_walked(inner := getattr(function, "__wrapped__", None)):  # behind a cache
-        return call(inner, *arguments, **named)
+    if hasattr(function, "cache_info") and natives.is_walked(function.__wrapped__):
+        is_changing = any(isinstance(x, Record) and not forms.is_frozen(x.kind) for x in arguments)
+        now().faults.doubt(is_changing, "a cache of an object that changes does not compile; remove it")
+        return call(function.__wrapped__, *arguments, **named)
+    for place, each in enumerate(arguments):
+        if _is_tabulated(function, each):
+            return intrinsics.over(
+                each,
+                lambda x: call(function, *arguments[:place], x, *arguments[place + 1 :], **named),  # noqa: B023
+            )
     return natives.call_native(function, arguments, named)
+
+
+def _is_tabulated(function: Any, argument: Any) -> bool:
+    """A library is called for each constant that its argument may be."""
+    is_few = isinstance(argument, OneOf) and len(argument.values) <= _MOST_TABULATED
+    return (
+        is_few and are_constant(argument.values) and not is_ours(getattr(function, "__module__", None) or "")
+    )
+
+
+def _substituted(original: Any, substitute: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    try:
+        _signature(substitute).bind(*arguments, **named)
+    except TypeError:
+        raise Uncompilable(
+            f"`{original.__name__}` does not compile with these arguments; use its plainest form"
+        ) from None
+    return call(substitute, *arguments, **named)
+
+
+_signature = functools.cache(inspect.signature)
 
 
 def _has_only_our_bases(kind: type) -> bool:
@@ -167,9 +216,10 @@ def _walk(function: Function, arguments: tuple[Any, ...], named: dict[str, Any])
     bound.apply_defaults()
     names = dict(bound.arguments)
     if node.args.kwarg:
-        names[node.args.kwarg.arg] = Record(dict, names[node.args.kwarg.arg])
+        names[node.args.kwarg.arg] = packing.new_dictionary(names[node.args.kwarg.arg])
     scope = Scope(function.origin, function.outer, names)
     scope.own = names_bound_in(node)
+    scope.meet(node)
     if isinstance(node, ast.Lambda):
         return _finished(scope, lambda: value_of(node.body, scope))
 
@@ -228,7 +278,13 @@ def _run(node: Any, scope: Scope) -> None:
         case ast.Expr(value):
             value_of(value, scope)
         case ast.If(test, body, otherwise):
-            machine.branch(condition_of(test, scope), lambda: run(body, scope), lambda: run(otherwise, scope))
+            branch(
+                node,
+                scope,
+                condition_of(test, scope),
+                lambda: run(body, scope),
+                lambda: run(otherwise, scope),
+            )
         case ast.For() | ast.While():
             _loop(node, scope)
         case ast.Return(value):
@@ -247,7 +303,7 @@ def _run(node: Any, scope: Scope) -> None:
             machine.fail(f"{ast.unparse(kind)}: {text!s}")
         case ast.Raise():
             machine.fail(ast.unparse(node))
-        case ast.Delete(targets):
+        case ast.Delete(targets) if all(isinstance(x, ast.Subscript | ast.Name) for x in targets):
             for target in (x for x in targets if isinstance(x, ast.Subscript)):
                 operators.delete_item(value_of(target.value, scope), value_of(target.slice, scope))
         case ast.Match(subject, cases):
@@ -279,17 +335,14 @@ def _augment(node: ast.AugAssign, scope: Scope) -> None:
         old, write = operators.item(*place), functools.partial(operators.set_item, *place)
     change = value_of(node.value, scope)
     scope.visit(node)
-    is_list = intrinsics.is_sequence(old) and not forms.is_tuple(intrinsics.class_of(old))
-    if is_list and operation in (operator.add, operator.mul):
-        now().call(
-            library.extend,
-            old,
-            change if operation is operator.add else operators.binary(operation, old, change - 1),
-        )
-    elif intrinsics.is_dictionary(old) and operation is operator.or_:
-        now().call(library.update, old, change)
-    else:
-        write(operators.binary(operation, old, change))
+    found = operators.in_place(operation, old, change)
+    is_a_view = (
+        isinstance(old, NdArray)
+        and isinstance(target, ast.Subscript)
+        and old.memory is getattr(place[0], "memory", None)
+    )
+    if not is_a_view and (found is not old or not isinstance(target, ast.Attribute)):
+        write(found)
 
 
 def _loop(node: ast.For | ast.While, scope: Scope) -> None:
@@ -298,6 +351,7 @@ def _loop(node: ast.For | ast.While, scope: Scope) -> None:
     def body(*entry: Any) -> None:
         scope.loops.append((broken, continued))
         try:
+            scope.meet(node, "pass")
             with machine.ending_at(continued):
                 if isinstance(node, ast.For):
                     assign(node.target, *entry, scope)  # type: ignore[call-arg]
@@ -312,17 +366,18 @@ def _loop(node: ast.For | ast.While, scope: Scope) -> None:
             loops.each(iterable, body)
         else:
             loops.repeat_while(lambda: condition_of(node.test, scope), body)
+        scope.meet(node, "end")
         run(node.orelse, scope)
 
 
 def _match(subject: Any, cases: list[ast.match_case], scope: Scope) -> None:
     if not cases:
         return
-    machine, case = now(), cases[0]
+    case = cases[0]
     holds = _matches(case.pattern, subject, scope)
     if case.guard:
-        holds = machine.branch(holds, lambda: condition_of(case.guard, scope), lambda: False)
-    machine.branch(holds, lambda: run(case.body, scope), lambda: _match(subject, cases[1:], scope))
+        holds = branch(case.guard, scope, holds, lambda: condition_of(case.guard, scope), lambda: False)
+    branch(case, scope, holds, lambda: run(case.body, scope), lambda: _match(subject, cases[1:], scope))
 
 
 def _matches(pattern: Any, subject: Any, scope: Scope) -> Lanes:

@@ -12,25 +12,25 @@ from typing import Any
 
 import numpy as np
 
-from onlineco import ops
 from onlineco.core.errors import Uncompilable
 from onlineco.language import (
+    arithmetic,
+    array_functions,
     forms,
     intrinsics,
     library,
     lists,
     loops,
-    natives,
     operators,
     packing,
     substitutes,
 )
-from onlineco.language.forms import Rank
+from onlineco.language.arithmetic import Wrapped
 from onlineco.language.intrinsics import entries_of, truth
-from onlineco.language.machine import now
+from onlineco.language.machine import HIDDEN_STATE, now
 from onlineco.language.scopes import Function, Scope
 from onlineco.language.things import Generator, Record, RecordView
-from onlineco.language.values import Marker, OneOf, Traced, is_constant, negated
+from onlineco.language.values import Marker, OneOf, Traced, is_constant, is_number, negated
 from onlineco.ops import Symbolic
 
 OPERATIONS: dict[type, Any] = {
@@ -56,15 +56,8 @@ def value_of(node: Any, scope: Scope) -> Any:
             return _at(node, scope, attribute, value_of(owner, scope), scope.mangled(name))
         case ast.Subscript(container, key):
             return _at(node, scope, operators.item, value_of(container, scope), value_of(key, scope))
-        case ast.BinOp(left, operation, right):
-            return _at(
-                node,
-                scope,
-                operators.binary,
-                OPERATIONS[type(operation)],
-                value_of(left, scope),
-                value_of(right, scope),
-            )
+        case ast.BinOp():
+            return _arithmetic(node, scope).whole()
         case ast.Call():
             return _called(node, scope)
         case ast.Compare(left, comparisons, others):
@@ -74,11 +67,10 @@ def value_of(node: Any, scope: Scope) -> Any:
         case ast.UnaryOp(ast.Not(), operand):
             return negated(condition_of(operand, scope))
         case ast.UnaryOp(operation, operand):
-            return _unary(OPERATIONS[type(operation)], value_of(operand, scope))
+            return _at(node, scope, operators.unary, OPERATIONS[type(operation)], value_of(operand, scope))
         case ast.IfExp(test, yes, no):
-            return now().branch(
-                condition_of(test, scope), lambda: value_of(yes, scope), lambda: value_of(no, scope)
-            )
+            arms = (functools.partial(value_of, x, scope) for x in (yes, no))
+            return branch(node, scope, condition_of(test, scope), *arms)
         case ast.Tuple(entries) | ast.List(entries):
             return _sequence(node, entries, scope)
         case ast.Slice(start, stop, step):
@@ -101,9 +93,32 @@ def condition_of(node: Any, scope: Scope) -> Any:
         return truth(value_of(node, scope))
     is_and, (first, *rest) = isinstance(node.op, ast.And), node.values
     later = functools.partial(condition_of, ast.BoolOp(node.op, rest) if rest[1:] else rest[0], scope)
-    return now().branch(
-        condition_of(first, scope), *((later, lambda: False) if is_and else (lambda: True, later))
+    arms = (later, lambda: False) if is_and else (lambda: True, later)
+    return branch(first, scope, condition_of(first, scope), *arms)
+
+
+def branch(node: Any, scope: Scope, condition: Any, *arms: Callable[[], Any]) -> Any:
+    """Each of the two arms is a path that Python must confirm."""
+
+    def taken(number: int) -> Any:
+        scope.meet(node, number)
+        return arms[number]()
+
+    return now().branch(condition, lambda: taken(0), lambda: taken(1))
+
+
+def _arithmetic(node: Any, scope: Scope) -> Wrapped:
+    """Within one expression, a mask may cut off what did not fit into 64 bits."""
+    if not isinstance(node, ast.BinOp):
+        return Wrapped(value_of(node, scope))
+    operation, left, right = (
+        OPERATIONS[type(node.op)],
+        *(_arithmetic(x, scope) for x in (node.left, node.right)),
     )
+    scope.visit(node)
+    if is_number(left.value) and is_number(right.value):
+        return arithmetic.wrapped(operation, left, right)
+    return Wrapped(operators.binary(operation, left.whole(), right.whole()))
 
 
 def function_of(node: ast.FunctionDef | ast.Lambda, scope: Scope) -> Function:
@@ -149,12 +164,6 @@ def _at(node: Any, scope: Scope, function: Callable[..., Any], *arguments: Any) 
     return function(*arguments)
 
 
-def _unary(operation: Any, value: Any) -> Any:
-    is_flag = isinstance(value, Symbolic | ops.Array) and packing.rank_of(value) == Rank.FLAG
-    now().lessons.negates_flags |= is_flag and operation is operator.invert
-    return intrinsics.over(value, operation)
-
-
 def _called(node: ast.Call, scope: Scope) -> Any:
     function, arguments, named = value_of(node.func, scope), list[Any](), dict[str, Any]()
     for argument in node.args:
@@ -163,6 +172,8 @@ def _called(node: ast.Call, scope: Scope) -> Any:
         arguments += _at(argument, scope, entries_of, value) if is_starred else [value]
     for keyword in node.keywords:
         value = value_of(keyword.value, scope)
+        if not keyword.arg and intrinsics.is_keyed(value):
+            raise Uncompilable("`**` needs a dictionary whose keys do not change; name the arguments")
         named |= {keyword.arg: value} if keyword.arg else packing.fields_of(value)
     if function is super and not arguments:
         instance = scope.read(scope.origin.__code__.co_varnames[0])
@@ -184,7 +195,7 @@ def _compared(left: Any, rest: list[tuple[Any, Any]], scope: Scope) -> Any:
         found = operators.identical(left, right) if is_identity else operators.contains(right, left)
         found = negated(found) if isinstance(comparison, ast.IsNot | ast.NotIn) else found
     if later:
-        return now().branch(truth(found), lambda: _compared(right, later, scope), lambda: False)
+        return branch(node, scope, truth(found), lambda: _compared(right, later, scope), lambda: False)
     return found
 
 
@@ -193,7 +204,7 @@ def _short_circuit(is_and: bool, operands: list[Any], scope: Scope) -> Any:
     if len(operands) == 1:
         return first
     arms = [lambda: _short_circuit(is_and, operands[1:], scope), lambda: first]
-    return now().branch(truth(first), *(arms if is_and else arms[::-1]))
+    return branch(operands[0], scope, truth(first), *(arms if is_and else arms[::-1]))
 
 
 def _sequence(node: Any, entries: list[Any], scope: Scope) -> Any:
@@ -223,33 +234,29 @@ def _collection(node: Any, scope: Scope) -> Any:
         case ast.Dict():
             return _dictionary(node, scope)
         case ast.Set(entries):
-            return _set(_sequence(node, entries, scope))
+            return _at(node, scope, now().call, set, _sequence(node, entries, scope))
         case ast.SetComp(entry, clauses):
-            return _set(_generator(node, entry, clauses, scope))
+            return _at(node, scope, now().call, set, _generator(node, entry, clauses, scope))
         case ast.JoinedStr(parts):
-            return "".join(value_of(part, scope) for part in parts)
+            texts = (value_of(part, scope) for part in parts)
+            return functools.reduce(functools.partial(operators.binary, operator.add), texts, "")
         case ast.FormattedValue(value, conversion, layout):
-            if not natives.is_plain(found := value_of(value, scope)):
-                raise Uncompilable("a text cannot hold a value that differs between episodes")
-            convert = {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(conversion, lambda x: x)
-            return format(convert(natives.exported(found)), value_of(layout, scope) or "")
-    raise Uncompilable(f"`{ast.unparse(node)}` does not compile")
+            found = value_of(value, scope)
+            convert = {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(conversion)
+            return now().call(
+                format, now().call(convert, found) if convert else found, value_of(layout, scope) or ""
+            )
+    raise Uncompilable(f"`{ast.unparse(node)}` does not compile; write it in plainer Python")
 
 
 def _dictionary(node: ast.Dict, scope: Scope) -> Record:
-    found = _at(node, scope, Record, dict, {})
+    found = _at(node, scope, packing.new_dictionary)
     for key, value in zip(node.keys, node.values):
         if key:
             operators.set_item(found, value_of(key, scope), value_of(value, scope))
         else:
             now().call(library.update, found, value_of(value, scope))
     return found
-
-
-def _set(iterable: Any) -> set[Any]:
-    if not is_constant(entries := tuple(entries_of(iterable))):
-        raise Uncompilable("a set of values that differ between episodes does not compile; use a list")
-    return set(entries)
 
 
 def _generator(node: Any, entry: Any, clauses: list[ast.comprehension], outer: Scope) -> Generator:
@@ -260,26 +267,32 @@ def _generator(node: Any, entry: Any, clauses: list[ast.comprehension], outer: S
         x.target.id for x in ast.walk(entry) if isinstance(x, ast.NamedExpr)
     } & outer.contents.keys()
 
-    def run(rest: list[Any], take: Callable[[Any], None]) -> None:
+    def run(source: Any, rest: list[Any], take: Callable[[Any], None]) -> None:
         if not rest:
             take(value_of(entry, scope))
         elif isinstance(clause := rest[0], ast.comprehension):
 
             def body(value: Any) -> None:
+                scope.meet(clause)
                 assign(clause.target, value, scope)
-                run([*clause.ifs, *rest[1:]], take)
+                run(source, [*clause.ifs, *rest[1:]], take)
 
             _at(
                 clause.iter,
                 scope,
                 loops.each,
-                first if clause is clauses[0] else value_of(clause.iter, scope),
+                source if clause is clauses[0] else value_of(clause.iter, scope),
                 body,
             )
         else:
-            now().when(condition_of(clause, scope), lambda: run(rest[1:], take))
+            branch(
+                clause, scope, condition_of(clause, scope), lambda: run(source, rest[1:], take), lambda: None
+            )
 
-    return Generator(functools.partial(run, clauses))
+    in_any_order = intrinsics.is_unordered(first) and functools.partial(
+        run, intrinsics.in_any_order(first), clauses
+    )
+    return Generator(functools.partial(run, first, clauses), in_any_order or None)
 
 
 @dataclass(frozen=True)
@@ -289,11 +302,17 @@ class Super(Traced):
 
 
 def attribute(owner: Any, name: str) -> Any:
+    if intrinsics.is_array(owner) and not is_constant(owner):
+        if name in substitutes.OF_ARRAYS:
+            return types.MethodType(substitutes.OF_ARRAYS[name], owner)
+        if (found := array_functions.attribute(owner, name)) is None:
+            raise Uncompilable(
+                f"`{name}` of an array does not compile; write it with loops or other functions"
+            )
+        return found
     if isinstance(owner, OneOf):
         if intrinsics.is_sequence(owner) and name in ("index", "count", "copy"):
             return types.MethodType(substitutes.OF_SEQUENCES[name], owner)
-        if isinstance(owner.values, np.ndarray) and name in substitutes.OF_ARRAYS:
-            return types.MethodType(substitutes.OF_ARRAYS[name], owner)
         return intrinsics.over(owner, lambda each: attribute(each, name))
     if is_constant(owner):
         return getattr(owner, name)
@@ -302,6 +321,8 @@ def attribute(owner: Any, name: str) -> Any:
         return _of_class(classes[classes.index(owner.after) + 1 :], owner.instance, name)
     if name in (own := methods_of(owner)):
         return types.MethodType(own[name], owner)
+    if intrinsics.is_dictionary(owner) and name in substitutes.OF_CHANGING_KEYS:
+        loops.let_keys_change(owner)
     if isinstance(owner, Record | RecordView) and name in owner.fields() and owner.kind is not dict:
         found, is_absent = intrinsics.without(owner.fields()[name], lambda x: x is Marker.UNSET)
         now().fail_if(is_absent, f"AttributeError: `{name}` has no value")
@@ -311,7 +332,7 @@ def attribute(owner: Any, name: str) -> Any:
         if name == "maxlen":
             return intrinsics.longest(owner)
         if hasattr(kind, name):
-            raise Uncompilable(f"the method `{name}` of a {kind.__name__} does not compile")
+            raise Uncompilable(f"the method `{name}` of a {kind.__name__} does not compile; use a loop")
     return _of_class(kind.__mro__, owner, name)
 
 
@@ -319,8 +340,13 @@ def methods_of(owner: Any) -> dict[str, Any]:
     """Those that need a substitute."""
     if isinstance(owner, Symbolic):
         return substitutes.OF_NUMBERS
-    if isinstance(owner, ops.Array | np.ndarray):
+    if isinstance(owner, np.ndarray):
         return substitutes.OF_ARRAYS
+    if intrinsics.is_set(owner):
+        is_changing = intrinsics.is_keyed(owner) and intrinsics.class_of(owner) is set
+        return substitutes.OF_SETS | (substitutes.OF_CHANGING_SETS if is_changing else {})
+    if intrinsics.is_keyed(owner):
+        return substitutes.OF_DICTIONARIES | substitutes.OF_CHANGING_KEYS
     if intrinsics.is_dictionary(owner) or isinstance(owner, dict):
         return substitutes.OF_DICTIONARIES
     if not intrinsics.is_sequence(owner):
@@ -338,6 +364,8 @@ def _of_class(classes: tuple[type, ...], instance: Any, name: str) -> Any:
     found = next((vars(kind)[name] for kind in classes if name in vars(kind)), Marker.UNSET)
     if name == "__class__":
         return classes[0]
+    if isinstance(found, functools.cached_property):
+        now().faults.doubt(True, f"the cached property `{name}` does not compile in a state; use a field")
     if isinstance(found, property | functools.cached_property):
         return now().call(found.fget if isinstance(found, property) else found.func, instance)
     if not isinstance(instance, Traced | Symbolic):
@@ -346,6 +374,8 @@ def _of_class(classes: tuple[type, ...], instance: Any, name: str) -> Any:
         raise AttributeError(f"{classes[0].__name__!r} object has no attribute {name!r}")
     if found is object.__init__:
         return dict
+    if hasattr(found, "__set__") and not isinstance(instance, tuple):
+        raise Uncompilable(f"the descriptor `{name}` does not compile; use a property")
     return found.__get__(instance, classes[0]) if hasattr(found, "__get__") else found
 
 
@@ -357,7 +387,7 @@ def set_attribute(owner: Any, name: str, value: Any, is_forced: bool = False) ->
             f"`{name}` cannot be assigned, since {kind.__name__} is frozen; keep it in the state"
         )
     elif not isinstance(owner, Record | RecordView):
-        raise Uncompilable(lists.HIDDEN_STATE)
+        raise Uncompilable(HIDDEN_STATE)
     elif isinstance(own := getattr(kind, name, None), property):
         now().call(own.fset, owner, value)
     else:

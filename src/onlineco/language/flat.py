@@ -3,6 +3,7 @@
 Anything else, such as a dataclass or a list, is a `Flat`: a tuple of its leaves that knows their form.
 """
 
+import ast
 import collections
 import dataclasses
 import enum
@@ -13,11 +14,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from onlineco import ops
+from onlineco.compiler.faults import Outgrown
 from onlineco.compiler.recorder import stored
-from onlineco.compiler.trace import Outgrown
 from onlineco.core.errors import UserError
 from onlineco.language import forms, packing
-from onlineco.language.forms import Choice, Column, Deque, Fixed, Form, Number, Numbers, Row
+from onlineco.language.forms import Choice, Column, Deque, Fixed, Form, Keyed, Number, Numbers, Row
 from onlineco.language.machine import Site
 from onlineco.language.things import Growth
 from onlineco.language.values import like
@@ -65,6 +66,9 @@ def has_flats(value: Any) -> bool:
 def instance_of(kind: Any, fields: dict[Any, Any]) -> Any:
     if kind is dict:
         return fields
+    if isinstance(kind, Keyed):
+        is_default = kind.original is collections.defaultdict
+        return kind.original(*[kind.default_factory] * is_default, fields["entries"])
     found = object.__new__(kind)
     for name, value in fields.items():
         object.__setattr__(found, name, value)
@@ -74,11 +78,11 @@ def instance_of(kind: Any, fields: dict[Any, Any]) -> Any:
 def in_python(value: Any) -> Any:
     """One episode's state or arrival, as the user's methods take it. Its arrays may be lists."""
     if isinstance(value, Flat):
-        return _read(value.form, (np.asarray(stored(x)).tolist() for x in value))
+        return read(value.form, (np.asarray(stored(x)).tolist() for x in value))
     return like(value, list(map(in_python, value))) if isinstance(value, tuple) else value
 
 
-def _read(form: Any, leaves: Iterator[Any]) -> Any:
+def read(form: Any, leaves: Iterator[Any]) -> Any:
     match form:
         case Number():
             return next(leaves)
@@ -88,14 +92,22 @@ def _read(form: Any, leaves: Iterator[Any]) -> Any:
             return form.value
         case Choice(each):
             place = next(leaves)
-            return [_read(x, leaves) for x in each][place]
+            return [read(x, leaves) for x in each][place]
         case Row(kind, parts, names):
-            entries = [_read(part, leaves) for part in parts]
+            entries = [read(part, leaves) for part in parts]
             return _sequence(kind, entries) if names is None else instance_of(kind, dict(zip(names, entries)))
     count = next(leaves) if form.length is None else form.length
     columns = [(next(leaves), size) for _, size in forms.leaves_in(form.entry)]
     rows = ((x[k * size : (k + 1) * size] if size else x[k] for x, size in columns) for k in range(count))
-    return _sequence(form.kind, [_read(form.entry, row) for row in rows])
+    entries = [read(form.entry, row) for row in rows]
+    return _array(form, entries) if forms.is_array(form) else _sequence(form.kind, entries)
+
+
+def _array(form: Any, entries: list[Any]) -> np.ndarray:
+    shape = [len(entries)]
+    while isinstance(form := form.entry, Column):
+        shape.append(form.length or 0)
+    return np.array(entries, type(packing.ZEROS[form.rank])).reshape(shape)
 
 
 def _sequence(kind: Any, entries: list[Any]) -> Any:
@@ -125,11 +137,15 @@ def _written(form: Any, value: Any, grow: packing.Grow) -> list[Any]:
         case Numbers(rank, size):
             return _written(Column(list, Number(rank), size, size), np.asarray(stored(value)).tolist(), grow)
         case Fixed():
-            if value not in (form.value, as_json(form.value)):
+            if value not in (form.value, as_json(form.value), str(form.value)):
                 raise ValueError(f"{value!r:.40} is not {form.value!r:.40}")
             return []
         case Choice():
             return _written_choice(form, value, grow)
+        case Row(Keyed() as kind, (part,)):
+            if kind.is_set:
+                return _written(part, sorted(map(_hashable, value)), grow)
+            return _written(part, [(_key(key, part), x) for key, x in value.items()], grow)
         case Row(_, parts, names):
             if names is not None:
                 fields = {
@@ -146,6 +162,16 @@ def _written(form: Any, value: Any, grow: packing.Grow) -> list[Any]:
     rows = [_written(form.entry, entry, grow) for entry in value]
     rows += [_zeros(form.entry)] * (form.capacity - len(rows))
     return [len(value)] * (form.length is None) + [np.ravel(column).tolist() for column in zip(*rows)]
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+def _key(key: Any, pairs: Any) -> Any:
+    """JSON writes it as a text."""
+    pair: Any = forms.as_column(pairs).entry
+    return ast.literal_eval(key) if isinstance(key, str) and isinstance(pair.parts[0], Number | Row) else key
 
 
 def _written_choice(form: Choice, value: Any, grow: packing.Grow) -> list[Any]:
@@ -172,10 +198,18 @@ def fields_in(value: Any) -> dict[str, Any]:
     return vars(value)
 
 
+def _plain_key(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return tuple(map(_plain_key, key))
+    return key.item() if isinstance(key, np.generic) else key
+
+
 def as_json(value: Any) -> Any:
     """An object becomes a dictionary, and an enumeration its name."""
     if isinstance(value, ops.Array | np.ndarray | np.generic):
         return np.asarray(stored(value)).tolist()
+    if isinstance(value, set | frozenset):
+        return sorted(map(as_json, value))
     if isinstance(value, tuple | list | collections.deque):
         return [as_json(x) for x in value]
     if isinstance(value, str | int | float | None):
@@ -183,5 +217,6 @@ def as_json(value: Any) -> Any:
     if isinstance(value, enum.Enum):
         return value.name
     return {
-        str(key): as_json(x) for key, x in (value if isinstance(value, Mapping) else fields_in(value)).items()
+        str(_plain_key(key)): as_json(x)
+        for key, x in (value if isinstance(value, Mapping) else fields_in(value)).items()
     }

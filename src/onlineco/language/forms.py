@@ -2,12 +2,16 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
+
 from onlineco.core.errors import Uncompilable
+
+ENTRIES = ("entries",)
 
 
 class Rank(IntEnum):
@@ -21,6 +25,21 @@ class Deque:
     """Stands for the class `deque` as a sequence's kind."""
 
     maxlen: int | None
+
+
+@dataclass(frozen=True)
+class Keyed:
+    """The kind of a set or a dictionary whose keys change.
+
+    Its one field, `entries`, lists a dictionary's pairs in their order, or a set's members from the least.
+    """
+
+    original: type
+    default_factory: Any = None
+
+    @property
+    def is_set(self) -> bool:
+        return self.original in (set, frozenset)
 
 
 @dataclass(frozen=True)
@@ -57,7 +76,8 @@ class Row:
 class Column:
     """A sequence in an array for each leaf of its entries. If its `length` varies, that is the first leaf.
 
-    What lies past the length is 0, so that equal sequences have equal leaves.
+    What lies past the length is 0, so that equal sequences have equal leaves. A NumPy array is such a column
+    for each of its axes.
     """
 
     kind: Any
@@ -111,6 +131,33 @@ def is_tuple(kind: Any) -> bool:
     return isinstance(kind, type) and issubclass(kind, tuple)
 
 
+def is_array(form: Form | None) -> bool:
+    return isinstance(form, Column) and form.kind is np.ndarray
+
+
+def of_array(rank: Rank, lengths: Sequence[int | None], capacities: Sequence[int]) -> Form:
+    form: Form = Number(rank)
+    for length, capacity in reversed(list(zip(lengths, capacities))):
+        form = Column(np.ndarray, form, max(capacity, 1), length)
+    return form
+
+
+def _as_keyed(form: Form, kind: Keyed) -> Form:
+    """A dictionary's, whose keys are fixed."""
+    if not (isinstance(form, Row) and form.kind is dict):
+        return form
+    pairs = (Row(tuple, (_of_key(key), part)) for key, part in zip(form.names or (), form.parts))
+    return Row(kind, (Row(list, tuple(pairs)),), ENTRIES)
+
+
+def _of_key(key: Any) -> Form:
+    if isinstance(key, tuple):
+        return Row(type(key), tuple(map(_of_key, key)))
+    if isinstance(key, int | float):
+        return Number(Rank.REAL if isinstance(key, float) else Rank.WHOLE)
+    return fixed(key)
+
+
 def is_frozen(kind: Any) -> bool:
     return is_tuple(kind) or getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
 
@@ -137,7 +184,10 @@ def family(form: Form) -> Any:
 
 def joined_all(forms: Iterable[Form | None]) -> Any:
     families: dict[Any, Form] = {}
-    for form in dict.fromkeys(forms):
+    forms = list(dict.fromkeys(forms))
+    for kind in {x.kind for x in forms if isinstance(x, Row) and x.kind == Keyed(dict)}:
+        forms = [form and _as_keyed(form, kind) for form in forms]
+    for form in forms:
         for each in form.forms if isinstance(form, Choice) else [form] if form else []:
             key = family(each)
             families[key] = _joined(families[key], each) if key in families else each
@@ -161,7 +211,7 @@ def as_column(form: Row | Column) -> Column:
 def as_entry(form: Form | None) -> Any:
     """As it must be within a `Column`, where a list is changed in its place."""
     match form:
-        case Numbers():
+        case Numbers() | Column(np.ndarray):
             raise Uncompilable("a long list, or one whose length varies, cannot hold arrays; use lists")
         case Row(kind, _, None) if not is_tuple(kind):
             return as_column(form)
@@ -185,6 +235,15 @@ def with_capacity(form: Any, capacity: Any) -> Any:
     return form
 
 
+def keeping_shapes(earlier: Any, form: Any) -> Any:
+    """An array whose length is worked out in play is taken to keep the one that it had, unless that is 0."""
+    if is_array(earlier) and is_array(form) and earlier.length and form.length is None:
+        return dataclasses.replace(form, capacity=earlier.length, length=earlier.length)
+    if isinstance(earlier, Row) and isinstance(form, Row) and len(earlier.parts) == len(form.parts):
+        return dataclasses.replace(form, parts=tuple(map(keeping_shapes, earlier.parts, form.parts)))
+    return form
+
+
 def _joined(a: Any, b: Any) -> Form:
     if a == b:
         return a
@@ -196,6 +255,7 @@ def _joined(a: Any, b: Any) -> Form:
             raise Uncompilable("an array must keep its length; a list need not")
         return Numbers(max(ranks), sizes[0])
     kind = b.kind if is_tuple(b.kind) and not hasattr(a.kind, "_fields") else a.kind
+    kind = np.ndarray if np.ndarray in (a.kind, b.kind) else kind
     if isinstance(a, Row) and isinstance(b, Row) and len(a.parts) == len(b.parts):
         return Row(kind, tuple(map(joined, a.parts, b.parts)), a.names)
     a, b = as_column(a), as_column(b)

@@ -1,22 +1,82 @@
 """Python's functions on lists and dictionaries, in ordinary Python, which is compiled as a user's is."""
 
+import math
+import operator
 from collections.abc import Iterator
 from typing import Any
 
-from onlineco.language.intrinsics import indexed, listed, longest, new_dictionary, part, place_in
+from onlineco.language import intrinsics
+from onlineco.language.intrinsics import (
+    counting,
+    doubt,
+    in_any_order,
+    indexed,
+    is_compensated,
+    is_generator,
+    is_one_number,
+    is_plain_real,
+    is_unordered,
+    is_whole,
+    listed,
+    longest,
+    new_dictionary,
+    part,
+    place_in,
+    roughly,
+)
 from onlineco.language.lists import append, as_kind, drop_last, swap
 
-
-def total(entries: Any, start: Any = 0) -> Any:
-    for entry in entries:
-        start = start + entry
-    return start
+_NO_ORDER = "NaN has no place in an order; leave it out"
 
 
-def product(entries: Any, start: Any = 1) -> Any:
+def total(entries: Any, /, start: Any = 0) -> Any:
+    """From Python 3.12, the rounding errors of its own reals are added at the end (Neumaier, 1974)."""
+    lost, has_no_order = 0.0, is_unordered(entries)
+    for entry in in_any_order(entries):
+        found = start + entry
+        if is_compensated() and is_plain_real(entry) and is_plain_real(found):
+            lost += roughly((start - found) + entry if abs(start) >= abs(entry) else (entry - found) + start)
+        start = found
+    if has_no_order:
+        doubt(not is_whole(start), "a sum of reals depends on their order, and a set has none; use `sorted`")
+    return start + lost if is_compensated() and is_plain_real(start) and abs(lost) < math.inf else start
+
+
+def exact_total(entries: Any, /) -> Any:
+    doubt(True, "math.fsum does not compile; use `sum`")
+    return 1.0 * total(entries)
+
+
+def exact_mean(entries: Any, /) -> Any:
+    listed_entries = listed(entries)
+    doubt(
+        not is_whole(total(listed_entries)), "statistics.mean of reals does not compile; use `sum` and `len`"
+    )
+    return total(listed_entries) / len(listed_entries)
+
+
+def median(entries: Any, /) -> Any:
+    ordered = in_order(entries)
+    middle = len(ordered) // 2
+    return ordered[middle] if len(ordered) % 2 else (ordered[middle - 1] + ordered[middle]) / 2
+
+
+def product(entries: Any, /, *, start: Any = 1) -> Any:
     for entry in entries:
         start = start * entry
     return start
+
+
+def choice(draw: Any, values: Any, p: Any = None) -> Any:
+    """One of the values, with the chances p or else equal ones. A whole number stands for its range."""
+    values = range(values) if is_one_number(values) else values
+    if p is None:
+        if not len(values):
+            raise ValueError("draw.choice needs at least one value")
+        return values[draw.integer(0, len(values) - 1)]
+    if len(p) != len(values) or not abs(sum(p) - 1) < 1e-4:
+        raise ValueError("draw.choice needs a chance for each value, and they must add up to 1")
+    return values[draw.categorical(p)]
 
 
 def least(*given: Any, key: Any = None, **default: Any) -> Any:
@@ -31,7 +91,7 @@ def _extreme(entries: Any, key: Any, default: dict[str, Any], is_greatest: bool)
     best: Any
     record: Any
     is_first = True
-    for entry in entries:
+    for entry in entries if key else in_any_order(entries):
         value = entry if key is None else key(entry)
         if is_first or (value > record if is_greatest else value < record):  # noqa: F821
             best, record = entry, value
@@ -44,14 +104,14 @@ def _extreme(entries: Any, key: Any, default: dict[str, Any], is_greatest: bool)
 
 
 def any_of(entries: Any) -> bool:
-    for entry in entries:  # noqa: SIM110
+    for entry in in_any_order(entries):  # noqa: SIM110
         if entry:
             return True
     return False
 
 
 def all_of(entries: Any) -> bool:
-    return not any_of(not entry for entry in entries)
+    return not any_of(not entry for entry in in_any_order(entries))
 
 
 def first(entries: Any, *default: Any) -> Any:
@@ -60,6 +120,31 @@ def first(entries: Any, *default: Any) -> Any:
     if not default:
         raise StopIteration("there is no next entry")
     return default[0]
+
+
+def zipped(*iterables: Any, strict: bool = False) -> Any:
+    if iterables and is_generator(iterables[0]) and not strict:
+        return _beside(iterables[0], [indexed(x) for x in iterables[1:]])
+    return intrinsics.zipped(*iterables, strict=strict)
+
+
+def _beside(generator: Any, others: Any) -> Iterator[Any]:
+    for place, entry in enumerated(generator):
+        if any_of(place >= len(x) for x in others):
+            return
+        yield (entry, *[x[place] for x in others])
+
+
+def enumerated(iterable: Any, start: Any = 0) -> Any:
+    return (
+        _counted(iterable, start) if is_generator(iterable) else intrinsics.zipped(counting(start), iterable)
+    )
+
+
+def _counted(generator: Any, count: Any) -> Iterator[Any]:
+    for entry in generator:
+        yield count, entry
+        count += 1
 
 
 def mapped(function: Any, *iterables: Any) -> Iterator[Any]:
@@ -78,10 +163,12 @@ def chained(*iterables: Any) -> Iterator[Any]:
         yield from entries
 
 
-def accumulated(entries: Any) -> Iterator[Any]:
-    so_far = 0
-    for entry in entries:
-        so_far = so_far + entry
+def accumulated(entries: Any, func: Any = operator.add, *, initial: Any = None) -> Iterator[Any]:
+    so_far: Any
+    is_first = True
+    for entry in entries if initial is None else chained([initial], entries):
+        so_far = entry if is_first else func(so_far, entry)  # noqa: F821
+        is_first = False
         yield so_far
 
 
@@ -99,7 +186,7 @@ def reduced(function: Any, entries: Any, *start: Any) -> Any:
 
 
 def in_order(entries: Any, *, key: Any = None, reverse: bool = False) -> Any:
-    found = listed(entries)
+    found = listed(entries if key else in_any_order(entries))
     sort(found, key=key, reverse=reverse)
     return found
 
@@ -109,6 +196,8 @@ def sort(entries: Any, *, key: Any = None, reverse: bool = False) -> None:
     keys = entries if key is None else [key(entry) for entry in entries]
     for newest, _ in enumerate(part(keys, 1, None, None)):
         for place in range(newest, -1, -1):
+            if is_one_number(keys[place]) and not is_whole(keys[place]):
+                doubt(keys[place] != keys[place] or keys[place + 1] != keys[place + 1], _NO_ORDER)
             if not (keys[place] < keys[place + 1] if reverse else keys[place + 1] < keys[place]):
                 break
             swap(entries, place, place + 1)
@@ -175,7 +264,7 @@ def reverse(entries: Any) -> None:
         swap(entries, place, len(entries) - 1 - place)
 
 
-def index_of(entries: Any, wanted: Any) -> int:
+def index_of(entries: Any, wanted: Any, /) -> int:
     for place, entry in enumerate(entries):
         if entry == wanted:
             return place
@@ -245,18 +334,6 @@ def dictionary(pairs: Any = (), /, **named: Any) -> Any:
 def update(found: Any, pairs: Any = (), /, **named: Any) -> None:
     for key, value in chained(pairs.items() if isinstance(pairs, dict) else pairs, named.items()):
         found[key] = value
-
-
-def keys(found: Any) -> Any:
-    return tuple(found)
-
-
-def values(found: Any) -> Any:
-    return tuple(found[key] for key in found)
-
-
-def items(found: Any) -> Any:
-    return tuple((key, found[key]) for key in found)
 
 
 def get(found: Any, key: Any, default: Any = None) -> Any:
@@ -330,10 +407,6 @@ def bisect_left(entries: Any, wanted: Any, *, key: Any = None) -> int:
 
 def bisect_right(entries: Any, wanted: Any, *, key: Any = None) -> int:
     return _bisected(entries, lambda entry: not wanted < (entry if key is None else key(entry)))
-
-
-def search_sorted(entries: Any, wanted: Any, side: str = "left") -> int:
-    return bisect_left(entries, wanted) if side == "left" else bisect_right(entries, wanted)
 
 
 def _bisected(entries: Any, is_before: Any) -> int:

@@ -8,15 +8,11 @@ from typing import Any
 
 from onlineco.core.errors import Uncompilable
 from onlineco.language import forms, packing
-from onlineco.language.machine import Lessons, Site, now
+from onlineco.language.machine import HIDDEN_STATE, Lessons, Site, now
 from onlineco.language.packing import length, place_of, read_leaves, write_leaves
 from onlineco.language.things import MOST_ENTRIES, Layout, Packed, PackedView, Spread
 from onlineco.language.values import FEW, alternatives, chosen
 from onlineco.ops import Lanes, Symbolic, minimum
-
-HIDDEN_STATE = (
-    "this changes an object that outlives the call, or one of a library's; keep it in the state, as a list"
-)
 
 
 def _changing(change: Callable[..., Any]) -> Callable[..., Any]:

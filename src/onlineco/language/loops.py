@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -12,8 +12,19 @@ import numpy as np
 from onlineco import ops
 from onlineco.core.errors import Uncompilable
 from onlineco.language import forms, packing
-from onlineco.language.machine import Exit, Left, Retrace, Site, Store, Thing, now
-from onlineco.language.things import Generator, Lazy, Packed, PackedView, Record, RecordView, Spread
+from onlineco.language.machine import HIDDEN_STATE, Exit, Left, Retrace, Site, Store, Thing, now
+from onlineco.language.sharing import check_unshared
+from onlineco.language.things import (
+    Generator,
+    Lazy,
+    NdArray,
+    Once,
+    Packed,
+    PackedView,
+    Record,
+    RecordView,
+    Spread,
+)
 from onlineco.language.values import FEW, Marker, OneOf, Traced, alternatives, both, is_number, negated
 from onlineco.ops import Lanes, Symbolic
 
@@ -27,6 +38,7 @@ _INDEXED = (
     Packed,
     PackedView,
     Lazy,
+    NdArray,
     ops.Array,
     tuple,
     list,
@@ -68,30 +80,55 @@ class _Again(BaseException):
 
 
 def each(iterable: Any, body: Callable[[Any], None]) -> None:
+    if isinstance(iterable, Once):
+        iterable.spend()
     if isinstance(iterable, Generator):
-        if iterable.is_spent:
-            raise Uncompilable("a generator is read a second time; make a list of it")
-        iterable.is_spent = True
         iterable.run(body)
     elif isinstance(iterable, Record | RecordView):
         each(keys_of(iterable), body)
-    elif isinstance(iterable, OneOf) and any(isinstance(x, Record | dict | set) for x in iterable.values):
+    elif isinstance(iterable, OneOf) and any(
+        isinstance(x, Record | dict | Set | Once) for x in iterable.values
+    ):
         now().split(iterable, lambda one: each(one, body))
     elif isinstance(iterable, (*_INDEXED, Symbolic)):
         _by_index(iterable, body)
+    elif isinstance(iterable, Iterator):
+        raise Uncompilable(HIDDEN_STATE)
     else:
-        for count, entry in enumerate(iterable):
-            if count == _MOST_PLAIN_PASSES:
-                raise Uncompilable("this iterator gives too many entries to unroll; use a range or a list")
-            body(entry)
+        unrolled(iterable, body)
+
+
+def unrolled(iterable: Any, body: Callable[[Any], None]) -> None:
+    """For a library's object."""
+    for count, entry in enumerate(iterable):
+        if count == _MOST_PLAIN_PASSES:
+            raise Uncompilable("this iterator gives too many entries to unroll; use a range or a list")
+        body(entry)
 
 
 def keys_of(record: Any) -> Any:
-    if not (isinstance(record.kind, type) and issubclass(record.kind, dict)):
+    if isinstance(record.kind, forms.Keyed):
+        if record.kind.is_set:
+            raise Uncompilable("a set that changes has no fixed order; loop over it `sorted`")
+        return column_of(record.fields()["entries"], 0)
+    if record.kind is not dict:
         return now().call(record.kind.__iter__, record)
-    if any(x is Marker.UNSET for value in record.fields().values() for x in alternatives(value)[0]):
-        raise Uncompilable("this dictionary has some keys only in some episodes; give it all from the start")
+    is_unsure = any(x is Marker.UNSET for value in record.fields().values() for x in alternatives(value)[0])
+    if is_unsure or not getattr(record, "has_one_order", True):
+        let_keys_change(record)
     return tuple(record.fields())
+
+
+def column_of(pairs: Any, place: int) -> Lazy:
+    """A view, which follows their changes."""
+    most = packing.most_entries(pairs)
+    return Lazy(lambda: packing.length(pairs), lambda k: packing.at(packing.at(pairs, k), place), most)
+
+
+def let_keys_change(dictionary: Any) -> NoReturn:
+    if isinstance(dictionary, RecordView):
+        raise Uncompilable("a dictionary in a long list must keep its keys; give it all from the start")
+    now().trace_changes_of(dictionary.site if isinstance(dictionary, Record) else now().made_anew(dictionary))
 
 
 def _by_index(sequence: Any, body: Callable[[Any], None]) -> None:
@@ -290,6 +327,7 @@ class _Rolled:
             self.plan.numbers[thing.site, key] = form
 
     def _leaves(self, store: Store) -> list[Any]:
+        check_unshared(tuple(store[thing].get(key) for thing, key in self.slots), self.older)
         each = (
             packing.leaves_of(form, store[thing].get(key, Marker.UNSET))
             for (thing, key), form in self.slots.items()

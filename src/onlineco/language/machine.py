@@ -7,13 +7,21 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
-from onlineco.core.errors import Uncompilable, UserError
+import numpy as np
+
+from onlineco import ops
+from onlineco.core.errors import Uncompilable, Unconfirmed, UserError
 from onlineco.language.values import Marker, OneOf, Traced, both, chosen, either, negated
 from onlineco.ops import Lanes, Symbolic
 
 Site = tuple[Any, ...]  # the calls that lead to a place in the code, and then that place
 Contents = dict[Any, Any]  # never changed, but replaced
 Store = dict["Thing", Contents]
+
+HIDDEN_STATE = (
+    "this changes an object that outlives the call, or one of a library's; keep it in the state, as a list"
+)
+_MOST_ARMS = 2048
 
 at_work: ContextVar[Any] = ContextVar("machine", default=None)
 
@@ -26,6 +34,23 @@ class Retrace(BaseException):
     """The `Lessons` have grown, and the function must be traced from its start."""
 
 
+class Arms:
+    """The paths through a problem's code, and which of them Python has confirmed: see `witness`."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[Any, int] = {}
+        self.unconfirmed = np.ones(_MOST_ARMS, np.float32)  # a dial of the kernels
+        self.rehearsed: set[int] = set()  # which they need not look out for
+
+    def number(self, key: Any) -> int:
+        if self.numbers.setdefault(key, len(self.numbers)) >= _MOST_ARMS:
+            raise Uncompilable(f"the code has over {_MOST_ARMS:,} branches; use loops and tables")
+        return self.numbers[key]
+
+    def end_rehearsal(self) -> None:
+        self.rehearsed = set(np.flatnonzero(self.unconfirmed == 0).tolist())
+
+
 @dataclass
 class Lessons:
     """What earlier traces have found out about a problem's code."""
@@ -34,7 +59,10 @@ class Lessons:
     is_rolled: dict[Site, bool] = field(default_factory=dict)  # of loops that could be unrolled
     carried: dict[Site, Any] = field(default_factory=dict)  # by each rolled loop
     slow_helpers: set[Any] = field(default_factory=set)  # which the interpreter runs on constants
-    negates_flags: bool = False  # with ~, which means something else in Python
+    changing: set[Site] = field(default_factory=set)  # where arrays, sets and dictionaries are made that do
+    arms: Arms = field(default_factory=Arms)
+    warnings: dict[str, None] = field(default_factory=dict)
+    has_doubts: bool = True  # see `Faults.doubt`. An earlier release's policy decides as it always has.
 
 
 class Thing(Traced):
@@ -79,12 +107,24 @@ class Machine:
         self.findings: list[UserError] = []
         self.serials, self.outer_loops = itertools.count(), len(recorder.loops)
         self.counts = dict.fromkeys(("statements", "draws", "long choices"), 0)
-        self.made: list[Any] = []  # libraries' objects, which this call has made for itself
+        self.made: dict[int, tuple[Any, Site]] = {}  # libraries' objects, which this call has made, by id
+        self.witness: Any = None  # in a replay
+        self.is_rough = False  # whether the last digits of its reals may differ from Python's
 
     @property
     def is_certain(self) -> bool:
         """Whether every lane comes here just once."""
         return self.live is True and len(self.recorder.loops) == self.outer_loops
+
+    def meet(self, *key: Any) -> None:
+        """The lanes of this path take that arm."""
+        arms, recorder = self.lessons.arms, self.recorder
+        number = arms.number((self.site[0], *key))
+        if self.witness:
+            self.witness.meet(number)
+        elif recorder.is_watched and not recorder.replay and number not in arms.rehearsed:
+            is_new = ops.lookup(recorder.dial(arms.unconfirmed), recorder.cast(number, "int32")) > 0
+            self.faults.report(is_new, f"arm {number}", None, Unconfirmed, arms.unconfirmed[number:][:1])
 
     def branch(self, condition: Lanes, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
         if not isinstance(condition, Symbolic):
@@ -168,13 +208,13 @@ class Machine:
 
     def fail(self, text: str) -> NoReturn:
         if self.is_certain:
-            raise UserError(text)
-        self.faults.report(True, text)
+            raise Unconfirmed(text)
+        self.faults.report(True, text, kind=Unconfirmed)
         raise Left
 
     def fail_if(self, condition: Lanes, text: str) -> None:
         if isinstance(condition, Symbolic):
-            self.faults.report(condition, text)
+            self.faults.report(condition, text, kind=Unconfirmed)
         elif condition:
             self.fail(text)
 
@@ -186,9 +226,27 @@ class Machine:
         )
         self.findings.append(kind(f"{self.faults.place}: {text}"))
 
+    def made_anew(self, value: Any) -> Site | None:
+        """Where this call has made a library's object, or the array of which it is a view."""
+        return self.made.get(id(whole_of(value)), (None, None))[1]
+
+    def trace_changes_of(self, *sites: Site | None) -> NoReturn:
+        """What is made there is a constant at first, which is quicker to read."""
+        if None in sites or self.lessons.changing.issuperset(sites):
+            raise Uncompilable(HIDDEN_STATE)
+        self.lessons.changing.update(sites)  # type: ignore[arg-type]
+        raise Retrace
+
     def refuse_if(self, condition: Lanes, text: str) -> None:
         """For what Python allows, and a trace cannot follow."""
         self.faults.report(condition, text, kind=Uncompilable)
+
+
+def whole_of(value: Any) -> Any:
+    """The array of which it is a view, or else itself."""
+    while isinstance(value, np.ndarray) and isinstance(value.base, np.ndarray):
+        value = value.base
+    return value
 
 
 def now() -> Machine:

@@ -3,18 +3,23 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from onlineco import ops
-from onlineco.language.intrinsics import is_whole
+from onlineco.language.intrinsics import doubt, is_negative, is_whole
+from onlineco.language.values import as_pythons, is_numpys
 
 _SPLITTER = 2.0**27 + 1
 # In short parts, whose multiples are exact.
 _HALF_PI = 1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21
 _LARGEST_EXPONENT = 709.782712893384
+_LAST_FACTORIAL = 171
+_FACTORIALS = [math.gamma(k) for k in range(1, _LAST_FACTORIAL + 1)]
 
 
 def floor(x: Any) -> Any:
-    if not (is_whole(x) or abs(x) < 2.0**63):
-        raise OverflowError("this number is not finite, or has no whole part of 64 bits")
+    if not (is_whole(x) or abs(x) < 2.0**62):
+        raise OverflowError("this number is not finite, or has no whole part of 62 bits")
     return ops.floor(x)
 
 
@@ -27,12 +32,19 @@ def truncated(x: Any) -> Any:
 
 
 def rounded(x: Any, ndigits: int | None = None) -> Any:
+    return np.round(x, ndigits) if is_numpys(x) and ndigits is not None else as_pythons(_rounded(x, ndigits))
+
+
+def _rounded(x: Any, ndigits: int | None) -> Any:
     """Half goes to the even neighbour, and what counts as half is the number's exact value."""
     if ndigits is None or (is_whole(x) and ndigits >= 0):
         return floor(x) if is_whole(x) else nearest(x, 0.0)
     scale = 10 ** abs(ndigits)
+    doubt(abs(ndigits) > 15, "`round` compiles for up to 15 digits")
     if ndigits < 0:
-        return nearest(x / scale, 0.0) * (scale if is_whole(x) else 1.0 * scale)
+        doubt(not abs(x) < 2.0**52, "this number is too large to round")
+        steps = nearest(x / scale, x - x / scale * scale)
+        return steps * (scale if is_whole(x) else 1.0 * scale)
     if not abs(x * scale) < 2.0**52:
         return x
     (a, b), (c, d) = _halves(x), _halves(1.0 * scale)
@@ -77,7 +89,7 @@ def exponential(x: Any) -> Any:
 def logarithm(x: Any, base: Any = None) -> Any:
     if x <= 0:
         raise ValueError("the logarithm of a number that is not positive")
-    return ops.log(x) if base is None else ops.log(x) / math.log(base)
+    return ops.log(x) if base is None else float(ops.log(x)) / math.log(base)
 
 
 def log_2(x: Any) -> Any:
@@ -91,15 +103,17 @@ def log_10(x: Any) -> Any:
 def _exact_at_powers(x: Any, base: float) -> Any:
     found = logarithm(x, base)
     near = ops.floor(found + 0.5)
-    return ops.where(base**near == x, near, found)
+    return near if abs(near) < 64 and base**near == x else found
 
 
 def log_of_1_plus(x: Any) -> Any:
-    return x if 1 + x == 1 else logarithm(1 + x) * x / ((1 + x) - 1)
+    return 1.0 * x if 1.0 + x in (1, math.inf) else logarithm(1.0 + x) * (x / ((1.0 + x) - 1))
 
 
 def exponential_less_1(x: Any) -> Any:
-    return x + x * x / 2 + x * x * x / 6 if abs(x) < 1e-4 else exponential(x) - 1
+    """Kahan's way, in which the two rounding errors cancel."""
+    power = exponential(x)
+    return 1.0 * x if power == 1 else (power - 1) * x / ops.log(power) if abs(x) < 1 else power - 1
 
 
 def tanh(x: Any) -> Any:
@@ -108,6 +122,7 @@ def tanh(x: Any) -> Any:
 
 
 def sine(x: Any, quarters: int = 0) -> Any:
+    doubt(not abs(x) < 1e6, "this angle is too large; take its remainder first")
     turns = ops.floor(x * (2 / math.pi) + 0.5)
     for part in _HALF_PI:
         x = x - turns * part
@@ -137,6 +152,8 @@ def hyperbolic_cosine(x: Any) -> Any:
 def arc_tangent(y: Any, x: Any = 1.0) -> Any:
     """The angle of the point (x, y). Halving it twice makes the series short."""
     small, large = min(abs(x), abs(y)), max(abs(x), abs(y))
+    doubt(small == math.inf or x != x or y != y, "this point has no angle")
+    x = x or with_sign(1e-300, x) * (y == 0)
     slope = small / large if large else 0.0
     for _ in range(2):
         slope = slope / (1 + ops.sqrt(1 + slope * slope))
@@ -188,6 +205,8 @@ def log_gamma(x: Any) -> Any:
     """Stirling's series, 15 further on."""
     if x <= 0:
         raise ValueError("compiled code has the gamma function of positive numbers alone")
+    if x <= _LAST_FACTORIAL and x % 1 == 0:
+        return ops.log(_FACTORIALS[floor(x) - 1])
     far, shift = x + 15.0, sum(ops.log(x + k) for k in range(15))
     series = sum(
         1 / (divisor * far ** (2 * k + 1)) for k, divisor in enumerate((12, -360, 1260, -1680, 1188))
@@ -196,15 +215,17 @@ def log_gamma(x: Any) -> Any:
 
 
 def gamma(x: Any) -> Any:
-    return exponential(log_gamma(x))
+    return _FACTORIALS[floor(x) - 1] if 0 < x <= _LAST_FACTORIAL and x % 1 == 0 else exponential(log_gamma(x))
 
 
 def hypot(*sides: Any) -> Any:
-    return ops.sqrt(sum(1.0 * side * side for side in sides))
+    found = ops.sqrt(sum(1.0 * side * side for side in sides))
+    doubt(any(sides) and not 1e-150 < found < 1e150, "this length is too large or too small; change its unit")
+    return found
 
 
 def distance(one: Any, other: Any) -> Any:
-    return ops.sqrt(sum(1.0 * (a - b) ** 2 for a, b in zip(one, other)))
+    return hypot(*[1.0 * a - b for a, b in zip(one, other, strict=True)])
 
 
 def size(x: Any) -> Any:
@@ -212,10 +233,12 @@ def size(x: Any) -> Any:
 
 
 def with_sign(x: Any, sign: Any) -> Any:
-    return -size(x) if sign < 0 else size(x)
+    return -size(x) if is_negative(sign) else size(x)
 
 
 def rest_towards_zero(a: Any, b: Any) -> Any:
+    if not size(a) < math.inf:
+        raise ValueError("this number has no remainder")
     return with_sign(size(a) % size(b), a)
 
 
@@ -255,7 +278,9 @@ def whole_root(x: Any) -> Any:
 
 
 def arrangements(count: Any, chosen: Any) -> Any:
-    return math.prod(range(count - chosen + 1, count + 1))
+    if min(count, chosen) < 0:
+        raise ValueError("a count cannot be negative")
+    return math.prod(range(count - chosen + 1, count + 1)) if chosen <= count else 0
 
 
 def factorial(count: Any) -> Any:
@@ -265,6 +290,8 @@ def factorial(count: Any) -> Any:
 
 
 def combinations(count: Any, chosen: Any) -> Any:
+    if min(count, chosen) < 0:
+        raise ValueError("a count cannot be negative")
     found = int(chosen <= count)
     for k in range(min(chosen, count - chosen)):
         found = found * (count - k) // (k + 1)
@@ -275,7 +302,9 @@ def bit_count(x: Any) -> Any:
     x = abs(x)
     for shift, mask in ((1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)):
         x = (x & mask) + (x >> shift & mask)
-    return x * 0x0101010101010101 >> 56
+    for shift in (8, 16, 32):
+        x = x + (x >> shift)
+    return x & 0x7F
 
 
 def bit_length(x: Any) -> Any:
@@ -283,7 +312,3 @@ def bit_length(x: Any) -> Any:
     for shift in (1, 2, 4, 8, 16, 32):
         x = x | x >> shift
     return bit_count(x)
-
-
-def itself(x: Any) -> Any:
-    return x

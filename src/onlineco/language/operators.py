@@ -1,6 +1,8 @@
 """Python's operators, on any traced values."""
 
+import collections
 import dataclasses
+import functools
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,30 +11,56 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.core.errors import Uncompilable
-from onlineco.language import forms, intrinsics, library, lists, packing, vectors
-from onlineco.language.intrinsics import as_numbers, is_dictionary, is_sequence, over, truth
-from onlineco.language.machine import now
-from onlineco.language.things import Record, RecordView, Spread, View
+from onlineco.language import (
+    arithmetic,
+    array_functions,
+    arrays,
+    forms,
+    intrinsics,
+    keyed,
+    library,
+    lists,
+    loops,
+    packing,
+)
+from onlineco.language.intrinsics import (
+    as_numbers,
+    is_array,
+    is_dictionary,
+    is_keyed,
+    is_sequence,
+    is_set,
+    over,
+    truth,
+)
+from onlineco.language.machine import HIDDEN_STATE, now, whole_of
+from onlineco.language.things import Lazy, Record, RecordView, Spread, View
 from onlineco.language.values import (
     Marker,
     OneOf,
+    alternatives,
     are_constant,
+    as_numpys,
+    as_pythons,
     both,
     chosen,
     either,
     is_constant,
     is_number,
+    is_numpys,
     negated,
     one_of,
 )
 from onlineco.ops import Lanes, Symbolic
 
 _REFLECTED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_OF_SETS = {
+    "or": keyed.union,
+    "and": keyed.intersection,
+    "sub": keyed.difference,
+    "xor": keyed.symmetric_difference,
+}
 _MOST_DENSE = 10**6  # entries of the table in which a dictionary's keys are looked up
-
-
-def _is_array(value: Any) -> bool:
-    return isinstance(value.values if isinstance(value, OneOf) else value, ops.Array | np.ndarray)
 
 
 def _distributed(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
@@ -45,12 +73,27 @@ def _distributed(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
 def binary(operation: Any, a: Any, b: Any) -> Any:
     """`operation` is from the module `operator`, and may be a comparison."""
     name = operation.__name__.strip("_")
-    if (is_number(a) and is_number(b)) or (
-        is_constant((a, b)) and not isinstance(a, list) and not isinstance(b, list)
+    if is_number(a) and is_number(b):
+        return arithmetic.computed(operation, a, b)
+    if is_constant((a, b)) and not isinstance(a, list) and not isinstance(b, list):
+        with np.errstate(all="ignore"):
+            return made_anew(operation(a, b), a, b)
+    if isinstance(a, ops.Array) or isinstance(b, ops.Array):
+        a, b = as_numbers(a), as_numbers(b)
+        if name != "matmul":
+            whole = a if isinstance(a, ops.Array) else b
+            return whole.each(lambda x, y: arithmetic.computed(operation, as_numpys(x), y), a, b)
+    if name == "matmul" and not isinstance(a, Record | RecordView):
+        return array_functions.dot(a, b)
+    if (
+        is_array(a)
+        or is_array(b)
+        or (is_numpys(a) and is_sequence(b))
+        or (is_sequence(a) and is_numpys(b) and name != "mul")
     ):
-        return operation(a, b)
-    if _is_array(a) or _is_array(b):
-        return now().call(vectors.dot, a, b) if name == "matmul" else operation(as_numbers(a), as_numbers(b))
+        return arrays.computed(operation, a, b)
+    if is_set(a) and is_set(b) and name in (*_OF_SETS, *_REFLECTED):
+        return now().call(_OF_SETS.get(name) or functools.partial(keyed.compared, operation), a, b)
     if is_sequence(a) and is_sequence(b) and name == "add":
         if isinstance(a, tuple | Spread | list) and isinstance(b, tuple | Spread | list):
             _check_same_kind(a, b)
@@ -66,8 +109,62 @@ def binary(operation: Any, a: Any, b: Any) -> Any:
     if is_sequence(a) and is_sequence(b) and name in _REFLECTED:
         return _sequences_compared(operation, a, b)
     if name == "or" and all(is_dictionary(x) or isinstance(x, dict) for x in (a, b)):
-        return Record(dict, packing.fields_of(a) | packing.fields_of(b))
+        return packing.new_dictionary(packing.fields_of(a) | packing.fields_of(b))
+    if any(isinstance(x, Lazy) or is_keyed(x) for x in (a, b)):
+        raise Uncompilable(f"`{name}` does not compile for a range, a view or this dictionary; use lists")
     return _by_methods(operation, name, a, b)
+
+
+def unary(operation: Any, value: Any) -> Any:
+    if is_constant(value):
+        return made_anew(operation(value), value)
+    if is_array(value):
+        return array_functions.unary(operation, value)
+    if isinstance(value, ops.Array):
+        return value.each(lambda x: arithmetic.unary(operation, as_numpys(x)), value)
+    if isinstance(value, OneOf):
+        return over(value, functools.partial(unary, operation))
+    if isinstance(value, Record | RecordView):
+        return now().call(getattr(value.kind, f"__{operation.__name__}__"), value)
+    return arithmetic.unary(operation, value)
+
+
+def in_place(operation: Any, old: Any, change: Any) -> Any:
+    """The new value of `old += change`, which may be `old` itself."""
+    name, machine = operation.__name__.strip("_"), now()
+    if isinstance(old, OneOf) and not (is_sequence(old) or is_array(old)) and not are_constant(old.values):
+        return machine.split(old, lambda each: in_place(operation, each, change))
+    if is_array(old):
+        arrays.change(old, operation, change)
+    elif is_sequence(old) and not forms.is_tuple(intrinsics.class_of(old)) and name in ("add", "mul"):
+        if name == "mul":
+            machine.fail_if(change < 1, "ValueError: `*=` compiles for a count above 0")
+        machine.call(library.extend, old, change if name == "add" else binary(operation, old, change - 1))
+    elif issubclass(kind := intrinsics.class_of(alternatives(old)[0][0]), dict) and name == "or":
+        machine.call(library.update, old, change)
+    elif kind is set:
+        if not is_keyed(old):
+            machine.trace_changes_of(machine.made_anew(old))
+        found = binary(operation, old, change).fields()["entries"]
+        machine.call(library.assign_slice, old.fields()["entries"], None, None, None, found)
+    elif method := getattr(kind, f"__i{name}__", None):
+        if is_constant(old):
+            raise Uncompilable(HIDDEN_STATE)
+        return machine.call(method, old, change)
+    else:
+        return binary(operation, old, change)
+    return old
+
+
+def made_anew(value: Any, *sources: Any) -> Any:
+    """What Python has made from constants. It stays one, unless traced code is known to change it."""
+    machine, whole = now(), whole_of(value)
+    if not isinstance(value, np.ndarray | set | dict) or any(whole is whole_of(x) for x in sources):
+        return value
+    if machine.site in machine.lessons.changing:
+        return array_functions.array(value) if isinstance(value, np.ndarray) else packing.keyed(value)
+    machine.made.setdefault(id(whole), (whole, machine.site))
+    return value
 
 
 def _check_same_kind(a: Any, b: Any) -> None:
@@ -86,7 +183,7 @@ def _sequences_compared(operation: Any, a: Any, b: Any) -> Lanes:
 
 def _by_methods(operation: Any, name: str, a: Any, b: Any) -> Any:
     kinds = intrinsics.class_of(a), intrinsics.class_of(b)
-    if name == "ne":
+    if name == "ne" and not any(hasattr(kind.__ne__, "__code__") for kind in kinds):
         return negated(truth(_by_methods(operator.eq, "eq", a, b)))
     if name == "eq" and kinds == (dict, dict):
         one, other = packing.fields_of(a), packing.fields_of(b)
@@ -96,7 +193,10 @@ def _by_methods(operation: Any, name: str, a: Any, b: Any) -> Any:
     for kind, own, x, y in ((kinds[0], name, a, b), (kinds[1], _REFLECTED.get(name, f"r{name}"), b, a)):
         code = getattr(method := getattr(kind, f"__{own}__", None), "__code__", None)
         if code and not (dataclasses.is_dataclass(kind) and code.co_filename == "<string>"):
-            return now().call(method, x, y)
+            found = now().call(method, x, y)
+            if any(each is NotImplemented for each in alternatives(found)[0]):
+                raise Uncompilable("NotImplemented does not compile; give the method what it can take")
+            return found
         if code and kinds[0] is kinds[1]:  # as `dataclass` has written it
             names = [field.name for field in dataclasses.fields(kind) if field.compare]
             return binary(operation, *(tuple(packing.fields_of(z)[key] for key in names) for z in (a, b)))
@@ -109,7 +209,11 @@ def identical(a: Any, b: Any) -> Lanes:
     if isinstance(a, OneOf) or isinstance(b, OneOf):
         return _distributed(identical, a, b)
     if isinstance(a, Symbolic) or isinstance(b, Symbolic):
-        return is_number(a) and is_number(b) and packing.rank_of(a) == packing.rank_of(b) and a == b
+        if not (is_number(a) and is_number(b)) or is_numpys(a) or is_numpys(b):
+            return False
+        are_flags = packing.rank_of(a) == packing.rank_of(b) == forms.Rank.FLAG
+        now().faults.doubt(not are_flags and a == b, "`is` does not compile for numbers; use `==`")
+        return a == b
     if isinstance(a, View) and isinstance(b, View) and a is not b:
         a.check_in_place(), b.check_in_place()  # type: ignore[func-returns-value]
         return a.place.columns[:1] == b.place.columns[:1] and a.place.index == b.place.index
@@ -119,8 +223,12 @@ def identical(a: Any, b: Any) -> Lanes:
 def contains(container: Any, wanted: Any) -> Lanes:
     if is_constant(container) and (is_constant(wanted) or isinstance(wanted, OneOf)):
         return over(wanted, lambda x: x in container if is_constant(x) else contains(container, x))
-    if isinstance(container, OneOf) and not (is_sequence(container) or _is_array(container)):
+    if isinstance(container, OneOf) and not (is_sequence(container) or is_array(container)):
         return now().split(container, lambda each: contains(each, wanted))
+    if is_array(container):
+        return as_pythons(array_functions.any_of(binary(operator.eq, container, wanted)))
+    if is_keyed(container):
+        return now().call(keyed.has, container, wanted)
     if is_dictionary(container):
         found: Lanes = False
         for key in container.fields():
@@ -132,7 +240,9 @@ def contains(container: Any, wanted: Any) -> Lanes:
         low, high = sorted((container[0], container[-1]))
         return (wanted >= low) & (wanted <= high) & ((wanted - low) % container.step == 0)
     if isinstance(container, Mapping | set | frozenset):
-        return _place_among(list(container), wanted) >= 0
+        return _place_among(sorted(container, key=repr), wanted) >= 0
+    if isinstance(container, str):
+        raise TypeError("a number is looked for in a text")
     return now().call(library.contains, container, wanted)
 
 
@@ -156,21 +266,29 @@ def _place_among(keys: list[Any], wanted: Any) -> Lanes:
 
 
 def item(container: Any, key: Any) -> Any:
+    if isinstance(container, collections.defaultdict) and now().made_anew(container):
+        loops.let_keys_change(container)
     if is_constant((container, key)) and not (isinstance(container, list) and isinstance(key, slice)):
-        return container[key]
+        return made_anew(container[key], container) if isinstance(container, np.ndarray) else container[key]
     if isinstance(container, ops.Array):
-        return container[key]
-    is_table = isinstance(container, OneOf) and not _is_array(container) and are_constant(container.values)
+        return as_numpys(container[key])
+    if is_array(container):
+        return _item_of_array(container, key)
+    is_table = isinstance(container, OneOf) and are_constant(container.values)
     if is_table and is_constant(key) and not isinstance(key, slice):
         return over(container, lambda each: each[key])
-    if isinstance(container, OneOf) and not (is_sequence(container) or _is_array(container)):
+    if isinstance(container, OneOf) and not is_sequence(container):
         return _item_of_several(container, key)
+    if is_keyed(container):
+        return now().call(keyed.value_for, container, key)
     if is_dictionary(container) or isinstance(container, Mapping):
         return _value_for(container, key)
     if isinstance(container, Record | RecordView):
         return now().call(container.kind.__getitem__, container, key)
-    if _is_array(container) and isinstance(key, tuple | slice):
-        return _entries_of_array(container, key if isinstance(key, tuple) else (key,))
+    if not isinstance(container, (*intrinsics.SEQUENCES, OneOf, Lazy, range, str)):
+        raise Uncompilable(
+            f"a {type(container).__name__} cannot be read at a place that varies; use an array"
+        )
     if not isinstance(key, slice):
         return packing.at(container, intrinsics.place_in(container, key))
     if isinstance(container, tuple | list | Spread) and is_constant(key):
@@ -200,33 +318,30 @@ def _value_for(dictionary: Any, key: Any) -> Any:
     return found
 
 
-def _entries_of_array(array: Any, keys: tuple[Any, ...]) -> Any:
-    if isinstance(array, OneOf):
-        array, keys = array.values, (array.index, *keys)
-    if any(isinstance(key, slice) and not is_constant(key) for key in keys):
-        if len(keys) > 1:
-            return item(_entries_of_array(array, keys[:-1]), keys[-1])
-        return now().call(library.sliced, array, keys[0].start, keys[0].stop, keys[0].step)
-    axes = [key for key in keys if not is_constant(key) or isinstance(key, slice)]
-    varying = [axis for axis, key in enumerate(axes) if not isinstance(key, slice)]
-    found = array[tuple(key if is_constant(key) else slice(None) for key in keys)]
-    found = np.moveaxis(found, varying, range(len(varying)))
-    for axis in varying:
-        found = item(found, axes[axis])
-    return found
+def _item_of_array(array: Any, key: Any) -> Any:
+    """A row of a table stays known as one, so that a draw can use what it has prepared for the table."""
+    keys = key if isinstance(key, tuple) else (key,)
+    is_table = isinstance(alternatives(array)[0] if isinstance(array, OneOf) else array, np.ndarray)
+    if not (is_table and all(is_number(x) and packing.rank_of(x) > forms.Rank.FLAG for x in keys)):
+        return arrays.item(array, key)
+    for each in keys:
+        array = packing.at(array, intrinsics.place_in(array, each))
+    return array
 
 
 def set_item(container: Any, key: Any, value: Any) -> None:
-    if isinstance(container, OneOf):
+    if is_array(container):
+        arrays.set_item(container, key, value)
+    elif isinstance(container, OneOf):
         now().split(container, lambda each: set_item(each, key, value))
+    elif is_keyed(container):
+        now().call(keyed.set_value, container, key, value)
     elif is_dictionary(container):
         _set_value(container, key, value)
     elif isinstance(container, Record | RecordView):
         now().call(container.kind.__setitem__, container, key, value)
-    elif isinstance(container, ops.Array | np.ndarray):
-        raise Uncompilable("compiled code cannot change an array in place; use a list")
     elif not is_sequence(container):
-        raise Uncompilable(lists.HIDDEN_STATE)
+        now().trace_changes_of(now().made_anew(container))
     elif isinstance(key, slice):
         now().call(library.assign_slice, container, key.start, key.stop, key.step, value)
     else:
@@ -241,8 +356,10 @@ def _set_value(dictionary: Any, key: Any, value: Any) -> None:
     else:
         fields = dictionary.fields()
         place = _place_among(list(fields), key)
+        if not fields or not getattr(dictionary, "has_one_order", True):
+            loops.let_keys_change(dictionary)
         now().refuse_if(
-            place < 0, "a dictionary cannot gain a key that varies; give it all its keys from the start"
+            place < 0, "a dictionary that starts with keys cannot gain one that varies; start it empty"
         )
         for number, (name, old) in enumerate(fields.items()):
             set_field(dictionary, name, chosen(place == number, value, old))
@@ -263,9 +380,13 @@ def set_field(record: Any, name: Any, value: Any) -> None:
 
 
 def delete_item(container: Any, key: Any) -> None:
-    if not is_sequence(container):
-        raise Uncompilable("`del` compiles for the entries of a list alone; set the value to None")
-    if isinstance(key, slice):
+    if is_keyed(container):
+        now().call(keyed.remove, container, key)
+    elif is_dictionary(container) or isinstance(container, dict):
+        loops.let_keys_change(container)
+    elif not is_sequence(container):
+        raise Uncompilable("`del` compiles for lists and dictionaries alone; set the value to None")
+    elif isinstance(key, slice):
         now().call(library.delete_slice, container, key.start, key.stop, key.step)
     else:
         now().call(library.pop, container, key)

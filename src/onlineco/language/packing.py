@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
@@ -13,13 +14,28 @@ from onlineco.compiler.recorder import stored
 from onlineco.compiler.trace import Box
 from onlineco.core.errors import Uncompilable
 from onlineco.language import forms
-from onlineco.language.forms import Choice, Column, Deque, Fixed, Form, Number, Numbers, Rank, Reference, Row
+from onlineco.language.forms import (
+    Choice,
+    Column,
+    Deque,
+    Fixed,
+    Form,
+    Keyed,
+    Number,
+    Numbers,
+    Rank,
+    Reference,
+    Row,
+)
 from onlineco.language.machine import Retrace, Site, Thing, now
+from onlineco.language.sizes import check_fits_a_real
 from onlineco.language.things import (
     Growth,
     Holder,
     Layout,
     Lazy,
+    NdArray,
+    Once,
     Packed,
     PackedView,
     Place,
@@ -27,6 +43,7 @@ from onlineco.language.things import (
     RecordView,
     Spread,
     View,
+    strides_for,
 )
 from onlineco.language.values import (
     FEW,
@@ -34,7 +51,10 @@ from onlineco.language.values import (
     Traced,
     alternatives,
     are_constant,
+    as_numpys,
     both,
+    check_wide,
+    is_constant,
     is_number,
     once_for_each,
     one_of,
@@ -42,6 +62,8 @@ from onlineco.language.values import (
 from onlineco.ops import Lanes, Symbolic
 
 ZEROS = {Rank.FLAG: False, Rank.WHOLE: 0, Rank.REAL: 0.0}
+_SHAPE_CHANGES = "an array in the state changes its length; start with an empty one, or use a list"
+_DICTIONARIES = collections.OrderedDict, collections.defaultdict
 Grow = Callable[[int], None] | None  # for a state's lists, whose capacity is the state's business
 
 
@@ -54,6 +76,8 @@ def rank_of(value: Any) -> Rank:
 def widened(value: Any, rank: Rank) -> Any:
     if rank_of(value) >= rank:
         return value
+    if rank == Rank.REAL:
+        check_fits_a_real(value)
     return ops.floor(value) if rank == Rank.WHOLE else ops.real(value)
 
 
@@ -75,8 +99,13 @@ def form_of(value: Any, older_than: int = -1) -> Form:
     match value:
         case ops.Array():
             return Numbers(rank_of(value), len(value))
-        case np.ndarray() if value.ndim == 1 and value.dtype.kind in "biuf":
-            return Numbers(rank_of(value), len(value))
+        case np.ndarray() if value.dtype.kind in "biuf":
+            check_wide(value)
+            return forms.of_array(rank_of(value), value.shape, value.shape)
+        case NdArray():
+            return _form_of_array(value, older_than)
+        case set() | frozenset() | collections.OrderedDict() | collections.defaultdict() if older_than < 0:
+            return form_of(keyed(value))
         case OneOf(values):
             return forms.joined_all(map(again, values[:1] if isinstance(values, np.ndarray) else values))
         case Packed() | PackedView():
@@ -92,9 +121,34 @@ def form_of(value: Any, older_than: int = -1) -> Form:
             is_long = len(row.parts) > 2 * FEW and all(isinstance(part, Number) for part in row.parts)
             return forms.as_column(row) if is_long and not isinstance(value, tuple) else row
         case Traced() | set() | np.ndarray():
-            name = type(value).__name__.lower()
-            raise Uncompilable(f"a {name} cannot be kept in a state, a long list or a loop; use a list")
+            name = "an iterator" if isinstance(value, Once) else f"this {type(value).__name__.lower()}"
+            raise Uncompilable(f"{name} cannot be kept in a state, a long list or a loop; use a list")
     return forms.fixed(value)
+
+
+def _form_of_array(array: NdArray, older_than: int) -> Form:
+    lengths = [None if isinstance(x, Symbolic) else x for x in array.shape]
+    if None in lengths[1:]:
+        raise Uncompilable("in a state or a loop, only the first axis of an array may vary in length")
+    if getattr(array.memory, "serial", older_than) < older_than:
+        raise Uncompilable("a loop leaves a view of an array behind; keep its index, or a copy")
+    entries = array.memory if isinstance(array.memory, np.ndarray) else array.memory.columns[0].value
+    return forms.of_array(rank_of(entries), lengths, array.most)
+
+
+def keyed(value: Any, site: Site | None = None) -> Any:
+    """A set or a dictionary, as one whose keys can change."""
+    kind, site = kind_of(value), site or now().site
+    if isinstance(kind, Keyed) or kind not in (dict, set, frozenset, *_DICTIONARIES):
+        return value
+    entries = sorted(value) if kind in (set, frozenset) else list(fields_of(value).items())
+    listed = new_list(entries, list, (*site, "entries"))
+    return Record(Keyed(kind, getattr(value, "default_factory", None)), {"entries": listed}, site)
+
+
+def new_dictionary(fields: Any = (), site: Site | None = None) -> Record:
+    found = Record(dict, dict(fields), site)
+    return keyed(found, found.site) if found.site in now().lessons.changing else found
 
 
 def _reference(view: Any) -> Reference:
@@ -148,6 +202,8 @@ def length(sequence: Any) -> Lanes:
             return sequence.form.length
         case Lazy():
             return sequence.length()
+        case NdArray():
+            return sequence.shape[0]
         case Symbolic():
             raise TypeError("a number has no length or entries")
     return len(sequence)
@@ -161,6 +217,8 @@ def most_entries(sequence: Any) -> int | None:
         return None if None in each else max(filter(None, each), default=0)
     if not isinstance(count := length(sequence), Symbolic):
         return count
+    if isinstance(sequence, NdArray):
+        return sequence.most[0]
     return sequence.most if isinstance(sequence, Lazy) else sequence.form.capacity
 
 
@@ -177,10 +235,10 @@ def at(sequence: Any, index: Lanes) -> Any:
             if sequence.form.entry is None:
                 raise IndexError("the list is empty")
             return viewed(sequence.form.entry, place_of(sequence, index))
-        case Lazy():
+        case Lazy() | NdArray():
             return sequence.at(index)
         case ops.Array():
-            return sequence[index]
+            return as_numpys(sequence[index])
         case range() if isinstance(index, Symbolic):
             return sequence.start + sequence.step * ops.floor(index)
     entries = sequence.entries if isinstance(sequence, Spread) else sequence
@@ -250,7 +308,6 @@ def write_leaves(place: Place, leaves: list[Any]) -> None:
     live = True if now().live is place.root.born else now().live
 
     def write(array: ops.Array, index: Lanes, value: Lanes) -> ops.Array:
-        now().faults.settle(value)
         return array.set_inside(index, value if live is True else ops.where(live, value, array.inside(index)))
 
     def write_all(array: ops.Array, values: ops.Array) -> ops.Array:
@@ -349,7 +406,6 @@ def leaves_of(form: Form, value: Any, grow: Grow = None) -> list[Any]:
     """`form` must hold the value, except that a list may be too long for it if there is a way to `grow`."""
     match form:
         case Number(rank):
-            now().faults.settle(value)
             return [widened(now().recorder.cast(value), rank)]
         case Numbers(rank, size):
             whole = value if isinstance(value, ops.Array) else _as_array(value, size)
@@ -359,8 +415,9 @@ def leaves_of(form: Form, value: Any, grow: Grow = None) -> list[Any]:
                 value.entries if isinstance(value, Spread) else [at(value, k) for k in range(len(parts))]
             )
             return [x for part, entry in zip(parts, entries) for x in leaves_of(part, entry, grow)]
-        case Row(_, parts, names) if names is not None:
-            fields = now().split(value, lambda each: tuple(fields_of(each)[name] for name in names))
+        case Row(kind, parts, names) if names is not None:
+            own = keyed if isinstance(kind, Keyed) else lambda each: each
+            fields = now().split(value, lambda each: tuple(fields_of(own(each))[name] for name in names))
             return [x for part, entry in zip(parts, fields) for x in leaves_of(part, entry, grow)]
         case Reference():
             return list(now().split(value, lambda view: (view.place.index, view.status.contents["in place"])))
@@ -377,9 +434,30 @@ def _as_array(sequence: Any, size: int) -> ops.Array:
     if isinstance(sequence, Spread | tuple | list | np.ndarray):
         entries = sequence.entries if isinstance(sequence, Spread) else sequence
         if any(isinstance(x, Spread | tuple | list) for x in entries):
-            raise Uncompilable("an array of two axes must be a constant; use a list of lists")
-        return ops.array(entries)
+            raise Uncompilable("an array of `ops` has one axis; use NumPy's")
+        return _as_one_kind(entries)
+    if (whole := _all_of_its_memory(sequence)) is not None:
+        return whole
     return ops.tabulate(size, lambda k: at(sequence, k))
+
+
+def _as_one_kind(numbers: Any) -> ops.Array:
+    if not isinstance(numbers, np.ndarray) and any(rank_of(x) == Rank.REAL for x in numbers):
+        for number in numbers:
+            check_fits_a_real(number)
+    return ops.array(numbers)
+
+
+def _all_of_its_memory(array: Any) -> ops.Array | None:
+    """If that is just what the array holds, in order."""
+    if isinstance(array, np.ndarray) and array.size:
+        return ops.array(array.ravel())
+    if not (isinstance(array, NdArray) and is_constant((array.start, array.shape, array.strides))):
+        return None
+    is_whole = not array.start and array.strides == strides_for(array.shape)
+    if is_whole and isinstance(array.memory, Packed) and math.prod(array.shape) == array.memory.form.capacity:
+        return array.memory.columns[0].value
+    return None
 
 
 def as_array(sequence: Any) -> ops.Array:
@@ -425,6 +503,13 @@ def _leaves_of_column(form: Column, value: Any, grow: Grow) -> list[Any]:
         report_if_full(count > form.capacity, grow, form.capacity)
         count = ops.minimum(count, form.capacity)
     first = [machine.recorder.cast(count, machine.recorder.whole)] * (form.length is None)
+    if form.length is not None and isinstance(count, Symbolic):
+        machine.refuse_if(count != form.length, _SHAPE_CHANGES)
+        count = form.length
+    if forms.is_array(form) and (whole := _all_of_its_memory(value)) is not None:
+        ((rank, size), *_) = forms.leaves_in(form)
+        if len(whole) == size:
+            return [widened(whole, rank)]
     if isinstance(value, Packed) and (value.form.entry, value.form.capacity) == (form.entry, form.capacity):
         if forms.can_change(form.entry):
             value.check_fresh()
@@ -432,10 +517,8 @@ def _leaves_of_column(form: Column, value: Any, grow: Grow) -> list[Any]:
     is_spread = isinstance(value, Spread | tuple | list | collections.deque)
     if is_spread and isinstance(form.entry, Number):
         entries = [*(value.entries if isinstance(value, Spread) else value)][: form.capacity]
-        for entry in entries:
-            machine.faults.settle(entry)
         padding = [ZEROS[form.entry.rank]] * (form.capacity - len(entries))
-        return [*first, widened(ops.array(entries + padding), form.entry.rank)]
+        return [*first, widened(_as_one_kind(entries + padding), form.entry.rank)]
     copy = Packed(form, count, zeros(dataclasses.replace(form, length=0)), machine.site)
 
     def enter(index: Lanes) -> None:
@@ -446,11 +529,11 @@ def _leaves_of_column(form: Column, value: Any, grow: Grow) -> list[Any]:
         for index in range(count):
             enter(index)
     elif form.entry:
-        _for_each(count, form.capacity, enter)
+        for_each(count, form.capacity, enter)
     return first + [column.value for column in copy.columns]
 
 
-def _for_each(count: Lanes, most: int, action: Callable[[Lanes], None]) -> None:
+def for_each(count: Lanes, most: int, action: Callable[[Lanes], None]) -> None:
     """For an action that changes packed lists alone."""
     machine, store = now(), now().store
 
@@ -477,14 +560,33 @@ def built(form: Form, leaves: Iterator[Any], site: Site, grow: Grow = None) -> A
             view, is_there = viewed(example.form, example.place._replace(index=next(leaves))), next(leaves)
             now().store[view.status] = dict.fromkeys(view.status.contents, is_there)
             return view
+        case Column(np.ndarray):
+            return _built_array(form, leaves, site)
         case Column():
             return _built_column(form, leaves, site, grow)
     parts = [built(part, leaves, (*site, k), grow) for k, part in enumerate(form.parts)]
     if form.names is not None:
-        return Record(form.kind, dict(zip(form.names, parts)), site)
+        fields = dict(zip(form.names, parts))
+        return new_dictionary(fields, site) if form.kind is dict else Record(form.kind, fields, site)
     if forms.is_tuple(form.kind):
         return getattr(form.kind, "_make", tuple)(parts)
     return new_list(parts, form.kind, site)
+
+
+def _built_array(form: Any, leaves: Iterator[Any], site: Site) -> NdArray:
+    shape, most = [next(leaves)] if form.length is None else [], list[int]()
+    while isinstance(form, Column):
+        shape, most = shape + [form.length] * (form.length is not None), [*most, form.capacity]
+        form = form.entry
+    if len(shape) != len(most) or not isinstance(form, Number):
+        raise Uncompilable("an array must keep its axes, and only the first may vary in length")
+    return NdArray(new_memory(next(leaves), site), 0, tuple(shape), strides_for(most), tuple(most))
+
+
+def new_memory(entries: ops.Array, site: Site) -> Packed:
+    return Packed(
+        Column(list, Number(rank_of(entries)), len(entries), len(entries)), len(entries), [entries], site
+    )
 
 
 def _built_column(form: Column, leaves: Iterator[Any], site: Site, grow: Grow) -> Any:
@@ -531,5 +633,7 @@ def things_in(value: Any) -> Iterator[Thing]:
         inner = value.values
     elif isinstance(value, tuple):
         inner = value
+    elif isinstance(value, NdArray):
+        inner = [value.memory]
     for each in inner:
         yield from things_in(each)

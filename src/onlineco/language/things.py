@@ -5,16 +5,20 @@ at an index that varies, it is `Packed` into arrays. What can change is then *co
 through views. Python would share it instead, so a lane that could tell the difference gets a fault.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.trace import Box
-from onlineco.core.errors import UserError
+from onlineco.core.errors import Uncompilable, UserError
 from onlineco.language.forms import Column, Form, is_frozen
 from onlineco.language.machine import Contents, Retrace, Site, Thing, now
-from onlineco.language.values import FEW, Traced, both, chosen, either, negated
+from onlineco.language.values import FEW, Traced, as_numpys, both, chosen, either, negated, one_of
 from onlineco.ops import Lanes
 
 MOST_ENTRIES = 4096  # of a list whose length varies
@@ -22,6 +26,10 @@ _SHARED = (
     "an object is changed while a long list, or one whose length varies, holds it under a second name; "
     "change it through one name, or use tuples"
 )
+_UNKNOWN_SPECIALS = (
+    "__new__", "__del__", "__getattr__", "__getattribute__", "__setattr__", "__copy__", "__deepcopy__",
+    "__reduce__", "__next__", "__reversed__", "__index__",
+)  # fmt: skip
 _UNEVEN = "the paths gave it different lengths"
 
 
@@ -96,6 +104,13 @@ class Record(Holder):
     def __init__(self, kind: Any, fields: Contents, site: Site | None = None) -> None:
         super().__init__(fields, site)
         self.kind = kind
+        self.has_one_order = True  # of its keys, in all lanes
+        if special := _unknown_specials(kind):
+            raise Uncompilable(f"{kind.__name__} has `{special}`, which does not compile; use a plain method")
+
+    def merged(self, condition: Lanes, yes: Contents, no: Contents) -> Contents:
+        self.has_one_order &= list(yes) == list(no)
+        return super().merged(condition, yes, no)
 
     def fields(self) -> Contents:
         self.check_fresh()
@@ -110,6 +125,16 @@ class Record(Holder):
 
     def fused(self, condition: Lanes, other: Any) -> Any:
         return Record(self.kind, self.merged(condition, self.fields(), other.fields()))
+
+
+@functools.lru_cache(1024)
+def _unknown_specials(kind: Any) -> str | None:
+    """The first of them that its author wrote. They would change what reading or copying an object means."""
+    for base in getattr(kind, "__mro__", ()) if kind is not dict else ():
+        for name in _UNKNOWN_SPECIALS if base.__module__ not in ("builtins", "typing") else ():
+            if name in vars(base) and not (name == "__setattr__" and is_frozen(base)):
+                return name
+    return None
 
 
 class Spread(Holder):
@@ -210,17 +235,79 @@ class PackedView(View):
 
 
 @dataclass(eq=False)
-class Lazy(Traced):
-    """A sequence such as a range or a zip, whose entries are worked out when they are read."""
+class NdArray(Traced):
+    """A NumPy array: the entry at an index lies at `start` plus the index times the `strides`.
+
+    Its `memory` is a packed list of numbers, or a flat table that stands for the constant `originals`. The
+    length of an axis may vary between episodes, up to its `most`.
+    """
+
+    memory: Packed | np.ndarray
+    start: Lanes
+    shape: tuple[Lanes, ...]
+    strides: tuple[Lanes, ...]
+    most: tuple[int, ...]
+    originals: tuple[np.ndarray, ...] = ()
+
+    kind = np.ndarray
+
+    def __post_init__(self) -> None:
+        self.serial = next(now().serials)
+
+    def position(self, index: Sequence[Lanes]) -> Lanes:
+        return sum((k * stride for k, stride in zip(index, self.strides)), self.start)
+
+    def reader(self) -> Callable[[Sequence[Lanes]], Lanes]:
+        """Of its entries as they are now. An index outside reads some other entry."""
+        if isinstance(table := self.memory, np.ndarray):
+            return lambda index: one_of(table, _within(self.position(index), len(table)))
+        entries = table.columns[0].value
+        return lambda index: as_numpys(entries.inside(_within(self.position(index), len(entries))))
+
+    def at(self, index: Lanes) -> Any:
+        """Along the first axis."""
+        if len(self.shape) == 1:
+            return self.reader()([index])
+        shape, strides, most = (x[1:] for x in (self.shape, self.strides, self.most))
+        return replace(self, start=self.position([index]), shape=shape, strides=strides, most=most)
+
+
+def _within(place: Lanes, size: int) -> Lanes:
+    return ops.minimum(ops.maximum(place, 0), size - 1)
+
+
+def strides_for(most: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(max(x, 1) for x in most[axis + 1 :]) for axis in range(len(most)))
+
+
+@dataclass(eq=False)
+class Once(Traced):
+    """What Python would use up as it reads it."""
+
+    is_once: bool = field(default=True, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self.is_spent, self.loops = False, len(now().recorder.loops)
+
+    def spend(self) -> None:
+        if self.is_once and (self.is_spent or self.loops < len(now().recorder.loops)):
+            raise Uncompilable("an iterator is read in several goes; make a list of it")
+        self.is_spent = True
+
+
+@dataclass(eq=False)
+class Lazy(Once):
+    """A sequence such as a range, or a zip that `is_once`, whose entries are worked out as they are read."""
 
     length: Callable[[], Lanes]
     at: Callable[[Lanes], Any]
     most: int | None  # entries, if that is known
+    is_once: bool = field(default=False, kw_only=True)
 
 
 @dataclass(eq=False)
-class Generator(Traced):
+class Generator(Once):
     """`run(take)` gives each entry to `take`."""
 
     run: Callable[[Callable[[Any], None]], None]
-    is_spent: bool = False
+    in_any_order: Callable[[Callable[[Any], None]], None] | None = None  # the same, if it loops over a set

@@ -1,5 +1,6 @@
 """The values of traced code that never change: numbers, tuples, constants, and one of several."""
 
+import copy
 import enum
 import functools
 import operator
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from onlineco import ops
+from onlineco.language.sizes import check_fits_a_real
 from onlineco.ops import Lanes, Symbolic
 from onlineco.ops.arrays import tracer
 
@@ -44,6 +46,37 @@ class OneOf(Traced):
 
 def is_number(value: Any) -> bool:
     return isinstance(value, Symbolic | int | float | np.number | np.bool_)
+
+
+def _is_real(number: Any) -> bool:
+    return number.kind.startswith("float") if isinstance(number, Symbolic) else isinstance(number, float)
+
+
+def is_numpys(number: Any) -> bool:
+    """Whether it is known to be one of NumPy's scalars. That is forgotten in a state or a loop."""
+    return isinstance(number, np.generic) or getattr(number, "is_numpys", False)
+
+
+def as_numpys(value: Any) -> Any:
+    if isinstance(value, Symbolic) and not is_numpys(value):
+        value = copy.copy(value)
+        value.is_numpys = True
+    return np.asarray(value)[()] if isinstance(value, int | float) else value
+
+
+def as_pythons(number: Any) -> Any:
+    """The inverse of `as_numpys`."""
+    if isinstance(number, Symbolic) and is_numpys(number):
+        number = copy.copy(number)
+        number.is_numpys = False
+    return number.item() if isinstance(number, np.generic) else number
+
+
+def check_wide(table: np.ndarray | np.generic) -> None:
+    """A narrower type wraps around or rounds in a way of its own."""
+    recorder = tracer.get()
+    if table.dtype.name not in ("bool", "int64", "float64") and not recorder.fast_math:
+        recorder.faults.doubt(True, f"{table.dtype} does not compile; use astype(int) or astype(float)")
 
 
 def is_constant(value: Any) -> bool:
@@ -130,7 +163,8 @@ def one_of(values: Any, index: Lanes) -> Any:
     if not isinstance(index, Symbolic):
         return values[index]
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-        return ops.lookup(values, index) if values.ndim == 1 else OneOf(values, index)
+        check_wide(values)
+        return as_numpys(ops.lookup(values, index)) if values.ndim == 1 else OneOf(values, index)
     return _reader(values)(index)
 
 
@@ -141,7 +175,10 @@ def _reader(given: Any) -> Callable[[Lanes], Any]:
         return lambda index: values[0]
     are_numbers = [is_number(value) for value in values]
     if all(are_numbers) and len(values) > 3 and are_constant(values):
-        return functools.partial(ops.lookup, np.array(values))
+        table = np.array(values)
+        if table.dtype.kind in "biuf" and table.tolist() == values:
+            reader = one_of if all(map(is_numpys, values)) else ops.lookup
+            return functools.partial(reader, table)
     if all(isinstance(value, tuple) and _kin(value) == _kin(values[0]) for value in values):
         columns = list(zip(*values))
         return lambda index: like(values[0], [one_of(column, index) for column in columns])
@@ -175,7 +212,11 @@ def _kin(value: Any) -> Any:
 def _fused(condition: Lanes, yes: Any, no: Any) -> Any:
     if is_number(yes):
         is_same = is_constant((yes, no)) and type(yes) is type(no) and yes == no
-        return yes if is_same else ops.where(condition, yes, no)
+        if not (is_same or (_is_real(yes) == _is_real(no))):
+            check_fits_a_real(yes, condition)
+            check_fits_a_real(no, negated(condition))
+        found = yes if is_same else ops.where(condition, yes, no)
+        return as_numpys(found) if is_numpys(yes) and is_numpys(no) else found
     if isinstance(yes, ops.Array):
         return ops.where(condition, yes, no)
     if isinstance(yes, tuple):

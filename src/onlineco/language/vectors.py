@@ -1,30 +1,33 @@
-"""NumPy's functions. They take lists and arrays too, and give NaN where those of `math` raise."""
+"""More of NumPy, in ordinary Python: functions of single entries, and of arrays with one axis."""
 
 import bisect
-import itertools
 from typing import Any
 
 import numpy as np
 
 from onlineco import ops
-from onlineco.language.intrinsics import as_numbers, is_one_number, is_whole
+from onlineco.language.intrinsics import doubt, is_whole
 from onlineco.language.numerics import nearest
 
-
-def entrywise(function: Any, *given: Any) -> Any:
-    if all(is_one_number(x) for x in given):
-        return function(*given)
-    arrays = [as_numbers(x) for x in given]
-    return next(x for x in arrays if not is_one_number(x)).each(function, *arrays)
+_STABLE = "stable", "mergesort"
 
 
-def clipped(x: Any, a_min: Any, a_max: Any) -> Any:
-    x = x if a_min is None else entrywise(ops.maximum, x, a_min)
-    return x if a_max is None else entrywise(ops.minimum, x, a_max)
+def minimum(a: Any, b: Any) -> Any:
+    return a if a < b or (not is_whole(a) and a != a) else b
+
+
+def maximum(a: Any, b: Any) -> Any:
+    return a if a > b or (not is_whole(a) and a != a) else b
+
+
+def clipped(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
+    a = a if a_min is None else np.maximum(a, a_min)
+    return np.array(a) if a_max is None else np.minimum(a, a_max)
 
 
 def sign(x: Any) -> Any:
-    return (x > 0) - (x < 0)
+    found = int(x > 0) - int(x < 0)
+    return found if is_whole(x) else 1.0 * found if x == x else x
 
 
 def real_floor(x: Any) -> Any:
@@ -35,93 +38,76 @@ def real_ceiling(x: Any) -> Any:
     return -real_floor(-x)
 
 
-def real_round(x: Any, decimals: int = 0) -> Any:
-    return x if is_whole(x) else nearest(x * 10**decimals, 0.0) / 10**decimals
+def real_round(x: Any) -> Any:
+    return 1.0 * (nearest(x, 0.0) if abs(1.0 * x) < 2.0**52 else x)
 
 
-def array(entries: Any, dtype: Any = None) -> Any:
-    found = as_numbers(entries)
-    return found if dtype is None else entrywise(dtype, found)
-
-
-def mean(entries: Any) -> Any:
-    return sum(entries) / len(entries)
-
-
-def median(entries: Any) -> Any:
-    ordered = sorted(entries)
-    return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
-
-
-def variance(entries: Any) -> Any:
-    middle = mean(entries)
-    return sum((x - middle) ** 2 for x in entries) / len(entries)
-
-
-def deviation(entries: Any) -> Any:
-    return ops.sqrt(variance(entries))
-
-
-def dot(one: Any, other: Any) -> Any:
-    """Either may be a constant matrix."""
-    if _is_matrix(one):
-        return as_numbers([dot(row, other) for row in one])
-    if _is_matrix(other):
-        return dot(other.T, one)
-    return sum(a * b for a, b in zip(one, other, strict=True))
-
-
-def _is_matrix(x: Any) -> bool:
-    return isinstance(x, np.ndarray) and x.ndim == 2
-
-
-def norm(entries: Any) -> Any:
-    return ops.sqrt(dot(entries, entries))
+def rounded(a: Any, decimals: int = 0) -> Any:
+    if np.array([a]).dtype != float and decimals >= 0:
+        return np.array(a)
+    scale = 10.0 ** abs(decimals)
+    if decimals < 0:
+        return (np.rint(a / scale) * scale).astype(np.array([a]).dtype)
+    return np.rint(np.multiply(a, scale)) / scale
 
 
 def square(x: Any) -> Any:
     return x * x
 
 
-def running_sums(entries: Any) -> Any:
-    return as_numbers(list(itertools.accumulate(entries)))
+def conjunction(a: Any, b: Any) -> Any:
+    return bool(a) & bool(b)
 
 
-def in_order(entries: Any) -> Any:
-    return as_numbers(sorted(entries))
+def disjunction(a: Any, b: Any) -> Any:
+    return bool(a) | bool(b)
 
 
-def places_in_order(entries: Any) -> Any:
-    return as_numbers(sorted(range(len(entries)), key=lambda place: entries[place]))
+def _as_list(a: Any) -> Any:
+    if np.asarray(a).ndim != 1:
+        raise ValueError("this compiles for an array with one axis")
+    return np.asarray(a).tolist()
 
 
-def rolled(entries: Any, shift: Any) -> Any:
-    return as_numbers([entries[(place - shift) % len(entries)] for place in range(len(entries))])
+def in_order(a: Any, *, kind: Any = None) -> Any:
+    return np.array(sorted(_as_list(a)), np.asarray(a).dtype)
 
 
-def concatenated(arrays: Any) -> Any:
-    return as_numbers([x for entries in arrays for x in entries])
+def sort(a: Any) -> None:
+    a[:] = in_order(a)
 
 
-def appended(entries: Any, others: Any) -> Any:
-    return concatenated((entries, [others] if is_one_number(others) else others))
+def places_in_order(a: Any, *, kind: Any = None) -> Any:
+    entries = _as_list(a)
+    found = np.array(sorted(range(len(entries)), key=lambda place: entries[place]), int)
+    if kind not in _STABLE:
+        has_ties = (np.diff(np.asarray(a)[found]) == 0).any()
+        doubt(has_ties, 'the order of ties in `argsort` depends on the processor; give it kind="stable"')
+    return found
 
 
-def interpolated(x: Any, points: Any, values: Any) -> Any:
-    above = bisect.bisect_right(points, x)
-    if not 0 < above < len(points):
-        return values[-1 if above else 0]
-    slope = (values[above] - values[above - 1]) / (points[above] - points[above - 1])
-    return values[above - 1] + slope * (x - points[above - 1])
+def median(a: Any) -> Any:
+    ordered = in_order(a)
+    return (1.0 * ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
 
 
-def place_of_least(entries: Any) -> Any:
-    return min(enumerate(entries), key=lambda pair: pair[1])[0]
+def search_sorted(a: Any, v: Any, side: str = "left") -> Any:
+    doubt(v != v, "NaN has no place in an order; leave it out")
+    return np.int64(bisect.bisect_left(a, v) if side == "left" else bisect.bisect_right(a, v))
 
 
-def place_of_greatest(entries: Any) -> Any:
-    return max(enumerate(entries), key=lambda pair: pair[1])[0]
+def interpolated(x: Any, xp: Any, fp: Any) -> Any:
+    above = search_sorted(xp, x, "right")
+    if not 0 < above < len(xp):
+        return np.float64(fp[-1 if above else 0])
+    slope = (fp[above] - fp[above - 1]) / (xp[above] - xp[above - 1])
+    return np.float64(slope * (x - xp[above - 1]) + fp[above - 1])
 
 
-def count_true(entries: Any) -> Any:
-    return sum(x != 0 for x in entries)
+def counts(x: Any, /, *, minlength: int = 0) -> Any:
+    found = np.zeros(max(minlength, np.max(x) + 1) if len(x) else minlength, int)
+    for entry in np.asarray(x):
+        if entry < 0:
+            raise ValueError("bincount needs numbers of 0 or more")
+        found[entry] += 1
+    return found

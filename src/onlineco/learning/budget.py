@@ -33,7 +33,7 @@ class Budget(NamedTuple):
             if taken < _QUICK:
                 taken = min(timeit.repeat(simulator.results, number=1, repeat=_TIMINGS))
             per_step = taken / (FEWEST_EPISODES * steps[0])
-        return cls(seconds, per_step * task.scored_steps / task.work)
+        return cls(seconds, float(per_step * task.scored_steps / task.work))
 
     def left(self, progress: Progress) -> float:
         return self.seconds - self.spent - sum(progress.seconds.values())

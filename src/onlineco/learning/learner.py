@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from onlineco.compiler.engine import Engine, UncheckedFaults
-from onlineco.compiler.trace import Outgrown
+from onlineco.compiler.faults import Outgrown
 from onlineco.core import clock
 from onlineco.core.devices import Array, copy_of, on_device, to_host
 from onlineco.core.errors import UserError

@@ -18,9 +18,9 @@ from onlineco.contract.problem import Problem
 from onlineco.contract.task import Task
 from onlineco.contract.wrapper import problems_in
 from onlineco.core import clock
+from onlineco.core.digests import code_digest
 from onlineco.core.errors import UserError, section
 from onlineco.core.rng import Key, Purpose
-from onlineco.core.user_code import code_digest
 from onlineco.evaluation.ceiling import ceiling_of
 from onlineco.evaluation.episodes import Evaluation
 from onlineco.evaluation.lineup import LEARNED, Lineup
@@ -37,7 +37,7 @@ from onlineco.learning.plan import Plan, Stage
 from onlineco.learning.recipe import FAMILIES, Recipe, tuned
 from onlineco.learning.sampler import Sampler
 from onlineco.learning.sampling import ESTIMATORS, Estimator, Sampling
-from onlineco.learning.settings import Job, Settings, flatten
+from onlineco.learning.settings import LATE_OBSTACLE, Job, Settings, flatten
 from onlineco.learning.twins import InterpretedTwins, Twins
 from onlineco.policies import descriptions, records, upgrades
 from onlineco.policies.basis import MAX_FEATURES
@@ -63,7 +63,7 @@ def make_plan(job: Job, settings: Settings) -> Plan:
     with section("env"):
         problem = job.problem or descriptions.build(settings.env)
     task, held_out, *data_digests = _with_data(settings.aim.task(problem), settings, job.frame)
-    task = playable(task)
+    task = playable(task, job.obstacle)
     if task.is_environment and settings.seconds:
         task = replace(task, deadline=time.time() + _OVERTIME * settings.seconds)
     _check_limits(task)
@@ -101,11 +101,10 @@ def make_plan(job: Job, settings: Settings) -> Plan:
         "npg.estimator": name,
     }
     digests = {
-        "env code": descriptions.code_of(problem),
-        "env tables": descriptions.tables_of(problem),
         **dict(zip(("data.file contents", "data.columns.cancelled contents"), data_digests)),
         "curriculum.path contents": saved and _digest(saved.theta),
         "start code": _digest_of_start(start),
+        LATE_OBSTACLE: job.obstacle,
     }
     known |= {key: digest for key, digest in digests.items() if digest}
     notes = [*(held_out.rows.notes if held_out else []), *task.inputs.caveats()]

@@ -31,6 +31,9 @@ Count = Annotated[int, Field(ge=0, le=MAX_ITERATIONS)]
 Episodes = Annotated[int, Field(ge=1, le=MAX_LANES)]
 
 
+LATE_OBSTACLE = "not compiled since"
+
+
 class Job(NamedTuple):
     """What a run is asked to do."""
 
@@ -39,6 +42,7 @@ class Job(NamedTuple):
     problem: Problem | None = None  # from Python, in place of `env`
     frame: Any = None  # from Python, in place of `data.file`
     start: Any = None  # from Python: a rule, a stored policy or a baseline's name
+    obstacle: str | None = None  # to compiling it, which an earlier try has met
 
 
 def fast_config() -> dict[str, Any]:

@@ -9,12 +9,13 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.contract.environment import Environment
+from onlineco.contract.identity import identity_of
 from onlineco.contract.members import check_keys, stored_fields
 from onlineco.contract.problem import Problem
 from onlineco.contract.signatures import instantiate
 from onlineco.contract.wrapper import problems_in
 from onlineco.core.errors import SettingError, UserError, section
-from onlineco.core.user_code import code_digest, find_target, name_of, tables_digest
+from onlineco.core.user_code import find_target, name_of
 from onlineco.language.flat import Flat, as_json, in_python
 
 _BUILT_IN = "onlineco.problems"  # which stands on this package, and so is known here by name alone
@@ -93,12 +94,13 @@ def as_now_defined(problem: Problem) -> Problem:
     inner = {name: as_now_defined(x) for name, x in fields.items() if isinstance(x, Problem)}
     if latest is kind and all(x is fields[name] for name, x in inner.items()):
         return problem
-    if code_digest(latest) != code_digest(kind):
+    renewed = latest(**fields | inner)
+    if identity_of(renewed) != identity_of(problem):
         raise UserError(
             f"{kind.__name__} has been defined anew with other code; "
             "train again, or use `save` and `load_policy`"
         )
-    return latest(**fields | inner)
+    return renewed
 
 
 def mistaken(target: str, kind: type) -> UserError:
@@ -109,16 +111,6 @@ def mistaken(target: str, kind: type) -> UserError:
 
 def classes_in(problem: Problem) -> Iterator[type[Problem]]:
     return map(type, problems_in(problem))
-
-
-def code_of(problem: Problem) -> str | None:
-    """A digest of whatever in it is the user's code."""
-    return " ".join(filter(None, map(code_digest, classes_in(problem)))) or None
-
-
-def tables_of(problem: Problem) -> str | None:
-    """A digest of the libraries' objects that its code names, such as a Series."""
-    return " ".join(filter(None, map(tables_digest, classes_in(problem)))) or None
 
 
 def plain(value: Any) -> Any:

@@ -158,6 +158,7 @@ class Sight:
         """A trace keeps only the arguments that its results need."""
         examples, places = (self.dynamics.state, self.dynamics.arrival), itertools.count()
         with Recorder(fast_math=False) as recorder:
+            recorder.faults.has_doubts = False  # or a mere counter would matter, since it might overflow
             t, option, word = (recorder.argument(next(places), x) for x in ("int64", "int64", "int32"))
             forms = map(stored, leaves(examples))
             entries = [recorder.argument(next(places), x.kind, size=x.size) for x in forms]

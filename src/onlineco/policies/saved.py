@@ -12,14 +12,17 @@ import numpy as np
 from onlineco import ops
 from onlineco.compiler.interpreter import leaves
 from onlineco.contract.aim import Aim
+from onlineco.contract.identity import identity_of
 from onlineco.contract.parts import Inputs, PolicyView
 from onlineco.contract.probe import Layout
 from onlineco.contract.problem import Problem
 from onlineco.contract.signatures import instantiate
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Task
+from onlineco.contract.wrapper import problems_in
 from onlineco.core.errors import UserError, check_choice, check_integer, check_numbers, section, validated
 from onlineco.core.rng import Key, Purpose, numpy_stream
+from onlineco.language.boundary import lessons_of
 from onlineco.policies import descriptions, records
 from onlineco.policies.basis import MAX_FEATURES, MAX_TABLE_ENTRIES, Basis, Overruled
 from onlineco.policies.features import EXACT, EXACT_KINDS, FEATURE_KINDS, FeatureSet
@@ -62,6 +65,11 @@ class SavedPolicy:
     def is_exact(self) -> bool:
         return self.features.kind in EXACT_KINDS
 
+    @property
+    def has_doubts(self) -> bool:
+        """An earlier release's has none, and no digest. It decides as it did, by all that compiled then."""
+        return lessons_of(self.problem).has_doubts
+
     def write(self, path: Path) -> None:
         content = {
             "features": self.features.as_json(),
@@ -70,7 +78,7 @@ class SavedPolicy:
             "baseline": self.baseline,
             "problem": descriptions.describe(self.problem),
             **self.aim._asdict(),
-            "code": descriptions.code_of(self.problem),
+            "code": identity_of(self.problem) if self.has_doubts else None,
             "data": self.data,
             "reading": self.reading and self.reading.model_dump(),
             "ranges": self.ranges,
@@ -94,6 +102,8 @@ class SavedPolicy:
                 restored = descriptions.build(content["problem"], descriptions.among(classes, or_subclass))
             if unused := set(classes) - set(descriptions.classes_in(restored)):
                 raise descriptions.mistaken(content["problem"]["_target_"], unused.pop())
+            for each in () if content.get("code") else problems_in(restored):
+                lessons_of(each).has_doubts = False
             data, aim = content.get("data"), Aim(*(content[key] for key in Aim._fields))
             ranges = {name: (float(low), float(high)) for name, (low, high) in content["ranges"].items()}
             task = replace(aim.task(restored), obstacle=content["features"]["layout"] and _TRAINED_SO)
@@ -104,7 +114,7 @@ class SavedPolicy:
             raise UserError(f"{path}: {error}") from None
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             raise UserError(f"{path} is incomplete: {error}") from None
-        if content.get("code") not in (None, descriptions.code_of(restored)) and not or_subclass:
+        if content.get("code") and content["code"] != identity_of(restored) and not or_subclass:
             log.warning(
                 f"Warning: the code of {type(restored).__name__} has changed since {path} was trained."
             )

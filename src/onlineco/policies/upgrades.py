@@ -12,6 +12,7 @@ Content = dict[str, Any]
 
 RELEASE = 5  # stored among a run's settings
 
+_DIGESTS_OF_CODE = (" code", " tables", "env.code")  # which were of another kind
 _MOVED = {"onlineco.interpreted.environment.Environment": "onlineco.contract.environment.Environment"}
 _OF_RESERVATIONS = {"books_ahead", "mean_rate", "usual_quantity"}  # fields, which a subclass has too
 
@@ -108,13 +109,14 @@ def _policy_from_3(old: Content) -> Content:
 def _settings_from_4(old: Content) -> Content:
     """An environment's n counted each entry of an action as a step."""
     gone = ("features.tuning", "env.n" if "env.spaces" in old["settings"] else "")
-    settings = {key: _MOVED.get(str(x), x) for key, x in old["settings"].items() if key not in gone}
+    kept = (key for key in old["settings"] if key not in gone and not key.endswith(_DIGESTS_OF_CODE))
+    settings = {key: _MOVED.get(str(old["settings"][key]), old["settings"][key]) for key in kept}
     return old | {"settings": settings | ({"engine": "nvrtc"} if settings.get("engine") == "triton" else {})}
 
 
 def _policy_from_4(old: Content) -> Content:
     target = old["problem"].get("_target_")
-    return old | {"problem": old["problem"] | {"_target_": _MOVED.get(target, target)}}
+    return old | {"problem": old["problem"] | {"_target_": _MOVED.get(target, target)}, "code": None}
 
 
 def _summary_from_4(old: Content) -> Content:

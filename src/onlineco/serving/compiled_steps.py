@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from onlineco import ops
+from onlineco.compiler.faults import Outgrown
 from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.ranges import Range
 from onlineco.compiler.recorder import stored
 from onlineco.compiler.scalar import OnPython, flattened, unflattened
-from onlineco.compiler.trace import Node, Outgrown, without_dead_code
+from onlineco.compiler.trace import Node, without_dead_code
 from onlineco.contract.bounds import Bounds, bounds_at_work
 from onlineco.contract.draws import Draw
 from onlineco.contract.stepping import Stepper

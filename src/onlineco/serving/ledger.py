@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-from onlineco.compiler.trace import Outgrown
+from onlineco.compiler.faults import Outgrown
 from onlineco.contract.parts import Taken
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_integer

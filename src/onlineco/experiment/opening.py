@@ -1,0 +1,54 @@
+"""What a run has understood, in three lines."""
+
+import re
+from collections import Counter
+from typing import Any
+
+from onlineco.contract.task import Task
+from onlineco.language.flat import as_json
+from onlineco.learning.plan import Plan
+
+_MOST_VALUES, _MOST_NAMES = 6, 12
+
+
+def understood(plan: Plan) -> list[str]:
+    task, aim = plan.final.task, plan.settings.aim
+    names = getattr(plan.final.basis, "variable_names", None) or task.dynamics.names(task.methods.observe)
+    limits = "".join(f", with {name} at most {limit:g}" for name, limit in task.limits.items())
+    return [
+        f"It decides {_decision(task)}.",
+        f"The policy sees {_in_words(names)}{', and the time' * task.has_clock}.",
+        f"It maximises {aim.in_words(task)}{limits}.",
+    ]
+
+
+def _decision(task: Task) -> str:
+    if listing := task.choices.listing:
+        each = [_among(own.values) for own in listing.lists]
+        return _listed([f"{name} {x}" for name, x in zip(listing.names, each)] or each, "; ")
+    if task.is_environment:
+        return f"on an action of {task.name}"
+    if task.options == 1:
+        return "whether to accept"
+    may_decline = (
+        task.obstacle or task.dynamics.probe(lambda *at: lambda _: task.choices.must_accept(*at)) is not True
+    )
+    return f"on one of {task.options:,} options{', or none' * bool(may_decline)}"
+
+
+def _among(values: list[Any]) -> str:
+    shown = [str(as_json(x)) for x in values]
+    return f"among {', '.join(shown if len(shown) <= _MOST_VALUES else [*shown[:2], '...', shown[-1]])}"
+
+
+def _in_words(names: list[str]) -> str:
+    """The entries of a list are counted."""
+    wholes = Counter(re.sub(r"\.?\[\d+\].*", "", name) for name in names)
+    return _listed(
+        [name if count == 1 else f"{name} ({count} numbers)" for name, count in wholes.items()], ", "
+    )
+
+
+def _listed(parts: list[str], separator: str) -> str:
+    more = [f"{len(parts) - _MOST_NAMES} more"] * (len(parts) > _MOST_NAMES)
+    return separator.join([*parts[:_MOST_NAMES], *more])
