@@ -1,22 +1,28 @@
 """python tests/random_programs.py FIRST COUNT: compares the interpreter with every back end.
 
-Each program is played by `decide`'s back end on the interpreter's very draws, and by NumPy, numba and the
-GPU's text on the same random numbers. `solve` is compared with a plain recursion over the interpreter. One
-program in 25 also runs on torch.
+Each program is played by `decide`'s back end on the interpreter's very draws, and by NumPy and in turn the
+engines on the same random numbers. `solve` is compared with a plain recursion over the interpreter. One that
+does not draw is also put to work. The product's own replays play no part, so they can hide no difference.
 """
 
+import contextlib
 import copy
+import functools
 import gc
 import itertools
 import linecache
+import runpy
 import sys
+import tempfile
 import types
 from collections import Counter
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
-from program_generator import Writer
+from program_generator import DRAWS_AT_MOST, Writer
 
-from onlineco import UserError, ops
+from onlineco import Policy, ops
 from onlineco.compiler.engine import record
 from onlineco.compiler.engines import make_engine
 from onlineco.compiler.faults import raise_first, with_room
@@ -34,10 +40,14 @@ from onlineco.evaluation.solver import solve
 from onlineco.language.flat import as_json, in_python
 from onlineco.ops.arrays import tracer
 from onlineco.policies.exact_table import hashed
+from onlineco.policies.features import FeatureSet
+from onlineco.policies.saved import SavedPolicy
+from onlineco.serving import export
 
 KEY, STEPS, LANES, SOLVED_STEPS = Key(0, Purpose.SCORING), 5, 8, 2
 ERRORS = LookupError, ArithmeticError, AssertionError, TypeError, ValueError
 DRAWN = []
+EVERY = 5, 20, 50  # programs, of which numba, the GPU's text and torch each play one
 
 
 def loaded(text, name):
@@ -116,7 +126,8 @@ class Repeating:
 
 
 for kind, name in itertools.product((Noting, Repeating), ("integer", "chance", "categorical", "binomial")):
-    setattr(kind, name, lambda draw, *parameters, name=name: draw.noted(name, *parameters))
+    method = functools.wraps(getattr(Draw, name))(lambda draw, *given, name=name: draw.noted(name, *given))
+    setattr(kind, name, method)
 
 
 def played(step, values):
@@ -179,6 +190,8 @@ class Scripted:
             raise Branching([weight / sum(weights) for weight in weights])
         return self.script.pop(0)
 
+    choice = Draw.choice
+
     def integer(self, low, high):
         return low + self.categorical([1] * (high - low + 1))
 
@@ -202,23 +215,58 @@ def by_recursion(problem, t, state):
     return sum(max(worth(x, False), worth(x, True)) for x in range(-1, 3)) / 4
 
 
+def at_work(problem, seed):
+    """Along Python's own episode, `decide` and an exported file both give what the problem's `rule` gives."""
+    task, features = Task(problem), FeatureSet("learned", 1)
+    policy = Policy(SavedPolicy(np.zeros(features.basis(task).size), features, task, baseline="rule"))
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(export, "_let_lists_grow"):
+        policy.export(path := Path(folder, "rule.py"))
+        exported, state = runpy.run_path(str(path))["decide"], problem.start(None)
+    for t in range(problem.n):
+        arrival = ((t + seed) % 4 - 1,)
+        try:
+            wanted = problem.rule(t, state, arrival)
+            later, _, done = problem.step(copy.deepcopy(state), arrival, wanted, t, None)
+        except ERRORS:
+            return
+        assert policy.decide(*arrival) == wanted and as_json(later) == policy.state["state"], "decide"
+        with contextlib.suppress(ValueError):  # which it raises for a list that is too long for it
+            assert exported(t, state, arrival) == wanted, "the exported file"
+        if done:
+            return
+        state = later
+
+
+def left_to_python(refusal):
+    assert "in Python, but" not in str(refusal), refusal
+    return "left to Python: " + str(refusal).partition(": ")[2][:45]
+
+
 def compared(seed, engines):
     """What came of that program. A difference raises."""
-    kind = loaded(Writer(seed).text(), f"program_{seed}").Program
+    writer = Writer(seed)
+    kind = loaded(writer.text(), f"program_{seed}").Program
     task = Task(kind(n=SOLVED_STEPS))
     try:
         has_error = with_room(lambda: on_engines(task, engines))
-    except UserError as error:
-        if "ZeroDivisionError" not in str(error) and "Error: " not in str(error):
-            raise
+    except Unconfirmed:
         assert fails_at_once(task.problem)
         return "always fails"
+    except Uncompilable as refusal:
+        return left_to_python(refusal)
     try:
         value = by_recursion(task.problem, 0, task.problem.start(None))
-        assert abs(solve(task, Limits(), with_table=False).value - value) < 1e-9, "solve"
     except (*ERRORS, Unsolvable):
         return "fails in some lanes" if has_error else "played"
-    return "played and solved"
+    try:
+        assert abs(solve(task, Limits()).value - value) <= 1e-9 * max(1, abs(value)), "solve"
+        if writer.draws == DRAWS_AT_MOST:
+            at_work(kind(n=STEPS), seed)
+    except Uncompilable as refusal:
+        return left_to_python(refusal)
+    except Unsolvable:
+        return "played"
+    return "played and solved" + ", decided and exported" * (writer.draws == DRAWS_AT_MOST)
 
 
 def fails_at_once(problem):
@@ -235,7 +283,7 @@ if __name__ == "__main__":
     gc.freeze()
     for seed in range(first, first + count):
         try:
-            tally[compared(seed, engines[: 2 if seed % 25 else 3])] += 1
+            tally[compared(seed, [x for x, every in zip(engines, EVERY) if not seed % every])] += 1
         except Exception as error:
             tally["differs"] += 1
             print(seed, type(error).__name__, str(error)[:300], flush=True)

@@ -229,7 +229,7 @@ def test_a_changed_table_is_another_problem(tmp_path, monkeypatch):
 
     learn(Toll(n=4), folder=tmp_path, settings=BRIEF)
     monkeypatch.setitem(globals(), "FEES", FEES * 10)
-    with pytest.raises(UserError, match="tables of env changed"):
+    with pytest.raises(UserError, match="code of env changed"):
         learn(Toll(n=4), folder=tmp_path, settings=BRIEF)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from onlineco import ops
 from onlineco.compiler.interpreter import leaves, shaped_like
 from onlineco.compiler.recorder import Recorder, stored
-from onlineco.compiler.trace import COMPARISONS, Node, walk
+from onlineco.compiler.trace import COMPARISONS, Node, walk, without_dead_code
 from onlineco.contract.draws import Draw
 from onlineco.contract.feeds import Tape
 from onlineco.contract.signatures import Methods, as_rule, reward_and_measures
@@ -93,12 +93,11 @@ class Dynamics:
         """Whether `step` compares it with anything."""
         with self._recorder as recorder:
             option, first = recorder.argument(2, "int64"), len(recorder.block)
-            self._stepped(
-                self._t, self.state, self.arrival, option, Draw((recorder.argument(1, "int32"),) * 4)
-            )
-        nodes = (
-            x for x in walk(recorder.block[first:]) if isinstance(x, Node) and x.operation in COMPARISONS
-        )
+            draw = Draw((recorder.argument(1, "int32"),) * 4)
+            outcome = self._stepped(self._t, self.state, self.arrival, option, draw)
+            results = {stored(recorder.cast(x)).node for x in leaves(outcome)}
+        used = walk(without_dead_code(recorder.block[first:], results))
+        nodes = (x for x in used if isinstance(x, Node) and x.operation in COMPARISONS)
         return any(option.node in node.operands for node in nodes)
 
     def names(self, observe: Callable[[Lanes, Values, Values], OfOption]) -> list[str]:

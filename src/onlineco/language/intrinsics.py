@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import math
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -280,6 +281,15 @@ def zipped(*iterables: Any, strict: bool = False) -> Any:
     known = [most for most in map(most_entries, each) if most is not None]
     most = min(known, default=None)
     return Lazy(shortest, lambda index: tuple(at(x, index) for x in each), most, is_once=True)
+
+
+def enumerated(iterable: Any, start: Any) -> Lazy:
+    sequence = indexed(iterable)
+
+    def entry(index: Lanes) -> Any:
+        return now().call(operator.add, start, index), at(sequence, index)
+
+    return Lazy(lambda: length(sequence), entry, most_entries(sequence), is_once=True)
 
 
 def backwards(iterable: Any) -> Lazy:

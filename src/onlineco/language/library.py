@@ -7,7 +7,6 @@ from typing import Any
 
 from onlineco.language import intrinsics
 from onlineco.language.intrinsics import (
-    counting,
     doubt,
     in_any_order,
     indexed,
@@ -136,9 +135,7 @@ def _beside(generator: Any, others: Any) -> Iterator[Any]:
 
 
 def enumerated(iterable: Any, start: Any = 0) -> Any:
-    return (
-        _counted(iterable, start) if is_generator(iterable) else intrinsics.zipped(counting(start), iterable)
-    )
+    return _counted(iterable, start) if is_generator(iterable) else intrinsics.enumerated(iterable, start)
 
 
 def _counted(generator: Any, count: Any) -> Iterator[Any]:

@@ -542,7 +542,8 @@ def for_each(count: Lanes, most: int, action: Callable[[Lanes], None]) -> None:
         machine.when(index < count if isinstance(count, Symbolic) else True, lambda: action(index))
         return (1.0 * (index + 1 < count),)
 
-    machine.recorder.repeat(0, most, once, (1.0 * (count > 0),))
+    if most and (count > 0) is not False:
+        machine.recorder.repeat(0, most, once, (1.0 * (count > 0),))
     machine.store = store
 
 

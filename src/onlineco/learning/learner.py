@@ -58,9 +58,10 @@ def train(
             and not progress.standing.is_skipped
         ):
             progress = starting.started(plan.sized(progress.sizes), progress, on_cpu(plan.settings))
-        if progress.teacher:  # then it is not random play that keeps branches apart
-            plan = replace(plan, recipe=plan.recipe.changed("value", doubted_at=()))
-        run = StageRun(plan.sized(progress.sizes, progress.lanes_to_fill), progress, engine, watchers)
+        sized = plan.sized(progress.sizes, progress.lanes_to_fill)
+        if progress.teacher and plan.final.task.long_run:
+            sized = replace(sized, recipe=sized.recipe.after_a_rule().given(plan.settings.by_key))
+        run = StageRun(sized, progress, engine, watchers)
         run.run(loop)
         if run.schedule.is_outgrown:
             run.tally()

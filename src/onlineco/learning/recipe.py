@@ -142,6 +142,7 @@ class Start(NamedTuple):
     straying: tuple[float, ...] = (0.0, 0.05, 0.2, 0.6)
     softenings: tuple[float, ...] = (0.125, 0.25, 0.5)  # factors on the scores that imitation has left
     slack: float = 0.3  # of the teacher's gain over random play, that drawing its actions may then lose
+    caution: float = 0.35  # the factor on a long run's first steps from there
     judging_work: int = 2**21
     worth_a_table: float = 0.01  # of the gain over random play
 
@@ -196,6 +197,17 @@ class Recipe(NamedTuple):
 
     def changed(self, part: str, **numbers: Any) -> "Recipe":
         return self._replace(**{part: getattr(self, part)._replace(**numbers)})
+
+    def after_a_rule(self) -> "Recipe":
+        """For a long run that starts from one, where a long step can lead to states with no way back.
+
+        Nor is it random play that keeps its branches apart, so their value is never given up.
+        """
+        factor, step = self.start.caution, self.step
+        step = step.shorter(factor, 1, step.shrink)._replace(
+            half_life=step.half_life and step.half_life / factor**2
+        )
+        return self._replace(step=step).changed("value", doubted_at=())
 
     def given(self, settings: Mapping[str, Any]) -> "Recipe":
         """With those of the settings, by dotted key, that are not left to it."""

@@ -27,7 +27,7 @@ from onlineco.contract.task import Task
 from onlineco.core.options import Partway
 from onlineco.language import forms
 from onlineco.language.flat import as_json, form_in
-from onlineco.language.forms import Choice, Column, Fixed, Number, Numbers, Rank, Row
+from onlineco.language.forms import Choice, Column, Fixed, Keyed, Number, Numbers, Rank, Row
 from onlineco.serving import export_runtime as runtime
 
 _LONGEST = 80  # characters of an expression that may become part of another
@@ -55,7 +55,7 @@ class Decompiler:
         self.trace, self.name, self.arguments, self.wraps = trace, name, arguments, wraps
         for node in walk(trace.statements):
             if isinstance(node, Node) and (extreme := extreme_in(node)):
-                node.operation, node.operands = extreme, node.operands[1:]
+                node.operation, node.operands = extreme, node.operands[:0:-1]  # so NaN fares alike
         statements = without_dead_code(trace.statements, set(trace.outputs))
         self.uses = Counter(x for each in walk(statements) for x in _operands(each))
         self.uses.update(trace.outputs)
@@ -141,11 +141,6 @@ class Decompiler:
         inner = self._constant(node.operands[0]) if node.operation == "convert" else None
         return None if inner is None else kind(inner)
 
-    def _may_wrap(self, node: Node) -> bool:
-        """Code that counts bits multiplies by a huge number, and relies on that too."""
-        is_huge = any(abs(self._constant(x) or 0) > 2**53 for x in node.operands)
-        return not is_float(node.kind) and (self.wraps or is_huge)
-
     def _expression(self, node: Node) -> str:
         x, operation = list(map(self._text, node.operands)), node.operation
         match operation:
@@ -167,7 +162,7 @@ class Decompiler:
                 return f"{x[0]} {'and' if operation == '&' else 'or'} {x[1]}"
             case "+" if "(0)" in x:
                 return x[x[0] == "(0)"]
-            case "+" | "-" | "*" | "<<" if self._may_wrap(node):
+            case "+" | "-" | "*" | "<<" if self.wraps and not is_float(node.kind):
                 return f"wrapped({x[0]} {operation} {x[1]})"
         return in_python_syntax(node, x)
 
@@ -227,15 +222,14 @@ class Functions:
                 arrival = Partway(arrival, choice, tuple(chosen))
             found = function(t, state, arrival, option)
             outputs = [recorder.cast(x) for x, _ in found]
-            may_outgrow = any(fault.remedy for _, fault in recorder.faults.possible.values())
-            trace = recorder.finish(outputs, with_faults=may_outgrow)
+            trace = recorder.finish(outputs, with_faults=True)
         code = Decompiler(trace, name, ["t", "option", "choice", "chosen", *self.names], wraps)
         self.tables += [assigned(table, entries) for table, entries in code.tables.items()]
         lines = [f'"""{doc}"""', *code.lines]
-        if may_outgrow:
+        if trace.faults:
             lines += [
                 f"if {code.results[-1]}:",
-                '    raise ValueError("this state is not valid, or makes a list too long")',
+                '    raise ValueError("the problem fails on this input, or it is too large")',
             ]
         lines.append("return [")
         for text, output, (_, remark) in zip(code.results, outputs, found):
@@ -298,6 +292,8 @@ def _literal(form: Any) -> Any:
             return "list", _literal(Number(rank)), size
         case Fixed():
             return "constant", as_json(form.value)
+        case Row(Keyed() as kind, (entries,)):
+            return "members" if kind.is_set else "items", _literal(entries)
         case Row(_, parts):
             names, each = _fields(form), list(map(_literal, parts))
             return ("row", each) if names is None else ("fields", dict(zip(map(str, names), each)))

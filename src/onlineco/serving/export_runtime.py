@@ -23,6 +23,10 @@ def flatten(form: Any, value: Any) -> list[Any]:
             else:
                 entries = value if isinstance(value, tuple | list) else [getattr(value, x) for x in parts]
             return flatten(("row", parts.values()), entries)
+        case ("members", entries):
+            return flatten(entries, sorted(value))
+        case ("items", entries):
+            return flatten(entries, list(value.items()))
         case ("row", parts):
             return [x for part, entry in zip(parts, value, strict=True) for x in flatten(part, entry)]
         case ("list", entry, length):
