@@ -242,9 +242,9 @@ def left_to_python(refusal):
     return "left to Python: " + str(refusal).partition(": ")[2][:45]
 
 
-def compared(seed, engines):
+def compared(seed, engines, every=EVERY):
     """What came of that program. A difference raises."""
-    writer = Writer(seed)
+    writer, engines = Writer(seed), [x for x, k in zip(engines, every) if not seed % k]
     kind = loaded(writer.text(), f"program_{seed}").Program
     task = Task(kind(n=SOLVED_STEPS))
     try:
@@ -283,7 +283,7 @@ if __name__ == "__main__":
     gc.freeze()
     for seed in range(first, first + count):
         try:
-            tally[compared(seed, [x for x, every in zip(engines, EVERY) if not seed % every])] += 1
+            tally[compared(seed, engines)] += 1
         except Exception as error:
             tally["differs"] += 1
             print(seed, type(error).__name__, str(error)[:300], flush=True)

@@ -25,6 +25,8 @@ from onlineco.problems import (
     Secretary,
 )
 
+pytestmark = pytest.mark.usefixtures("untaught")
+
 PARTS = kit.Inputs, kit.Answers, kit.Holdings, kit.Picture, kit.Table
 SCALED = f"{ROOT / 'examples' / 'scaled.py'}:Scaled"
 Scaled = find_class(SCALED)
@@ -50,7 +52,7 @@ WITH_ARRIVALS = [
 
 
 @pytest.mark.parametrize(("inner", "arrivals"), WITH_ARRIVALS, ids=lambda x: type(x).__name__)
-def test_a_wrapper_trains_saves_and_decides(inner, arrivals, tmp_path, untaught):
+def test_a_wrapper_trains_saves_and_decides(inner, arrivals, tmp_path):
     """Rewards times a power of two, in units of their own scale, are the same rewards to the learner."""
     plain, scaled = (learn(Scaled(inner=inner, factor=factor), settings=BRIEF) for factor in (1.0, 4.0))
     assert plain.theta.any() and scaled.theta.tolist() == plain.theta.tolist()

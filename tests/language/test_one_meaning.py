@@ -26,6 +26,8 @@ from onlineco.policies.features import FeatureSet
 from onlineco.policies.saved import SavedPolicy
 from onlineco.problems import Knapsack, Secretary
 
+pytestmark = pytest.mark.usefixtures("untaught")
+
 ENGINES = ("numba", "torch", "nvrtc")
 QUICK = {
     "iterations.warmup": 0,

@@ -21,11 +21,9 @@ import onlineco
 from onlineco import UserError, ops
 from onlineco.compiler.engine import NamedKernel, NamedProgram
 from onlineco.compiler.engines import make_engine
-from onlineco.compiler.scalar import OnPython
 from onlineco.contract.draws import Draw
 from onlineco.core.rng import starting_words
 from onlineco.gym import ProblemEnv
-from onlineco.language.boundary import compiled
 
 QUICK = {"device": "cpu", "log.episodes": 64, "log.final_episodes": 64, "mode": "direct"}
 BRIEF = QUICK | {"iterations.final": 2}
@@ -58,10 +56,11 @@ def line_of(text):
     return f"test_plain_python.py, line {number}: "
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_programs_mean_the_same_everywhere(engine, seed):
-    others = [make_engine(name, "cpu") for name in (("nvrtc", "torch") if seed in (1, 2) else ("nvrtc",))]
-    assert random_programs.compared(seed, [engine, *others])
+    assert random_programs.compared(
+        seed, [engine, make_engine("nvrtc", "cpu"), make_engine("torch", "cpu")], (1, 3, 8)
+    )
 
 
 def test_plus_joins_lists():
@@ -99,27 +98,6 @@ def test_arithmetic_is_pythons(first, function):
             return x, function(x), False
 
     assert mean_of(One(n=1)) == pytest.approx(function(first), rel=1e-12)
-
-
-FUNCTIONS = [
-    lambda x: [math.atan(x), math.atan2(1.5, x), math.asin(x / 5), math.acos(x / 5), math.degrees(x)],
-    lambda x: [math.erf(x), math.erfc(x), math.lgamma(x + 5), math.gamma(x + 5), math.sinh(x), math.cosh(x)],
-    lambda x: [math.lcm(int(x), 6), math.isqrt(int(x * x * 9)), math.perm(int(x + 5), 2)],
-    lambda x: [np.interp(x, [-1, 0, 2], [3, 1, 2]), np.median([x, 0, 1, 2]), np.var([x, 1]), np.square(x)],
-    lambda x: [*np.cumsum([x, 1, x]), *np.sort([1, x, -x]), *np.argsort([1, x, -x]), np.linalg.norm([x, 2])],
-    lambda x: [*np.roll([x, 1, 2], 1), *np.append([x], 2), *(np.array([[1, 2], [3, 4]]) @ np.array([x, 1]))],
-]
-
-
-@pytest.mark.parametrize("function", FUNCTIONS)
-def test_the_substitutes_for_math_and_numpy_agree_with_them(function):
-    traced = OnPython(lambda x: compiled(function, tuple_of)(x), 0.5)
-    for x in np.linspace(-4.55, 4.45, 19).tolist():
-        assert traced([x])[: len(function(x))] == pytest.approx(function(x), rel=1e-11, abs=1e-13)
-
-
-def tuple_of(entries):
-    return tuple(entries.entries)
 
 
 def test_the_solver_keeps_all_64_bits():

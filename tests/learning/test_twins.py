@@ -26,6 +26,8 @@ from onlineco.learning.sampling import Sampling
 from onlineco.learning.twins import InterpretedTwins, Twins
 from onlineco.policies.features import FeatureSet, fixed_basis, learned_basis
 
+pytestmark = pytest.mark.usefixtures("untaught")
+
 QUICK = {"device": "cpu", "log.episodes": 16, "log.final_episodes": 16, "iterations.check_every": None}
 BRIEF = QUICK | {"iterations.final": 2, "npg.batch_size": 32}
 

@@ -103,10 +103,12 @@ def check_spelling(problem: Any) -> None:
     """Refuses what looks like a member that the problem lacks, unless it is a field or a helper in use."""
     kind: type = type(problem)
     written = {name: x for base in _users(kind) for name, x in vars(base).items() if not name.startswith("_")}
-    used = {name for x in written.values() for name in names_in(getattr(x, "fget", getattr(x, "func", x)))}
+    members = (x for base in _users(kind) for x in vars(base).values())
+    used = {name for x in members for name in names_in(getattr(x, "fget", getattr(x, "func", x)))}
     known = [name for name in vars(_root_of(kind)) if not name.startswith("_")]
     for name in written.keys() - {*known, *problem.__dataclass_fields__}:
         near = [] if name in used or name.isupper() else difflib.get_close_matches(name, known, 1, 0.8)
+        near = [x for x in near if x.islower() or _is_a_part(written[name])]
         meant = _SYNONYMS.get(name) or next(iter(near), None)
         if meant and not any(
             _writes(base, meant) for base in kind.__mro__[:-1] if base is not _root_of(kind)

@@ -13,7 +13,7 @@ from onlineco.contract.task import Player, Task
 from onlineco.core.errors import UserError, without_traceback
 from onlineco.core.rng import Key, Purpose, numpy_stream
 from onlineco.evaluation.episodes import Evaluation
-from onlineco.evaluation.playable import blamed, check_code, checked_basis, playable
+from onlineco.evaluation.playable import blamed, check_code, checked_basis, in_python_if_need_be, playable
 from onlineco.evaluation.simulator import Simulator
 from onlineco.learning.curricula import AtRandom, automatic
 from onlineco.learning.recipe import Curriculum
@@ -36,7 +36,11 @@ def check_problem(problem: Problem) -> list[str]:
 
 
 def check_with(task: Task, *choices: FeatureSet) -> list[str]:
-    checked = check_code(task := playable(task))
+    return in_python_if_need_be(lambda obstacle: _checked(playable(task, obstacle), choices))
+
+
+def _checked(task: Task, choices: tuple[FeatureSet, ...]) -> list[str]:
+    checked = check_code(task)
     if task.obstacle:
         return list(checked.warnings)
     choices = choices or _usual_features(task)
