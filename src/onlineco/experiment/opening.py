@@ -17,7 +17,7 @@ def understood(plan: Plan) -> list[str]:
     limits = "".join(f", with {name} at most {limit:g}" for name, limit in task.limits.items())
     return [
         f"It decides {_decision(task)}.",
-        f"The policy sees {_in_words(names)}{', and the time' * task.has_clock}.",
+        f"The policy sees {_in_words(names, task)}{', and the time' * task.has_clock}.",
         f"It maximises {aim.in_words(task)}{limits}.",
     ]
 
@@ -41,12 +41,16 @@ def _among(values: list[Any]) -> str:
     return f"among {', '.join(shown if len(shown) <= _MOST_VALUES else [*shown[:2], '...', shown[-1]])}"
 
 
-def _in_words(names: list[str]) -> str:
-    """The entries of a list are counted."""
-    wholes = Counter(re.sub(r"\.?\[\d+\].*", "", name) for name in names)
-    return _listed(
-        [name if count == 1 else f"{name} ({count} numbers)" for name, count in wholes.items()], ", "
+def _in_words(names: list[str], task: Task) -> str:
+    """The numbers of a list are counted, with its length and its sums if those are seen."""
+    lists = {name.removesuffix("sum 1") for name in names if name.endswith("sum 1")}
+    wholes = (
+        next((x for x in lists if re.match(rf"{re.escape(x)}(length|sum \d+)$", name)), name)
+        for name in names
     )
+    counts = Counter(re.sub(r"\[\d+\].*", "", name).rstrip(".") or "state" for name in wholes)
+    own = {} if task.is_environment else dict(zip(("state", "arrival"), task.parameter_names))
+    return _listed([own.get(x, x) + f" ({count} numbers)" * (count > 1) for x, count in counts.items()], ", ")
 
 
 def _listed(parts: list[str], separator: str) -> str:
