@@ -62,7 +62,7 @@ class Tetris(onlineco.Problem):
         return True
 
     def observe(self, t, board, piece, move):
-        board, lines, height, eroded, is_lost = dropped(board, piece, move)
+        board, _, height, eroded, is_lost = dropped(board, piece, move)
         wall = np.ones((ROWS, 1), dtype=int)
         walled, depth, wells = np.hstack([wall, board, wall]), np.zeros(COLUMNS, dtype=int), 0
         for row in walled:
