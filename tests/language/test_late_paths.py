@@ -210,6 +210,27 @@ def test_the_solver_replays_its_rare_outcomes(monkeypatch):
         onlineco.solve(Seldom(n=1))
 
 
+def test_a_baseline_takes_a_late_path_while_it_is_scored_beside_a_policy(untaught):
+    def late(t, state, arrival):
+        if t == 299 and arrival > 0.99:
+            return False
+        return True
+
+    @problem
+    class Host(onlineco.Problem):
+        def arrive(self, t, state, draw):
+            return draw()
+
+        def step(self, state, arrival, accept):
+            return state, accept, False
+
+        def baselines(self):
+            return {"late": late}
+
+    policy = learn(Host(n=300), settings=BRIEF | {"log.final_episodes": 20_000})
+    assert policy.summary["reference_value"] == pytest.approx(299.99, abs=0.005)
+
+
 def test_an_endless_loop_in_the_interpreter_is_stopped(monkeypatch):
     def endless(is_late):
         try:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onlineco import ops
-from onlineco.compiler.faults import Outgrown, Replay, Replayed, raise_first
+from onlineco.compiler.faults import Outgrown, Replay, Replayed, raise_first, with_room
 from onlineco.compiler.recorder import ChangingTable, Recorder
 from onlineco.compiler.scalar import Replaying
 from onlineco.compiler.trace import Trace
@@ -102,7 +102,7 @@ class NamedProgram:
 
     def table(self, arrays: Mapping[str, Array], device: Device) -> Array:
         """Its inputs, end to end."""
-        given = [*(arrays[name] for name in self.inputs), *self.dials]
+        given = [*(arrays[name].reshape(shape) for name, shape in self.inputs.items()), *self.dials]
         tables = [cast(on_device(x, device), "float32").ravel() for x in given]
         return library_of(tables[0]).concat(tables) if tables else np.zeros(1)
 
@@ -162,6 +162,9 @@ class NamedKernel:
         self._kernel = engine.compile(program.trace, groups, lanes)
 
     def __call__(self, iteration: int, **arrays: Array) -> dict[str, Array]:
+        return with_room(lambda: self._attempt(iteration, arrays))
+
+    def _attempt(self, iteration: int, arrays: Mapping[str, Array]) -> dict[str, Array]:
         program = self._program
         stack = self._kernel(iteration, program.table(arrays, self._engine.device))
         stack = to_host(stack) if self._for_host else stack
@@ -178,10 +181,7 @@ class NamedKernel:
             table = exact.table({name: to_host(x) for name, x in arrays.items()}, "cpu")
             play((iteration, *divmod(lane, self._grid[1])), table, is_confirmed)
 
-        try:
-            self.raise_for(to_host(codes), replay)
-        except Outgrown:
-            return self(iteration, **arrays)
+        self.raise_for(to_host(codes), replay)
         return found
 
     def needs_a_replay(self, code: int) -> bool:

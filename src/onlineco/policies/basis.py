@@ -103,7 +103,7 @@ class Featureless(Basis):
         self.allows_fast_math = allows_fast_math
 
     def fold(self, theta: Any) -> Any:
-        return theta
+        return theta[: self.size]  # it may be handed the θ of a policy that is scored beside the rule
 
 
 class Overruled(Basis):
