@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -21,6 +22,7 @@ from onlineco.learning.settings import assign
 from onlineco.policies import descriptions
 from onlineco.policies.features import EXACT
 from onlineco.policies.saved import SavedPolicy
+from onlineco.serving.export_runtime import check_bounds, numbers_in
 from onlineco.serving.interpreted_steps import chances_at
 from onlineco.serving.policy import Decider
 from onlineco.tables.source import is_frame
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from onlineco.report.explanation import Explanation
 
 _GROUPS = ("mode", "sampler", "reg", "curriculum", "recipe")
+_NO_STATE = "an environment's policy keeps no state, and has neither ids nor prices"
 
 
 class Policy(Decider):
@@ -86,8 +89,8 @@ class EnvironmentPolicy(Policy):
         return type(self), (self._saved, self._seed), {"summary": self.summary, "history": self.history}
 
     def __getattr__(self, name: str) -> Any:
-        if name == "_lock":
-            raise UserError("an environment's policy keeps no state, and has neither ids nor prices")
+        if name == "_process":
+            raise UserError(_NO_STATE)
         raise AttributeError(name)
 
     def __repr__(self) -> str:
@@ -101,6 +104,12 @@ class EnvironmentPolicy(Policy):
         if mask is None and isinstance(observation, dict):
             mask = observation.get("action_mask")
         environment: Any = self.problem
+        if mask is None and environment.has_mask:
+            raise UserError(f"{environment.title} masks its actions, so call decide(observation, mask)")
+        try:
+            check_bounds(environment.bounds, numbers_in(environment.spaces[0], observation))
+        except ValueError as error:
+            raise UserError(str(error)) from None
         now = Moment(None, observation, mask)
 
         def choose(arrival: Any) -> int:
@@ -109,11 +118,15 @@ class EnvironmentPolicy(Policy):
                 chances.argmax() if self._seed is None else self._random.choice(len(chances), p=chances)
             )
 
-        return environment.action(self._task.choices.chosen((), choose))
+        return environment.actions.at(self._task.choices.chosen((), choose))
 
 
-def _policy(saved: SavedPolicy, seed: int | None = None) -> Policy:
-    return (EnvironmentPolicy if saved.task.is_environment else Policy)(saved, seed)
+def _policy(saved: SavedPolicy, seed: int | None = None, file: Path | None = None) -> Policy:
+    if not saved.task.is_environment:
+        return Policy(saved, seed, file=file)
+    if file:
+        raise UserError(_NO_STATE)
+    return EnvironmentPolicy(saved, seed)
 
 
 @without_traceback
@@ -134,7 +147,7 @@ def fit(
 ) -> Policy:
     """Train with the fast recipe.
 
-    `problem` may also be a Gymnasium environment, or a function that makes one.
+    `problem` may also be a Gymnasium environment, its id, or a function that makes one.
     `data` is a table's path or a data frame. A `target` makes the policy maximise the chance that an
     episode's total reward reaches it. A `discount` is what a reward is worth if it comes one step later.
     `at_most` holds limits on the means of measures, by name. Training begins at `start`: a rule, a policy or
@@ -171,12 +184,13 @@ def fit(
         frame,
         start if isinstance(start, str | None) else _entrant(start, "start"),
     )
-    if folder is None:
-        result = trainer.run(job)
-    else:
-        from onlineco.experiment.folder import run_in
+    with _closing(problem):
+        if folder is None:
+            result = trainer.run(job)
+        else:
+            from onlineco.experiment.folder import run_in
 
-        result = run_in(Path(folder), job, on_lightning=False)
+            result = run_in(Path(folder), job, on_lightning=False)
     policy = _policy(result.policy)
     policy.summary, policy.history = result.summary, result.history
     return policy
@@ -238,7 +252,7 @@ def evaluate(
     check_integer("episodes", 1 if episodes is None else episodes, 1, 10**7)
     check_integer("seed", seed, 0, MAX_SEED)
     check_choice("device", device, ("auto", "cpu", "cuda"))
-    if isinstance(policy, Problem) or hasattr(policy, "action_space"):
+    if isinstance(policy, Problem | str) or hasattr(policy, "action_space"):
         problem = policy = _as_problem(policy)
     lineup = _lineup(policy, rivals or {}, target=_plain(target), discount=_plain(discount))
     (named, frame) = _table(data)
@@ -260,7 +274,8 @@ def evaluate(
             stored["file"] = None
     changes = {key.removeprefix("data."): value for key, value in {**named, **(settings or {})}.items()}
     how = scoring.Simulation(episodes, int(seed), device, resample)
-    return scoring.score(lineup, task, changed(stored, changes), how, frame)
+    with _closing(task.problem):
+        return scoring.score(lineup, task, changed(stored, changes), how, frame)
 
 
 def _lineup(first: Any, rivals: Mapping[str, Any], **changes: Any) -> Lineup:
@@ -290,17 +305,22 @@ def load_policy(
     problem: type[Problem] | Sequence[type[Problem]] | None = None,
     seed: int | None = None,
     features: Any = None,
+    state: str | os.PathLike[str] | None = None,
+    simulate: bool = False,
 ) -> Policy:
     """Open a policy.json, or the run folder that holds it.
 
     The policy takes its likeliest action. With a `seed` it draws its actions, as in training.
     `problem` is the class of a problem that is not built in, or a list of a wrapper's class and that of what
-    it wraps. `features` is likewise for `features.kind`.
+    it wraps. `features` is likewise for `features.kind`. `state` is a file that keeps what has been handed
+    out, for any number of processes. To `simulate` is to draw the outcomes that are not reported.
     """
     classes: Any = [] if problem is None else problem if isinstance(problem, list | tuple) else [problem]
     if not all(isinstance(kind, type) and issubclass(kind, Problem) for kind in classes):
         raise UserError("problem= takes the class, since the file holds its fields")
-    return _policy(SavedPolicy.read(Path(path), classes, features), seed)
+    policy = _policy(SavedPolicy.read(Path(path), classes, features), seed, Path(state) if state else None)
+    policy.simulate = simulate
+    return policy
 
 
 @without_traceback
@@ -317,12 +337,16 @@ def _as_problem(given: Any) -> Problem:
     if isinstance(given, Problem):
         return given
     is_class = isinstance(given, type) and issubclass(given, Problem)
-    if hasattr(given, "action_space") or (callable(given) and not is_class):
+    if isinstance(given, str) or hasattr(given, "action_space") or (callable(given) and not is_class):
         return Environment.of(given)
     raise UserError(
         "expected an instance of onlineco.Problem, such as Secretary(n=100), or a Gymnasium environment, "
         f"not {given!r:.60}"
     )
+
+
+def _closing(problem: Problem) -> Any:
+    return contextlib.closing(problem) if isinstance(problem, Environment) else contextlib.nullcontext()
 
 
 def _plain(value: Any) -> Any:

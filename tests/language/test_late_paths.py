@@ -213,8 +213,8 @@ def test_the_solver_replays_its_rare_outcomes(monkeypatch):
 def test_a_baseline_takes_a_late_path_while_it_is_scored_beside_a_policy(untaught):
     def late(t, state, arrival):
         if t == 299 and arrival > 0.99:
-            return False
-        return True
+            return arrival < 0
+        return t >= 0
 
     @problem
     class Host(onlineco.Problem):

@@ -78,11 +78,12 @@ def report(options: Namespace) -> None:
 
     with section("--problem"):
         classes = [descriptions.find_class(target) for target in options.problem]
-    if options.today and not options.state:
-        raise UserError("--today is for the prices, which need --state")
+    changes = parse_settings(options.settings, ("env",))["env"]
+    if (options.today or changes) and not options.state:
+        raise UserError("--today and env.* are for the prices, which need --state")
     state = options.state and options.state.expanduser()
     with logging_to_console():
-        print(f"The report is {build_report(options.folder, classes, state, options.today)}")
+        print(f"The report is {build_report(options.folder, classes, state, options.today, changes)}")
 
 
 _MEASURES = {

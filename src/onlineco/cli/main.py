@@ -44,6 +44,7 @@ def _parser() -> argparse.ArgumentParser:
 
     report = parsers.add_parser("report", help="figures, a table and a page for the runs below a folder")
     report.add_argument("folder", type=Path)
+    report.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="changes to env.*, for the prices")
     report.add_argument(
         "--problem",
         metavar="FILE.py:CLASS",
@@ -98,8 +99,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     deciding.add_argument("--seed", type=int, help="draw the actions, instead of taking the likeliest")
     deciding.add_argument(
-        "--state", metavar="FILE", type=Path, help="keep what was handed out here, across restarts"
+        "--state",
+        metavar="FILE",
+        type=Path,
+        help="keep what was handed out here, across restarts and processes",
     )
+    deciding.add_argument("--simulate", action="store_true", help="draw the outcomes that are not reported")
     deciding.add_argument(
         "--keep-going", action="store_true", help="answer a bad row with `error`, and go on"
     )

@@ -31,7 +31,7 @@ FUNCTION = "kernel"
 
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()
-_PROCESSOR = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+_PROCESSOR = binding.get_host_cpu_name(), simd.processor_features().flatten()
 _loaded: dict[str, Any] = {}  # they own the code's memory
 _compiling = threading.Lock()
 Item = TypeVar("Item")
@@ -146,8 +146,9 @@ def _machine() -> Any:
 
 def free_cores() -> int:
     """Those that this process may use. Schedulers and joblib give a job its share in OMP_NUM_THREADS."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    share = os.environ.get("OMP_NUM_THREADS", "")
+    from joblib import cpu_count  # which heeds a container's quota
+
+    cores, share = cpu_count(), os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(cores, int(share))) if share.isdigit() else cores
 
 

@@ -28,6 +28,13 @@ _BYTES = ir.IntType(8).as_pointer()
 _STACK_BYTES = 2**18  # for all of a kernel's arrays; a thread may have little more
 
 
+def processor_features() -> binding.FeatureMap:
+    try:
+        return binding.get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot read them on every system, and then builds for the plainest
+        return binding.FeatureMap()
+
+
 def block_widths(trace: Trace, lanes: int) -> tuple[int, int]:
     """How many lanes to play at a time, and how many in the last block. No result depends on this.
 
@@ -39,7 +46,7 @@ def block_widths(trace: Trace, lanes: int) -> tuple[int, int]:
         isinstance(x, Node) and x.size for x in walk(trace.statements)
     ):
         return 16, 16
-    register = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+    register = 16 if processor_features().get("avx512f") else 8
     steps = [statement.body for statement in trace.statements if isinstance(statement, Loop)]
     reads = (sum(isinstance(x, Node) and x.operation == "load" for x in step) for step in steps)
     if not trace.fast_math or lanes <= register or (register == 8 and max(reads, default=0) <= _FEW_READS):

@@ -4,14 +4,14 @@ import copy
 import functools
 import inspect
 import random
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from onlineco.contract.interpreter import TRUNCATED, Episode, as_shard, blaming, global_generators
+from onlineco.contract.interpreter import TRUNCATED, Episode, as_shard, blaming
 from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.problem import MAX_STEPS, Problem
 from onlineco.contract.task import Outside, Task
@@ -20,8 +20,13 @@ from onlineco.core.errors import SettingError, UserError
 from onlineco.core.options import Turns
 from onlineco.core.rules import Rule
 
+if TYPE_CHECKING:  # these need Gymnasium
+    from onlineco.contract.copies import Copies
+    from onlineco.contract.spaces import Actions
+
 OBSTACLE = "it is a Gymnasium environment"
 _PROBED = 4  # episodes
+_UNBOUNDED = 1e30
 
 
 @dataclass(slots=True)
@@ -42,21 +47,52 @@ class Environment(Problem, Outside):
     title: str | None = None
     spaces: list[Any] | None = None  # of its observations and its actions
     code: str | None = None  # a digest of its class
-    uses_globals: bool = False  # whether it draws from `random`, or from NumPy's global generator
+    has_mask: bool | None = None
+    bounds: list[Any] | None = None  # the least and the most of each observed number, if it keeps to those
+    statistics: list[Any] | None = None  # the means and variances by which wrappers scale its observations
     measures: list[str] | None = None  # the entries of `info` that are limited
-    make: Callable[[], Any] | None = field(default=None, metadata={"stored": False}, compare=False)
+    given: Any = field(default=None, metadata={"stored": False}, compare=False)
 
     def __post_init__(self) -> None:
         if self.spaces is None:
             with blaming("the environment"):
-                self._read(self._made())
+                self._read()
         super().__post_init__()
 
     @classmethod
     def of(cls, given: Any) -> "Environment":
-        """From an environment, which is left as it is, or a function that makes one."""
-        is_function = isinstance(given, type) or not hasattr(given, "action_space")
-        return cls(make=given if is_function else functools.partial(_copy_of, given))
+        """From an environment, its id, or a function that makes one."""
+        from onlineco.contract.copies import Copies
+
+        return cls(id=given) if isinstance(given, str) else cls(given=Copies(given))
+
+    @property
+    def copies(self) -> "Copies":
+        from onlineco.contract.copies import Copies
+
+        if self.given is None:
+            if self.id is None:
+                raise UserError(
+                    f"{self.title} cannot be made from an id, so give it too, as in evaluate(policy, env)"
+                )
+            vars(self)["given"] = Copies(functools.partial(_made, self.id, may_import=self.spaces is None))
+        return self.given
+
+    def close(self) -> None:
+        if self.given:
+            self.given.close()
+
+    def check_like(self, other: "Environment") -> None:
+        """Whether this one's policy would understand the other."""
+        if other.spaces != self.spaces:
+            raise UserError(
+                f"this policy is for {self.title}, whose spaces differ from those of {other.title}"
+            )
+        if self.statistics not in (None, other.statistics):
+            raise UserError(
+                "a wrapper scales the observations by other means and variances than in training; "
+                "the policy has those in policy.problem.statistics"
+            )
 
     def measuring(self, names: Iterable[str]) -> "Environment":
         return replace(self, measures=list(names))
@@ -66,22 +102,23 @@ class Environment(Problem, Outside):
 
     @property
     def options(self) -> int:
-        return sum(self.sizes)
+        return sum(self.actions.sizes)
 
     @cached_property
     def _turns(self) -> Turns | None:
-        return Turns(tuple(self.sizes)) if len(self.sizes) > 1 else None
+        return Turns(tuple(self.actions.sizes)) if len(self.actions.sizes) > 1 else None
 
     @cached_property
-    def sizes(self) -> list[int]:
-        """Of the action's entries."""
+    def actions(self) -> "Actions":
+        from onlineco.contract.spaces import Actions
+
         assert self.spaces
-        return np.ravel(self.spaces[1][1]).tolist()
+        return Actions(self.spaces[1])
 
     def start(self, draw: PlainDraw) -> Moment:  # type: ignore[override]
-        environment = self._idle.pop() if self._idle else self._made()
+        environment = self.copies.take()
         observation, info = environment.reset(seed=self._seed(draw))
-        return Moment(environment, observation, _mask_of(environment, observation, info))
+        return Moment(environment, observation, self._mask_of(environment, observation, info))
 
     def arrive(self, t: int, now: Moment, draw: PlainDraw) -> tuple[()]:  # type: ignore[override]
         return ()
@@ -90,46 +127,34 @@ class Environment(Problem, Outside):
         seen = self._flatten(now.observation)
         if not self._turns:
             return seen
-        return np.concatenate([seen, np.arange(len(self.sizes)) == arrival.choice, arrival.chosen[:-1]])
+        return np.concatenate(
+            [seen, np.arange(len(self.actions.sizes)) == arrival.choice, arrival.chosen[:-1]]
+        )
 
     def must_accept(self, t: int, now: Moment, arrival: Any) -> bool:  # type: ignore[override]
         return True
 
     def candidates(self, t: int, now: Moment, arrival: Any) -> Any:  # type: ignore[override]
+        allowed = self.actions.allowed(now.mask)
         if not self._turns:
-            return self.allowed_places(now)[0]
-        return [self._turns.starts[arrival.choice] + x for x in self.allowed_places(now)[arrival.choice]]
-
-    def allowed_places(self, now: Moment) -> list[Any]:
-        """For each entry of the action."""
-        if now.mask is None:
-            return list(map(range, self.sizes))
-        mask = np.concatenate([np.ravel(x) for x in now.mask]) if isinstance(now.mask, tuple) else now.mask
-        if np.size(mask) != sum(self.sizes):
-            raise UserError(f"the action mask must have {sum(self.sizes)} entries, not {np.size(mask)}")
-        masks = np.split(np.ravel(mask), self._turns.starts[1:]) if self._turns else [mask]
-        if not all(found := [np.flatnonzero(own).tolist() for own in masks]):
-            raise UserError("the action mask allows no action")
-        return found
+            return allowed[0]
+        return [self._turns.starts[arrival.choice] + x for x in allowed[arrival.choice]]
 
     def step(self, now: Moment, arrival: Any, action: Any, draw: PlainDraw) -> Any:  # type: ignore[override]
-        environment = now.environment
-        environment.unwrapped.np_random = draw.generator  # which keeps twins in step
-        self._seed(draw)
-        observation, reward, is_over, is_truncated, info = environment.step(self.action(action))
+        environment, trial = now.environment, self.given.trial
+        if trial.takes_generator:
+            environment.unwrapped.np_random = draw.generator
+        if trial.uses_globals and trial.most > 1:
+            self._seed(draw)
+        observation, reward, is_over, is_truncated, info = environment.step(self.actions.at(action))
         reward = float(reward)
         if self.measures:
             reward = {"reward": reward} | {name: float(info[name]) for name in self.measures if name in info}
         if is_over or is_truncated:
-            self._idle.append(environment)
+            self.given.give_back(environment)
             return Moment(None, copy.deepcopy(observation)), reward, bool(is_over) or TRUNCATED
-        mask = _mask_of(environment, observation, info)
+        mask = self._mask_of(environment, observation, info)
         return Moment(environment, observation, mask), reward, False
-
-    def action(self, chosen: Any) -> Any:
-        assert self.spaces
-        kind, counts, starts = self.spaces[1]
-        return chosen + starts if kind == "Discrete" else np.reshape(chosen, np.shape(counts)) + starts
 
     def adapted(self, rule: Callable[..., Any]) -> Callable[[int, Moment, Any], Any]:
         """From a function of an observation, and perhaps of a `mask`, that returns an action."""
@@ -139,7 +164,8 @@ class Environment(Problem, Outside):
         def decide(t: int, now: Moment, arrival: Any) -> Any:
             action = rule(now.observation, mask=now.mask) if takes_mask else rule(now.observation)
             places = np.ravel(np.subtract(action, starts)).tolist()
-            if not all(place in own for place, own in zip(places, self.allowed_places(now), strict=True)):
+            allowed = self.actions.allowed(now.mask)
+            if len(places) != len(allowed) or not all(place in own for place, own in zip(places, allowed)):
                 raise UserError("the rule chose an action that is masked, or outside the action space")
             return tuple(map(int, places)) if self._turns else int(places[0])
 
@@ -149,9 +175,10 @@ class Environment(Problem, Outside):
         return {"random": _AtRandom(self)}
 
     @cached_property
-    def _idle(self) -> list[Any]:
-        """Copies whose episodes have ended."""
-        return []
+    def _mask_of(self) -> Callable[..., Any]:
+        from onlineco.contract.spaces import mask_of
+
+        return mask_of
 
     @cached_property
     def _flatten(self) -> Callable[[Any], Any]:
@@ -165,30 +192,17 @@ class Environment(Problem, Outside):
 
     def _seed(self, draw: PlainDraw) -> int:
         seed = draw.key >> 97
-        if self.uses_globals:  # this takes as long as a small environment's step
+        if self.given.trial.uses_globals:  # this takes as long as a small environment's step
             random.seed(seed)
             np.random.seed(seed)
         return seed
 
-    def _made(self) -> Any:
-        import gymnasium
-
-        if self.make:
-            return self.make()
-        if self.id is None:
-            raise UserError(
-                f"{self.title} cannot be made from an id, so give it too, as in evaluate(policy, env)"
-            )
-        try:  # an id may name a module to import, which a stored file must not bring about
-            return gymnasium.make(self.id if self.spaces is None else gymnasium.spec(self.id))
-        except (gymnasium.error.Error, ImportError) as error:
-            raise SettingError(f"id: {error}") from None
-
-    def _read(self, environment: Any) -> None:
+    def _read(self) -> None:
         import gymnasium
 
         from onlineco.contract.spaces import described
 
+        environment = self.copies.original
         if not isinstance(environment, gymnasium.Env):
             raise UserError(f"expected one Gymnasium environment, not {environment!r:.60}")
         if not isinstance(
@@ -199,20 +213,37 @@ class Environment(Problem, Outside):
                 "wrap the environment so that it offers a list of actions"
             )
         spec, kind = environment.spec, type(environment.unwrapped)
-        is_as_registered = spec and spec.id in gymnasium.registry and spec == gymnasium.spec(spec.id)
         found = {
-            "id": spec.id if spec and (is_as_registered or self.id) else None,
             "title": spec.id if spec else kind.__name__,
             "spaces": [described(environment.observation_space), described(environment.action_space)],
             "code": code_digest(kind),
+            "statistics": _statistics(environment),
         }
-        vars(self).update(found, n=MAX_STEPS, _idle=[environment])
+        is_as_registered = self.id or (
+            spec
+            and spec == gymnasium.registry.get(spec.id)
+            and self.copies.is_like(functools.partial(gymnasium.make, spec))
+        )
+        vars(self).update(found, n=MAX_STEPS, id=spec.id if spec and is_as_registered else None)
         task, limit = Task(self, None, OBSTACLE), spec and spec.max_episode_steps
+        space: Any = gymnasium.spaces.flatten_space(environment.observation_space)
+        longest, has_mask, keeps_bounds = 0, False, True
         with as_shard(task, "reading"):
-            before = repr(global_generators())
-            longest = max(_length_at_random(task, _AtRandom(self), seed) for seed in range(_PROBED))
-            vars(self)["uses_globals"] = repr(global_generators()) != before
-        vars(self)["n"] = min(limit or longest, MAX_STEPS)
+            for seed in range(_PROBED):
+                for t, now in enumerate(_at_random(task, _AtRandom(self), seed), start=1):
+                    longest, has_mask, seen = (
+                        max(longest, t),
+                        has_mask or now.mask is not None,
+                        self._flatten(now.observation),
+                    )
+                    keeps_bounds &= np.shape(seen) == space.shape and bool(
+                        ((space.low <= seen) & (seen <= space.high)).all()
+                    )
+        bounds = [
+            [x if abs(x) < _UNBOUNDED else None for x in end.tolist()] for end in (space.low, space.high)
+        ]
+        n = min(limit or longest, MAX_STEPS)
+        vars(self).update(n=n, has_mask=has_mask, bounds=bounds if keeps_bounds else None)
 
 
 @dataclass(frozen=True)
@@ -220,36 +251,40 @@ class _AtRandom(Rule):
     environment: Environment
 
     def choose(self, t: int, now: Any, arrival: Any, uniform: float) -> Any:
-        first, *others = self.environment.allowed_places(now)
+        first, *others = self.environment.actions.allowed(now.mask)
         place = first[int(uniform * len(first))]
         return (place, *map(random.Random(uniform).choice, others)) if others else place
 
 
-def _length_at_random(task: Task, rule: Rule, seed: int) -> int:
+def _at_random(task: Task, rule: Rule, seed: int) -> Iterator[Moment]:
+    """Before each step of an episode."""
     luck, draw = random.Random(seed), PlainDraw()
     draw.restart(luck.getrandbits(128))
     episode, done = Episode(task, draw, task.methods.start(draw)), False
     while not done:
+        if not episode.is_partway:
+            yield episode.state
         episode.arrive(luck.getrandbits(128))
         _, done = episode.act(episode.chosen_by(rule, luck.random()), luck.getrandbits(128))
-    return episode.t
 
 
-def _copy_of(environment: Any) -> Any:
+def _made(id: str, may_import: bool) -> Any:
+    """An id may name a module to import, which a stored file must not bring about."""
+    import gymnasium
+
     try:
-        return copy.deepcopy(environment)
-    except Exception as error:
+        return gymnasium.make(id if may_import else gymnasium.spec(id))
+    except (gymnasium.error.Error, ImportError) as error:
+        raise SettingError(f"id: {error}") from None
+
+
+def _statistics(environment: Any) -> list[Any]:
+    from onlineco.contract.copies import layers_of
+
+    scaling = [x for x in layers_of(environment) if "obs_rms" in vars(x)]
+    for each in (x for x in scaling if getattr(x, "update_running_mean", True)):
         raise UserError(
-            f"the environment cannot be copied ({error}); give a function that makes one"
-        ) from None
-
-
-def _mask_of(environment: Any, observation: Any, info: Any) -> Any:
-    """In any of the three usual places."""
-    if "action_mask" in info:
-        return info["action_mask"]
-    if isinstance(observation, dict) and "action_mask" in observation:
-        return observation["action_mask"]
-    if environment.has_wrapper_attr("action_masks"):
-        return environment.get_wrapper_attr("action_masks")()
-    return None
+            f"{type(each).__name__} goes on changing what an observation means, so no policy could be put to "
+            "work; leave it out, since the learner needs no scaling, or set update_running_mean to False"
+        )
+    return [[np.ravel(x.obs_rms.mean).tolist(), np.ravel(x.obs_rms.var).tolist()] for x in scaling]

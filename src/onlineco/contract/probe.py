@@ -43,9 +43,14 @@ class Layout(NamedTuple):
         return cls(kept or ("nothing",), is_flat, is_shared)
 
     def row(self, observed: Any) -> Any:
-        if self.is_flat:
+        keys = tuple(observed) if type(observed) is dict else getattr(observed, "_fields", self.names)
+        if self.is_flat and keys == self.names:
             return list(observed.values()) if type(observed) is dict else observed
         found = {name.strip(): x for name, x in _named(observed)}
+        if self.is_flat and found.keys() != set(self.names):
+            raise UserError(
+                f"the policy was trained to see {', '.join(self.names):.150}, not {', '.join(found):.150}"
+            )
         return [found.get(name, 0) for name in self.names]
 
 

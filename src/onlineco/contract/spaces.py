@@ -1,4 +1,4 @@
-"""Gymnasium's spaces as JSON, with as much as it takes to flatten an observation."""
+"""Gymnasium's spaces as JSON, with as much as it takes to flatten an observation and to read a mask."""
 
 from typing import Any
 
@@ -27,6 +27,42 @@ def described(space: Any) -> list[Any]:
     raise UserError(
         f"Gymnasium cannot flatten {space!s:.80} to a fixed number of values; wrap the environment"
     )
+
+
+class Actions:
+    """Of a described space. An action has one entry or several, each at a place from 0."""
+
+    def __init__(self, description: list[Any]) -> None:
+        self.kind, self.counts, self.starts = description
+        self.sizes: list[int] = np.ravel(self.counts).tolist()
+
+    def at(self, places: Any) -> Any:
+        if self.kind == "Discrete":
+            return self.starts + (places[0] if isinstance(places, list) else places)
+        return np.reshape(places, np.shape(self.counts)) + self.starts
+
+    def allowed(self, mask: Any) -> list[Any]:
+        """The places for each entry. One must be played, so a mask that allows none bars none."""
+        if mask is None:
+            return list(map(range, self.sizes))
+        flags = np.hstack([np.ravel(x) for x in mask]) if isinstance(mask, tuple | list) else np.ravel(mask)
+        if len(flags) != sum(self.sizes):
+            raise UserError(f"the action mask must have {sum(self.sizes)} entries, not {len(flags)}")
+        if flags.dtype != bool and ((flags != 0) & (flags != 1)).any():
+            raise UserError("an action mask has 1 or True for what is allowed, and 0 or False for the rest")
+        parts = np.split(flags, np.cumsum(self.sizes[:-1])) if len(self.sizes) > 1 else [flags]
+        return [np.flatnonzero(own).tolist() or range(len(own)) for own in parts]
+
+
+def mask_of(environment: Any, observation: Any, info: Any) -> Any:
+    """In any of the three usual places."""
+    if "action_mask" in info:
+        return info["action_mask"]
+    if isinstance(observation, dict) and "action_mask" in observation:
+        return observation["action_mask"]
+    if environment.has_wrapper_attr("action_masks"):
+        return environment.get_wrapper_attr("action_masks")()
+    return None
 
 
 def rebuilt(description: list[Any]) -> Any:

@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from onlineco.core.errors import UserError
 from onlineco.core.options import Choices
 from onlineco.core.rules import Deterministic, Rule
 from onlineco.language.boundary import share_arms
+from onlineco.language.flat import form_in, labels_in
 from onlineco.ops.arrays import tracer
 
 _INTERPRETED_WORK = 1024  # of a step, where a compiled one has 1 for each option
@@ -78,6 +80,12 @@ class Task:
     def is_environment(self) -> bool:
         """Gymnasium's, which ends its own episodes and has its own random numbers."""
         return isinstance(self.problem, Outside)
+
+    @property
+    def most_at_once(self) -> int | None:
+        """Of an environment whose copies are few. One process then plays all its episodes."""
+        trial = self.is_environment and self.problem.copies.trial  # type: ignore[attr-defined]
+        return trial.most if trial and trial.reason else None
 
     @property
     def has_clock(self) -> bool:
@@ -170,7 +178,20 @@ class Task:
 
     @cached_property
     def inputs(self) -> Inputs:
-        return part_of(self.problem, "Inputs")
+        found = part_of(self.problem, "Inputs")
+        found.labels = lambda: self.labels
+        return found
+
+    @cached_property
+    def labels(self) -> dict[str, list[str]]:
+        """The inputs that `arrive` gives as texts, each with those that it can be if that is known."""
+        if not (self.inputs.names and self.inputs.are_the_arrival):
+            return {}
+        if self.obstacle:
+            entries = (x for part in leaves(self.plain_arrival) for x in np.ravel(np.array(part, object)))
+            return {name: [] for name, x in zip(self.inputs.names, entries) if isinstance(x, str | Enum)}
+        pairs = zip(self.inputs.names, labels_in(form_in(self.dynamics.arrival)))
+        return {name: own for name, own in pairs if own}
 
     @cached_property
     def answers(self) -> Answers:
@@ -216,7 +237,7 @@ class Task:
         """Of each number in an arrival."""
         if not self.obstacle:
             return self.dynamics.arrival_kinds
-        return [x.dtype.name for part in leaves(self.plain_arrival) for x in np.ravel(part)]
+        return [np.asarray(x).dtype.name for part in leaves(self.plain_arrival) for x in np.ravel(part)]
 
     @property
     def flag_inputs(self) -> list[str]:

@@ -2,17 +2,19 @@
 
 import atexit
 import contextlib
+import csv
 import errno
 import functools
 import glob
 import hashlib
+import io
 import json
 import logging
 import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +75,13 @@ def remove_partial_copies(path: Path) -> None:
     """Those that a kill left behind. Only for whoever holds the file's lock."""
     for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
         partial.unlink()
+
+
+def csv_line(cells: Iterable[Any]) -> str:
+    """Without its end. A spreadsheet takes no text in it, such as =1+1, for a formula."""
+    safe = (f"'{x}" if isinstance(x, str) and x.lstrip().startswith(tuple("=+-@")) else x for x in cells)
+    csv.writer(line := io.StringIO()).writerow(safe)  # which quotes both characters of its own line end
+    return line.getvalue().removesuffix("\r\n")
 
 
 def folder() -> Path:

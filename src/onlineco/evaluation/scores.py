@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,8 @@ _MANY = 100  # episodes; fewer may well be equal by chance
 _ROUNDING = 1e-9
 
 
-class Score(NamedTuple):
+@dataclass(frozen=True)
+class Score:
     rule: str
     mean: float
     low: float  # of the 95% interval
@@ -22,6 +23,10 @@ class Score(NamedTuple):
     gain: float | None = None  # what it earns more than this rule, with a 95% interval
     gain_low: float | None = None
     gain_high: float | None = None
+    totals: np.ndarray | None = field(default=None, repr=False, compare=False)  # of each episode
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "totals"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Scores:
     figures: dict[str, dict[str, float]] | None = None  # by rule: those on an owner's page
     assumptions: list[str] | None = None
     measures: dict[str, dict[str, Score]] | None = None  # by rule, and then by the name that `step` gives
+    like_for_like: dict[str, Any] | None = None  # the best baseline, against the policy without overbooking
 
     def __getitem__(self, rule: str) -> Score:
         return {score.rule: score for score in self.scores}[rule]
@@ -55,14 +61,14 @@ class Scores:
             rule: {name: {"mean": x.mean, "low": x.low, "high": x.high} for name, x in own.items()}
             for rule, own in (self.measures or {}).items()
         }
-        return {**vars(self), "scores": [score._asdict() for score in self.scores], "measures": measures}
+        return {**vars(self), "scores": [score.as_json() for score in self.scores], "measures": measures}
 
     def with_measures(
         self, totals: Mapping[str, Mapping[str, np.ndarray]], limits: Mapping[str, float]
     ) -> "Scores":
         """`totals` are by rule, and then by measure."""
         measures = {
-            rule: {name: Score(rule, *interval(x)) for name, x in own.items()}
+            rule: {name: Score(rule, *interval(x), totals=x) for name, x in own.items()}
             for rule, own in totals.items()
             if own
         }
@@ -101,7 +107,7 @@ def compare(totals: dict[str, np.ndarray], episodes: str, are_blocks: bool = Fal
             gains = times * (totals[first] - own)
             gain, half = float(gains.mean()), float(half_width(gains))
             score = Score(name, mean, low, high, verdict(totals[first], own), gain, gain - half, gain + half)
-        scores.append(score)
+        scores.append(replace(score, totals=own))
     unclear = [score.rule for score in scores if score.verdict == "unclear"]
     equal = [name for name in unclear if len(totals[name]) >= _MANY and (totals[name] == totals[first]).all()]
     parts, subject, notes = "blocks" if are_blocks else "episodes", in_a_sentence(first), []

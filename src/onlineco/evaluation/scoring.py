@@ -138,6 +138,12 @@ def on_table(lineup: Lineup, fitted: Task, source: Source) -> Scores:
         result.notes.append(
             f"Warning: {in_a_sentence(result.scores[0].rule)} {how} the best simple rule, {best.rule}."
         )
+    restrained = [x.rule for x in result.scores if x.verdict and is_learned(x.rule)]
+    if best and restrained:
+        pair = {name: replayed.totals[name] for name in (restrained[0], best.rule)}
+        result = dataclasses.replace(
+            result, like_for_like=compare(pair, "", replayed.are_blocks).scores[1].as_json()
+        )
     if lineup.learned:
         result.notes.extend(Watch(fitted.inputs, lineup.learned.ranges).warnings(source.rows.values))
     return dataclasses.replace(
@@ -154,7 +160,7 @@ def _hindsight(replayed: Replayed) -> Score:
     if replayed.are_blocks:  # it is that of the whole run
         (total,) = map(float, replayed.hindsight)
         return Score(name, total, total, total)
-    return Score(name, *interval(np.array(replayed.hindsight)))
+    return Score(name, *interval(totals := np.array(replayed.hindsight)), totals=totals)
 
 
 def _binned(timeline: Timeline) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from onlineco.policies.basis import TWINS
 from onlineco.policies.scorer import Offers, Scorer, softmax
 
 _KEY_BITS = 128
-_SCORED_TOGETHER = 64
+_TOGETHER = 64  # lanes
 log = logging.getLogger(__name__)
 
 
@@ -39,6 +39,7 @@ class Turn(NamedTuple):
     ranks: Any = None  # the columns of the action that was taken or taught, and of a draw from the others
     cut_lanes: list[int] = []  # noqa: RUF012
     cut_sight: Offers | None = None  # what those would have seen next
+    number: int = 0  # of the decision, in those episodes
 
 
 class Scored(NamedTuple):
@@ -78,16 +79,33 @@ def turns(
     task: Task, rule: Rule, names: list[str], twins: int, stop: int | None, teacher: Teacher | None = None
 ) -> Iterator[Turn]:
     """Each name stands for the arrivals of that many lanes. Without a `stop`, episodes end by themselves."""
-    draw, lucks = PlainDraw(), [random.Random(name) for name in names]
     own = np.random.default_rng(random.Random(f"{names[0]} decisions").getrandbits(_KEY_BITS))
-    playing: dict[int, Episode] = {}
-    for key in (luck.getrandbits(_KEY_BITS) for luck in lucks):
-        for _ in range(twins):
-            draw.restart(key)
-            playing[len(playing)] = Episode(task, draw, task.methods.start(draw))
+    lanes, most = range(len(names) * twins), task.most_at_once or _TOGETHER
+    for first in lanes[::most]:
+        lucks = {lane // twins: random.Random(names[lane // twins]) for lane in lanes[first : first + most]}
+        yield from _together(task, rule, lanes[first : first + most], lucks, own, twins, stop, teacher)
+
+
+def _together(
+    task: Task,
+    rule: Rule,
+    lanes: range,
+    lucks: dict[int, random.Random],
+    own: np.random.Generator,
+    twins: int,
+    stop: int | None,
+    teacher: Teacher | None,
+) -> Iterator[Turn]:
+    def next_keys() -> dict[int, int]:
+        return {name: luck.getrandbits(_KEY_BITS) for name, luck in lucks.items()}
+
+    draw, keys, playing = PlainDraw(), next_keys(), dict[int, Episode]()
+    for lane in lanes:
+        draw.restart(keys[lane // twins])
+        playing[lane] = Episode(task, draw, task.methods.start(draw))
 
     def arrive(episodes: dict[int, Episode]) -> None:
-        keys = [luck.getrandbits(_KEY_BITS) for luck in lucks]
+        keys = next_keys()
         for lane, episode in episodes.items():
             episode.arrive(keys[lane // twins])
 
@@ -95,7 +113,7 @@ def turns(
     stop = stop and stop * task.choices.count
     for t in itertools.count(1):
         turn, actions = _decided(rule, playing, own, teacher)
-        keys, cut = [luck.getrandbits(_KEY_BITS) for luck in lucks], {}
+        keys, cut = next_keys(), {}
         for lane, action in zip(turn.lanes, actions):
             reward, done = playing[lane].act(action, keys[lane // twins])
             turn.rewards.append(reward)
@@ -107,7 +125,7 @@ def turns(
         arrive(playing | cut)
         if cut and twins > 1 and isinstance(rule, Scorer):
             turn = turn._replace(cut_lanes=list(cut), cut_sight=rule.look_at(list(cut.values())))
-        yield turn
+        yield turn._replace(number=t - 1)
         if not playing:
             return
         if t > task.n * task.choices.count and time.time() > task.deadline:
@@ -140,20 +158,18 @@ def scored(task: Task, rule: Rule, name: str, episodes: range, uncounted: int, s
     totals, early, steps = np.zeros((3, len(episodes)))
     found = Scored(totals, early, steps, {})
     with as_shard(task, f"{name} {episodes.start}"):
-        for first in range(0, len(episodes), _SCORED_TOGETHER):
-            names = [f"{name} {number}" for number in episodes[first : first + _SCORED_TOGETHER]]
-            for decisions, turn in enumerate(turns(task, rule, names, 1, stop)):
-                t = decisions // task.choices.count
-                weight = task.discounted(1.0, t) * (t >= uncounted)
-                found.totals[first:][turn.lanes] += np.multiply(turn.rewards, weight)
-                if uncounted // 2 <= t < uncounted:
-                    found.early[first:][turn.lanes] += np.divide(turn.rewards, uncounted - uncounted // 2)
-                found.steps[first:][turn.lanes] += 1 / task.choices.count
-                for lane, measures in zip(turn.lanes, turn.measures):
-                    for measure, amount in measures.items():
-                        if measure not in found.measures:
-                            found.measures[measure] = np.zeros(len(episodes))
-                        found.measures[measure][first + lane] += weight * amount
+        for turn in turns(task, rule, [f"{name} {number}" for number in episodes], 1, stop):
+            t = turn.number // task.choices.count
+            weight = task.discounted(1.0, t) * (t >= uncounted)
+            totals[turn.lanes] += np.multiply(turn.rewards, weight)
+            if uncounted // 2 <= t < uncounted:
+                early[turn.lanes] += np.divide(turn.rewards, uncounted - uncounted // 2)
+            steps[turn.lanes] += 1 / task.choices.count
+            for lane, measures in zip(turn.lanes, turn.measures):
+                for measure, amount in measures.items():
+                    if measure not in found.measures:
+                        found.measures[measure] = np.zeros(len(episodes))
+                    found.measures[measure][lane] += weight * amount
     return found
 
 
@@ -167,13 +183,14 @@ def twinned(
             names = [f"{name} {len(rounds)} {number}" for number in range(lanes // TWINS)]
             rounds.append(list(turns(task, rule, names, TWINS, stop, teacher)))
             steps -= sum(len(turn.lanes) for turn in rounds[-1])
-    rows = [(t, turn) for own in rounds for t, turn in enumerate([*own, None])]
-    found = _empty(rule, len(rows), lanes)._replace(steps=np.array([t for t, _ in rows]))
+    heights = [max(turn.number for turn in own) + 2 for own in rounds]
+    found = _empty(rule, sum(heights), lanes)._replace(steps=np.concatenate(list(map(np.arange, heights))))
+    tops = itertools.accumulate(heights, initial=0)
     by_room: dict[int, list[tuple[int, Turn]]] = {}
-    for row, (_, turn) in enumerate(rows):
-        if turn and turn.sight:
+    for row, turn in ((top + turn.number, turn) for top, own in zip(tops, rounds) for turn in own):
+        if turn.sight:
             by_room.setdefault(turn.sight.actions.shape[1], []).append((row, turn))
-        if turn and turn.cut_sight:
+        if turn.cut_sight:
             found.is_cut[row + 1, turn.cut_lanes] = True
             found.seen[:, row + 1, turn.cut_lanes] = turn.cut_sight.rows.mean(axis=1).T
     for alike in by_room.values():
@@ -218,13 +235,13 @@ def _enter(found: Walked, rule: Scorer, alike: list[tuple[int, Any]], choices: i
 class Workers:
     """Each shard is `function(*shared, *its own arguments)`."""
 
-    def __init__(self, cores: int, *shared: Any) -> None:
+    def __init__(self, cores: int, task: Task, *shared: Any) -> None:
         import joblib  # here, since `decide` needs no workers
 
         backend, wanted = joblib.parallel.get_active_backend()
         is_usual = isinstance(backend, joblib.parallel.LokyBackend) or backend.nesting_level
-        self.count, self.shared = wanted or (cores if is_usual else -1), shared
-        self.parcel = _packed(shared) if self.count != 1 else None
+        self.count, self.shared = wanted or (cores if is_usual else -1), (task, *shared)
+        self.parcel = None if self.count == 1 or task.most_at_once else _packed(self.shared)
 
     def map(self, function: Callable[..., Any], shards: Sequence[tuple[Any, ...]]) -> list[Any]:
         import joblib

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 from onlineco.contract.task import Task
+from onlineco.core.errors import counted
 from onlineco.language.flat import as_json
 from onlineco.learning.plan import Plan
 
@@ -19,7 +20,15 @@ def understood(plan: Plan) -> list[str]:
         f"It decides {_decision(task)}.",
         f"The policy sees {_in_words(names, task)}{', and the time' * task.has_clock}.",
         f"It maximises {aim.in_words(task)}{limits}.",
+        *_on_copies(task),
     ]
+
+
+def _on_copies(task: Task) -> list[str]:
+    if not (most := task.most_at_once):
+        return []
+    reason = task.problem.copies.trial.reason  # type: ignore[attr-defined]
+    return [f"One process plays it, {counted(most, 'episode')} at a time, since {reason}."]
 
 
 def _decision(task: Task) -> str:

@@ -59,6 +59,17 @@ def form_in(flat: Any) -> Form:
     return packing.form_of(flat)
 
 
+def labels_in(form: Form) -> Iterator[list[str]]:
+    """For each of its numbers, the texts that it stands for, if it does."""
+    if isinstance(form, Row):
+        for part in form.parts:
+            yield from labels_in(part)
+    elif isinstance(form, Choice) and all(isinstance(x, Fixed) for x in form.forms):
+        yield ["" if x.value is None else str(as_json(x.value)) for x in form.forms]  # type: ignore[union-attr]
+    else:
+        yield from ([] for _, size in forms.leaves_in(form) for _ in range(size or 1))
+
+
 def has_flats(value: Any) -> bool:
     return isinstance(value, Flat) or (isinstance(value, tuple) and any(map(has_flats, value)))
 

@@ -183,6 +183,8 @@ class StageRun:
                 if self.schedule.goes_on:
                     loop(self)
                 self.tally()
+            except Outgrown:
+                raise
             except UserError:
                 self.faults.check()  # such a fault would be the cause
                 raise

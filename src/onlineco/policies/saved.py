@@ -26,6 +26,7 @@ from onlineco.language.boundary import lessons_of
 from onlineco.policies import descriptions, records
 from onlineco.policies.basis import MAX_FEATURES, MAX_TABLE_ENTRIES, Basis, Overruled
 from onlineco.policies.features import EXACT, EXACT_KINDS, FEATURE_KINDS, FeatureSet
+from onlineco.policies.naming import Names, check_names, names_in
 from onlineco.tables.reading import Reading
 
 log = logging.getLogger(__name__)
@@ -79,6 +80,7 @@ class SavedPolicy:
             "problem": descriptions.describe(self.problem),
             **self.aim._asdict(),
             "code": identity_of(self.problem) if self.has_doubts else None,
+            "names": self.names_on(self.task),
             "data": self.data,
             "reading": self.reading and self.reading.model_dump(),
             "ranges": self.ranges,
@@ -110,6 +112,7 @@ class SavedPolicy:
             reading = content.get("reading") and validated(Reading, content["reading"], "reading")
             blank = cls(np.zeros(0), FeatureSet("", None), task, data and {**data}, ranges, aim, reading)
             saved = blank.playing(content, features)
+            check_names(content.get("names") or {}, saved.names_on(task), may_differ=or_subclass)
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
         except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -132,15 +135,18 @@ class SavedPolicy:
         table = self.playing(stored["table"]) if stored.get("table") else None
         return replace(self, theta=theta, features=features, table=table, baseline=stored.get("baseline"))
 
+    def names_on(self, task: Task) -> Names:
+        return names_in(task, self.features.basis(task), self.is_exact or self.table is not None)
+
     def on(self, task: Task) -> tuple[Basis, np.ndarray]:
         """The same policy's basis and θ for another n, distribution or table."""
         if self.is_exact and not self._is_for(task):
             raise UserError("an exact policy holds for its own problem alone; solve this one")
-        if task.is_environment and task.problem.spaces != self.task.problem.spaces:  # type: ignore[attr-defined]
-            raise UserError(
-                f"this policy is for {self.task.name}, whose spaces differ from those of {task.name}"
-            )
+        if task.is_environment:
+            self.task.problem.check_like(task.problem)  # type: ignore[attr-defined]
         basis = self.features.basis(task)
+        if task.problem is not self.task.problem:
+            check_names(self.names_on(self.task), names_in(task, basis, False), may_differ=True)
         theta = basis.adopt(self.theta)
         if len(theta) != basis.size:
             raise UserError(f"this problem has {basis.size} features, but the policy has {len(theta)}")

@@ -114,7 +114,7 @@ class Scorer(Rule):
 
     def logits(self, sight: Offers) -> np.ndarray:
         """[B, 1 + C], with −∞ for what is not allowed."""
-        of_rows, of_options, of_clock, outer = self._weights
+        of_rows, of_options, of_clock, outer = self.weights
         z = sight.rows @ of_rows + self.clock(sight.t) @ of_clock + of_options[sight.actions[:, 1:]]
         units, found = z[..., :-1], np.zeros(sight.actions.shape, np.float32)
         found[:, 1:] = z[..., -1] + (units + np.sqrt(units * units + 1)) @ outer
@@ -136,7 +136,7 @@ class Scorer(Rule):
         return np.array([left / self.horizon, left**-0.5], np.float32).T
 
     @cached_property
-    def _weights(self) -> tuple[np.ndarray, ...]:
+    def weights(self) -> tuple[np.ndarray, ...]:
         weights, count = self.theta[: -self.hidden].reshape(-1, self.hidden + 1), len(self.layout.names)
         of_rows, of_names, of_clock = np.split(weights[:-1], [count, count + self.identities.shape[1]])
         return of_rows, self.identities @ of_names + weights[-1], of_clock, self.theta[-self.hidden :] / 2

@@ -108,7 +108,7 @@ def _policy_from_3(old: Content) -> Content:
 
 def _settings_from_4(old: Content) -> Content:
     """An environment's n counted each entry of an action as a step."""
-    gone = ("features.tuning", "env.n" if "env.spaces" in old["settings"] else "")
+    gone = ("features.tuning", "env.uses_globals", "env.n" if "env.spaces" in old["settings"] else "")
     kept = (key for key in old["settings"] if key not in gone and not key.endswith(_DIGESTS_OF_CODE))
     settings = {key: _MOVED.get(str(old["settings"][key]), old["settings"][key]) for key in kept}
     return old | {"settings": settings | ({"engine": "nvrtc"} if settings.get("engine") == "triton" else {})}
@@ -116,7 +116,8 @@ def _settings_from_4(old: Content) -> Content:
 
 def _policy_from_4(old: Content) -> Content:
     target = old["problem"].get("_target_")
-    return old | {"problem": old["problem"] | {"_target_": _MOVED.get(target, target)}, "code": None}
+    kept = {key: x for key, x in old["problem"].items() if key != "uses_globals" or target not in _MOVED}
+    return old | {"problem": kept | {"_target_": _MOVED.get(target, target)}, "code": None, "names": None}
 
 
 def _summary_from_4(old: Content) -> Content:

@@ -3,7 +3,7 @@
 import io
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from onlineco.report import owner, page, style
 from onlineco.report.curves import three_panels
 from onlineco.report.pictures import figure_of
 from onlineco.report.portrait import panels_of
-from onlineco.report.price_list import Rows, price_figure, price_list
+from onlineco.report.price_list import PriceList, price_figure, price_list
 from onlineco.report.runs import Experiment, Run, find_runs, group, table_row
 
 log = logging.getLogger(__name__)
@@ -28,21 +28,29 @@ _PHONE_DPI = 200
 
 
 def build_report(
-    root: Path, classes: Sequence[type[Problem]] = (), state: Path | None = None, today: str | None = None
+    root: Path,
+    classes: Sequence[type[Problem]] = (),
+    state: Path | None = None,
+    today: str | None = None,
+    changes: Mapping[str, Any] | None = None,
 ) -> Path:
     """`classes` are the user's own problems, without which their policies cannot be drawn.
 
-    With the `state` of a single run's policy, the report has its prices as of `today`.
+    With the `state` of a single run's policy, the report has its prices as of `today`, under `env.*` `changes`.
     """
     runs, left_out = find_runs(root)
     if state and len(runs) != 1:
         raise UserError(f"--state needs the folder of one finished run, but {root} has {len(runs)}")
-    prices = price_list(SavedPolicy.read(runs[0].folder, classes), state, today) if state else None
+    prices = (
+        price_list(SavedPolicy.read(runs[0].folder, classes), state, today, changes or {}) if state else None
+    )
     notes = [f"{folder.relative_to(root)}: {reason}" for folder, reason in left_out]
     for note in notes:
         log.warning(f"Left out {note}")
     out = root / "report"
     out.mkdir(exist_ok=True)
+    for suffix in ("csv", "png", "pdf"):  # an earlier report's would pass for this one's
+        (out / f"prices.{suffix}").unlink(missing_ok=True)
 
     sections, stems = [], set()
     for experiment in group(runs):
@@ -70,7 +78,8 @@ def _held_out(run: Run) -> dict[str, Any] | None:
     return run.summary["held_out"] if (run.summary["held_out"] or {}).get("timeline") else None
 
 
-def _owners_page(run: Run, out: Path, pictures: list[page.Picture], prices: Rows | None) -> str:
+def _owners_page(run: Run, out: Path, pictures: list[page.Picture], price_list: PriceList | None) -> str:
+    prices = price_list and price_list.rows
     held_out, settings = _held_out(run), run.summary["settings"]
     unit, period = str(settings.get("env.resource") or "unit"), str(settings.get("env.period") or "period")
     period = f"period of {period}" if period[0].isdigit() else period
@@ -91,8 +100,12 @@ def _owners_page(run: Run, out: Path, pictures: list[page.Picture], prices: Rows
     return page.owner_html(
         f"A rule for {Path(settings['data.file'] or 'a table').name}",
         outcome,
-        prices,
-        warnings=run.summary["verdict"],
+        price_list,
+        warnings=[
+            re.sub(r"; (raise|give it) .*", "; train it for longer.", x) for x in run.summary["verdict"]
+        ],
+        columns=owner.columns_in(settings),
+        budget=settings.get("env.budget"),
         unit=unit,
         period=period,
         timeline=timeline,
@@ -110,11 +123,14 @@ def _picture(draw: Callable[[bool], Figure], stem: Path, caption: str) -> page.P
 def _pictures(experiment: Experiment, stem: Path, classes: Sequence[type[Problem]]) -> list[page.Picture]:
     pictures, plain = [], [setup for setup in experiment.setups if not setup.regularised]
     if plain:
-        path = style.save(three_panels(experiment, plain), stem)
-        pictures.append(page.Picture(path, "Reward, ln κ and avg err in the final phase."))
+        caption = "Reward, ln κ and avg err in the final phase."
+        pictures.append(_picture(partial(three_panels, experiment, plain), stem, caption))
     if len(plain) < len(experiment.setups):
-        path = style.save(three_panels(experiment, experiment.setups), Path(f"{stem}.reg"))
-        pictures.append(page.Picture(path, "With the entropy-regularised modes", folded=bool(plain)))
+        draw, caption = (
+            partial(three_panels, experiment, experiment.setups),
+            "With the entropy-regularised modes",
+        )
+        pictures.append(_picture(draw, Path(f"{stem}.reg"), caption)._replace(folded=bool(plain)))
 
     candidates = [(setup, run) for setup in experiment.setups for run in setup.runs]
     setup, best = max(candidates, key=lambda pair: pair[1].summary["value"])

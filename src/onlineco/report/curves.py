@@ -24,18 +24,25 @@ _DASHES = {"direct": (0, (5, 2)), "naive_samp": (0, (2, 2))}
 _MARKERS = ("", "s", "^", "D", "v", "P", "X")
 
 
-def three_panels(experiment: Experiment, setups: list[Setup]) -> Figure:
-    """A row of panels for λ = 0 and one for λ > 0, where there are such setups."""
+def three_panels(experiment: Experiment, setups: list[Setup], is_narrow: bool = False) -> Figure:
+    """A row of panels for λ = 0 and one for λ > 0, where there are such setups. A phone gets one column."""
     rows = {kind: [setup for setup in setups if setup.regularised == kind] for kind in (False, True)}
     rows = {kind: members for kind, members in rows.items() if members}
     looks = _looks(setups)
-    handles = [Line2D([], [], label=textwrap.fill(label, 70), **look) for label, look in looks.items()]
+    handles = [
+        Line2D([], [], label=textwrap.fill(label, 36 if is_narrow else 70), **look)
+        for label, look in looks.items()
+    ]
     labels = [str(handle.get_label()) for handle in handles]
-    columns = max(1, min(7, 150 // (max(map(len, labels)) + 8)))
+    columns = 1 if is_narrow else max(1, min(7, 150 // (max(map(len, labels)) + 8)))
     legend_lines = sum(label.count("\n") + 1 for label in labels) + 4
-    figure = Figure((12, 0.7 + 3 * len(rows) + 0.22 * -(-legend_lines // columns)))
+    width, row_height = (style.NARROW, 6) if is_narrow else (12, 3)
+    figure = Figure((width, 0.7 + row_height * len(rows) + 0.22 * -(-legend_lines // columns)))
 
-    grid = figure.subplots(len(rows), 3, sharex=True, sharey="col", squeeze=False)
+    shape = (3 * len(rows), 1) if is_narrow else (len(rows), 3)
+    grid = np.reshape(figure.subplots(*shape, sharex=True), (len(rows), 3))
+    for above, below in zip(grid[0], grid[1:].ravel()):
+        below.sharey(above)
     for panels, (regularised, members) in zip(grid, rows.items()):
         for axes, (column, name) in zip(panels, _PANELS.items()):
             for setup in members:
@@ -44,10 +51,10 @@ def three_panels(experiment: Experiment, setups: list[Setup]) -> Figure:
             axes.set_ylabel(name + which if True in rows else name)
             axes.xaxis.set(major_locator=MaxNLocator(5), major_formatter=EngFormatter(sep=""))
         benchmarks = _benchmarks(panels[0], experiment)
-    for axes in grid[-1]:
+    for axes in grid[-1, -1:] if is_narrow else grid[-1]:
         axes.set_xlabel("samples in the final phase")
     _scale_errs(grid[0, 2], setups)
-    figure.suptitle(textwrap.fill(experiment.title, 130))
+    figure.suptitle(textwrap.fill(experiment.title, 36 if is_narrow else 130))
     handles += benchmarks + _kappa_notes(setups)
     figure.legend(handles=handles, loc="outside lower center", ncols=columns, handlelength=3)
     return figure

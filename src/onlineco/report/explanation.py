@@ -3,6 +3,7 @@
 How often a tree agrees with the policy says little of what it loses, so each is played.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +23,7 @@ from onlineco.evaluation.simulator import Simulator, played, usual_episodes
 from onlineco.evaluation.sources import read_to_score
 from onlineco.policies.basis import Featureless
 from onlineco.policies.saved import SavedPolicy
-from onlineco.report.trees import Priorities, Trees, derived_terms, fitted, plain_terms
+from onlineco.report.trees import Priorities, TopUp, Trees, derived_terms, fitted, plain_terms, top_up_for
 from onlineco.report.visits import Observed, Visits, actions_of, visits_of
 from onlineco.tables.source import DataSource
 
@@ -90,7 +91,8 @@ class _Search:
 
     def try_on(self, visits: Visits) -> None:
         for rule in self._candidates(visits):
-            text = repr([(tree.conditions(x), x.value) for tree in rule.trees for x in tree.cases])
+            cases = [(tree.conditions(x), x.value) for tree in rule.trees for x in tree.cases]
+            text = repr((cases, rule.top_ups))
             if text not in self.played_texts:
                 program = Evaluation(self.task, self.basis, Key(0, Purpose.SELECTION), rule)
                 totals = Simulator(self.engine, program, usual_episodes(self.task, _CHOOSING_WORK)).totals()
@@ -111,14 +113,16 @@ class _Search:
             for terms in _terms([*observed.own_names, *observed.shared_names], variables):
                 for size in sizes:
                     tree = fitted(terms, variables, is_taken, size, self.leaves, lambda x: round(100 * x))
-                    yield Priorities(observed, self.aim, actions, [tree])
-        for terms in _terms(observed.shared_names, visits.shared):
-            for rounded in (None, round) if self.task.options > 2 else (None,):
-                for size in sizes:
-                    trees = [
-                        fitted(terms, visits.shared, x, size, self.leaves, rounded) for x in visits.actions
-                    ]
-                    yield Trees(observed, self.aim, actions, trees)
+                    yield Priorities(observed, self.aim, actions, [tree], [None])
+        plain: list[TopUp | None] = [None] * len(actions)
+        ways = [(plain, None), *[(plain, round)] * (self.task.options > 2)]
+        each_terms = _terms(observed.shared_names, visits.shared)
+        top_ups = [top_up_for(*own, each_terms[-1], visits.shared) for own in zip(actions, visits.actions)]
+        ways += [(top_ups, None)] * any(top_ups)
+        for terms, (own, rounded), size in itertools.product(each_terms, ways, sizes):
+            targets = [up.levels(x, visits.shared) if up else x for up, x in zip(own, visits.actions)]
+            trees = [fitted(terms, visits.shared, x, size, self.leaves, rounded) for x in targets]
+            yield Trees(observed, self.aim, actions, trees, own)
 
 
 def _terms(names: list[str], variables: np.ndarray) -> list[Any]:

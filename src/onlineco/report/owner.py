@@ -1,5 +1,6 @@
 """A run's held-out replay, for the owner of the log."""
 
+import re
 import textwrap
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -20,6 +21,7 @@ class Outcome(NamedTuple):
     learned: dict[str, Any]
     simple: list[dict[str, Any]]  # the best first
     restrained: dict[str, Any] | None  # the learned rule, without a freedom that the simple ones lack
+    like_for_like: dict[str, Any] | None  # the best simple rule's score against that
     hindsight: dict[str, Any] | None
     offered: int
     accepted: int
@@ -35,10 +37,7 @@ class Outcome(NamedTuple):
 
 def outcome(held_out: Mapping[str, Any], unit: str) -> Outcome:
     """`unit` is the name for one unit of the capacity."""
-    scores: list[dict[str, Any]] = [
-        {key: float(x) if x in ("inf", "-inf") else x for key, x in score.items()}
-        for score in held_out["scores"]
-    ]
+    scores = list(map(_in_numbers, held_out["scores"]))
     rivals = sorted((score for score in scores if score["verdict"]), key=lambda score: -score["mean"])
     simple, timeline = [x for x in rivals if not is_learned(x["rule"])], held_out["timeline"]
     figures = held_out.get("figures") or {}
@@ -54,6 +53,7 @@ def outcome(held_out: Mapping[str, Any], unit: str) -> Outcome:
         learned=scores[0],
         simple=simple,
         restrained=next((x for x in rivals if is_learned(x["rule"])), None),
+        like_for_like=held_out.get("like_for_like") and _in_numbers(held_out["like_for_like"]),
         hindsight=next((score for score in scores if score["rule"].startswith("hindsight")), None),
         offered=sum(timeline["offered"]),
         accepted=sum(timeline["accepted"]),
@@ -66,6 +66,16 @@ def outcome(held_out: Mapping[str, Any], unit: str) -> Outcome:
         arrivals="requests" if figures else "arrivals",
         unwanted="too cheap or risky" if has_risks else "too cheap",
     )
+
+
+def _in_numbers(score: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: float(x) if x in ("inf", "-inf") else x for key, x in score.items()}
+
+
+def columns_in(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The heading of each input that has one of its own."""
+    keys = (key for key in settings if re.fullmatch(r"data\.(size|value|score|columns\..+)", key))
+    return {key.rpartition(".")[2]: str(settings[key]) for key in keys if settings[key]}
 
 
 def _dates(timeline: Mapping[str, Any]) -> str:

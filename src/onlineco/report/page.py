@@ -1,8 +1,6 @@
 """The report's table as CSV, and everything as one self-contained HTML page."""
 
 import base64
-import csv
-import io
 import math
 from collections import Counter
 from pathlib import Path
@@ -10,8 +8,9 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from onlineco.core.files import csv_line
 from onlineco.report.owner import Outcome
-from onlineco.report.price_list import Rows, tables_of
+from onlineco.report.price_list import PriceList, tables_of
 from onlineco.report.terminal import number
 
 
@@ -33,28 +32,23 @@ class Section(NamedTuple):
 
 
 def table_csv(rows: list[dict[str, Any]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(rows[0])
-    for row in rows:
-        # A spreadsheet would run a name such as =1+1 as a formula.
-        writer.writerow(
-            f"'{x}" if isinstance(x, str) and x.startswith(tuple("=+-@\t\r")) else x for x in row.values()
-        )
-    return text.getvalue()
+    return "".join(f"{csv_line(cells)}\n" for cells in [rows[0], *(row.values() for row in rows)])
 
 
 def index_html(title: str, sections: list[Section], left_out: list[str]) -> str:
     return _render("index.html", title=title, sections=sections, left_out=left_out)
 
 
-def owner_html(title: str, outcome: Outcome | None, rows: Rows | None, **more: Any) -> str:
-    """`rows` are those of a price list. `more` has the words, the run's warnings and the pictures."""
+def owner_html(title: str, outcome: Outcome | None, price_list: PriceList | None, **more: Any) -> str:
+    """`more` has the words, the run's warnings and the pictures."""
+    rows, zone, changed = price_list or ([], "", {})
     listed = {
-        "tables": tables_of(rows or []),
+        "zone": zone,
+        "changed": {key.replace("_", " "): x for key, x in changed.items()},
+        "tables": tables_of(rows),
         "csv": table_csv(rows).encode() if rows else b"",
-        "doubts": Counter(row["warning"] for row in rows or [] if row.get("warning")),
-        "count": len(rows or []),
+        "doubts": Counter(row["warning"] for row in rows if row.get("warning")),
+        "count": len(rows),
     }
     return _render("owner.html", title=title, outcome=outcome, listed=listed, **more)
 

@@ -196,14 +196,13 @@ def trusted_ceiling(experiment: Experiment) -> Ceiling | None:
 
 
 def samples_to_reach(run: Run, goal: float) -> float:
-    """Final-phase samples from which the reward averages `goal`; inf if it never does."""
+    """Final-phase samples until the reward is at `goal`, and keeps to that on average; inf if it never does."""
     rewards = run.column("reward")
     lasting = sliding_window_view(rewards, min(len(rewards), _LASTING_ROWS)).mean(axis=1)
-    reached = lasting >= goal
+    reached = (lasting >= goal) & (rewards[: len(lasting)] >= goal)
     if reached.any():
         return float(run.column("samples")[reached.argmax()])
-    is_brief = len(rewards) <= _LASTING_ROWS  # its only average includes its start
-    return float(run.column("samples")[-1]) if is_brief and run.summary["value"] >= goal else math.inf
+    return float(run.column("samples")[-1]) if run.summary["value"] >= goal else math.inf
 
 
 def table_row(experiment: Experiment, setup: Setup) -> dict[str, Any]:

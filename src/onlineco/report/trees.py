@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from onlineco.report.visits import STEPS_LEFT, Actions, Observed
 
 _LEAST_SHARE = 0.002  # of the visits, in a leaf
 _MOVED = 0.004  # the share of a split's visits that rounding its threshold may move
+_TIE = 1e-9
+_NO_ORDER = -1e9  # in the place of a level
 _MOST_FOR_RATIOS, _MOST_SPELT_OUT = 4, 3  # variables
 WORTH_TAKING = 50  # the priority that declining has
 
@@ -141,7 +144,8 @@ def _round(threshold: float, values: np.ndarray) -> float:
         return math.floor(threshold)
     for digits in range(1, 16):
         short = float(f"{threshold:.{digits}g}")
-        if np.mean((values <= short) != (values <= threshold)) <= _MOVED:
+        is_a_tie = np.isclose(values, short, rtol=_TIE, atol=0)  # which rounding would decide
+        if np.mean(is_a_tie | ((values <= short) != (values <= threshold))) <= _MOVED:
             break
     return short
 
@@ -182,6 +186,42 @@ def derived_terms(names: list[str], variables: np.ndarray) -> list[Term]:
     return found
 
 
+class TopUp(NamedTuple):
+    """A choice among evenly spaced amounts, whose cases name the level to which they bring a term."""
+
+    term: Term
+    least: float
+    stride: float
+
+    def levels(self, places: np.ndarray, variables: np.ndarray) -> np.ndarray:
+        """In strides."""
+        return np.where(places > 0, np.round(places + self.term.of(variables) / self.stride), _NO_ORDER)
+
+    def place(self, level: Lanes, variables: Sequence[Lanes]) -> Lanes:
+        return ops.maximum(ops.floor(level - self.term.of(variables) / self.stride + 0.5), 0)
+
+    def in_words(self, level: float, name: str) -> str:
+        if level == _NO_ORDER:
+            return f"{name} = {self.least:.12g}"
+        amount, term = f"{self.least + level * self.stride:.12g}", self.term.name
+        return f"order up to {amount} ({name} = {amount} − {f'({term})' if ' + ' in term else term})"
+
+
+def top_up_for(
+    actions: Actions, places: np.ndarray, terms: Sequence[Term], variables: np.ndarray
+) -> TopUp | None:
+    """If the amounts vary far less once some term is added to them."""
+    amounts, orders = [actions.values.get(k) for k in range(len(actions.values))], places > 0
+    if len(amounts) < 3 or not all(isinstance(x, int | float) for x in amounts) or not orders.any():
+        return None
+    strides = np.diff(np.array(amounts, float))
+    if strides[0] <= 0 or not np.allclose(strides, strides[0]):
+        return None
+    found = [TopUp(term, actions.values[0], float(strides[0])) for term in terms if term.over is None]
+    spreads = [each.levels(places, variables)[orders].var() for each in found]
+    return found[np.argmin(spreads)] if found and min(spreads) < places[orders].var() / 2 else None
+
+
 @dataclass(frozen=True, eq=False)
 class Trees(Rule):
     """A tree for each choice, which names its action. Where that is not allowed, the nearest is taken."""
@@ -190,6 +230,7 @@ class Trees(Rule):
     aim: Aim
     actions: Sequence[Actions]
     trees: Sequence[Tree]
+    top_ups: Sequence[TopUp | None]
 
     is_constrained = True
 
@@ -205,7 +246,8 @@ class Trees(Rule):
 
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
         choices, variables = self.observed.task.choices, self.observed.shared(t, state, arrival)
-        wanted = [tree.value(variables) for tree in self.trees]
+        values = (tree.value(variables) for tree in self.trees)
+        wanted = [own.place(x, variables) if own else x for x, own in zip(values, self.top_ups)]
 
         def nearest(at: Any) -> Lanes:
             own = (
@@ -223,12 +265,16 @@ class Trees(Rule):
 
     def lines(self) -> Iterator[str]:
         task = self.observed.task
-        for actions, tree in zip(self.actions, self.trees):
-            yield from _table(tree, lambda case: actions.in_words(int(case.value)), 1)  # noqa: B023
+        for choice, tree in enumerate(self.trees):
+            yield from _table(tree, partial(self._action_in_words, choice), 1)
         if task.has_mask and task.options == 1:
             yield "What is not eligible is declined."
         elif task.options > 1:
             yield "Where that action is not allowed, the nearest one is taken that is."
+
+    def _action_in_words(self, choice: int, case: Case) -> str:
+        actions, top_up = self.actions[choice], self.top_ups[choice]
+        return top_up.in_words(case.value, actions.name) if top_up else actions.in_words(int(case.value))
 
 
 class Priorities(Trees):

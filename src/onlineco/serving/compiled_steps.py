@@ -1,8 +1,9 @@
 """A ledger's steps for a problem that compiles: its trace, run as plain Python on a flattened state."""
 
+import itertools
 import logging
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -74,11 +75,11 @@ class CompiledSteps:
     def replayed(self, last: Step) -> Position:
         return self._played(_AGAIN, last._replace(state=self._flat(last.state)))[2]
 
-    def is_guessed(self, last: Step) -> bool:
-        trace = self._traced(_AGAIN, last._replace(state=self._flat(last.state)), None)[0].trace
-        results = set(trace.outputs[2 + _WORDS : len(trace.outputs) - bool(trace.faults)])
-        read = (x for x in without_dead_code(trace.statements, results) if isinstance(x, Node))
-        return any(x.operation == "argument" and x.detail[0] in range(_WORDS) for x in read)
+    def if_random(self, last: Step) -> tuple[Any, Any] | None:
+        if not _moves_by_chance(self._traced(_AGAIN, last._replace(state=self._flat(last.state)), None)[0]):
+            return None
+        example = self.dynamics.arrival
+        return self.shaped(last.state), in_python(unflattened(example, _grouped(example, last.arrival)))
 
     def draws(self) -> bool:
         return self.dynamics.step_draws
@@ -220,6 +221,24 @@ class CompiledSteps:
     @cached_property
     def _bounds(self) -> Bounds:
         return bounds_at_work(self.task)
+
+
+@lru_cache(64)
+def _moves_by_chance(step: OnPython) -> bool:
+    trace = step.trace
+    results = set(trace.outputs[2 + _WORDS : len(trace.outputs) - bool(trace.faults)])
+    read = (x for x in without_dead_code(trace.statements, results) if isinstance(x, Node))
+    return any(x.operation == "argument" and x.detail[0] in range(_WORDS) for x in read)
+
+
+def _grouped(example: Any, entries: list[Any]) -> list[Any]:
+    """With a list for each of its arrays, which real inputs give one number at a time."""
+    given, found = iter(entries), []
+    for leaf in leaves(example):
+        x = next(given)
+        is_spread = isinstance(leaf, ops.Array) and not isinstance(x, list)
+        found.append([x, *itertools.islice(given, len(leaf) - 1)] if is_spread else x)
+    return found
 
 
 class _Json(list[Any]):

@@ -1,10 +1,11 @@
 """Answers, cancels and keeps the state, for both Python and the command. What it refuses changes nothing."""
 
 import copy
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
 import numpy as np
@@ -13,7 +14,7 @@ from onlineco.contract.task import Task
 from onlineco.core.errors import Checked, UserError, check_integer, validated
 from onlineco.core.rng import MAX_SEED
 from onlineco.language.flat import as_json
-from onlineco.policies.descriptions import plain
+from onlineco.policies.descriptions import describe, plain
 from onlineco.policies.saved import SavedPolicy, Watch
 from onlineco.serving.compiled_steps import CompiledSteps
 from onlineco.serving.inputs import InputChecker
@@ -45,6 +46,8 @@ class Desk:
 
     def __init__(self, saved: SavedPolicy, task: Task, seed: int | None, data: Mapping[str, Any]) -> None:
         self.task, self.seed, self.name = task, seed, type(saved.problem).__name__
+        trained, own = describe(saved.task.problem), describe(task.problem)
+        self.changed_fields = {key: x for key, x in own.items() if trained.get(key) != x}
         self.inputs, self.watch = InputChecker(task, saved.reading, data), Watch(task.inputs, saved.ranges)
         if task.is_environment:
             raise UserError(f"a policy for {task.name} decides in Python, as in policy.decide(observation)")
@@ -57,11 +60,15 @@ class Desk:
             self.ledger = EpisodeLedger(task, steps, bool(data.get("group")))
         self.requests, self.decided, self.episodes_ended = Requests(), 0, 0
         self.last_key: str | None = None
+        self.last: str | None = None  # the last answer, in words
+        self.group: Any = None  # the label of the one that is under way, in a stream
+        self.unstored: Literal["part", "all", None] = None  # what has changed, for a state file
         self._rewind()
 
     def reset(self) -> None:
         self.ledger.reset()
         self.episodes_ended += 1
+        self.unstored = "all"
 
     def decide(
         self,
@@ -102,7 +109,7 @@ class Desk:
             raise
         self.decided += 1
         self.episodes_ended += ends_one
-        self.last_key = key
+        self.last_key, self.last, self.unstored = key, str(as_json(decision)), "part"
         if key is not None:
             self.requests.by_id[key] = {
                 "request": as_request(checked, step),
@@ -134,20 +141,23 @@ class Desk:
         if record["holds"] is None or record["episode"] != self.episodes_ended:
             return False
         self.ledger.give_back(record["holds"])
-        record["holds"], self.last_key = None, key
+        record["holds"], self.last_key, self.last, self.unstored = None, key, "cancelled", "part"
         return True
 
-    def take_back(self, decision: Any) -> bool:
+    def report(self, outcomes: Mapping[str, Any]) -> None:
+        self.ledger.report(self.ledger.checked_outcomes(outcomes))
+        self.last, self.unstored = "noted", "part"
+
+    def take_back(self, decision: Any) -> None:
         """Cancels the last decision, which had no id."""
         if (holds := self.ledger.receipt(decision)) is not None:
             self.ledger.give_back(holds)
-        return holds is not None
 
     @property
     def state(self) -> dict[str, Any]:
         return self.ledger.state | self._counters | {"belongs_to": self._terms, "by_id": self.requests.copy()}
 
-    @property
+    @functools.cached_property
     def needed_keys(self) -> list[str]:
         """Of a stored state."""
         return [key for key in self.state if key not in (*_OPTIONAL_KEYS, *self.ledger.optional_keys)]
@@ -167,8 +177,20 @@ class Desk:
             check_integer("utc_offset, in seconds,", offset, -_LONGEST_OFFSET, _LONGEST_OFFSET)
         requests = Requests(new.pop("by_id")) if "by_id" in new else self.requests
         self.ledger.assign(new)
+        self.requests, self.unstored = requests, "all"
+        self._count_from(counters)
+
+    def take_in(self, change: Change) -> None:
+        """The `last_change` of a desk in another process."""
+        new = change.replaced | change.updated
+        self.requests.by_id |= new.pop("by_id", {})
+        counters = {key: new.pop(key) for key in self._counters}
+        self.ledger.take_in(new)
+        self._count_from(counters)
+
+    def _count_from(self, counters: Mapping[str, Any]) -> None:
         self.decided, self.episodes_ended = int(counters["decided"]), int(counters["episodes_ended"])
-        self.requests, self.inputs.clock.setting = requests, offset
+        self.inputs.clock.setting, self.last_key = counters.get("utc_offset"), None
         self._rewind()
 
     def last_change(self) -> Change:
@@ -212,10 +234,6 @@ def _check_same(key: str, made: Any, answer: Any) -> None:
         )
 
 
-class IdInUse(UserError):
-    """By a request with other inputs."""
-
-
 class _Record(Checked):
     request: list[Any]
     answer: Any
@@ -240,7 +258,9 @@ class Requests:
     def earlier(self, key: str, values: Sequence[float], step: Any) -> dict[str, Any] | None:
         record = self.by_id.get(key)
         if record and record["request"] != as_request(values, step):
-            raise IdInUse(f"the id {key} belongs to an earlier request with other inputs")
+            raise UserError(
+                f"the id {key} belongs to an earlier request with other inputs; give each request its own"
+            )
         return record
 
     def known(self, key: str) -> dict[str, Any]:

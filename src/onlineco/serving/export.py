@@ -7,6 +7,7 @@ import inspect
 import itertools
 import pprint
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -32,6 +33,7 @@ from onlineco.policies.exact_table import ExactTable
 from onlineco.policies.features import HASHED
 from onlineco.policies.learned import LearnedBasis
 from onlineco.policies.saved import SavedPolicy
+from onlineco.serving import environment_export
 from onlineco.serving import export_runtime as runtime
 from onlineco.serving.decompiler import WIDTH, Functions, Results, assigned
 
@@ -39,14 +41,17 @@ _PLAYED = 2**22  # work
 _HEAD = """\
 \"\"\"A decision rule, which onlineco exported. It needs Python 3.10 or later, and nothing else.
 
-Call `decide(t, state, arrival)`, where t counts the steps from 0. The state and the arrival are as the
-problem's methods take them, and a dictionary may stand for an object. The caller keeps the state.
+{use}
 \"\"\"
 
 from collections import namedtuple
 from collections.abc import Mapping
-from math import copysign, exp, floor, fmod, inf, isfinite, log, nan, sqrt
+from math import copysign, exp, floor, fmod, inf, isfinite, log, nan, prod, sqrt
 from typing import Any"""
+
+_USE = """\
+Call `decide(t, state, arrival)`, where t counts the steps from 0. The state and the arrival are as the
+problem's methods take them, and a dictionary may stand for an object. The caller keeps the state."""
 
 _DECIDE = """\
 def decide(t, state, arrival=()):
@@ -94,11 +99,13 @@ def best(*given):
 
 
 def export(saved: SavedPolicy, task: Task, path: Path) -> None:
-    _check_exportable(task)
     _check_unused(path)
+    if task.is_environment:
+        return write_atomically(path, _joined(environment_export.USE, *environment_export.parts(saved)))
+    _check_exportable(task)
     task = replace(task, problem=copy.copy(task.problem))  # whose lists have room of their own
     _let_lists_grow(saved, task)
-    write_atomically(path, _source(saved, task).encode())
+    write_atomically(path, _source(saved, task))
 
 
 def _let_lists_grow(saved: SavedPolicy, task: Task) -> None:
@@ -119,9 +126,7 @@ def _check_unused(path: Path) -> None:
 
 
 def _check_exportable(task: Task) -> None:
-    if task.is_environment:
-        reason = "its observations come from an environment"
-    elif task.obstacle:
+    if task.obstacle:
         reason = "its problem does not compile"
     elif task.is_endless:
         reason = "it keeps books of its own"
@@ -132,7 +137,7 @@ def _check_exportable(task: Task) -> None:
     raise UserError(f"a policy for {task.name} cannot be exported, since {reason}; use load_policy")
 
 
-def _source(saved: SavedPolicy, task: Task) -> str:
+def _source(saved: SavedPolicy, task: Task) -> bytes:
     basis, theta = saved.on(task)
     is_a_network = isinstance(basis, LearnedBasis) and not basis.cells
     functions = Functions(task, is_in_turn=is_a_network)
@@ -149,10 +154,13 @@ def _source(saved: SavedPolicy, task: Task) -> str:
         "STATE": functions.literal("state"),
         "ARRIVAL": functions.literal("arrival"),
     }
-    constants = "\n".join([*(_constant(*each) for each in terms.items()), *options])
-    code = "\n\n\n".join([decide, *sources])
-    parts = [f"{_HEAD}\n\n{constants}", code, *_called_by(code), "\n".join([*data, *functions.tables])]
-    return "\n\n\n".join(filter(None, parts)) + "\n"
+    return _joined(_USE, terms, "\n\n\n".join([decide, *sources]), [*data, *functions.tables], options)
+
+
+def _joined(use: str, terms: dict[str, Any], code: str, data: list[str], more: Sequence[str] = ()) -> bytes:
+    constants = "\n".join([*(_constant(*each) for each in terms.items()), *more])
+    parts = [f"{_HEAD.format(use=use)}\n\n{constants}", code, *_called_by(code), "\n".join(data)]
+    return ("\n\n\n".join(filter(None, parts)) + "\n").encode()
 
 
 def _deciding(task: Task, functions: Functions) -> tuple[str, list[str]]:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from enum import Enum
 from numbers import Real
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
 from onlineco.tables import dates
-from onlineco.tables.numbers import BadCell, as_label
+from onlineco.tables.numbers import BadCell, as_label, label_number
 from onlineco.tables.reading import END, LATER, LENGTH, Novelty, Reading
 
 log = logging.getLogger(__name__)
@@ -98,8 +99,9 @@ class InputChecker:
         if type(value) is float and 0 <= value < math.inf and name in self.plain:  # most are
             return value
         if name in self.labels:
-            self.given_labels[name] = label = as_label(value)
-            return self.inputs.label_number(name, label)
+            value = value.name if isinstance(value, Enum) else value
+            self.given_labels[name] = as_label(value)
+            return label_number(self.inputs, name, value)
         if value is None and name in self.inputs.optional_inputs:
             if name not in self.optional:
                 raise UserError(f"an arrival needs {name}, as in training")

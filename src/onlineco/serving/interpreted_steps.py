@@ -63,8 +63,8 @@ class InterpretedSteps(Steps):
             _, done = episode.step(last.arrival, last.option, self._key(last.random))
         return Position(episode.state, last.random + 1, bool(done))
 
-    def is_guessed(self, last: Step) -> bool:
-        return not self.outcomes or any(name not in last.reported for name in self.outcomes)
+    def if_random(self, last: Step) -> tuple[Any, Any]:
+        return last.state, last.arrival
 
     def draws(self) -> bool:
         return self.draw.is_used
@@ -121,6 +121,9 @@ class InterpretedSteps(Steps):
             if isinstance(model, list | np.ndarray):
                 return [like(x) for x in model]
             x = next(given)
+            if isinstance(model, str | enum.Enum):
+                label = self.task.inputs.texts[x]
+                return label if isinstance(model, str) else type(model)[label]
             return type(model)(x) if x % 1 == 0 else x
 
         return shaped_like(example, map(like, leaves(example)))

@@ -1,7 +1,6 @@
 """The ledger of a problem with episodes: its step, compiled or interpreted, on one real arrival at a time."""
 
 import functools
-import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -22,8 +21,9 @@ from onlineco.serving.answers import (
     priced_input,
     spoken,
 )
+from onlineco.serving.guesses import DRAWN_START, start_is_drawn, unknown_outcome
 
-log = logging.getLogger(__name__)
+_LONGEST_RUN = 2**53  # steps
 
 
 class Position(NamedTuple):
@@ -62,8 +62,8 @@ class Steps(Protocol):
 
     def replayed(self, last: Step) -> Position: ...
 
-    def is_guessed(self, last: Step) -> bool:
-        """Whether what came of it depends on the random numbers."""
+    def if_random(self, last: Step) -> tuple[Any, Any] | None:
+        """Its state and its arrival as Python has them, unless no draw can have moved the state."""
 
     def draws(self) -> bool:
         """Whether the last step could have had another outcome."""
@@ -106,22 +106,23 @@ def _with_room(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class EpisodeLedger:
-    """A group, or the long run, ends only at `reset`: past n arrivals, its clock stands still."""
+    """A group, or the long run, ends only at `reset`. Past n arrivals, a group's clock stands still."""
 
-    optional_keys = ("awaited", "types")  # of a stored state
+    optional_keys = ("awaited", "types", "start_is_drawn")  # of a stored state
+    simulates = False  # whether it goes on from a drawn state
 
     def __init__(self, task: Task, steps: Steps, is_group: bool) -> None:
         self.task, self.inputs, self.steps, self.outcomes = task, task.inputs, steps, steps.outcomes
         self.last_step = None if is_group or task.long_run else task.n
         self.at = Position(None, steps.first_random)
         self.taken: Step | None = None  # the last decision, unless it declined
-        self.has_warned = False
+        self.draws_start = start_is_drawn(task)
         self.reset()
 
     @_with_room
     def reset(self) -> None:
         self.at = self.steps.start(self.at.random, is_reset=True)
-        self.step, self.memory = 0, None
+        self.step, self.memory, self.start_is_drawn = 0, None, self.draws_start
         self.awaited: Step | None = None
 
     @property
@@ -154,11 +155,9 @@ class EpisodeLedger:
                 )
             last, at = found
         option = last.option if last else DECLINE
-        if not self.is_over:
-            self._go_on_unreported()
         self.taken = None if option == DECLINE else last
         self.awaited = last if self.steps.draws() else None
-        self.at, self.step = at, t + 1
+        self.at, self.step, self.start_is_drawn = at, t + 1, False
         self.memory, answer = self.inputs.answer(memory, arrival, spoken(self.task, option))
         return answer
 
@@ -183,12 +182,12 @@ class EpisodeLedger:
     @_with_room
     def give_back(self, receipt: Any) -> None:
         """An episode that had ended goes on."""
+        self._check_known()
         taken = Taken(**receipt | {"option": spoken(self.task, receipt["option"])})
         state, memory = self.task.holdings.without(
             self.steps.shaped(self.at.state), plain(self.memory), taken
         )
         at = Position(self.steps.checked(state, memory), self.at.random)
-        self._go_on_unreported()
         self.at, self.memory, self.awaited = at, memory, None
 
     def checked_outcomes(self, outcomes: Mapping[str, Any]) -> dict[str, Any]:
@@ -215,30 +214,37 @@ class EpisodeLedger:
     @property
     def state(self) -> dict[str, Any]:
         found = {"step": self.step, "ended": self.at.ended, "memory": plain(self.memory)}
+        found |= {"start_is_drawn": self.start_is_drawn} if self.draws_start else {}
         return found | self.steps.written(self.at, self.awaited)
 
     @_with_room
     def assign(self, changes: Mapping[str, Any]) -> None:
         new = self.state | dict(changes)
         if "state" in changes:  # it takes the place of any guess
-            new["awaited"] = changes.get("awaited")
-        check_integer("step", new["step"], 0, self.task.n)
+            new |= {key: changes.get(key) for key in ("awaited", "start_is_drawn")}
+        check_integer("step", new["step"], 0, _LONGEST_RUN if self.task.long_run else self.task.n)
         if new["ended"] not in (True, False):
             raise UserError(f"ended must be true or false, not {new['ended']!r:.60}")
         self.at, self.awaited = self.steps.read(new, "state" in changes)
         self.step, self.memory = int(new["step"]), new["memory"]
+        self.start_is_drawn = bool(new.get("start_is_drawn"))
+
+    take_in = assign
 
     def last_change(self) -> tuple[dict[str, Any], dict[str, Any]]:
         return self.state, {}
 
     def _next(self) -> tuple[int, Position, Any]:
         """What the next arrival meets: the step, the position and the memory."""
+        if (self.draws_start if self.is_over else self.start_is_drawn) and not self.simulates:
+            raise UserError(DRAWN_START)
         if self.is_over:
             return 0, self.steps.start(self.at.random), None
-        return min(self.step, self.task.n - 1), self.at, self.memory
+        self._check_known()
+        return self.step if self.task.long_run else min(self.step, self.task.n - 1), self.at, self.memory
 
     def _checked_step(self, step: Any, earliest: int) -> int:
-        name, last = str(self.inputs.step_input), self.task.n - 1
+        name, last = str(self.inputs.step_input), _LONGEST_RUN if self.task.long_run else self.task.n - 1
         if self.is_over and step == last > 0:  # sent twice, it would start a season of its own
             raise UserError(f"{name} {last} was the last, and is over; a new episode starts earlier")
         check_integer(
@@ -246,12 +252,9 @@ class EpisodeLedger:
         )
         return int(step)
 
-    def _go_on_unreported(self) -> None:
-        if self.awaited and not self.has_warned and self.steps.is_guessed(self.awaited):
-            self.has_warned = True
-            missing = [name for name in self.outcomes if name not in self.awaited.reported]
-            advice = f"report {' and '.join(missing)}" if missing else "name its draws with `draw.outcome`"
-            log.warning(
-                "Warning: what came of the last decision is not known, so the policy goes on from a "
-                f"simulated outcome. To prevent that, {advice}, or assign the true state."
-            )
+    def _check_known(self) -> None:
+        last = self.awaited
+        if not last or self.simulates or not (seen := self.steps.if_random(last)):
+            return
+        if advice := unknown_outcome(self.task, last.step, *seen, last.option, last.reported):
+            raise UserError(advice)

@@ -1,9 +1,9 @@
 """Decides real arrivals, one at a time."""
 
-import logging
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -23,23 +23,43 @@ from onlineco.serving.desk import UNDECIDED, Desk, key_of
 from onlineco.serving.interpreted_steps import chances_at
 from onlineco.tables.source import ID
 
-log = logging.getLogger(__name__)
-
 _FORKED = (
-    "Warning: this policy was loaded in another process, and each process now has a state of its own, so the "
-    "same stock can be sold in each. Decide in one process, or assign the true state before each decision."
+    "this policy comes from another process, so each would sell the same stock; share one state with "
+    "load_policy(path, state=FILE), or give this process its own with `reset` or by assigning `state`"
 )
 
 
 class Decider:
-    """Keeps track of what it has handed out as it goes."""
+    """Keeps track of what it has handed out as it goes, in the `file` if there is one."""
 
-    def __init__(self, saved: SavedPolicy, seed: int | None = None, task: Task | None = None) -> None:
+    simulate = False  # whether it draws the outcomes that are not reported
+
+    def __init__(
+        self, saved: SavedPolicy, seed: int | None = None, task: Task | None = None, file: Path | None = None
+    ) -> None:
         self._saved, self._task = saved, (task or saved.task).unfed()
         self.problem, self._seed = saved.aim.problem_of(self._task), seed
         self._basis, self.theta = saved.on(self._task)
-        self._lock = threading.RLock()  # threads may share a policy
+        self._locks: dict[int, Any] = {}  # for threads. By process, since one may be held at a fork.
         self._process = os.getpid()  # whose state this is
+        self._file = None
+        if file:
+            from onlineco.serving.state_file import StateFile
+
+            self._file = StateFile(file, self._desk)
+            self._file.open()
+
+    @contextmanager
+    def _at_desk(self, needs_own_state: bool = True) -> Iterator[Desk]:
+        process = os.getpid()
+        if process != self._process and needs_own_state and not self._file:
+            raise UserError(_FORKED)
+        with (
+            self._locks.setdefault(process, threading.RLock()),
+            self._file.held() if self._file else nullcontext(),
+        ):
+            self._desk.ledger.simulates = self.simulate
+            yield self._desk
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy compiles its own code, and goes on from the present state."""
@@ -50,14 +70,15 @@ class Decider:
         public.pop("problem")
         return (
             type(self),
-            (replace(self._saved, task=trained), self._seed, task),
-            (public, {"state": self.state}),
+            (replace(self._saved, task=trained), self._seed, task, self._file and self._file.path),
+            (public, {} if self._file else {"state": self.state}),
         )
 
     def reset(self) -> None:
         """Start a new episode. This happens by itself after n arrivals, but not in groups or the long run."""
-        with self._lock:
-            self._desk.reset()
+        with self._at_desk(needs_own_state=False) as desk:
+            desk.reset()
+            self._process = os.getpid()
 
     def decide(self, *values: Any, **named: Any) -> Any:
         """Whether to accept or, with several options, the index of the one to take (None for nobody).
@@ -79,26 +100,23 @@ class Decider:
     def _decide(self, values: tuple[Any, ...], named: dict[str, Any], made: Any) -> Any:
         given = None if ID in self._task.inputs.names else named.pop(ID, None)
         key = None if given is None else key_of(given)
-        with self._lock:
-            if self._process != os.getpid():
-                self._process = os.getpid()
-                log.warning(_FORKED)
-            return self._desk.decide(values, named, key, made=made).decision
+        with self._at_desk() as desk:
+            return desk.decide(values, named, key, made=made).decision
 
     def cancel(self, id: Any) -> bool:
         """Give back what the request with this id holds. Returns whether it still held anything."""
-        with self._lock:
-            return self._desk.cancel(key_of(id))
+        with self._at_desk() as desk:
+            return desk.cancel(key_of(id))
 
     def report(self, **outcomes: Any) -> None:
         """Say what came of the last decision, by the names that `step` gives to `draw.outcome`."""
-        with self._lock:
-            self._desk.ledger.report(self._desk.ledger.checked_outcomes(outcomes))
+        with self._at_desk() as desk:
+            desk.report(outcomes)
 
     def price(self, *values: Any, **named: Any) -> float:
         """The least value at which this arrival would be accepted now, or infinity. Nothing changes."""
-        with self._lock:
-            return self._desk.price(values, named)
+        with self._at_desk() as desk:
+            return desk.price(values, named)
 
     def chances(self, t: Any, state: Any, arrival: Any) -> np.ndarray:
         """[..., actions]: the chance to decline, then that of each option, at step `t` from 0.
@@ -138,14 +156,15 @@ class Decider:
     @property
     def state(self) -> dict[str, Any]:
         """Where things stand, as plain JSON. Assign it, whole or in part, to go on from elsewhere."""
-        with self._lock:
-            return self._desk.state
+        with self._at_desk(needs_own_state=False) as desk:
+            return desk.state
 
     @state.setter
     def state(self, changes: Mapping[str, Any]) -> None:
-        with self._lock:
-            self._desk.assign(changes)
-            self._process = os.getpid()
+        with self._at_desk(needs_own_state=False) as desk:
+            desk.assign(changes)
+            if changes.keys() - {"by_id"}:
+                self._process = os.getpid()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As a policy.json, for `load_policy`. The episode is not part of it."""

@@ -2,15 +2,14 @@
 
 import contextlib
 import csv
-import io
 import json
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from onlineco.core.errors import UserError
+from onlineco.core.files import csv_line
 from onlineco.language.flat import as_json
-from onlineco.serving.desk import UNDECIDED, Answer, Desk, IdInUse, key_of
+from onlineco.serving.desk import UNDECIDED, Answer, Desk, key_of
 from onlineco.tables import dates
 from onlineco.tables.dates import Clock
 from onlineco.tables.headings import Header, decoded, find_header, place_of, rows_of
@@ -19,19 +18,16 @@ from onlineco.tables.reading import CANCELLED, calendar_group
 from onlineco.tables.source import CANCEL, DECISION, ID, DataSource
 from onlineco.tables.table import Column, Table
 
-log = logging.getLogger(__name__)
-
 _SOURCE = "standard input"
 
 
 class Reply(NamedTuple):
     word: str  # as CSV, with a cell for each of several choices
     price: float | None = None
-    has_changed: bool = False  # the state
 
 
 class Stream:
-    """`group` is the label of the group that is under way. If it `records`, rows may bring decisions."""
+    """If it `records`, rows may bring decisions."""
 
     def __init__(
         self, text: Iterable[str], desk: Desk, source: DataSource, with_price: bool, records: bool = False
@@ -63,10 +59,6 @@ class Stream:
         if records and len(self.made) < len(self.choices) and desk.task.options > 1:
             raise UserError(f"--record needs the decisions, in a column {' and one '.join(self.choices)}")
         self.arrival, self.outcomes = list(found.values()), list(own.values())
-        # A column that merely has this heading may hold something else, such as a customer's number.
-        self.ids_may_recur = not self.cancel and ID not in source.columns
-        self.has_warned = False
-        self.group: Any = None
         self.group_place = (
             place_of(self.table.header, _SOURCE, source.group, True)[0] if source.group else None
         )
@@ -90,24 +82,26 @@ class Stream:
             if key is None:
                 advice = "" if self.id else "; name the column of the ids with data.columns.id"
                 raise UserError(f"a cancellation needs its id{advice}")
-            return Reply("cancelled", has_changed=self.desk.cancel(key))
+            self.desk.cancel(key)
+            return Reply("cancelled")
         outcomes = self._outcomes(row, cells) if self.outcomes else None
         if outcomes and not any(cells[x.place].strip() for x in (*self.arrival, *self.made)):
-            self.desk.ledger.report(outcomes)
-            return Reply("noted", has_changed=True)
+            self.desk.report(outcomes)
+            return Reply("noted")
         if self.source.skip_missing and any(
             cells[x.place].strip().casefold() in MISSING for x in self.arrival if not x.column.may_be_empty
         ):
             return Reply("skipped")
         decision, price, is_repeat = self._decide(row, cells, key)
         if outcomes and not is_repeat:
-            self.desk.ledger.report(outcomes)
+            self.desk.report(outcomes)
         if self.cancelled and as_label(cells[self.cancelled.place]).casefold() not in ("", *NO):
-            has_held = (
-                self.desk.cancel(key) if key in self.desk.requests.by_id else self.desk.take_back(decision)
-            )
-            return Reply("cancelled", has_changed=has_held or not is_repeat)
-        return Reply(self._in_words(decision), price, not is_repeat)
+            if key is None:
+                self.desk.take_back(decision)
+            else:
+                self.desk.cancel(key)
+            return Reply("cancelled")
+        return Reply(self._in_words(decision), price)
 
     def _in_words(self, answer: Any) -> str:
         listing = self.desk.task.choices.listing
@@ -118,27 +112,20 @@ class Stream:
         return ",".join(map(as_cell, answer if listing.turns else [answer]))
 
     def _decide(self, row: int, cells: list[str], key: str | None) -> Answer:
-        named, label = self.table.values(row, cells, self.arrival, self.compact), self.group
+        named = self.table.values(row, cells, self.arrival, self.compact)
+        label = group = self.desk.group
         if self.group_place is not None:
             label = self._label(row, cells[self.group_place].strip())
-            is_past = isinstance(label, int) and isinstance(self.group, int) and label < self.group
+            is_past = isinstance(label, int) and isinstance(group, int) and label < group
             if is_past and key not in self.desk.requests.by_id:  # its budget would be handed out again
                 raise UserError(
                     f"{self.source.group} is {cells[self.group_place].strip()}, whose group is over"
                 )
-        try:
-            answer = self.desk.decide(
-                (), named, key, self.with_price, self.group not in (None, label), self._made(cells)
-            )
-        except IdInUse as error:
-            if not self.ids_may_recur:
-                raise
-            if not self.has_warned:
-                log.warning(f"Warning: in row {row}, {error}. Such rows are decided as if they had no id.")
-            self.has_warned = True
-            return self._decide(row, cells, None)
+        answer = self.desk.decide(
+            (), named, key, self.with_price, group not in (None, label), self._made(cells)
+        )
         if not answer.is_repeat:
-            self.group = label
+            self.desk.group = label
         return answer
 
     def _made(self, cells: list[str]) -> Any:
@@ -188,14 +175,9 @@ class Stream:
 
 
 def as_cell(value: Any) -> str:
-    """A spreadsheet takes no label for a formula."""
-    value = as_json(value)
-    if isinstance(value, str):
-        value = f"'{value}" if value.startswith(("=", "+", "-", "@")) else value
-    else:
-        value = f"{value:.12g}" if isinstance(value, float) else json.dumps(value)
-    csv.writer(line := io.StringIO(), lineterminator="\n").writerow([value])
-    return line.getvalue()[:-1]
+    if isinstance(value := as_json(value), float):
+        return f"{value:.12g}"
+    return csv_line([value if isinstance(value, str) or type(value) is int else json.dumps(value)])
 
 
 def _in_words(answer: bool | int | str | None, counts_from_1: bool) -> str:

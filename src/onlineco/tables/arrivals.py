@@ -14,7 +14,7 @@ from onlineco.tables.cells import Cells, find_total, newest_first
 from onlineco.tables.dates import DAY, Clock
 from onlineco.tables.formats import open_file, open_frame
 from onlineco.tables.headings import place_of
-from onlineco.tables.numbers import NO, YES, BadCell, as_label
+from onlineco.tables.numbers import NO, YES, BadCell, as_label, label_number
 from onlineco.tables.reading import CANCELLED, END, FEE, LATER, LENGTH, Novelty, Reading, Rows, calendar_group
 from onlineco.tables.source import IN_MEMORY, DataSource
 from onlineco.tables.table import Column, Found, Table
@@ -187,7 +187,7 @@ def _labels(cells: Cells, found: Found, inputs: Inputs) -> np.ndarray:
     numbers = []
     for code, label in enumerate(labels):
         try:
-            numbers.append(inputs.label_number(found.column.name, as_label(label)))
+            numbers.append(label_number(inputs, found.column.name, label))
         except UserError as error:
             raise cells.table.fault(cells.rows[np.argmax(codes == code)], error) from None
     return np.array(numbers)[codes]

@@ -154,6 +154,13 @@ class Clock:
             self.setting = int((self._standard_offset() if self.zone else offset).total_seconds())
         return _as_it_reads(moment) - offset.total_seconds() + float(self.setting)
 
+    def local(self, moment: datetime) -> datetime:
+        """The inverse of `seconds`: as the user's own clocks show it, with its offset if that is known."""
+        if self.by_date or not isinstance(self.setting, int):
+            return moment
+        instant = moment.replace(tzinfo=timezone(timedelta(seconds=self.setting)))
+        return instant.astimezone(self.zone) if self.zone else instant
+
     @property
     def has_offsets(self) -> bool:
         return self.setting not in (None, LOCAL)

@@ -88,13 +88,12 @@ class Books:
         return {"going_rate": self.going * self.problem.mean_rate} | labels
 
     def read(self, state: Mapping[str, Any]) -> None:
-        """Into empty books. Rooms that were booked elsewhere were asked for too, at the going rate."""
+        """Over those periods. Rooms booked elsewhere were asked for too, at the going rate."""
         rate, count = self.problem.mean_rate, self.kinds.count
         used, doubtful = (self._by_period(state, name, self._for_kinds) for name in ("used", "doubtful"))
         asked, offered = (self._by_period(state, name, _amount) for name in ("asked", "offered"))
-        demand, self.stretches = (
-            self._by_period(state, name, self._tallies) for name in ("demand", "recent")
-        )
+        demand = self._by_period(state, "demand", self._tallies)
+        self.stretches |= self._by_period(state, "recent", self._tallies)
         guides = self._by_period(state, "guide", self._guides)
         self.going = _amount("going_rate", state["going_rate"]) / rate
         self.closed_before, self.latest = (

@@ -136,6 +136,9 @@ class Ledger:
         books.read(self.state | dict(changes))
         self.books = books
 
+    def take_in(self, changes: Mapping[str, Any]) -> None:
+        self.books.read(changes)
+
     def _way(
         self, asked: int, entries: list[Entry], units: float, chance: float, pending: float
     ) -> tuple[int, int, bool] | None:
@@ -217,5 +220,5 @@ def _too_low(problem: Any) -> str:
     rate = f"{problem.mean_rate:,.0f}" if problem.mean_rate >= 100 else f"{problem.mean_rate:.3g}"
     return (
         f"under a quarter of the mean rate of {rate}, since little demand is expected; "
-        "env.min_rate sets a floor"
+        "a minimum rate would hold them up"
     )
