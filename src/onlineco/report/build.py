@@ -36,7 +36,7 @@ def build_report(
 ) -> Path:
     """`classes` are the user's own problems, without which their policies cannot be drawn.
 
-    With the `state` of a single run's policy, the report has its prices as of `today`, under `env.*` `changes`.
+    With the `state` of a single run's policy, it has the prices as of `today`, under `env.*` `changes`.
     """
     runs, left_out = find_runs(root)
     if state and len(runs) != 1:

@@ -196,7 +196,7 @@ def trusted_ceiling(experiment: Experiment) -> Ceiling | None:
 
 
 def samples_to_reach(run: Run, goal: float) -> float:
-    """Final-phase samples until the reward is at `goal`, and keeps to that on average; inf if it never does."""
+    """Final-phase samples until the reward is at `goal`, and stays there on average; inf if it never does."""
     rewards = run.column("reward")
     lasting = sliding_window_view(rewards, min(len(rewards), _LASTING_ROWS)).mean(axis=1)
     reached = (lasting >= goal) & (rewards[: len(lasting)] >= goal)
