@@ -7,6 +7,7 @@ Both versions serve the policies in tests/data/format-2. Times are those of the 
 
 import argparse
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -16,6 +17,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from batch import print_heading, print_row
+
+import onlineco
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests" / "data" / "format-2"
@@ -62,8 +65,8 @@ def storing(sources: list[Path]) -> None:
             "closed_before": None,
             "decided": 0,
         }
-        costs = []
-        for source, count in zip(sources, (20_000, 30)):  # enough for the journal to be taken in
+        costs, count = [], 20_000 if hours else 3000  # enough for the journal to be taken in
+        for source in sources:
             lines = [header, *(f"2029-12-01,{first + timedelta(hours=k % 24)},1,99" for k in range(count))]
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder) / "state.json"
@@ -72,9 +75,31 @@ def storing(sources: list[Path]) -> None:
         print_row(f"{hours:,}", *(f"{1000 * cost:.2f}" for cost in costs))
 
 
+def decide_all(policy: onlineco.Policy, keys: range) -> None:
+    for key in keys:
+        policy.decide(id=key, size=1, value=1)
+
+
+def sharing() -> None:
+    print_heading("Processes on one state", "Decisions a second, with ids")
+    for count in (1, 8):
+        with tempfile.TemporaryDirectory() as folder:
+            policy = onlineco.load_policy(STORED / "knapsack" / "finished", state=Path(folder) / "state.json")
+            shares = [(policy, range(first, 20_000, count)) for first in range(count)]
+            processes = [
+                multiprocessing.get_context("fork").Process(target=decide_all, args=x) for x in shares
+            ]
+            started = time.perf_counter()
+            for method in ("start", "join"):
+                for process in processes:
+                    getattr(process, method)()
+            print_row(count, f"{policy.state['decided'] / (time.perf_counter() - started):,.0f}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("other", type=Path)
     both = [ROOT / "src", parser.parse_args().other]
     rates(both)
     storing(both)
+    sharing()

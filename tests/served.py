@@ -25,6 +25,7 @@ print(seconds)
 def served(policy, count):
     """The step, the state, the arrival, the answer and its seconds, for each of `count` arrivals."""
     task, ledger, draw = policy._task, policy._desk.ledger, PlainDraw(1)
+    policy.simulate = True
     for _ in range(count):
         if ledger.is_over or ledger.step >= task.n:
             policy.reset()

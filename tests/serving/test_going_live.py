@@ -2,13 +2,13 @@
 
 import errno
 import importlib
-import multiprocessing
 import os
 import re
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import ROOT, learn, untrained
 from hotels import CASES, hotel_log, inputs_of, replay, with_any_prices
@@ -20,7 +20,7 @@ from onlineco.cli import main
 from onlineco.core.files import write_atomically
 from onlineco.gym import ProblemEnv
 from onlineco.problems import Knapsack, Reservations
-from onlineco.report.price_list import price_list
+from onlineco.report.price_list import price_list, tables_of
 from onlineco.serving.state_file import StateFile
 
 
@@ -98,8 +98,8 @@ def test_every_listed_price_is_accepted_and_a_lower_one_is_not(case, seed, tmp_p
     policy, log = with_any_prices(case, seed), hotel_log(seed + 1, days=25)
     for request in inputs_of(policy, log[log.booked < 10]):
         policy.decide(**request)
-    StateFile(tmp_path / "state.json", policy._desk).write("", None)
-    rows, state = price_list(policy._saved, tmp_path / "state.json", "10"), policy.state
+    StateFile(tmp_path / "state.json", policy._desk).open()
+    rows, state = price_list(policy._saved, tmp_path / "state.json", "10", {}).rows, policy.state
     for row in rows[seed::3]:
         request = {"booked": 10, "start": int(row["start"]), "length": 1}
         request |= dict(re.findall(r"(\w+) = (\w+)", row.get("for", ""))) | {
@@ -109,6 +109,27 @@ def test_every_listed_price_is_accepted_and_a_lower_one_is_not(case, seed, tmp_p
         assert bool(policy.decide(**request, value=row["price"] or 1e9)) == bool(row["price"])
         policy.state = state
     assert len({row.get("for") for row in rows}) == 1 + ("traits" in CASES[case])
+
+
+@pytest.mark.parametrize("day", ["2025-03-30", "2025-07-01", "2025-10-26"])
+def test_listed_times_are_the_owners_across_a_change_of_the_clocks(day, tmp_path, stream):
+    starts = pd.date_range("2025-01-01", periods=200, freq="97min")
+    log = pd.DataFrame(
+        {"booked": starts - pd.Timedelta(hours=20), "start": starts, "length": 50, "value": 40.0}
+    )
+    problem, state = Reservations(capacity=1, period="30min", unit="minute"), tmp_path / "state.json"
+    policy, midnight = untrained(problem, log, zone="Europe/Zurich"), f"{day}T00:00"
+    rows = ["booked,start,length,value", f"{midnight},{day}T10:05,40,900"]
+    assert stream(policy, rows, "--state", state, "env.min_rate=70") == ["accept"]
+    listed = price_list(policy._saved, state, None, {})
+    assert [row["start"][11:16] for row in listed.rows if not row["price"]] == ["10:00", "10:30"]
+    assert listed.zone == "Europe/Zurich" and len(*tables_of(listed.rows).values()) == len(listed.rows)
+    for row in listed.rows[:24]:
+        offer = f"{midnight},{row['start']},30,"
+        offers = [f"{offer}{(row['price'] or 1e9) - 0.02}", f"{offer}{row['price'] or 1e9}"]
+        answers = stream(policy, [rows[0], *offers], "--state", state, "env.min_rate=70")
+        assert answers == ["reject", "accept" if row["price"] else "reject"]
+    assert price_list(policy._saved, state, None, {"min_rate": 90}).rows[-1]["price"] == 90
 
 
 def test_the_page_tells_what_is_due_to_overbooking_and_knows_of_fees(tmp_path):
@@ -131,7 +152,7 @@ def test_the_page_tells_what_is_due_to_overbooking_and_knows_of_fees(tmp_path):
     )
     assert earned["learned, without overbooking"] == pytest.approx(revenue) and not oversold
     assert {"EMSR on expected pay and use", "EMSR that takes all non-refundable requests"} <= earned.keys()
-    StateFile(tmp_path / "state.json", held._desk).write("", None)
+    StateFile(tmp_path / "state.json", held._desk).open()
     main(["report", str(tmp_path), "--state", str(tmp_path / "state.json")])
     page = re.sub(r"base64,[^\"]*", "", (tmp_path / "report" / "index.html").read_text())
     for words in (
@@ -156,20 +177,6 @@ def test_a_label_that_training_never_saw_is_pointed_out_once(caplog):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_policy_that_decides_after_a_fork_says_so(caplog):
-    policy, context = untrained(Knapsack(n=5, budget=1)), multiprocessing.get_context("fork")
-    policy.decide(size=0.1, value=1)
-
-    def decide_twice():
-        for _ in range(2):
-            policy.decide(size=0.1, value=1)
-        os._exit(caplog.text.count("loaded in another process"))
-
-    (child := context.Process(target=decide_twice)).start()
-    child.join()
-    assert child.exitcode == 1 and not caplog.text
-
-
 def test_reports_and_states_that_cannot_be(gallery, caplog):
     policy = untrained(gallery("lost_sales").LostSales(n=9, lead=2))
     policy.decide()

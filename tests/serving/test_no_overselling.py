@@ -203,14 +203,25 @@ CASES = {
 class Walk:
     def __init__(self, case, policies, path, seed):
         self.case, self.draw, self.path = case, random.Random(seed), path
-        self.policy, self.spare = policies
-        self.kept = state_file.StateFile(path, self.policy._desk)
+        self.policy, self.other, self.spare = policies
+        for policy in (self.policy, self.other):  # which stand for two processes
+            policy._file = state_file.StateFile(path, policy._desk)
+            policy._file.open()
         self.answers, self.holding, self.others = {}, {}, Counter()
         self.decided, self.count = 0, case.problem.n if case.problem.n > 2 else None
 
     def run(self):
         steps = [self.decide] * 8 + [self.repeat, self.cancel] * 3
-        steps += [self.refuse, self.edit, self.restart, self.kill, self.threads, self.record, self.record]
+        steps += [
+            self.refuse,
+            self.edit,
+            self.restart,
+            self.restart,
+            self.kill,
+            self.threads,
+            self.record,
+            self.record,
+        ]
         self.decide()
         for _ in range(60):
             self.draw.choice(steps)()
@@ -242,7 +253,6 @@ class Walk:
             self.case.request(self.draw),
         )
         self.enter(key, request, self.policy.decide(id=key, **request))
-        self.kept.write("decided", None)
 
     def record(self):
         """The spare policy decides elsewhere, on other random numbers."""
@@ -251,7 +261,6 @@ class Walk:
         answer = self.spare.decide(**request)
         assert self.policy.record(answer, id=key, **request) == answer
         self.enter(key, request, answer)
-        self.kept.write("recorded", None)
 
     def repeat(self, key=None):
         if self.answers:
@@ -262,8 +271,6 @@ class Walk:
         if self.answers:
             held = self.holding.pop(key := self.any_id(), None)
             assert self.policy.cancel(key) == bool(held)
-            if held:
-                self.kept.write("cancelled", None)
 
     def any_id(self):
         return self.draw.choice(list(self.answers)[-12:])
@@ -285,24 +292,22 @@ class Walk:
         if change and self.used()[resource] + 1 <= self.case.limit(resource):
             self.policy.state = change
             self.others[resource] += 1
-            self.store_whole()
 
     def restart(self):
-        if self.draw.random() < 0.05:
+        self.policy, self.other = self.other, self.policy
+        if self.draw.random() < 0.03:
             self.policy = pickle.loads(pickle.dumps(self.policy))
-        else:
-            self.spare.state = json.loads(json.dumps(self.policy.state))
-            self.policy, self.spare = self.spare, self.policy
-        self.kept.desk = self.policy._desk
+        elif self.draw.random() < 0.3:
+            self.policy.state = json.loads(json.dumps(self.other.state))
 
     def kill(self):
+        kept = self.policy._file
         if self.draw.random() < 0.3:
-            self.kept.close()
-        elif self.kept.is_behind:
-            with self.kept.journal.open("ab") as journal:
+            kept.close()
+        elif kept.journal.exists():
+            with kept.journal.open("ab") as journal:
                 journal.write(b'{"change": 9')
-        self.policy, self.spare = self.spare, self.policy
-        self.kept = state_file.StateFile(self.path, self.policy._desk)
+        self.policy._file = state_file.StateFile(self.path, self.policy._desk)
 
     def threads(self):
         """Each request is sent three times. They stay within an episode, since their order is not known."""
@@ -314,11 +319,6 @@ class Walk:
         assert answers == answers[:3] * 3
         for key, answer in zip(requests, answers):
             self.enter(key, requests[key], answer)
-        self.store_whole()
-
-    def store_whole(self):
-        self.kept.room = 0
-        self.kept.write("edited", None)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -329,9 +329,10 @@ def test_nothing_is_oversold_and_no_answer_is_lost(name, tmp_path, monkeypatch, 
     request.addfinalizer(partial(sys.setswitchinterval, sys.getswitchinterval()))
     sys.setswitchinterval(1e-5)
     case = CASES[name]
-    policies = [untrained(case.problem, seed=0, target=case.target) for _ in range(2)]
+    policies = [untrained(case.problem, seed=0, target=case.target) for _ in range(3)]
     empty, held = policies[0].state, 0
     for seed in range(WALKS):
+        policies[0]._file = None
         policies[0].state = empty
         (walk := Walk(case, policies, tmp_path / f"{seed}.json", seed)).run()
         held += any(case.takes(*answered) for answered in walk.answers.values())

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from helpers import ROOT, Sound, two_legs, untrained
+from helpers import ROOT, Sound, learn, two_legs, untrained
 
+import onlineco
 from onlineco import UserError, solve
 from onlineco.problems import AdWords, BinPacking, Knapsack, Reservations, Secretary
 from onlineco.serving.state_file import StateFile
@@ -48,12 +49,9 @@ def test_a_repeat_has_its_first_price(stream):
     assert first == again != "accept," and sold_out == "reject,"
 
 
-def test_a_column_that_is_only_called_id_may_repeat_itself(stream, caplog):
-    rows = ["id,start,length,value", "7,2025-07-04,1,300", "7,2025-07-05,1,300", "8,2025-07-05,1,300"]
-    assert stream(rooms(), rows) == ["accept", "accept", "reject"]
-    assert "as if they had no id" in caplog.text
-    with pytest.raises(SystemExit, match="row 3: the id 7 belongs to an earlier request"):
-        stream(rooms(), rows, "data.columns.id=id")
+def test_a_known_id_with_other_inputs_is_refused(stream):
+    rows = ["id,start,length,value", "7,2025-07-04,1,300", *["7,2025-07-05,1,300"] * 2, "8,2025-07-05,1,300"]
+    assert stream(rooms(), rows, "--keep-going") == ["accept", "error", "error", "accept"]
 
 
 def test_a_refused_or_repeated_row_starts_no_group(stream):
@@ -122,10 +120,10 @@ def test_a_subclass_with_other_dynamics_says_that_it_cannot_cancel():
 def killed(tmp_path):
     """A long calendar, whose last two decisions are only in the journal."""
     policy = rooms()
-    kept = StateFile(tmp_path / "state.json", policy._desk)
+    (kept := StateFile(tmp_path / "state.json", policy._desk)).open()
     for start, length in (("2020-01-01", 500), ("2025-07-04", 1), ("2025-07-05", 1)):
-        policy.decide(start=start, length=length, value=300)
-        kept.write("accept", None)
+        with kept.held():
+            policy.decide(start=start, length=length, value=300)
     assert len(kept.journal.read_text()) < len(kept.path.read_text()) / 20
     return kept
 
@@ -157,14 +155,66 @@ def test_reported_sales_alone_use_up_the_stock(caplog):
             policy.report(**outcome)
 
 
-def test_an_invented_outcome_is_pointed_out_unless_the_state_is_assigned(caplog):
+def test_an_outcome_is_not_invented_unless_that_is_asked_for():
     policy = untrained(Pricing(n=30, stock=9), seed=0)
     policy.decide()
     policy.state = {"state": 9}
     policy.decide()
-    assert not caplog.text
-    policy.decide()
-    assert "simulated outcome. To prevent that, report sold" in caplog.text
+    before = policy.state
+    with pytest.raises(UserError, match="not known; report sold"):
+        policy.decide()
+    assert policy.state == before
+    policy.simulate = True
+    assert [policy.decide() for _ in range(20)] and policy.state["state"] < 9
+
+
+@pytest.mark.parametrize("is_compiled", [True, False])
+def test_only_a_draw_that_was_made_must_be_reported(is_compiled):
+    @dataclass(frozen=True, kw_only=True)
+    class Fragile(onlineco.Problem):
+        inputs = ("offer",)
+
+        def start(self, draw):
+            return 3
+
+        def arrive(self, t, left, draw):
+            return draw()
+
+        def step(self, left, offer, accept, draw):
+            if accept and draw.chance(1e-6):
+                left -= 1
+            return left, accept * offer * (is_compiled or len(str(left).zfill(2))), False
+
+    policy = learn(Fragile(n=9), quiet=True, settings={"mode": "direct", "iterations.final": 0})
+    assert [policy.record(x, offer=1) for x in (False, False, True)] == [False, False, True]
+    with pytest.raises(UserError, match=r"name its draws with `draw\.outcome`"):
+        policy.decide(offer=1)
+
+
+def test_a_drawn_start_must_be_assigned_if_the_policy_sees_it():
+    @dataclass(frozen=True, kw_only=True)
+    class Stocked(onlineco.Problem):
+        is_seen: bool
+
+        def start(self, draw):
+            return draw.integer(1, 9)
+
+        def observe(self, t, stock, arrival):
+            return stock * self.is_seen
+
+        def step(self, stock, arrival, accept):
+            return stock, accept * (stock - 5), False
+
+    untrained(Stocked(n=2, is_seen=False)).decide()
+    policy = untrained(Stocked(n=2, is_seen=True))
+    for _ in range(2):
+        with pytest.raises(UserError, match="`start` draws"):
+            policy.decide()
+        policy.state = json.loads(json.dumps(policy.state))
+        with pytest.raises(UserError, match="`start` draws"):
+            policy.decide()
+        policy.state = {"step": 0, "state": 4}
+        policy.decide(), policy.decide()
 
 
 def test_a_draw_that_changes_only_the_reward_needs_no_report(caplog):

@@ -54,14 +54,14 @@ def test_a_restart_does_not_hand_out_the_budget_again(decide, tmp_path):
         decide("1,100\n", *state)
 
 
-def test_a_second_process_is_refused(policy, decide, tmp_path):
+def test_a_second_process_decides_on_the_same_state(policy, decide, tmp_path):
     (tmp_path / "link.json").symlink_to(tmp_path / "state.json")
     command = [*COMMAND, "decide", policy, "--state", tmp_path / "state.json"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as first:
         print("size,value", file=first.stdin, flush=True)
         first.stdout.readline()
-        with pytest.raises(SystemExit, match="another process"):
-            decide("1,100\n", "--state", tmp_path / "link.json")
+        decide(f"{BUDGET},1e6\n", "--state", tmp_path / "link.json")
+        assert first.communicate(f"{BUDGET},1e6\n")[0] == "2,reject\n"
 
 
 def test_keep_going_passes_over_bad_rows_and_then_fails(decide, capsys):

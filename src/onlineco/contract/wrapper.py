@@ -131,6 +131,10 @@ class Wrapper(Problem):
         easier = member_of(self.inner, "relaxed")(fraction)
         return None if easier is None else self.around(easier)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without its traced methods, which cannot be pickled."""
+        return {name: x for name, x in vars(self).items() if name != "_methods"}
+
     @cached_property
     def inner_task(self) -> Task:
         return Task(self.inner)

@@ -202,12 +202,13 @@ def _constant(name: str, value: Any) -> str:
 
 def _called_by(code: str) -> list[str]:
     """The sources of those of the runtime's functions."""
-    found = []
-    for name, function in vars(runtime).items():
-        if inspect.isfunction(function) and re.search(rf"\b{name}\(", code):
-            found.append(inspect.getsource(function).rstrip())
-            code += found[-1]
-    return found
+    sources = {
+        name: inspect.getsource(x).rstrip() for name, x in vars(runtime).items() if inspect.isfunction(x)
+    }
+    needed: set[str] = set()
+    while more := {name for name in sources.keys() - needed if re.search(rf"\b{name}\(", code)}:
+        needed, code = needed | more, code + "".join(sources[name] for name in more)
+    return [source for name, source in sources.items() if name in needed]
 
 
 def learned(functions: Functions, basis: Any, theta: np.ndarray) -> tuple[list[str], list[str]]:
