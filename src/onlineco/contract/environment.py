@@ -281,10 +281,11 @@ def _made(id: str, may_import: bool) -> Any:
 def _statistics(environment: Any) -> list[Any]:
     from onlineco.contract.copies import layers_of
 
-    scaling = [x for x in layers_of(environment) if "obs_rms" in vars(x)]
+    scaling = [x for x in layers_of(environment) if vars(x).keys() & {"obs_rms", "return_rms"}]
     for each in (x for x in scaling if getattr(x, "update_running_mean", True)):
         raise UserError(
-            f"{type(each).__name__} goes on changing what an observation means, so no policy could be put to "
-            "work; leave it out, since the learner needs no scaling, or set update_running_mean to False"
+            f"{type(each).__name__} keeps changing its scale, so a policy or a score would not hold at work; "
+            "leave it out, since the learner needs no scaling, or set update_running_mean to False"
         )
-    return [[np.ravel(x.obs_rms.mean).tolist(), np.ravel(x.obs_rms.var).tolist()] for x in scaling]
+    moments = (x.obs_rms for x in scaling if "obs_rms" in vars(x))
+    return [[np.ravel(x.mean).tolist(), np.ravel(x.var).tolist()] for x in moments]

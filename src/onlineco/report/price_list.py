@@ -78,8 +78,8 @@ def price_figure(rows: Rows, is_narrow: bool) -> Figure:
         )
         found = np.array([row["price"] for row in own], dtype=float)
         look = {"color": _COLOURS[index % len(_COLOURS)], "ls": _DASHES[index % len(_DASHES)]}
-        prices.plot(starts, found, drawstyle="steps-mid", marker=".", ms=2, label=kind, **look)
-        shares.plot(starts, [row["booked"] / row["capacity"] for row in own], drawstyle="steps-mid", **look)
+        prices.plot(starts, found, drawstyle="steps-post", marker=".", ms=2, label=kind, **look)
+        shares.plot(starts, [row["booked"] / row["capacity"] for row in own], drawstyle="steps-post", **look)
     prices.set(ylabel="least price for one period", ylim=(0, None))
     shares.set(ylabel="booked", ylim=(0, max(shares.get_ylim()[1], 1.02)))
     shares.yaxis.set_major_formatter(PercentFormatter(1))
