@@ -94,7 +94,7 @@ def compare(names):
         except onlineco.UserError as error:
             print_row(name, f"refused: {error}", "", "")
             continue
-        theirs = np.array(list(by_hand(ENVIRONMENTS[name](), rule)))
+        theirs = np.array(list(by_hand(env, rule)))  # some draw their instance when they are made
         error = np.hypot(ours.totals.std(), theirs.std()) / EPISODES**0.5
         apart = abs(ours.mean - theirs.mean()) / (error or 1)
         print_row(

@@ -25,7 +25,7 @@ SCORED_STEPS, REPLAYED = 70_000, 1500
 
 def replayed(policy: onlineco.Policy, problem: onlineco.Problem) -> int:
     """The requests that were placed, after checking that no slot is used twice."""
-    random, placed = np.random.default_rng(0), 0
+    random, placed, policy.simulate = np.random.default_rng(0), 0, True  # it draws the holding times
     held_until = np.zeros((len(problem.links), 100))
     for _ in range(REPLAYED):
         now = policy.state["state"]["clock"]

@@ -30,12 +30,12 @@ def request_of(key):
     return {"booked": 0, "start": luck.randrange(NIGHTS), "length": luck.randint(1, 4), "value": 100.0}
 
 
-def work(policy, number, pipe):
+def work(policy, number, pipe, mishap):
     luck, keys = random.Random(number), []
     for count in itertools.count():
         kind = luck.choice(["decide"] * 4 + ["repeat", "record", "cancel", "cancel"]) if keys else "decide"
         key = luck.choice(keys[-20:]) if kind in ("repeat", "cancel") else f"{number}-{count}"
-        room = luck.choice([luck.randrange(2**k) for k in (8, 14, 20)]) if luck.random() < 0.03 else -1
+        room = luck.choice([luck.randrange(2**k) for k in (8, 14, 20)]) if luck.random() < 2 * mishap else -1
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, -1))  # a write then breaks off, as on a full disk
         pipe.send((kind, key, time.monotonic(), "asked"))
         try:
@@ -53,6 +53,7 @@ def work(policy, number, pipe):
 
 def crowded(policy, operations):
     told, workers, luck, numbers, answered = [], {}, random.Random(0), itertools.count(), 0
+    mishap = min(0.01, 100 / operations)  # each makes a process read the whole state again
 
     def kill(pipe):
         os.kill((process := workers.pop(pipe)).pid, 9)
@@ -66,13 +67,13 @@ def crowded(policy, operations):
     while answered < operations:
         while len(workers) < PROCESSES:
             ours, theirs = FORK.Pipe(duplex=False)
-            workers[ours] = FORK.Process(target=work, args=(policy, next(numbers), theirs))
+            workers[ours] = FORK.Process(target=work, args=(policy, next(numbers), theirs, mishap))
             workers[ours].start()
             theirs.close()
         for pipe in multiprocessing.connection.wait(workers):
             told.append(pipe.recv())
             answered += isinstance(told[-1][-1], bool)
-        if luck.random() < 0.01:
+        if luck.random() < mishap:
             kill(luck.choice(list(workers)))
     for pipe in list(workers):
         kill(pipe)

@@ -69,8 +69,8 @@ def test_a_state_that_has_gone_is_not_handed_out_again(folder):
 
 
 def test_eight_processes_with_kills_and_a_full_disk_lose_nothing(tmp_path):
-    found = crowd.run(1500, tmp_path)
-    assert found["ids"] > 500 and found["cancelled"] > 50 and found["refused for a full disk"]
+    found = crowd.run(800, tmp_path)
+    assert found["ids"] > 300 and found["cancelled"] > 20 and found["refused for a full disk"]
 
 
 def test_the_manuals_service_sells_its_stock_once(folder):

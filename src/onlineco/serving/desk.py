@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import json
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Real
@@ -269,7 +270,7 @@ class Requests:
         return self.by_id[key]
 
     def copy(self) -> dict[str, Any]:
-        return copy.deepcopy(self.by_id)
+        return json.loads(json.dumps(self.by_id))  # which is far quicker than `deepcopy`
 
 
 def as_request(values: Sequence[float], step: Any) -> list[Any]:
