@@ -16,6 +16,7 @@ threads: 1            # null takes the free cores, as `fit` does
 target: null          # if set, maximise the chance that an episode's total reward reaches it
 discount: null        # if set, what a reward is worth if it comes one step later
 at_most: null         # limits on the means of measures, as in {lost: 0.25}
+per: null             # a measure, such as hours, for each unit of which the long run is to earn most
 seconds: null         # if set, the run ends after about this long, with the best policy so far
 fallback: false       # return a solved optimum or a better baseline, in place of what was learned
 quiet: false          # print warnings alone

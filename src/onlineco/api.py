@@ -137,6 +137,7 @@ def fit(
     target: float | None = None,
     discount: float | None = None,
     at_most: Mapping[str, float] | None = None,
+    per: str | None = None,
     start: Policy | Rule | Observer | str | None = None,
     seconds: float | None = None,
     fallback: bool = True,
@@ -150,7 +151,8 @@ def fit(
     `problem` may also be a Gymnasium environment, its id, or a function that makes one.
     `data` is a table's path or a data frame. A `target` makes the policy maximise the chance that an
     episode's total reward reaches it. A `discount` is what a reward is worth if it comes one step later.
-    `at_most` holds limits on the means of measures, by name. Training begins at `start`: a rule, a policy or
+    `at_most` holds limits on the means of measures, by name. With `per`, a long run earns most for each unit
+    of that measure. Training begins at `start`: a rule, a policy or
     a baseline's name. `seconds` is a budget of time. Without `fallback` the result is the learner's own, even
     if a baseline or the solver is better. A `quiet` run prints warnings alone. With a `folder`, the run is
     stored, and can be continued.
@@ -160,7 +162,7 @@ def fit(
     from onlineco.learning.settings import Job
 
     problem = _as_problem(problem)
-    aim = Aim(target, discount, at_most)._asdict()
+    aim = Aim(target, discount, at_most, per)._asdict()
     given = {"recipe": "fast", "seed": seed, **aim, "seconds": seconds, "quiet": quiet}
     given |= {} if fallback else {"fallback": False}
     typed = {key: _plain(value) for key, value in {**given, **(settings or {})}.items()}
@@ -210,7 +212,9 @@ def _config(groups: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @without_traceback
-def solve(problem: Problem, *, target: float | None = None, discount: float | None = None) -> Policy:
+def solve(
+    problem: Problem, *, target: float | None = None, discount: float | None = None, per: str | None = None
+) -> Policy:
     """The exactly optimal policy of a finite problem. `summary["value"]` is its value.
 
     It raises a UserError, with the reason, for a problem that is continuous or too large.
@@ -218,7 +222,7 @@ def solve(problem: Problem, *, target: float | None = None, discount: float | No
     from onlineco.evaluation.solving import solved
 
     problem = _as_problem(problem)
-    saved, summary = solved(problem, Aim(_plain(target), _plain(discount)))
+    saved, summary = solved(problem, Aim(_plain(target), _plain(discount), per=per))
     policy = Policy(saved)
     policy.summary = summary
     return policy
@@ -233,6 +237,7 @@ def evaluate(
     rivals: Mapping[str, Policy | Rule | Observer] | None = None,
     target: float | None = None,
     discount: float | None = None,
+    per: str | None = None,
     episodes: int | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -243,7 +248,8 @@ def evaluate(
 
     `rivals` are further policies or rules, by name. A rule is written as a baseline is, and may also take the
     policy's place, with its `problem` and perhaps a `target`. A problem in that place scores the rivals and
-    its baselines alone. A `discount` takes the place of the policy's own. `settings` holds `data.*` keys.
+    its baselines alone. A `discount` or a `per` takes the place of the policy's own.
+    `settings` holds `data.*` keys.
     """
     from onlineco.evaluation import scoring
     from onlineco.evaluation.sources import fed
@@ -254,7 +260,7 @@ def evaluate(
     check_choice("device", device, ("auto", "cpu", "cuda"))
     if isinstance(policy, Problem | str) or hasattr(policy, "action_space"):
         problem = policy = _as_problem(policy)
-    lineup = _lineup(policy, rivals or {}, target=_plain(target), discount=_plain(discount))
+    lineup = _lineup(policy, rivals or {}, target=_plain(target), discount=_plain(discount), per=per)
     (named, frame) = _table(data)
     saved, stored = lineup.learned, dict[str, Any]()
     if saved is None:

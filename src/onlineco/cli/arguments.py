@@ -52,8 +52,8 @@ def open_policy(options: Namespace, file: str | None = None) -> tuple[SavedPolic
 
 
 def aim_for(options: Namespace, saved: SavedPolicy) -> Aim:
-    discount = getattr(options, "discount", None)
-    return saved.aim if discount is None else saved.aim._replace(discount=discount)
+    given = {key: getattr(options, key, None) for key in ("discount", "per")}
+    return saved.aim._replace(**{key: x for key, x in given.items() if x is not None})
 
 
 def open_rivals(options: Namespace) -> dict[str, SavedPolicy]:

@@ -89,7 +89,6 @@ def report(options: Namespace) -> None:
 _MEASURES = {
     "total": "expected total reward",
     "discounted total": "expected discounted reward",
-    "per step": "reward per step",
     "chance": "chance of the target",
 }
 
@@ -100,8 +99,9 @@ def solve(options: Namespace) -> None:
     settings = parse_settings(options.settings, ("env",))
     with section("env"):
         problem = descriptions.build(assign({"_target_": options.problem}, settings["env"]))
-    saved, summary = solved(problem, Aim(options.target, options.discount))
-    print(f"The optimal {_MEASURES[summary['measure']]} is {summary['value']:.9g}.")
+    saved, summary = solved(problem, Aim(options.target, options.discount, per=options.per))
+    measure = summary["measure"]
+    print(f"The optimal {_MEASURES.get(measure, f'reward {measure}')} is {summary['value']:.9g}.")
     print(f"Solving took {summary['seconds']:.1f} s, for {summary['states']:,} states.")
     if options.save:
         saved.write(options.save)

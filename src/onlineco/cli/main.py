@@ -126,6 +126,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--discount", type=float, help="what a reward is worth if it comes one step later"
         )
+        command.add_argument("--per", metavar="MEASURE", help="count a long run's reward for each unit of it")
     solve.add_argument("--save", metavar="FILE", type=Path, help="write the policy, for evaluate and decide")
 
     theorem = parsers.add_parser("theorem7", help="Theorem 7's formulas beside the computed κ, as n grows")

@@ -34,9 +34,12 @@ class Aim(NamedTuple):
     target: float | None = None
     discount: float | None = None
     at_most: Mapping[str, float] | None = None
+    per: str | None = None
 
     def task(self, problem: Problem) -> Task:
-        task = Task(problem, None, None, self._discount(Task(problem)), self._limits())
+        task = Task(
+            problem, None, None, self._discount(Task(problem)), self._limits(), per=self._per(problem)
+        )
         if task.is_environment and task.limits:
             task = dataclasses.replace(task, problem=problem.measuring(task.limits))  # type: ignore[attr-defined]
         if self.target is None:
@@ -59,11 +62,12 @@ class Aim(NamedTuple):
         """What a value is: summary.json's `measure`."""
         if self.target is not None:
             return "chance"
-        return "discounted total" if task.discount else "per step" if task.long_run else "total"
+        return "discounted total" if task.discount else f"per {task.unit}" if task.long_run else "total"
 
     def in_words(self, task: Task) -> str:
         if task.is_per_step:
-            return "the mean reward of a step, in the long run"
+            what = f"reward for each unit of {task.per}" if task.per else "mean reward of a step"
+            return f"the {what}, in the long run"
         whole = "an episode" if task.is_environment else "a run" if task.long_run else f"{task.n:,} steps"
         total = f"the total reward of {whole}"
         total += f", discounted by {task.discount:g} a step" if task.discount else ""
@@ -78,6 +82,13 @@ class Aim(NamedTuple):
         if task.is_endless:
             raise UserError(f"{task.name} goes by its table's dates and not by steps, so it has no discount")
         return float(self.discount)
+
+    def _per(self, problem: Problem) -> str | None:
+        if not isinstance(self.per, str | None):
+            raise UserError(f'per must be the name of a measure, such as "hours", not {self.per!r:.60}')
+        if self.per and (self.discount not in (None, 1) or not Task(problem).long_run):
+            raise UserError("per is for a problem with long_run = True, and without a discount")
+        return self.per or None
 
     def _limits(self) -> dict[str, float]:
         if not isinstance(self.at_most, Mapping | None):

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -55,22 +55,13 @@ class Task:
     obstacle: str | None = None
     discount: float | None = None
     limits: Mapping[str, float] = field(default_factory=dict)  # on the means of measures
-    prices: np.ndarray | None = None  # for the learner: of each limited measure, taken off the reward
-    deadline: float = (
-        math.inf
-    )  # for the learner: the time at which an episode that has outlasted n is given up
+    prices: np.ndarray | None = None  # for the learner: of each `priced` measure, taken off the reward
+    deadline: float = math.inf  # for the learner: when an episode that has outlasted n is given up
+    per: str | None = None  # the measure, such as hours, for each unit of which a long run is to earn most
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without its traces, which cannot be pickled."""
-        return Task, (
-            self.problem,
-            self.feed,
-            self.obstacle,
-            self.discount,
-            self.limits,
-            self.prices,
-            self.deadline,
-        )
+        return Task, tuple(getattr(self, each.name) for each in fields(self))
 
     @property
     def name(self) -> str:
@@ -114,7 +105,21 @@ class Task:
         found = methods_of(self.problem)
         if self.prices is None:
             return found
-        return found._replace(step=_priced(found.step, list(self.limits), self.prices))
+        return found._replace(step=_priced(found.step, self.priced, self.prices))
+
+    @property
+    def priced(self) -> list[str]:
+        return [*self.limits, self.per] if self.per else list(self.limits)
+
+    @property
+    def unit(self) -> str:
+        """Of a long run."""
+        return f"unit of {self.per}" if self.per else "step"
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is after the total or the mean that a problem's own answers speak of."""
+        return not (self.discount or self.per)
 
     @property
     def choices(self) -> Choices:
@@ -265,14 +270,15 @@ class Task:
 
     def exact_model(self, basis: Any, reg: float = 0.0) -> ExactModel | None:
         """The problem's own, which holds for its own arrivals and its plain total alone."""
-        return None if self.feed or self.discount or self.limits else self.answers.exact_model(basis, reg)
+        return None if self.feed or self.limits or not self.is_plain else self.answers.exact_model(basis, reg)
 
     def baselines(self) -> dict[str, Player]:
         found = {}
         for name, given in member_of(self.problem, "baselines")().items():
             if isinstance(given, Problem):  # it is played on the same draws, and takes every arrival
                 found[name] = Player(
-                    Task(given, self.feed, None, self.discount), Deterministic(lambda t, state, arrival: 0)
+                    Task(given, self.feed, None, self.discount, per=self.per),
+                    Deterministic(lambda t, state, arrival: 0),
                 )
             else:
                 share_arms(given, self.problem)

@@ -55,7 +55,7 @@ def ceiling_of(task: Task) -> Ceiling | None:
         return free and Ceiling(
             "upper bound", Optimum(*free.found[:2], f"the {free.name} without the limits")
         )
-    if task.discount:  # and of its plain total
+    if not task.is_plain:
         return attempt(task).ceiling
     return (
         _own("optimum", task.answers.optimum())
@@ -133,7 +133,7 @@ def summary_keys(
     keys |= {"optimum_note": None}
     if ceiling.name != "optimum":
         return keys | _bound_keys(ceiling) | {"gap": top + error - value}
-    if ceiling.is_solved and not task.discount and (bound := _own("upper bound", task.answers.upper_bound())):
+    if ceiling.is_solved and task.is_plain and (bound := _own("upper bound", task.answers.upper_bound())):
         keys |= _bound_keys(bound)  # programs may rely on it
     return keys | {"optimal_value": top, "optimal_error": error, "optimal_method": method, "gap": top - value}
 

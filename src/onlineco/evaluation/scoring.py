@@ -105,7 +105,7 @@ def episodes_in_words(program: Evaluation, lengthened: int, count: int) -> str:
 
 def _kind_in_words(task: Task, steps: int) -> str:
     if task.is_per_step:
-        return f"runs of {steps} steps, per step"
+        return f"runs of {steps} steps, per {task.unit}"
     what = f"episodes of {task.name}" if task.is_environment else f"episodes of {task.n} arrivals"
     what = "runs" if task.long_run else what
     return f"{what}, discounted by {task.discount:g} a step" if task.discount else what

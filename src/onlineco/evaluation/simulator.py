@@ -82,7 +82,7 @@ class Interpreted:
             "played": joined(x.steps for x in found),
         } | {
             MEASURE + name: joined(x.measures.get(name, 0 * x.totals) for x in found) / divisor
-            for name in dict.fromkeys([*task.limits, *(name for x in found for name in x.measures)])
+            for name in dict.fromkeys([*task.priced, *(name for x in found for name in x.measures)])
         }
 
 
@@ -115,10 +115,31 @@ class Simulator:
         for name in (name for name, x in results.items() if not np.isfinite(x).all()):
             what = "a reward" if name == "total" else f"the {name} a value"
             raise UserError(f"step gave {what} of NaN or infinity; `onlineco check` says at which step")
-        return results
+        return as_ratios(results, self.task) if self.task.per else results
 
     def __call__(self, theta: Array | None = None, iteration: int = 0) -> Estimate:
         return estimate_of(self.totals(theta, iteration), self.task.reward_scale)
+
+
+def as_ratios(results: Results, task: Task) -> Results:
+    """For each unit of `task.per`, from means for each step.
+
+    The ratio is that of the sums over all runs. Each run counts as that ratio plus its own pull on it, so
+    that means, intervals and paired gains are those of the delta method.
+    """
+    if (spent := results.get(own := f"{MEASURE}{task.per}")) is None:
+        raise UserError(f'per names {task.per}, so `step` must give {{"reward": ..., "{task.per}": ...}}')
+    if not (spent > 0).all():
+        raise UserError(
+            f"a whole run took {spent.min():g} {task.per}, so per={task.per} needs every way to take some"
+        )
+
+    def ratio(amounts: np.ndarray) -> np.ndarray:
+        mean = amounts.mean() / spent.mean()
+        return mean + (amounts - mean * spent) / spent.mean()
+
+    found = {name: x if name in (own, "played") else ratio(x) for name, x in results.items()}
+    return found | {"early": found["total"] - (results["total"] - results["early"]) / spent.mean()}
 
 
 def estimate_of(totals: np.ndarray, reward_scale: float) -> Estimate:

@@ -1,6 +1,7 @@
 """The optimum of a finite problem, and a table of its best actions."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from onlineco.compiler.faults import with_room
 from onlineco.contract.dynamics import parts_of
 from onlineco.contract.task import Task
+from onlineco.core.errors import UserError
 from onlineco.core.rules import Values
 from onlineco.evaluation.exact_limits import Limits, Unsolvable
 from onlineco.evaluation.exact_model import Layer, Model, Moves
@@ -32,7 +34,7 @@ class Solution(NamedTuple):
 def solve(task: Task, limits: Limits) -> Solution:
     if task.is_endless or task.lacks_arrivals:
         raise Unsolvable("its arrivals come from a table")
-    model = with_room(lambda: Model(task, limits))
+    model, ratio = _at_its_ratio(task, limits) if task.per else (with_room(lambda: Model(task, limits)), None)
     changes, twins = _Changes(model), _Twins(model)
 
     def note(t: int, actions: np.ndarray) -> None:
@@ -43,8 +45,32 @@ def solve(task: Task, limits: Limits) -> Solution:
     if is_hashed := task.dynamics.has_varying_lists or bool(limits.wide.places):
         sight = Hashing(model.sight)
         keys = model.of_situations(lambda t, state, arrival: (sight.state(state), sight.arrival(arrival)))
-    table = changes.table(keys)
+    table, value = changes.table(keys), value if ratio is None else ratio
     return Solution(value, model.states.count, model.sight.exceeds_observe or twins.differ, table, is_hashed)
+
+
+def _at_its_ratio(task: Task, limits: Limits) -> tuple[Model, float]:
+    """The best reward for each unit of `task.per`, and the model in which each unit costs just that."""
+    from scipy.optimize import brentq
+
+    def priced(price: float) -> Model:
+        return with_room(lambda: Model(replace(task, limits={}, prices=np.array([price])), limits))
+
+    model = priced(0.0)
+    (arrivals, moves), (_, charged) = *model.layers, *priced(1.0).layers
+    spent = moves.rewards - charged.rewards
+
+    def gain(rewards: np.ndarray) -> float:
+        lift = 2 * np.abs(rewards).max()  # since the sweeps end at a share of the gain
+        model.layers = [Layer(arrivals, moves._replace(rewards=rewards + lift))]
+        return optimal_value(model, lambda t, actions: None) - lift
+
+    if (least := -gain(-spent)) <= 1e-8 * np.abs(spent).max():
+        raise UserError(f"a whole run can take no {task.per}, so per={task.per} needs every way to take some")
+    most = 2 * np.abs(moves.rewards).max() / least
+    ratio = brentq(lambda x: gain(moves.rewards - x * spent), -most, most, xtol=_TIE * most) if most else 0.0
+    gain(moves.rewards - ratio * spent)
+    return model, ratio
 
 
 class _Twins:

@@ -12,7 +12,7 @@ from onlineco.core.devices import Array, copy_of, on_device, to_host
 from onlineco.core.errors import UserError
 from onlineco.learning import growth, starting
 from onlineco.learning.horizon import VALUED
-from onlineco.learning.limits import Keeper
+from onlineco.learning.limits import Keeper, Pacer
 from onlineco.learning.measuring import Measurer, check_finite
 from onlineco.learning.npg import averaged, update
 from onlineco.learning.plan import Plan
@@ -94,9 +94,12 @@ class StageRun:
         self.measurer = Measurer(self.plan, self.stage, self.sampler)
         self.schedule = Stopping(self.plan, progress, self.engine)
         self.keeper = Keeper(task, self.sampler, progress, self.plan.budget) if task.limits else None
+        self.pacer = Pacer(task, self.sampler) if task.per else None
         self._checked = progress.with_arrays(copy_of)
 
     def draw(self, theta: Array) -> Batch:
+        if self.pacer:
+            self.pacer.charge(theta, self.progress.iteration)
         with self.faults:
             return self.sampler(self.progress.iteration, theta)
 
@@ -144,6 +147,8 @@ class StageRun:
         for watcher in self.watchers:
             watcher.trained(self)
         theta, progress = self.schedule.kept(), self.progress.with_arrays(copy_of)
+        if self.pacer:
+            self.pacer.charge(theta, progress.iteration)
         if self.keeper and self.stage is self.plan.final:
             direction = functools.partial(self._direction, theta)
             theta = self.keeper.settled(theta, progress.iteration, direction, self.step, self.schedule.end)

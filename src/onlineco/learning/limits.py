@@ -17,6 +17,7 @@ from onlineco.contract.task import Task
 from onlineco.core import clock
 from onlineco.core.devices import Array, beside, copy_of, to_host
 from onlineco.core.rng import Purpose
+from onlineco.core.rules import DECLINE, Deterministic
 from onlineco.evaluation.episodes import Evaluation, measures_in
 from onlineco.evaluation.scores import exceeds
 from onlineco.evaluation.simulator import Simulator
@@ -149,7 +150,7 @@ class Keeper:
 
     def _charge(self, amounts: np.ndarray | list[float]) -> None:
         assert self.sampler.task.prices is not None
-        self.sampler.task.prices[:] = amounts
+        self.sampler.task.prices[: len(amounts)] = amounts
 
     def _tried(self, theta: Array, blocks: int = 1) -> Trial:
         """All trials play the same episodes."""
@@ -169,6 +170,30 @@ class Keeper:
         highs = zip(trial.means + margin * trial.errors, self.limits, self.prices)
         excesses = ((high - limit) * math.exp(x.first) for high, limit, x in highs if exceeds(high, limit))
         return sum(excesses), -trial.reward
+
+
+class Pacer:
+    """The reward for each unit of a measure is the price of that measure at which a policy just breaks even.
+
+    To earn more at that price is then to raise the ratio, so the learner pays it anew in each iteration.
+    """
+
+    def __init__(self, task: Task, sampler: Sampler) -> None:
+        self.task, self.prices, engine = task, sampler.task.prices, sampler.engine
+        program = Evaluation(task, sampler.basis, sampler.program.key._replace(purpose=Purpose.SELECTION))
+        idle = replace(
+            program, rule=Deterministic(lambda *at: task.choices.action([DECLINE] * task.choices.count))
+        )
+        Simulator(engine, idle, 1).results()  # which refuses a measure that need never grow
+        self.simulator = Simulator(engine, program, engine.enough(1))
+
+    def charge(self, theta: Array, iteration: int) -> None:
+        assert self.prices is not None
+        results = self.simulator.results(theta, iteration)
+        paid = (
+            price * measures_in(results)[name].mean() for name, price in zip(self.task.limits, self.prices)
+        )
+        self.prices[-1] = results["total"].mean() - sum(paid)
 
 
 def _single_decisions(batch: Batch, count: int, random: np.random.Generator) -> Iterator[Batch]:

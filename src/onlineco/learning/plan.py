@@ -145,9 +145,9 @@ class Plan:
     def sampler(
         self, stage: Stage, engine: Engine, previous: np.ndarray | None = None, state: Memory | None = None
     ) -> Sampler:
-        rule, limits = self._sampling_rule(stage, previous), stage.task.limits
+        rule, priced = self._sampling_rule(stage, previous), stage.task.priced
         program = Sampling(
-            replace(stage.task, prices=np.zeros(len(limits))) if limits else stage.task,
+            replace(stage.task, prices=np.zeros(len(priced))) if priced else stage.task,
             stage.basis,
             Key(self.settings.seed, Purpose.TRAINING, stage.number),
             sampler=rule,

@@ -286,11 +286,12 @@ def _identity(settings: dict[str, Any], problem: Problem, known: dict[str, Any])
 
 def _check_limits(task: Task) -> None:
     known = check_code(task).measure_names
-    if unknown := [name for name in task.limits if name not in known]:
+    if unknown := [name for name in task.priced if name not in known]:
         giver = "the environment's `info`" if task.is_environment else "`step`"
         advice = f'give it as {{"reward": ..., "{unknown[0]}": ...}}' * (not task.is_environment)
         advice = f"its measures are {', '.join(known)}" if known else advice or "it must be a number there"
-        raise UserError(f"at_most names {unknown[0]}, which {giver} does not give; {advice}")
+        key = "per" if unknown[0] == task.per else "at_most"
+        raise UserError(f"{key} names {unknown[0]}, which {giver} does not give; {advice}")
 
 
 def _check(plan: Plan) -> None:

@@ -157,6 +157,7 @@ class Settings(Checked):
     target: Annotated[float, Field(ge=-1e15, le=1e15)] | None
     discount: Annotated[float, Field(gt=0, le=1)] | None
     at_most: dict[str, Annotated[float, Field(ge=-1e15, le=1e15)]] | None
+    per: str | None
     seconds: Annotated[float, Field(gt=0, le=10**9)] | None
     fallback: bool
     quiet: bool
@@ -174,7 +175,7 @@ class Settings(Checked):
 
     @property
     def aim(self) -> Aim:
-        return Aim(self.target, self.discount, self.at_most)
+        return Aim(self.target, self.discount, self.at_most, self.per)
 
     @property
     def is_on_policy(self) -> bool:

@@ -119,7 +119,7 @@ class Starter:
 
     def _scouted(self) -> Scouted | None:
         samples, task = check_code(self.plan.final.task).samples, self.task
-        if samples is None or not self.plan.settings.hands_on or task.limits or self.plan.final.is_optional:
+        if samples is None or not self.plan.settings.hands_on or task.priced or self.plan.final.is_optional:
             return None
         if self.stage.features.kind != "learned" or (task.obstacle and not check_code(task).layout.is_shared):  # type: ignore[union-attr]
             return None

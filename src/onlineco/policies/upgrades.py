@@ -117,7 +117,12 @@ def _settings_from_4(old: Content) -> Content:
 def _policy_from_4(old: Content) -> Content:
     target = old["problem"].get("_target_")
     kept = {key: x for key, x in old["problem"].items() if key != "uses_globals" or target not in _MOVED}
-    return old | {"problem": kept | {"_target_": _MOVED.get(target, target)}, "code": None, "names": None}
+    return old | {
+        "problem": kept | {"_target_": _MOVED.get(target, target)},
+        "code": None,
+        "names": None,
+        "per": None,
+    }
 
 
 def _summary_from_4(old: Content) -> Content:

@@ -142,7 +142,7 @@ def _problem(run: Run) -> dict[str, Any]:
     return {
         key: value
         for key, value in _essential(run).items()
-        if key.startswith(("env", "data.", "target", "discount", "at_most"))
+        if key.startswith(("env", "data.", "target", "discount", "at_most", "per"))
     }
 
 

@@ -105,8 +105,8 @@ def show_summary(summary: Mapping[str, Any], folder: Path | None) -> None:
         print(
             f"The policy plays the baseline {summary['source']!r}, which beats what was learned ({learned})."
         )
-    if summary["measure"] == "per step":
-        print("Values are rewards per step, in the long run.")
+    if summary["measure"].startswith("per "):
+        print(f"Values are rewards {summary['measure']}, in the long run.")
     elif summary["measure"] == "discounted total":
         print(f"Values are totals from the start, discounted by {summary['settings']['discount']:g} a step.")
     elif summary["measure"] == "chance":
