@@ -91,12 +91,15 @@ def test_the_built_in_problems_pass_the_checker(problem):
     [
         ({"step": Problem.step}, "needs the method `step`"),
         ({"arrive": lambda self, t, state, draw: (draw() * np.random.random(),)}, "from outside `draw`"),
-        ({"observe": lambda self, t, state, arrival: (arrival[0] / (t - 2),)}, r"line \d+: division by zero"),
+        ({"observe": lambda self, t, state, arrival: (arrival[0] / (t - 2),)}, r"line \d+: Zero.*by zero"),
         ({"observe": lambda self, t, state, arrival: (np.log(1.0 - t),)}, "NaN or infinity at step 1"),
         ({"step": lambda self, state, arrival, accept: (state, 0.0)}, "step must give 3 values"),
         ({"step": lambda self, state, arrival, accept: (arrival, 0.0, accept)}, "as `start` gives"),
         ({"step": lambda self, state, arrival, accept: (state, 0.0, 1.0)}, "done, must be"),
-        ({"step": lambda self, state, arrival, accept: (state, accept & arrival[0], accept)}, "not reals"),
+        (
+            {"step": lambda self, state, arrival, accept: (state, accept & arrival[0], accept)},
+            "TypeError.* for &",
+        ),
         ({"inputs": ("a", "b")}, "inputs has 2 names"),
     ],
 )

@@ -101,7 +101,7 @@ def test_tables_that_would_fill_the_memory_are_refused(train, problem):
 
 @pytest.mark.parametrize(("share", "expected"), [("", 6), ("2", 2), ("64", 6), ("4,2", 6)])
 def test_a_job_keeps_to_its_share_of_the_cores(monkeypatch, share, expected):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)), raising=False)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 6)
     monkeypatch.setenv("OMP_NUM_THREADS", share)
     assert engines.make_engine("numba").threads.count == expected
 

@@ -230,7 +230,7 @@ def test_a_policy_obeys_a_forced_action_and_its_state_can_be_set():
     ]
     assert not policy.decide(0.5)
     assert policy.state["state"] == {"money": 0.5, "lucky": False}
-    policy.state = {"step": 3}
+    policy.state, policy.simulate = {"step": 3}, True
     assert policy.decide(0.5)
     with pytest.raises(UserError, match="money, lucky"):
         policy.state = {"state": {"money": 1}}

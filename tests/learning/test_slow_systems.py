@@ -79,7 +79,7 @@ class Invest(onlineco.Problem):
 
 
 @pytest.mark.parametrize("lag", [50, 300])
-def test_a_payoff_is_found_however_late_it_comes(lag):
+def test_a_payoff_is_found_however_late_it_comes(lag, untaught):
     summary = learn(Invest(n=200, lag=lag), settings=QUICK | {"iterations.final": 12}).summary
     assert summary["value"] == pytest.approx(2 / 3, rel=0.02)
 

@@ -174,7 +174,7 @@ def test_an_environment_is_learned_saved_scored_and_played(tmp_path):
     scores = onlineco.evaluate(policy, Admission(), rivals=rivals, episodes=1024)
     assert scores["learned"].mean > 0.97 * best[3] and scores["at once"].low < 16.5 < scores["at once"].high
     observation = {"job": np.array([10, 8]), "left": 3}
-    assert pickle.loads(pickle.dumps(policy)).decide(observation) == 6
+    assert pickle.loads(pickle.dumps(policy)).decide(observation, [1, 1]) == 6
     assert policy.decide(observation, mask=[1, 0]) == 5
     with pytest.raises(UserError, match="give it too"):
         onlineco.evaluate(policy)

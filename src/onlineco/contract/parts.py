@@ -1,7 +1,6 @@
 """A problem's optional parts, and what they give: real inputs, exact answers, picture, holdings and table."""
 
 import dataclasses
-import zlib
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -86,17 +85,17 @@ class PolicyView(NamedTuple):
 class Inputs(Part):
     """How real arrivals look, in a table or in `decide`."""
 
-    internal = ("names", "are_the_arrival", "fitted_as", "calendar", "labels", "texts")
+    internal = ("names", "are_the_arrival", "fitted_as", "calendar")
 
     non_negative: tuple[str, ...] = ()  # the inputs that are refused below 0
     time_inputs: tuple[str, ...] = ()  # those that may be dates
     optional_inputs: tuple[str, ...] = ()  # those that may be absent, and are then NaN
     step_input: str | None = None  # a further, optional input that gives the step, to pass over empty ones
+    label_inputs: tuple[str, ...] = ()  # those that are text, which `label_number` turns into numbers
     has_prices = True  # false if the only input is no offer, but a label such as a product's number
     distribution_keys: tuple[str, ...] = ()  # the problem's fields that a table takes the place of
     fitted_keys: tuple[str, ...] = ()  # those that say what a trained policy's features mean
     calendar: Any = None  # of reservations, whose requests have a length or an end, and may be cancelled
-    labels: Callable[[], dict[str, list[str]]] = dict  # see `Task.labels`
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -107,24 +106,9 @@ class Inputs(Part):
         """The seconds that a 1 stands for, among `time_inputs`."""
         return 86_400.0
 
-    @property
-    def label_inputs(self) -> tuple[str, ...]:
-        """Those that are text, which `label_number` turns into numbers."""
-        return tuple(self.labels())
-
-    @cached_property
-    def texts(self) -> dict[float, str]:
-        """By their numbers, for the interpreter, which takes any."""
-        return {}
-
     def label_number(self, name: str, label: str) -> float:
         """A missing label is empty. It raises a UserError for one that cannot be used."""
-        if not (known := self.labels()[name]):
-            self.texts[number := float(zlib.crc32(label.encode()))] = label
-            return number
-        if label not in known:
-            raise UserError(f"{name} must be one of {', '.join(sorted(known)):.200}, not {label!r:.60}")
-        return float(known.index(label))
+        raise NotImplementedError
 
     def perceive(self, memory: Any, values: tuple[float, ...]) -> tuple[Any, Values]:
         """Real numbers, in the order of `inputs` → what to remember (at first None) and the arrival."""
@@ -140,8 +124,7 @@ class Inputs(Part):
         """From the inputs, as numbers or columns: what should stay in the range that training saw."""
         if not self.are_the_arrival:
             return {}
-        unordered = (*self.time_inputs, *self.label_inputs)
-        return {name: x for name, x in zip(self.names, values) if name not in unordered}
+        return {name: x for name, x in zip(self.names, values) if name not in self.time_inputs}
 
     def caveats(self) -> list[str]:
         """What the user should be told about this instance."""

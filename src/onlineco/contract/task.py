@@ -14,6 +14,7 @@ from onlineco import ops
 from onlineco.compiler.interpreter import leaves
 from onlineco.contract.dynamics import Dynamics
 from onlineco.contract.feeds import Feed
+from onlineco.contract.labels import Labels
 from onlineco.contract.members import defines, member_of, part_of
 from onlineco.contract.parts import Answers, ExactModel, Holdings, Inputs, Picture, Unfitted
 from onlineco.contract.plain_draws import PlainDraw
@@ -183,13 +184,13 @@ class Task:
 
     @cached_property
     def inputs(self) -> Inputs:
-        found = part_of(self.problem, "Inputs")
-        found.labels = lambda: self.labels
-        return found
+        return part_of(self.problem, "Inputs")
 
     @cached_property
-    def labels(self) -> dict[str, list[str]]:
-        """The inputs that `arrive` gives as texts, each with those that it can be if that is known."""
+    def labels(self) -> Labels:
+        return Labels(self.inputs, self._arriving_texts())
+
+    def _arriving_texts(self) -> dict[str, list[str]]:
         if not (self.inputs.names and self.inputs.are_the_arrival):
             return {}
         if self.obstacle:

@@ -54,9 +54,9 @@ def _checked(task: Task, choices: tuple[FeatureSet, ...]) -> list[str]:
         for name, player in task.baselines().items():
             _check_engines(player, basis, f"baseline {name!r}", _play(player)[0])
         if task.inputs.names:
-            Decider(SavedPolicy(np.zeros(basis.size), choices[0], task)).decide(
-                *(1 for _ in task.inputs.names)
-            )
+            policy = Decider(SavedPolicy(np.zeros(basis.size), choices[0], task))
+            policy.simulate = True
+            policy.decide(*(task.labels.arriving.get(name, [1])[0] for name in task.inputs.names))
         task.resized(max(1, task.n // 2))
     return [*checked.warnings, *_advice(task, totals, largest)]
 

@@ -14,7 +14,7 @@ import numpy as np
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
 from onlineco.tables import dates
-from onlineco.tables.numbers import BadCell, as_label, label_number
+from onlineco.tables.numbers import BadCell, as_label
 from onlineco.tables.reading import END, LATER, LENGTH, Novelty, Reading
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class InputChecker:
         self.flags, self.non_negative = task.flag_inputs, set(task.inputs.non_negative)
         self.reading = reading or Reading()
         self.times, self.length = self.inputs.time_inputs, self.inputs.calendar and LENGTH
-        self.labels, self.unseen = self.inputs.label_inputs, LATER if self.inputs.calendar else ()
+        self.labels, self.unseen = task.labels.names, LATER if self.inputs.calendar else ()
         self.plain = set(self.names) - {*self.flags, *self.times, *self.labels}
         self.optional = set(self.inputs.optional_inputs) - set(self.reading.inputs)
         self.dates = dates.DateReader([data["dates"]] if data.get("dates") else self.reading.dates)
@@ -100,8 +100,8 @@ class InputChecker:
             return value
         if name in self.labels:
             value = value.name if isinstance(value, Enum) else value
-            self.given_labels[name] = as_label(value)
-            return label_number(self.inputs, name, value)
+            self.given_labels[name] = label = as_label(value)
+            return self.task.labels.number(name, "" if value is None else str(value).strip(), label)
         if value is None and name in self.inputs.optional_inputs:
             if name not in self.optional:
                 raise UserError(f"an arrival needs {name}, as in training")

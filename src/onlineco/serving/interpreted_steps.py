@@ -122,7 +122,7 @@ class InterpretedSteps(Steps):
                 return [like(x) for x in model]
             x = next(given)
             if isinstance(model, str | enum.Enum):
-                label = self.task.inputs.texts[x]
+                label = self.task.labels.texts[x]
                 return label if isinstance(model, str) else type(model)[label]
             return type(model)(x) if x % 1 == 0 else x
 

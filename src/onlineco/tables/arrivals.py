@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from onlineco.contract.parts import Inputs
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, counted
 from onlineco.tables.cells import Cells, find_total, newest_first
 from onlineco.tables.dates import DAY, Clock
 from onlineco.tables.formats import open_file, open_frame
 from onlineco.tables.headings import place_of
-from onlineco.tables.numbers import NO, YES, BadCell, as_label, label_number
+from onlineco.tables.numbers import NO, YES, BadCell, as_label
 from onlineco.tables.reading import CANCELLED, END, FEE, LATER, LENGTH, Novelty, Reading, Rows, calendar_group
 from onlineco.tables.source import IN_MEMORY, DataSource
 from onlineco.tables.table import Column, Found, Table
@@ -61,7 +60,7 @@ def read_arrivals(how: DataSource, task: Task, frame: Any = None, needs_times: b
     if inputs.calendar:
         notes += settle(cells, suspects)
 
-    values, reading = read_inputs(cells, inputs, trained, how.zone)
+    values, reading = read_inputs(cells, task, trained, how.zone)
     for name in (name for name, is_so in reading.percent.items() if is_so):
         notes.append(f"{source}: {name} is in percent, and 12% counts as 12. In a workbook it would be 0.12.")
     notes += Novelty(trained).warnings((name, x) for name, own in reading.labels.items() for x in own)
@@ -122,14 +121,12 @@ def _groups(cells: Cells, place: int, holds_dates: bool, per: str | None, clock:
     return codes
 
 
-def read_inputs(
-    cells: Cells, inputs: Inputs, trained: Reading, zone: str | None
-) -> tuple[np.ndarray, Reading]:
+def read_inputs(cells: Cells, task: Task, trained: Reading, zone: str | None) -> tuple[np.ndarray, Reading]:
     """[rows, inputs], with NaN for an optional one that is absent, and how they were read.
 
     In a table with cancellations, the `LATER` columns follow, with NaN for their empty cells.
     """
-    table, found = cells.table, cells.table.found
+    table, found, inputs = cells.table, cells.table.found, task.inputs
     filled = {
         name: cells.filled(x.place) if x.column.may_be_empty else cells
         for name, x in found.items()
@@ -141,7 +138,7 @@ def read_inputs(
     _learn_spelling(table, parsed, are_dates, trained)
     zone = zone or trained.zone or next(filter(None, (own.zone(x.place) for own, x in times)), None)
     clock, durations = trained.clock(inputs, zone), None
-    columns = {name: _labels(cells, found[name], inputs) for name in inputs.label_inputs}
+    columns = {name: _labels(cells, found[name], task) for name in task.labels.names}
     for own, (column, place, sign) in parsed:
         if column.is_length and own.holds_durations(place):
             durations = own.durations(place, column) / inputs.time_unit
@@ -177,17 +174,17 @@ def read_inputs(
         zone=zone,
         decimal=table.numbers.decimal,
         percent={name: table.numbers.units.get(name) == "%" for name in amounts},
-        **_labels_seen({name: cells.labels(found[name].place) for name in inputs.label_inputs}),
+        **_labels_seen({name: cells.labels(found[name].place) for name in task.labels.names}),
     )
     return np.stack(values).T, reading
 
 
-def _labels(cells: Cells, found: Found, inputs: Inputs) -> np.ndarray:
+def _labels(cells: Cells, found: Found, task: Task) -> np.ndarray:
     codes, labels = cells.labels(found.place)
     numbers = []
     for code, label in enumerate(labels):
         try:
-            numbers.append(label_number(inputs, found.column.name, label))
+            numbers.append(task.labels.number(found.column.name, label.strip(), as_label(label)))
         except UserError as error:
             raise cells.table.fault(cells.rows[np.argmax(codes == code)], error) from None
     return np.array(numbers)[codes]

@@ -115,12 +115,6 @@ def as_label(value: Any) -> str:
     return repr(float(text)) if _MARKLESS.fullmatch(text) else without_decimals(text)
 
 
-def label_number(inputs: Any, name: str, value: Any) -> float:
-    """The texts of a problem's own arrivals count as they are written, so that "none" may be one."""
-    own = "" if value is None else str(value).strip()
-    return inputs.label_number(name, as_label(value) if inputs.has_own("label_number") else own)
-
-
 def among_texts(value: Any) -> str:
     """A typed cell among texts. A number gets no decimal mark, so that it means the same under either."""
     if not isinstance(value, float | np.floating | Decimal) or not math.isfinite(value):

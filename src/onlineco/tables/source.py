@@ -125,7 +125,7 @@ class DataSource(Checked):
                 is_time=x in inputs.time_inputs,
                 is_length=x == length,
                 is_optional=x in optional,
-                is_label=x in inputs.label_inputs,
+                is_label=x in task.labels.names,
                 may_be_empty=x in inputs.label_inputs,
             )
             for x in inputs.names

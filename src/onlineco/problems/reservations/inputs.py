@@ -25,7 +25,7 @@ class Inputs(kit.Inputs):
     fitted_keys = (*_SCALES, "floor", "books_ahead", "pricing", "risk", "forecast")
 
     @property
-    def label_inputs(self) -> tuple[str, ...]:
+    def label_inputs(self) -> tuple[str, ...]:  # type: ignore[override]
         return self.names[len(COMMON) :]
 
     def label_number(self, name: str, label: str) -> float:
