@@ -29,7 +29,7 @@ from onlineco.policies.features import FeatureSet, fixed_basis, learned_basis
 pytestmark = pytest.mark.usefixtures("untaught")
 
 QUICK = {"device": "cpu", "log.episodes": 16, "log.final_episodes": 16, "iterations.check_every": None}
-BRIEF = QUICK | {"iterations.final": 2, "npg.batch_size": 32}
+BRIEF = QUICK | {"mode": "direct", "iterations.final": 2, "npg.batch_size": 32}
 
 
 def slope_of(value, theta):

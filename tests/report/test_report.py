@@ -47,7 +47,8 @@ def test_the_table_averages_seeds_and_nothing_else(sweep):
     row, runs = table["direct (npg.lr=0.2)"], [rows_of(sweep / f"seed{seed}") for seed in range(3)]
     values = [float(rows[-1]["reward"]) for rows in runs]
     curves = [[float(r["reward"]) for r in rows] for rows in runs]
-    reached = [6000 * next(k for k in range(92) if sum(c[k : k + 10]) >= 9.5 * 77 / 180) for c in curves]
+    goal = 0.95 * 77 / 180
+    reached = [6000 * next(k for k in range(92) if min(c[k], np.mean(c[k : k + 10])) >= goal) for c in curves]
     assert float(row["share_of_optimum"]) == pytest.approx(np.mean(values) * 180 / 77)
     assert float(row["value"]) + float(row["value_ci95"]) == pytest.approx(
         stats.ttest_1samp(values, 0).confidence_interval().high

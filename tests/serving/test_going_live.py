@@ -52,6 +52,7 @@ def test_recorded_bookings_count_as_the_policys_own(case):
 def test_recorded_options_count_as_the_policys_own(gallery, module):
     problem = gallery(module).Matching(n=9) if module == "matching" else gallery(module).DualSourcing(n=9)
     own, other = (untrained(problem, seed=0) for _ in range(2))
+    other.simulate = True
     for _, _, arrival, answer, _ in served(own, 9):
         assert other.record(answer, *np.ravel(arrival)) == answer
     assert own.state == other.state

@@ -135,7 +135,8 @@ def success_optimum(items: IndependentItems, n: int, budget: float, target: floa
         )
 
     def policy() -> Observer:
-        table, (sizes, values) = np.concatenate(list(tables(n - 1, coarse, "mean", "mean"))[::-1]), coarse
+        table = np.concatenate(list(tables(n - 1, coarse, "mean", "mean"))[::-1], dtype=float)
+        sizes, values = coarse
 
         def chance(t: Lanes, left: Lanes, needed: Lanes) -> Lanes:
             (row, down), (column, across) = sizes.locate(left), values.locate(needed)
