@@ -161,7 +161,7 @@ def test_the_page_tells_what_is_due_to_overbooking_and_knows_of_fees(tmp_path):
         "too cheap or risky",
         "per &lt;i&gt;van",
         "= &lt;b&gt;agency",
-        "env.min_rate",
+        "a minimum rate would hold them up",
     ):
         assert words in page
     assert not re.search(r"\b(room|guest|arrival)s?\b|\d\.0<", page)
