@@ -22,8 +22,9 @@ from onlineco.learning.settings import assign
 from onlineco.policies import descriptions
 from onlineco.policies.features import EXACT
 from onlineco.policies.saved import SavedPolicy
+from onlineco.serving.answers import spoken
 from onlineco.serving.export_runtime import check_bounds, numbers_in
-from onlineco.serving.interpreted_steps import chances_at
+from onlineco.serving.interpreted_steps import chances_at, with_amounts
 from onlineco.serving.policy import Decider
 from onlineco.tables.source import is_frame
 
@@ -118,7 +119,8 @@ class EnvironmentPolicy(Policy):
                 chances.argmax() if self._seed is None else self._random.choice(len(chances), p=chances)
             )
 
-        return environment.actions.at(self._task.choices.chosen((), choose))
+        action = with_amounts(self._task, self._rule, 0, now, (), self._task.choices.chosen((), choose))
+        return environment.actions.at(spoken(self._task, action))
 
 
 def _policy(saved: SavedPolicy, seed: int | None = None, file: Path | None = None) -> Policy:

@@ -19,6 +19,7 @@ from onlineco.contract.problem import Problem
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_choice, check_integer
+from onlineco.core.options import Mixed
 
 __all__ = ["ProblemEnv", "ProblemVectorEnv"]
 
@@ -53,6 +54,10 @@ class _Episodes:
         self.action_space: Any = gymnasium.spaces.Discrete(task.options + self.may_decline)
         if self.turns:
             self.action_space = gymnasium.spaces.MultiDiscrete(list(self.turns.sizes))
+        self.amounts = task.choices.amounts
+        if self.amounts:
+            box = gymnasium.spaces.Box(self.amounts.low, self.amounts.high, dtype=np.float64)
+            self.action_space = gymnasium.spaces.Tuple([self.action_space, box]) if self.turns else box
         self.t, self.ended, self.is_reset = np.zeros(count, dtype=np.int64), np.ones(count, dtype=bool), False
 
     def __getstate__(self) -> dict[str, Any]:
@@ -77,9 +82,16 @@ class _Episodes:
         self.t, self.ended, self.is_reset = np.where(chosen, 0, self.t), self.ended & ~chosen, True
         return self._observe()
 
-    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def _action(self, actions: Any) -> Any:
+        if not self.amounts:
+            return tuple(actions.T) if self.turns else actions - self.may_decline
+        places, numbers = actions if self.turns else ((), actions)
+        held = self.amounts.held(np.arange(self.amounts.count), numbers.astype(float))
+        return Mixed(tuple(np.transpose(places)) if self.turns else 0, ops.Array(held.T))
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """An episode that had ended starts again instead."""
-        action = tuple(actions.T) if self.turns else actions - self.may_decline
+        action = self._action(actions)
         step = self.stepper.advance(~self.ended, self.t, self.words, self.state, self.arrival, action)
         again, names = self.ended, self.stepper.dynamics.measure_names
         self.measures = {name: np.where(again, 0.0, x) for name, x in zip(names, step.measures)}
@@ -154,7 +166,8 @@ class ProblemEnv(gymnasium.Env[np.ndarray, Any]):
 
     In the long run the first entry is always 0, and an episode is truncated after n steps.
     Action 0 declines the arrival, and action k takes option k. Where the options are listed, an action is the
-    place of a value, from 0, or one for each choice. `info` holds the measures.
+    place of a value, from 0, or one for each choice. Amounts lie end to end in a `Box`, which follows those
+    places in a `Tuple` if there are any. `info` holds the measures.
     """
 
     metadata = _METADATA
@@ -177,7 +190,9 @@ class ProblemEnv(gymnasium.Env[np.ndarray, Any]):
             raise gymnasium.error.ResetNeeded("call reset() to start an episode")
         if not self.action_space.contains(action):
             raise gymnasium.error.InvalidAction(f"{action!r} is not in {self.action_space}")
-        observations, rewards, ended, is_cut = self._episodes.step(np.array([action]))
+        is_mixed = isinstance(self.action_space, gymnasium.spaces.Tuple)
+        actions = tuple(np.array([x]) for x in action) if is_mixed else np.array([action])
+        observations, rewards, ended, is_cut = self._episodes.step(actions)
         info = {name: float(x[0]) for name, x in self._episodes.measures.items()}
         return observations[0], float(rewards[0]), bool(ended[0]), bool(is_cut[0]), info
 
@@ -225,7 +240,9 @@ class ProblemVectorEnv(VectorEnv):
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if not self._episodes.is_reset:
             raise gymnasium.error.ResetNeeded("call reset() to start the episodes")
-        if not self.action_space.contains(actions := np.asarray(actions)):
+        is_mixed = isinstance(self.action_space, gymnasium.spaces.Tuple)
+        actions = tuple(map(np.asarray, actions)) if is_mixed else np.asarray(actions)
+        if not self.action_space.contains(actions):
             raise gymnasium.error.InvalidAction(f"{actions!r} is not in {self.action_space}")
         has_stepped = ~self._episodes.ended
         found, measures = self._episodes.step(actions), self._episodes.measures

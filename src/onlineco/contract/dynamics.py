@@ -18,7 +18,7 @@ from onlineco.contract.draws import Draw
 from onlineco.contract.feeds import Tape
 from onlineco.contract.signatures import Methods, as_rule, reward_and_measures
 from onlineco.core.errors import UserError, expect_tuple
-from onlineco.core.options import Masked, OfOption
+from onlineco.core.options import Masked, Mixed, OfOption, listed_in
 from onlineco.core.rules import Rule, Values
 from onlineco.language.boundary import Shape
 from onlineco.language.forms import Rank, leaves_in, with_capacity
@@ -129,8 +129,11 @@ class Dynamics:
         return Outcome(self.as_state(after), reward, done, measures)
 
     def _stepped(self, t: Lanes, state: Values, arrival: Values, action: Lanes, draw: Draw) -> Outcome:
-        places = [ops.floor(t.apply("cast", x)) for x in leaves((action,))]
-        found = self.methods.step(state, arrival, places if isinstance(action, tuple) else places[0], t, draw)
+        places = [ops.floor(t.apply("cast", x)) for x in leaves((listed_in(action),))]
+        taken = places if isinstance(listed_in(action), tuple) else places[0]
+        if amounts := self.choices.amounts:  # where only the form matters, any will do that vary
+            taken = Mixed(taken, action.amounts if isinstance(action, Mixed) else amounts.at(lambda entry: t))
+        found = self.methods.step(state, arrival, taken, t, draw)
         after, earned, done = expect_tuple("step", found, 3, "state, reward and done")
         reward, measures = reward_and_measures(earned)
         self.measure_names = tuple(measures)
@@ -139,12 +142,12 @@ class Dynamics:
         reward, done = _symbols("step", (reward, done), t)
         if rank_of(done) == Rank.REAL:
             raise UserError("step's third result, done, must be a comparison's result, True or False")
-        amounts = tuple(map(ops.real, _symbols("step", tuple(measures.values()), t)))
-        return Outcome(_symbols("step's state", after, t), ops.real(reward), ops.flag(done), amounts)
+        measured = tuple(map(ops.real, _symbols("step", tuple(measures.values()), t)))
+        return Outcome(_symbols("step's state", after, t), ops.real(reward), ops.flag(done), measured)
 
     def may_take(self, t: Lanes, state: Values, arrival: Values, action: Lanes) -> Lanes:
         """Whether a policy could, and so whether `step` must work for it."""
-        if self.choices.turns:  # only a policy's own actions are tried
+        if self.choices.turns or self.choices.amounts:  # only a policy's own actions are tried
             return True
         menu = self.choices.menu(t, state, arrival)
         return ops.where(

@@ -1,4 +1,6 @@
-"""A Gymnasium environment as a problem. The entries of a `MultiDiscrete` action are several choices."""
+"""A Gymnasium environment as a problem. The entries of a `MultiDiscrete` action are several choices,
+and a `Box` is a vector of amounts.
+"""
 
 import copy
 import functools
@@ -11,18 +13,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from onlineco.contract.amounts import LONE, Amounts
 from onlineco.contract.interpreter import TRUNCATED, Episode, as_shard, blaming
 from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.problem import MAX_STEPS, Problem
 from onlineco.contract.task import Outside, Task
 from onlineco.core.digests import code_digest
 from onlineco.core.errors import SettingError, UserError
-from onlineco.core.options import Turns
+from onlineco.core.options import Mixed, Turns
 from onlineco.core.rules import Rule
 
-if TYPE_CHECKING:  # these need Gymnasium
+if TYPE_CHECKING:  # it needs Gymnasium
     from onlineco.contract.copies import Copies
-    from onlineco.contract.spaces import Actions
 
 OBSTACLE = "it is a Gymnasium environment"
 _PROBED = 4  # episodes
@@ -101,19 +103,19 @@ class Environment(Problem, Outside):
         return {name: getattr(self, name) for name in self.__dataclass_fields__ if name in vars(self)}
 
     @property
-    def options(self) -> int:
-        return sum(self.actions.sizes)
+    def options(self) -> Any:
+        return self.actions.options
 
     @cached_property
     def _turns(self) -> Turns | None:
         return Turns(tuple(self.actions.sizes)) if len(self.actions.sizes) > 1 else None
 
     @cached_property
-    def actions(self) -> "Actions":
-        from onlineco.contract.spaces import Actions
+    def actions(self) -> Any:
+        from onlineco.contract.spaces import Actions, BoxActions
 
         assert self.spaces
-        return Actions(self.spaces[1])
+        return (BoxActions if self.spaces[1][0] == "Box" else Actions)(self.spaces[1])
 
     def start(self, draw: PlainDraw) -> Moment:  # type: ignore[override]
         environment = self.copies.take()
@@ -163,6 +165,8 @@ class Environment(Problem, Outside):
 
         def decide(t: int, now: Moment, arrival: Any) -> Any:
             action = rule(now.observation, mask=now.mask) if takes_mask else rule(now.observation)
+            if self.actions.kind == "Box":
+                return np.ravel(action)
             places = np.ravel(np.subtract(action, starts)).tolist()
             allowed = self.actions.allowed(now.mask)
             if len(places) != len(allowed) or not all(place in own for place, own in zip(places, allowed)):
@@ -200,22 +204,15 @@ class Environment(Problem, Outside):
     def _read(self) -> None:
         import gymnasium
 
-        from onlineco.contract.spaces import described
+        from onlineco.contract.spaces import described, described_actions
 
         environment = self.copies.original
         if not isinstance(environment, gymnasium.Env):
             raise UserError(f"expected one Gymnasium environment, not {environment!r:.60}")
-        if not isinstance(
-            environment.action_space, gymnasium.spaces.Discrete | gymnasium.spaces.MultiDiscrete
-        ):
-            raise UserError(
-                f"the action space must be Discrete or MultiDiscrete, not {environment.action_space!s:.60}; "
-                "wrap the environment so that it offers a list of actions"
-            )
         spec, kind = environment.spec, type(environment.unwrapped)
         found = {
             "title": spec.id if spec else kind.__name__,
-            "spaces": [described(environment.observation_space), described(environment.action_space)],
+            "spaces": [described(environment.observation_space), described_actions(environment.action_space)],
             "code": code_digest(kind),
             "statistics": _statistics(environment),
         }
@@ -251,6 +248,9 @@ class _AtRandom(Rule):
     environment: Environment
 
     def choose(self, t: int, now: Any, arrival: Any, uniform: float) -> Any:
+        if self.environment.actions.kind == "Box":
+            amounts, luck = Amounts({LONE: self.environment.options}), random.Random(uniform)
+            return Mixed(0, amounts.at(lambda entry: luck.random()))
         first, *others = self.environment.actions.allowed(now.mask)
         place = first[int(uniform * len(first))]
         return (place, *map(random.Random(uniform).choice, others)) if others else place

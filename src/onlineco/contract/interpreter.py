@@ -13,7 +13,7 @@ from onlineco.contract.problem import MAX_STEPS
 from onlineco.contract.signatures import reward_and_measures
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
-from onlineco.core.options import Partway
+from onlineco.core.options import Mixed, Partway, listed_in
 from onlineco.core.rules import DECLINE, Rule
 from onlineco.core.user_code import blame
 from onlineco.core.watchdog import ending, note_progress
@@ -57,21 +57,32 @@ class Episode:
             return [self.methods.observer(self.t, self.state, self.arrival)]
         return list(map(self.methods.observe(self.t, self.state, self.arrival), self.options))
 
-    def chosen_by(self, rule: Rule, uniform: float) -> int:
+    @property
+    def own_arrival(self) -> Any:
+        return self.arrival.arrival if isinstance(self.arrival, Partway) else self.arrival
+
+    @property
+    def is_at_its_last_choice(self) -> bool:
+        return not self.choices.turns or self.arrival.choice + 1 == self.choices.count
+
+    def chosen_by(self, rule: Rule, uniform: float) -> Any:
         """A hand-written rule is held to what is allowed."""
         if not self.is_partway:
-            arrival = self.arrival.arrival if isinstance(self.arrival, Partway) else self.arrival
-            self.planned = rule.choose(self.t, self.state, arrival, uniform)
+            self.planned = rule.choose(self.t, self.state, self.own_arrival, uniform)
         action = int(self.choices.option(self.arrival, self.planned))
-        if action in self.options:
-            return action
-        return DECLINE if self.may_decline else self.options[0]
+        if action not in self.options:
+            action = DECLINE if self.may_decline else self.options[0]
+        return self.planned._replace(listed=action) if isinstance(self.planned, Mixed) else action
 
-    def act(self, action: int, key: int) -> tuple[float, Any]:
-        """The reward, and whether the episode ends. A step is taken once its last choice is made."""
+    def act(self, action: Any, key: int) -> tuple[float, Any]:
+        """The reward, and whether the episode ends.
+
+        A step is taken once its last choice is made, and any amounts come with the option for that.
+        """
         if not self.choices.turns:
             return self.step(self.arrival, action, key)
-        chosen = self.choose(action)
+        chosen = self.choose(listed_in(action))
+        chosen = action._replace(listed=chosen) if isinstance(action, Mixed) else chosen
         return (0.0, False) if self.is_partway else self.step(self.arrival.arrival, chosen, key)
 
     def choose(self, option: int) -> Any:

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from onlineco import ops
+from onlineco.contract.amounts import LONE, Amount, Amounts
 from onlineco.core.errors import UserError
-from onlineco.core.options import Choices, OfOption, Partway, Turns, entry
+from onlineco.core.options import Choices, Mixed, OfOption, Partway, Turns, entry, listed_in
 from onlineco.core.rules import Values
 from onlineco.language.flat import as_json
 from onlineco.language.values import OneOf, is_constant, is_number, one_of
@@ -93,42 +94,58 @@ class Listed:
 
 
 class Listing:
-    """`options` as a list of values, or as such lists by the names of several choices."""
+    """`options` as a list of values or an `Amount`, or as such by the `fields` of several choices.
+
+    `names` and `lists` are those of the listed choices. Amounts alone come after a choice of one value.
+    """
 
     def __init__(self, given: Any) -> None:
-        self.names, self.turns = tuple[str, ...](), None
-        if not isinstance(given, Mapping):
-            self.lists = [Listed("the options", given)]
-        else:
-            self.names = tuple(map(_checked_name, given))
-            self.lists = [Listed(f"the options for {name}", values) for name, values in given.items()]
-            self.turns = Turns(tuple(map(len, self.lists)))
+        self.fields = tuple(map(_checked_name, given)) if isinstance(given, Mapping) else ()
+        each = given if isinstance(given, Mapping) else {LONE: given}
+        amounts = {name: x for name, x in each.items() if isinstance(x, Amount)}
+        self.amounts: Any = Amounts(amounts) if amounts else None
+        self.names = tuple(name for name in self.fields if name not in amounts)
+        self.lists = [Listed(f"the options for {name}", given[name]) for name in self.names]
+        self.turns = Turns(tuple(map(len, self.lists))) if self.lists else None
+        self.lists = self.lists or [Listed("the options", [None] if amounts else given)]
         self.options = sum(map(len, self.lists))
-        if self.options < 2:
+        if self.options < 2 and (self.turns or not amounts):
             raise UserError("options must list at least two values")
 
     def value(self, action: Any) -> Any:
-        """What the problem's methods get, and `decide` gives."""
-        if not self.turns:
+        """What the problem's methods get, and `decide` gives. An amount that is yet to be chosen is None."""
+        if not (self.fields or self.amounts):
             return self.lists[0].value(action)
-        places = self.turns.as_action(action)
-        return option_class(self.names)(*(own.value(x) for own, x in zip(self.lists, places)))
+        places = self.turns.as_action(listed_in(action)) if self.turns else ()
+        found = {name: own.value(x) for name, own, x in zip(self.names, self.lists, places)}
+        found |= self.amounts.values(action.amounts) if isinstance(action, Mixed) else {}
+        return option_class(self.fields)(*map(found.get, self.fields)) if self.fields else found.get(LONE)
 
-    def action(self, value: Any) -> Any:
-        """The inverse of `value`. Several choices may also come as a list or a dictionary."""
-        if not self.turns:
+    def action(self, value: Any, is_fact: bool = False) -> Any:
+        """The inverse of `value`. Several choices may also come as a list or a dictionary.
+
+        An amount is held to its range, but one that `is_fact` must lie there.
+        """
+        if not (self.fields or self.amounts):
             return self.lists[0].place(value)
-        if isinstance(value, OneOf):
+        if isinstance(value, OneOf) and self.fields:
             return one_of(list(map(self.action, value.values)), value.index)
-        if isinstance(value, Mapping) and value.keys() == set(self.names):
-            value = [value[name] for name in self.names]
-        if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(self.names):
-            raise UserError(f"a decision needs a value for each of {', '.join(self.names)}")
-        return tuple(own.place(x) for own, x in zip(self.lists, value))
+        given = self._by_name(value) if self.fields else {LONE: value}
+        places = tuple(own.place(given[name]) for name, own in zip(self.names, self.lists))
+        return Mixed(places or 0, self.amounts.entries(given, is_fact)) if self.amounts else places
+
+    def _by_name(self, value: Any) -> Mapping[str, Any]:
+        if isinstance(value, Mapping) and value.keys() == set(self.fields):
+            return value
+        if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(self.fields):
+            raise UserError(f"a decision needs a value for each of {', '.join(self.fields)}")
+        return dict(zip(self.fields, value))
 
     def identity(self, option: Lanes) -> dict[str, Any]:
         """What the policy sees of an option itself."""
         found: dict[str, Any] = {}
+        if self.options == 1:
+            return found
         if self.turns:
             found["option"] = number = ops.lookup(self._numbers, option)
             found["option, by choice"] = OneHot(len(self.lists), entry(self.turns.owners, option), number)

@@ -18,6 +18,7 @@ from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.signatures import option_parameter
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
+from onlineco.core.options import Mixed
 from onlineco.core.rules import DECLINE
 from onlineco.language.flat import fields_in
 
@@ -131,7 +132,9 @@ def _played(
             if len(episode.options) and observed < _MOST_OBSERVED:
                 offers.append(_snapshot(episode.observed(is_shared)))
                 observed += len(offers[-1])
-            action = luck.choice([*episode.options, *[DECLINE] * episode.may_decline])
+            action: Any = luck.choice([*episode.options, *[DECLINE] * episode.may_decline])
+            if amounts := task.choices.amounts:
+                action = Mixed(action, amounts.at(lambda entry: luck.random()))
             reward, done = episode.act(action, luck.getrandbits(128))
             rewards.append(reward)
             measures |= episode.measures

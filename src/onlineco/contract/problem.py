@@ -27,7 +27,8 @@ class Problem:
     Subclass it as a frozen dataclass, and write `step` in ordinary Python, with all randomness from `draw`.
     `t` counts steps from 0. An action is a flag or, with several options, an index that is −1 for declining.
     `options` may also list values, or be a dictionary of such lists for several choices. An action is then
-    one of them, and there is no declining. `observe` and `eligible` may take an option as a fourth parameter.
+    one of them, and there is no declining. An `Amount` may stand in the place of such a list.
+    `observe` and `eligible` may take an option as a fourth parameter.
     """
 
     n: int

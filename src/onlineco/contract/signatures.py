@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from onlineco import ops
+from onlineco.contract.amounts import LONE, Amount, Amounts
 from onlineco.contract.listing import Listing, placed_choices, placed_observer
 from onlineco.contract.members import defines, member_of
 from onlineco.core.errors import SettingError, UserError
@@ -24,6 +25,7 @@ from onlineco.language.boundary import (
     as_outcome,
     as_state,
     as_variables,
+    as_variables_with_rows,
     compiled,
     variables_in,
 )
@@ -49,6 +51,10 @@ class Methods(NamedTuple):
     long_run: bool
     overview: Observer  # all that `observe` gives, for the first option
 
+    def rows(self, t: Lanes, state: Values, arrival: Values) -> dict[str, Any]:
+        """What the entries of vectors see of their own."""
+        return self.choices.amounts.rows_in(self.overview(t, state, arrival))
+
 
 def methods_of(problem: Any) -> Methods:
     spoken = spoken_methods(problem)
@@ -59,7 +65,12 @@ def methods_of(problem: Any) -> Methods:
     def step(state: Values, arrival: Values, action: Lanes, t: Lanes, draw: Any) -> Any:
         return spoken.step(state, arrival, listing.value(action), t, draw)
 
-    observer = placed_observer(spoken.observe, bool(option_parameter(spoken.observer)), choices)
+    def pooled(t: Lanes, state: Values, arrival: Values) -> OfOption:
+        observed = spoken.observe(t, state, arrival)
+        return lambda option: listing.amounts.pooled(observed(option))
+
+    observe = pooled if listing.amounts else spoken.observe
+    observer = placed_observer(observe, bool(option_parameter(spoken.observer)), choices)
     return spoken._replace(observer=observer, observe=by_option(observer), step=step, choices=choices)
 
 
@@ -70,6 +81,8 @@ def spoken_methods(problem: Any) -> Methods:
     arrive = compiled(member_of(problem, "arrive"), as_arrival)
     observe = member_of(problem, "observe") if defines(problem, "observe") else seeing_all(problem)
     observer = compiled(observe, as_variables) if choices.listing else observer_of(observe, choices)
+    if choices.amounts and defines(problem, "observe"):
+        observer = _with_rows(observe, choices.amounts)
 
     def overview(t: Lanes, state: Values, arrival: Values) -> Any:
         first = choices.listing.value(0) if choices.listing else 0
@@ -82,6 +95,17 @@ def spoken_methods(problem: Any) -> Methods:
     )
 
 
+def _with_rows(observe: Observer, amounts: Amounts) -> Observer:
+    traced = compiled(observe, functools.partial(as_variables_with_rows, sizes=amounts.vectors, lone=LONE))
+
+    @functools.wraps(traced)
+    def observer(*at: Any, **option: Any) -> Any:
+        found = traced(*at, **option)
+        return found if tracer.get() else amounts.with_columns(found)
+
+    return observer
+
+
 def choices_of(problem: Any) -> Choices:
     """What can be chosen in `problem`, for a basis or a baseline."""
     spoken = _spoken_choices(problem)
@@ -92,7 +116,10 @@ def _spoken_choices(problem: Any) -> Choices:
     options, eligible, must_accept, candidates = (
         member_of(problem, name) for name in ("options", "eligible", "must_accept", "candidates")
     )
-    listing = Listing(options) if hasattr(options, "__len__") and len(options) <= MAX_OPTIONS else None
+    is_listed = isinstance(options, Amount) or (hasattr(options, "__len__") and len(options) <= MAX_OPTIONS)
+    listing = Listing(options) if is_listed else None
+    if listing and listing.options == 1:
+        _check_nothing_is_barred(problem)
     count = listing.options if listing else options
     if not isinstance(count, Integral) or not 1 <= int(count) <= MAX_OPTIONS:
         raise UserError(
@@ -109,6 +136,17 @@ def _spoken_choices(problem: Any) -> Choices:
         lists_all=all(is_ours(x.__module__) for x in (eligible, candidates))
         and not hasattr(problem, "inner"),
     )
+
+
+def _check_nothing_is_barred(problem: Any) -> None:
+    for name in ("eligible", "candidates"):
+        if not is_ours(member_of(problem, name).__module__):
+            raise UserError(
+                f"`{name}` is for listed options; let `step` cut an amount down to what is possible"
+            )
+    observe = member_of(problem, "observe")
+    if option_parameter(observe) and not is_ours(observe.__module__):
+        raise UserError("`observe` comes before an amount is chosen, so it cannot take one")
 
 
 def observer_of(method: Callable[..., Any], choices: Choices) -> Observer:

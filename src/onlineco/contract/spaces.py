@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from onlineco.contract.amounts import Amount
 from onlineco.core.errors import UserError
 
 
@@ -29,12 +30,45 @@ def described(space: Any) -> list[Any]:
     )
 
 
+def described_actions(space: Any) -> list[Any]:
+    if isinstance(space, spaces.Box) and not space.is_bounded():
+        raise UserError(
+            f"the actions need a finite range, which {space!s:.60} lacks; wrap the environment in "
+            "gymnasium.wrappers.TransformAction, with a Box of what makes sense"
+        )
+    if isinstance(space, spaces.Box):
+        return [*described(space), space.low.ravel().tolist(), space.high.ravel().tolist()]
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        raise UserError(
+            f"the action space must be Discrete, MultiDiscrete or Box, not {space!s:.60}; "
+            "wrap the environment so that it offers one of those"
+        )
+    return described(space)
+
+
+class BoxActions:
+    """Of a described space. They are one vector of amounts, and no mask applies."""
+
+    sizes = (1,)
+
+    def __init__(self, description: list[Any]) -> None:
+        self.kind, self.shape, self.dtype, low, high = description
+        self.options = Amount(low, high, size=len(low), whole=np.dtype(self.dtype).kind != "f")
+
+    def at(self, numbers: Any) -> Any:
+        return np.reshape(numbers, self.shape).astype(self.dtype)
+
+    def allowed(self, mask: Any) -> list[Any]:
+        return [None]
+
+
 class Actions:
     """Of a described space. An action has one entry or several, each at a place from 0."""
 
     def __init__(self, description: list[Any]) -> None:
         self.kind, self.counts, self.starts = description
         self.sizes: list[int] = np.ravel(self.counts).tolist()
+        self.options = sum(self.sizes)
 
     def at(self, places: Any) -> Any:
         if self.kind == "Discrete":

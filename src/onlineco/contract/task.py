@@ -163,7 +163,8 @@ class Task:
     @property
     def work(self) -> int:
         """A measure of the time that an episode takes."""
-        return self.scored_steps * (_INTERPRETED_WORK if self.obstacle else self.options)
+        scores = self.options + (self.choices.amounts.count if self.choices.amounts else 0)
+        return self.scored_steps * (_INTERPRETED_WORK if self.obstacle else scores)
 
     @cached_property
     def reward_scale(self) -> float:
@@ -237,6 +238,15 @@ class Task:
     def plain_arrival(self) -> Any:
         """An example, from the interpreter."""
         return self.methods.arrive(0, self.methods.start(draw := PlainDraw()), draw)
+
+    @cached_property
+    def example_rows(self) -> dict[str, Any]:
+        """See `Methods.rows`."""
+        if not self.obstacle:
+            return self.dynamics.probe(lambda *at: lambda option: self.methods.rows(*at))
+        if self.is_environment:
+            return {}
+        return self.methods.rows(0, self.methods.start(PlainDraw()), self.plain_arrival)
 
     @property
     def arrival_kinds(self) -> list[str]:

@@ -3,6 +3,7 @@
 A step has one choice or several, and each takes an *option* from its `Menu`. Several are made in turn, and
 their options lie end to end, so a menu, a score and a softmax each serve one choice at a time. Their *action*
 has the place of each choice's value in its own list. `Choices` goes between options and whole actions.
+Amounts are chosen after all those, and make the action a `Mixed` one.
 """
 
 import itertools
@@ -28,6 +29,15 @@ class Partway(NamedTuple):
     arrival: Values
     choice: Lanes
     chosen: Values  # an action, with 0 from this choice on
+
+
+class Mixed(NamedTuple):
+    listed: Any  # the action of the other choices, or 0 if there are none
+    amounts: Any  # an array of their entries
+
+
+def listed_in(action: Any) -> Any:
+    return action.listed if isinstance(action, Mixed) else action
 
 
 @dataclass(frozen=True)
@@ -159,7 +169,7 @@ class Choices:
     allowed: Callable[..., OfOption] = lambda t, state, arrival: lambda option: True
     must_accept: Observer = lambda t, state, arrival: False
     candidates: Observer = lambda t, state, arrival: None
-    listing: Any = None  # of the options' values, if they have any: see `adapter.listing`
+    listing: Any = None  # of the options' values, if they have any: see `contract.listing`
     turns: Turns | None = None  # if a step has several choices
     allows_whole: Callable[..., OfOption] = lambda t, state, arrival: lambda action: True  # of those
     lists_all: bool = False  # see `Menu`
@@ -179,13 +189,45 @@ class Choices:
         """How many whole actions a step has."""
         return math.prod(self.sizes)
 
-    def action(self, places: Any) -> Any:
-        """From a place for each choice. The action of a single choice is that place, or −1 for declining."""
-        return tuple(places) if self.turns else places[0]
+    @property
+    def amounts(self) -> Any:
+        """None, or see `contract.amounts`."""
+        return self.listing and self.listing.amounts
+
+    def action(self, numbers: Any) -> Any:
+        """From a place for each choice, and then the entries of any amounts, which default to their least.
+
+        The action of a single choice is that place, or −1 for declining.
+        """
+        if not self.amounts:
+            return tuple(numbers) if self.turns else numbers[0]
+        places = tuple(ops.floor(numbers[k]) for k in range(self.count))
+        entries = self.amounts.at(lambda entry: 0.0)
+        if len(numbers) > self.count:
+            entries = ops.tabulate(self.amounts.count, lambda entry: numbers[self.count + entry])
+        return Mixed(places if self.turns else 0, entries)
+
+    def numbers(self, action: Any) -> ops.Array:
+        """The inverse of `action`."""
+        listed = listed_in(action)
+        places = ops.array(listed if self.turns else [ops.floor(listed)])
+        if not self.amounts:
+            return places
+
+        def number(k: Lanes) -> Lanes:
+            return ops.where(k < self.count, places[k], action.amounts[k - self.count])
+
+        return ops.tabulate(self.count + self.amounts.count, number)
+
+    def last(self, arrival: Values, listed: Any) -> tuple[Any, Lanes]:
+        """The arrival as the last choice has it, and the option that was taken there."""
+        at = self.turns.partway(arrival, self.count - 1, listed) if self.turns else arrival
+        return at, self.option(at, listed)
 
     def option(self, arrival: Any, action: Any) -> Lanes:
         """What the action takes at the choice that `chosen` gave this arrival for."""
-        return self.turns.option(arrival.choice, self.turns.as_action(action)) if self.turns else action
+        listed = listed_in(action)
+        return self.turns.option(arrival.choice, self.turns.as_action(listed)) if self.turns else listed
 
     def chosen(self, arrival: Values, choose: Callable[[Any], Lanes]) -> Any:
         """The action. `choose` is given the arrival, or a `Partway` for each choice."""
@@ -196,8 +238,8 @@ class Choices:
 
     def permits(self, t: Lanes, state: Values, arrival: Values, action: Any) -> Lanes:
         """Whether a policy could take that action."""
-        if self.turns:
-            return ops.flag(self.allows_whole(t, state, arrival)(action))
+        if self.turns or self.amounts:
+            return ops.flag(self.allows_whole(t, state, arrival)(listed_in(action)))
         menu = self.menu(t, state, arrival)
         is_offered = menu.fold(lambda option, allowed, so_far: so_far | allowed & (option == action), False)
         unasked = ops.where(menu.is_forced, _fallback(menu, True), DECLINE)  # if the policy wants none
@@ -238,9 +280,10 @@ class Masked(Rule):
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
         action = self.rule.choose(t, state, arrival, uniform)
         choices = self.choices
-        return choices.chosen(
+        held = choices.chosen(
             arrival, lambda at: self._held(choices.menu(t, state, at), choices.option(at, action))
         )
+        return action._replace(listed=held) if isinstance(action, Mixed) else held
 
     def _held(self, menu: Menu, action: Lanes) -> Lanes:
         if self.bars:

@@ -121,6 +121,11 @@ def are_alike(one: Values, other: Values) -> Lanes:
     return found
 
 
+def where_all(condition: Lanes, one: Any, other: Any) -> Any:
+    """`ops.where` for nested tuples."""
+    return shaped_like(other, (ops.where(condition, *pair) for pair in zip(leaves(one), leaves(other))))
+
+
 def _ended_if_alike(first: Episode, second: Episode) -> tuple[Episode, Episode]:
     alive = ops.where(are_alike((first.alive, first.state), (second.alive, second.state)), 0.0, 1.0)
     return first._replace(alive=alive * first.alive), second._replace(alive=alive * second.alive)

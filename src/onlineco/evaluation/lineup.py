@@ -48,7 +48,7 @@ class Lineup:
 
     def players(self, task: Task) -> dict[str, Player]:
         """A policy plays as in `decide`. The one that is `LEARNED` also plays as in training."""
-        found, baselines = {}, task.baselines()
+        found, baselines, draws = {}, task.baselines(), task.options > 1 or not task.choices.amounts
         for name, entrant in self.entrants.items():
             if name in (*baselines, DRAWING):
                 raise UserError(f"the name {name!r} is taken; give that rival another")
@@ -56,7 +56,7 @@ class Lineup:
                 found[name] = self.player(entrant, task, is_first=entrant is self.learned)
             except UserError as error:
                 raise UserError(f"{name!r}: {error}" if name != LEARNED else str(error)) from None
-            if name == LEARNED and self.learned and self.learned.source == LEARNED:
+            if name == LEARNED and self.learned and self.learned.source == LEARNED and draws:
                 basis, theta = self.learned.on(task)
                 found[DRAWING] = Player(task, basis.policy(theta))
         if not (found or baselines):

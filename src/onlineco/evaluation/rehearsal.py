@@ -11,7 +11,7 @@ from onlineco.contract.dynamics import variables_of
 from onlineco.contract.task import Task
 from onlineco.contract.wrapper import problems_in
 from onlineco.core.errors import UserError
-from onlineco.core.options import Choices, Masked
+from onlineco.core.options import Choices, Masked, Mixed
 from onlineco.core.rng import Key, Purpose, starting_words
 from onlineco.core.rules import DECLINE, Deterministic, Values
 from onlineco.core.watchdog import ending
@@ -19,6 +19,7 @@ from onlineco.language.boundary import lessons_of
 from onlineco.language.flat import as_json, in_python
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
+from onlineco.policies.softmax import spun_from
 
 _MOST_STEPS, _FEWEST_STEPS = 200, 12
 _WORK = 20_000  # steps, times the numbers in a state or the options
@@ -96,6 +97,9 @@ class Rehearsal:
         wanted, *options = (_candidate(menu, slot) for slot in slots[:3])
         rule = Masked(Deterministic(lambda *at: tuple(slots[3:]) or wanted), self.methods.choices)
         action = rule.choose(t, state, arrival, 0.0)
+        if amounts := self.methods.choices.amounts:
+            spun = spun_from(Draw(words)())
+            action = Mixed(action, amounts.at(lambda entry: 1.2 * spun(entry) - 0.1))  # at its ends too
         allowed, variables = [], []
         for option in options:
             with only_if(option >= 0):

@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlineco import ops
 from onlineco.contract.interpreter import TRUNCATED, Episode, as_shard
 from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
+from onlineco.core.options import Mixed, listed_in
 from onlineco.core.rules import Rule
 from onlineco.core.user_code import is_users
 from onlineco.policies.basis import TWINS
@@ -37,6 +39,8 @@ class Turn(NamedTuple):
     sight: Offers | None = None
     logits: Any = None
     ranks: Any = None  # the columns of the action that was taken or taught, and of a draw from the others
+    nudges: Any = None  # see `Walked`
+    rows: Any = None
     cut_lanes: list[int] = []  # noqa: RUF012
     cut_sight: Offers | None = None  # what those would have seen next
     number: int = 0  # of the decision, in those episodes
@@ -72,6 +76,10 @@ class Walked(NamedTuple):
     taken: np.ndarray  # [H, N]
     is_alive: np.ndarray  # [H, N]
     is_cut: np.ndarray  # [H, N]: in the row after an episode was truncated, which has what it would have seen
+    nudges: (
+        np.ndarray
+    )  # [entries, H, N]: each amount's noise in deviations, or how far its teacher's share is
+    rows: np.ndarray  # [numbers, H, N]: the variables that entries have of their own, end to end
     steps: np.ndarray  # [H]: the decisions since its round began
 
 
@@ -137,7 +145,7 @@ def _together(
 
 def _decided(
     rule: Rule, playing: dict[int, Episode], own: np.random.Generator, teacher: Teacher | None = None
-) -> tuple[Turn, list[int]]:
+) -> tuple[Turn, list[Any]]:
     lanes, episodes = list(playing), list(playing.values())
     if not isinstance(rule, Scorer):
         return Turn(lanes, [], []), [episode.chosen_by(rule, own.random()) for episode in episodes]
@@ -145,13 +153,32 @@ def _decided(
     scores = logits if rule.is_greedy else logits + own.gumbel(size=logits.shape)
     if teacher:
         _, taught = _decided(teacher.rule, playing, own)
-        scores[sight.is_allowed & (sight.actions == np.array(taught)[:, None])] = np.inf
+        scores[sight.is_allowed & (sight.actions == np.array(list(map(listed_in, taught)))[:, None])] = np.inf
     ranks, each = np.argsort(-scores, axis=1, kind="stable")[:, :2], np.arange(len(lanes))
     columns = ranks[:, 0]
     if teacher:
         strays = own.random(len(lanes)) < np.take(teacher.straying, lanes, mode="wrap")
         columns = np.where(strays & sight.is_allowed[each, ranks[:, 1]], ranks[:, 1], columns)
-    return Turn(lanes, [], [], sight, logits, ranks), sight.actions[each, columns].tolist()
+    turn, options = Turn(lanes, [], [], sight, logits, ranks), sight.actions[each, columns].tolist()
+    if not (rule.amounts and episodes[0].is_at_its_last_choice):
+        return turn, options
+
+    seen, amounts = rule.variables(sight.t, sight.rows, sight.actions, ranks[:, 0]), rule.amounts.amounts
+    shares, entries = (
+        rule.amounts.shares(seen, rows := rule.amounts.rows_of(episodes, seen)),
+        np.arange(amounts.count),
+    )
+    nudges = own.normal(size=shares.shape)
+    noise = nudges * np.maximum(rule.noise, amounts.least_noise * (rule.noise > 0))
+    if teacher:
+        wanted = np.array([x.amounts.storage for x in taught])
+        nudges = (amounts.share(entries, wanted) - shares) * (amounts.number(entries, shares) != wanted)
+        noise *= np.take(teacher.straying, lanes, mode="wrap")[:, None]
+        shares = amounts.share(entries, wanted)
+    else:
+        nudges *= amounts.number(entries, shares + noise) != amounts.number(entries, shares - noise)
+    turn = turn._replace(nudges=nudges, rows=np.hstack([x.reshape(len(lanes), -1) for x in rows]))
+    return turn, list(map(Mixed, options, map(ops.Array, amounts.number(entries, shares + noise))))
 
 
 def scored(task: Task, rule: Rule, name: str, episodes: range, uncounted: int, stop: int | None) -> Scored:
@@ -184,12 +211,16 @@ def twinned(
             rounds.append(list(turns(task, rule, names, TWINS, stop, teacher)))
             steps -= sum(len(turn.lanes) for turn in rounds[-1])
     heights = [max(turn.number for turn in own) + 2 for own in rounds]
-    found = _empty(rule, sum(heights), lanes)._replace(steps=np.concatenate(list(map(np.arange, heights))))
+    last = rounds[0][task.choices.count - 1]
+    of_amounts = (last.nudges.shape[1], last.rows.shape[1]) if rule.amounts else (0, 0)
+    found = _empty(rule, np.concatenate(list(map(np.arange, heights))), lanes, of_amounts)
     tops = itertools.accumulate(heights, initial=0)
     by_room: dict[int, list[tuple[int, Turn]]] = {}
     for row, turn in ((top + turn.number, turn) for top, own in zip(tops, rounds) for turn in own):
         if turn.sight:
             by_room.setdefault(turn.sight.actions.shape[1], []).append((row, turn))
+        if turn.nudges is not None:
+            found.nudges[:, row, turn.lanes], found.rows[:, row, turn.lanes] = turn.nudges.T, turn.rows.T
         if turn.cut_sight:
             found.is_cut[row + 1, turn.cut_lanes] = True
             found.seen[:, row + 1, turn.cut_lanes] = turn.cut_sight.rows.mean(axis=1).T
@@ -198,8 +229,8 @@ def twinned(
     return found
 
 
-def _empty(rule: Scorer, rows: int, lanes: int) -> Walked:
-    count = len(rule.layout.names)
+def _empty(rule: Scorer, steps: np.ndarray, lanes: int, of_amounts: tuple[int, int]) -> Walked:
+    count, rows = len(rule.layout.names), len(steps)
     leading = (
         (2, count + rule.identities.shape[1] + len(rule.clock(0)) + bool(rule.cells)),
         (2,),
@@ -209,7 +240,8 @@ def _empty(rule: Scorer, rows: int, lanes: int) -> Walked:
         (),
     )
     numbers = [np.zeros((*shape, rows, lanes), np.float32) for shape in leading]
-    return Walked(*numbers, *np.zeros((2, rows, lanes), bool), np.zeros(rows))  # type: ignore[call-arg]
+    more = (np.zeros((size, rows, lanes), np.float32) for size in of_amounts)
+    return Walked(*numbers, *np.zeros((2, rows, lanes), bool), *more, steps)  # type: ignore[call-arg]
 
 
 def _enter(found: Walked, rule: Scorer, alike: list[tuple[int, Any]], choices: int) -> None:
@@ -224,11 +256,7 @@ def _enter(found: Walked, rule: Scorer, alike: list[tuple[int, Any]], choices: i
     found.seen[:, row, lane], found.is_alive[row, lane] = seen.mean(axis=1).T, True
     found.taken[row, lane], t = actions[each, ranks[:, 0]], found.steps[row] // choices
     for side, (sign, column) in enumerate(zip((1, -1), ranks.T)):
-        own = seen[each, (column - 1).clip(0, seen.shape[1] - 1)]
-        variables = [own, rule.identities[actions[each, column]], rule.clock(t)]
-        if rule.cells:
-            variables.append(rule.entries(t, own, actions[each, column].clip(min=0))[:, None])
-        found.variables[side][:, row, lane] = np.hstack(variables).T
+        found.variables[side][:, row, lane] = rule.variables(t, seen, actions, column).T
         found.signs[side, row, lane] = sign * (column > 0)
 
 

@@ -34,6 +34,8 @@ class Solution(NamedTuple):
 def solve(task: Task, limits: Limits) -> Solution:
     if task.is_endless or task.lacks_arrivals:
         raise Unsolvable("its arrivals come from a table")
+    if task.choices.amounts:
+        raise Unsolvable("an Amount may be any of too many numbers, where it needs a list of values")
     model, ratio = _at_its_ratio(task, limits) if task.per else (with_room(lambda: Model(task, limits)), None)
     changes, twins = _Changes(model), _Twins(model)
 

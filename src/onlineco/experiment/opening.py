@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from typing import Any
 
+from onlineco.contract.amounts import LONE
 from onlineco.contract.task import Task
 from onlineco.core.errors import counted
 from onlineco.language.flat import as_json
@@ -33,8 +34,16 @@ def _on_copies(task: Task) -> list[str]:
 
 def _decision(task: Task) -> str:
     if listing := task.choices.listing:
-        each = [_among(own.values) for own in listing.lists]
-        return _listed([f"{name} {x}" for name, x in zip(listing.names, each)] or each, "; ")
+        each = {name: _among(own.values) for name, own in zip(listing.names or [LONE], listing.lists)}
+        each |= {name: f"on {own}" for name, own in listing.amounts.each.items()} if listing.amounts else {}
+        return _listed(
+            [
+                f"{name} {each[name].replace('on ', 'as ', name not in listing.names)}"
+                for name in listing.fields
+            ]
+            or [each[LONE]],
+            "; ",
+        )
     if task.is_environment:
         return f"on an action of {task.name}"
     if task.options == 1:

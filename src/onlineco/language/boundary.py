@@ -268,6 +268,52 @@ def as_variables(value: Any) -> Any:
     return like(value, found) if isinstance(value, tuple) else found
 
 
+def as_variables_with_rows(value: Any, sizes: Mapping[str, int], lone: str) -> Any:
+    """Under each of those names lie that many rows, which become an array for each column.
+
+    A list of dictionaries is taken to stand under the name `lone`.
+    """
+    form: Any = packing.form_of(value)
+    if lone in sizes and _is_a_list_of_dictionaries(form):
+        return {lone: _columns(lone, value, sizes[lone])}
+    if not _is_dictionary(value):
+        return as_variables(value)
+    fields = packing.fields_of(value).items()
+    return {name: _columns(name, x, sizes[name]) if name in sizes else _part(x) for name, x in fields}
+
+
+def _is_a_list_of_dictionaries(form: Any) -> bool:
+    entry = getattr(form, "entry", None) or next(iter(getattr(form, "parts", ())), None)
+    return getattr(form, "kind", None) is list and getattr(entry, "kind", None) is dict
+
+
+def _columns(name: str, value: Any, size: int) -> dict[str, ops.Array]:
+    if _is_dictionary(value):
+        each = ((str(key), _columns(name, x, size)) for key, x in packing.fields_of(value).items())
+        return {f"{key}.{own}".rstrip("."): x for key, columns in each for own, x in columns.items()}
+    if isinstance(value, ops.Array) and not len(value) % size:
+        return {"": value}
+    form: Any = packing.form_of(value)
+    form = forms.as_column(form) if isinstance(form, forms.Row) else form
+    if getattr(form, "length", None) != size:
+        raise UserError(f"`observe` must give {size} rows under {name}, one for each of its entries")
+    form = dataclasses.replace(form, capacity=size)
+    return dict(zip(_column_names(form.entry, name), packing.leaves_of(form, value), strict=True))
+
+
+def _column_names(form: Any, name: str) -> list[str]:
+    """One for each leaf."""
+    if isinstance(form, forms.Row):
+        keys = form.names or getattr(form.kind, "_fields", ()) or range(len(form.parts))
+        each = zip(keys, form.parts)
+        return [f"{key}.{own}".rstrip(".") for key, part in each for own in _column_names(part, name)]
+    if isinstance(form, forms.Column) and form.length == form.capacity:
+        return _column_names(form.entry, name)
+    if not isinstance(form, forms.Number):
+        raise UserError(f"the rows of {name} must hold numbers, or lists of them that keep their length")
+    return [""]
+
+
 def _part(value: Any) -> Any:
     return {} if value is None else as_variables(value)
 

@@ -18,14 +18,14 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.engine import Engine, Grid, NamedKernel, NamedProgram, Results
-from onlineco.compiler.interpreter import leaves, shaped_like
+from onlineco.compiler.interpreter import leaves
 from onlineco.compiler.recorder import ChangingTable
 from onlineco.contract.draws import Draw
 from onlineco.contract.dynamics import spread_out
 from onlineco.core.devices import Array, cast, library_of, on_device
 from onlineco.core.rng import Purpose, Stream, starting_words
 from onlineco.core.rules import DECLINE, Values
-from onlineco.evaluation.episodes import Episode, Playing, are_alike, begin, play, repeat_while
+from onlineco.evaluation.episodes import Episode, Playing, are_alike, begin, play, repeat_while, where_all
 from onlineco.learning.progress import Memory
 from onlineco.learning.recipe import Recipe
 from onlineco.learning.sampling import Sampling, sides
@@ -140,8 +140,8 @@ class Along:
             with only_if(pick.weight > 0):
                 end = self._branch(grid, learner, pick, note, start + self.window, span)
             draw = Draw(walk.spare)
-            state = _where(
-                draw() < restarts, self.task.dynamics.start(draw), _where(pick.weight > 0, end, walk.state)
+            state = where_all(
+                draw() < restarts, self.task.dynamics.start(draw), where_all(pick.weight > 0, end, walk.state)
             )
             return Walk(walk.words, draw.words, state)
 
@@ -158,7 +158,7 @@ class Along:
         def advance(t: Lanes, now: Walk) -> Walk:
             with only_if(t < stop):
                 step = task.dynamics.advance(t, now.words, now.state, rule)
-            return now._replace(words=step.words, state=_where(t < stop, step.state, now.state))
+            return now._replace(words=step.words, state=where_all(t < stop, step.state, now.state))
 
         first = walk._replace(spare=stream.words)
         return repeat_while(grid, lambda now: 1.0, advance, first, start, start + STRETCHES * span)
@@ -175,7 +175,7 @@ class Along:
                 at = t, state, arrival
                 weight, *found = self._offer(learner, at, action, stream)
                 is_new = stream() * (pick.weight + weight) < weight
-                pick = Pick(pick.weight + weight, *_where(is_new, (*at, *found), pick[1:]))
+                pick = Pick(pick.weight + weight, *where_all(is_new, (*at, *found), pick[1:]))
 
             step = dynamics.advance(t, words, state, learner, look=look)
             return Walk(step.words, stream.words, step.state), pick
@@ -227,7 +227,3 @@ class Along:
             grid, lambda now: 1.0, one_stretch, noted(0 * grid.group, branches), 0, STRETCHES
         )
         return ended.episodes[0].state
-
-
-def _where(condition: Lanes, one: Values, other: Values) -> Values:
-    return shaped_like(other, (ops.where(condition, *pair) for pair in zip(leaves(one), leaves(other))))

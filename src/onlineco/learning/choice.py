@@ -52,7 +52,7 @@ def advantage_of_twins(engine: Engine, program: Sampling, recipe: Recipe) -> flo
     )
     if task.long_run and branches.delay(theta):
         return 0.0  # the twins' credit would have faded by then
-    gauge = Gauge(program.basis, theta, 0, recipe, engine, twins)
+    gauge = Gauge(0, recipe, engine, program.basis, theta, twins)
 
     def cost(batch: Batch) -> float:
         summing = batch.slope[0].size * program.basis.size / _FEATURES_PER_STEP / task.options

@@ -28,7 +28,7 @@ class Gauge:
     """Tells how noisy a gradient is, in the metric of a step: the damped inverse of that batch's F."""
 
     def __init__(
-        self, basis: Basis, theta: Array, iteration: int, recipe: Recipe, engine: Engine, batch: Batch
+        self, iteration: int, recipe: Recipe, engine: Engine, basis: Basis, theta: Array, batch: Batch
     ) -> None:
         self.local = linearised(basis, theta, batch, iteration, recipe.step, engine)
         self.rule = recipe.horizon
@@ -36,21 +36,22 @@ class Gauge:
         xp, ridge = library_of(fisher), self.rule.ridge * fisher.diagonal().mean().clip(min=1e-100)
         self.metric = xp.linalg.inv(fisher + xp.diag(ridge * xp.ones_like(fisher[0])))
 
-    def stands_out(self, batch: Batch, slope: Array) -> bool:
-        """Whether this part of the batch's slope adds to the gradient.
+    def stands_out(self, batch: Batch) -> bool:
+        """Whether this batch adds to the gradient.
 
         If its true mean is 0, its squared length has the mean tr(A) and the variance 2 tr(A²).
         """
-        noise, mean = self._noise(batch, slope)
+        noise, mean = self._noise(batch)
         excess = mean @ self.metric @ mean - noise.trace()
         return bool(excess > self.rule.stands_out * (2 * (noise * noise.T).sum()) ** 0.5)
 
     def variance(self, batch: Batch) -> float:
-        return float(self._noise(batch, batch.slope)[0].trace())
+        return float(self._noise(batch)[0].trace())
 
-    def _noise(self, batch: Batch, slope: Array) -> tuple[Array, Array]:
+    def _noise(self, batch: Batch) -> tuple[Array, Array]:
+        slope = batch.slope
         # With this curvature, the "Fisher matrix" is the spread of what each state adds to the gradient.
-        spread, mean = self._dense(batch._replace(slope=slope, curvature=slope[:, None] * slope[None]))
+        spread, mean = self._dense(batch._replace(curvature=slope[:, None] * slope[None]))
         return self.metric @ spread / math.prod(slope.shape[1:]), mean
 
     def _dense(self, batch: Batch) -> tuple[Array, Array]:
@@ -60,7 +61,9 @@ class Gauge:
 
 def measured_horizon(
     cut_at: Callable[[int], Batch],
-    gauge_of: Callable[[Batch], Gauge],
+    basis: Basis,
+    theta: Array,
+    gauge_of: Callable[[Basis, Array, Batch], Gauge],
     delay: Callable[[], int],
     former: int,
     longest: int,
@@ -69,7 +72,7 @@ def measured_horizon(
 ) -> int:
     steps = last_signal = rule.shortest
     batch = cut_at(steps)
-    gauge = gauge_of(batch)
+    gauges = [gauge_of(*part) for part in basis.parts(theta, batch)]
     differences = {steps: float((batch.slope**2).mean()) / steps}  # for each step of a stretch, by its end
     longest_usual = 4 * rule.first_look  # a longer horizon rests on a delay, for which no value stands in
     furthest = 2 * rule.first_look
@@ -85,9 +88,10 @@ def measured_horizon(
         length = steps // 2 if steps.bit_count() == 1 else steps // 3  # 4, 6, 8, 12, 16, 24, ...
         steps, earlier = steps + length, batch.slope
         batch = cut_at(steps)
-        if gauge.stands_out(batch, added := batch.slope - earlier):
+        added = batch._replace(slope=batch.slope - earlier)
+        if any(x.stands_out(part) for x, (*_, part) in zip(gauges, basis.parts(theta, added))):
             last_signal = steps
-        differences[steps] = float((added**2).mean()) / length
+        differences[steps] = float((added.slope**2).mean()) / length
 
     largest = max(differences.values())
     is_silent = differences[steps] <= rule.faded * largest

@@ -11,6 +11,7 @@ from onlineco.core.devices import (
     Array,
     beside,
     cast,
+    copy_of,
     is_known_false,
     is_on_host,
     library_of,
@@ -21,6 +22,7 @@ from onlineco.core.errors import UserError
 from onlineco.learning.recipe import Step
 from onlineco.learning.tabled import Tabled
 from onlineco.learning.tangent import Solve, Tangent, unit_features
+from onlineco.policies.amounts import AmountsBasis
 from onlineco.policies.basis import Basis, Batch
 from onlineco.policies.learned import LearnedBasis
 
@@ -48,6 +50,8 @@ def update(
     """θ_{t+1} and g_t, from θ_t and a batch that was drawn with it (lines 12 to 15). `age` is t."""
     if is_known_false(batch.slope.any()):  # no reward
         return theta, np.zeros_like(theta)
+    if isinstance(basis, AmountsBasis):
+        return _update_each(theta, batch, age, basis, solver, step, engine)
     local = linearised(basis, theta, batch, age, step, engine)
     fisher, gradient = solver.prepare(*local.statistics(batch), batch)
     length = step.length(age)
@@ -55,6 +59,22 @@ def update(
         lambda f, pull: solver.solve(f, pull, step.radius, step.damping), fisher, gradient, length
     )
     return local.theta + length * g, g
+
+
+def _update_each(
+    theta: Array, batch: Batch, age: int, basis: AmountsBasis, solver: Solver, step: Step, engine: Engine
+) -> tuple[Array, Array]:
+    """Each network by itself. An amount is never decided too firmly, so its scores do not shrink."""
+    xp, (strength, end), found = library_of(theta), step.pull, []
+    for own, weights, part in basis.parts(theta, batch):
+        is_an_amount = own is not basis.listed
+        rule = step._replace(shrink=0.0) if is_an_amount else step
+        weights, g = update(copy_of(weights), part, age, own, solver, rule, engine)
+        if is_an_amount:
+            weights[-basis.listed.hidden - 1] -= strength * step.length(age) * max(1 - age / end, 0)
+        found.append((weights, g))
+    thetas, directions = zip(*found)
+    return xp.concat(thetas), xp.concat(directions)
 
 
 def averaged(average: Array, theta: Array, age: int) -> Array:

@@ -33,6 +33,7 @@ from onlineco.learning.branches import Branches
 from onlineco.learning.budget import Budget
 from onlineco.learning.choice import has_twins
 from onlineco.learning.npg import solver_of
+from onlineco.learning.nudges import Nudges
 from onlineco.learning.plan import Plan, Stage
 from onlineco.learning.recipe import FAMILIES, Recipe, tuned
 from onlineco.learning.sampler import Sampler
@@ -111,7 +112,7 @@ def make_plan(job: Job, settings: Settings) -> Plan:
     plan = Plan(
         settings,
         recipe,
-        sampler_kind=InterpretedTwins if task.obstacle else _SAMPLERS.get(str(name), Sampler),
+        sampler_kind=_sampler_kind(task, str(name)),
         estimator=own_estimator or ESTIMATORS[name],
         solver=solver_of(own_solver or solver_name, basis.coupled_size),
         stages=_stages(recipe, features, easier, task, work or math.inf),
@@ -125,6 +126,12 @@ def make_plan(job: Job, settings: Settings) -> Plan:
     )
     _check(plan)
     return plan
+
+
+def _sampler_kind(task: Task, estimator: str) -> type[Sampler]:
+    if task.obstacle:
+        return InterpretedTwins
+    return Nudges if task.choices.amounts else _SAMPLERS.get(estimator, Sampler)
 
 
 def _part(key: str, setting: Any, known: dict[str, Any]) -> tuple[Any, Any]:
@@ -161,9 +168,10 @@ def _features(settings: Settings, task: Task, kind: Any, own: Any, saved: SavedP
             f"{task.name} needs +recipe=fast, with its own features and estimator, "
             f"since it does not compile: {task.obstacle}"
         )
-    if task.choices.turns and not (
-        kind == "learned" and settings.npg.estimator in ("auto", *_SAMPLERS) and settings.is_on_policy
-    ):
+    is_fast = kind == "learned" and settings.is_on_policy
+    if task.choices.amounts and not (is_fast and settings.npg.estimator == "auto"):
+        raise UserError("amounts need the features, the mode and the estimator of +recipe=fast")
+    if task.choices.turns and not (is_fast and settings.npg.estimator in ("auto", *_SAMPLERS)):
         raise UserError(
             "several choices need learned features, and the mode and the estimator of +recipe=fast, "
             "since the others take all combinations as one softmax"
@@ -216,7 +224,7 @@ def _chosen_estimator(
     settings: Settings, recipe: Recipe, task: Task, features: FeatureSet, budget: Budget
 ) -> str:
     """Twins serve learned features that are trained on their own play."""
-    if task.obstacle or features.kind != "learned" or not settings.is_on_policy:
+    if task.obstacle or task.choices.amounts or features.kind != "learned" or not settings.is_on_policy:
         return "twins" if task.obstacle else "undecided"
     key = Key(settings.seed, Purpose.CURRICULUM)
     program = Sampling(

@@ -7,6 +7,8 @@ not `tuned`, such as the paper's `npg.lr`, takes the place of its number just as
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from onlineco import ops
+
 TUNED = "tuned"
 
 
@@ -25,6 +27,8 @@ class Step(NamedTuple):
     renewing: int = 8  # the first iterations, in which such a unit starts afresh
     spreads: tuple[float, float] = (1.75, 1.5)  # of its new weights, and of its offset
     prior: float = 8.0  # samples without a gain, that each entry of a table counts besides its own
+    # To ask for more than there is changes nothing, so early steps also lower the score of every amount.
+    pull: tuple[float, int] = (0.0, 1)  # as a share of the first step, and the iteration at which that ends
 
     def length(self, age: int) -> float:
         return self.lr / (1 + age / self.half_life) if self.half_life else self.lr
@@ -49,6 +53,19 @@ class Batches(NamedTuple):
     cost: Literal["state", "options", None] = None  # what a step's cost grows with; batches are then smaller
     run_length: int = 256  # in the long run, of the runs that the states come from
     reuses_endings: bool = False  # see `revisit`
+
+
+class Nudging(NamedTuple):
+    """Of amounts: see `nudges`. Noise is a standard deviation, as a share of the range."""
+
+    noise: float = 0.3
+    half_life: float = 20  # iterations
+    least_noise: float = 0.02
+    states: int = 2048  # in a batch, for each network
+    picks: int = 16  # from a run
+
+    def noise_at(self, iteration: Any) -> Any:
+        return ops.maximum(self.noise / (1 + iteration / self.half_life), self.least_noise)
 
 
 class Choice(NamedTuple):
@@ -186,6 +203,7 @@ class Recipe(NamedTuple):
     step: Step = Step()
     step_with_a_value: Step = Step()  # once branches end in one
     batches: Batches = Batches()
+    nudging: Nudging = Nudging()
     choice: Choice = Choice()
     horizon: Horizon = Horizon()
     value: Value = Value()
@@ -205,7 +223,7 @@ class Recipe(NamedTuple):
         """
         factor, step = self.start.caution, self.step
         step = step.shorter(factor, 1, step.shrink)._replace(
-            half_life=step.half_life and step.half_life / factor**2
+            half_life=step.half_life and step.half_life / factor**2, pull=Step().pull
         )
         return self._replace(step=step).changed("value", doubted_at=())
 
@@ -261,6 +279,9 @@ FAMILIES = {
     # Reservations' terms are too alike for much damping, and an episode near the real capacity teaches most.
     "rising": _SPARSE.changed("step", damping=0.01).changed("batches", most_steps=9000),
     "learned": _LEARNED,
+    "amounts": _LEARNED.changed("step", half_life=20, damping=0.003, pull=(0.2, 170)).changed(
+        "schedule", final=240
+    ),
     # A step takes a thousand times as long. A value then takes noise out of the rewards, and looks ahead.
     "interpreted": _LEARNED._replace(
         step=Step(lr=2.4, half_life=20, radius=1000, damping=0.1),

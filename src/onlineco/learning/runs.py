@@ -5,7 +5,7 @@ Each `TWINS` lanes share their arrivals. Twins learn from these runs, and so do 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from onlineco.core.rng import Key, Purpose, Stream, starting_words
 from onlineco.core.rules import DECLINE, Rule, Values
 from onlineco.evaluation.episodes import Episode, Playing, begin, repeat_while
 from onlineco.evaluation.shards import Teacher, Walked, Workers, twinned
-from onlineco.learning.recipe import Start
+from onlineco.learning.recipe import Nudging, Start
 from onlineco.learning.sampling import Sampling, sides
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
@@ -41,6 +41,7 @@ class Runs:
     uncounted: int = 0
     teacher: Teacher | None = None
     is_scouting: bool = False
+    nudging: Nudging = Nudging()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         task, basis, self.rows = (
@@ -163,6 +164,8 @@ class InterpretedRuns(Runs):
 
     def __call__(self, iteration: int, theta: Array) -> Walked:
         task, runs, rule = self.program.task, self.lanes, self.program.basis.policy(theta)
+        if task.choices.amounts:
+            rule = replace(rule, noise=self.nudging.noise_at(iteration))  # type: ignore[type-var]
         if self.workers is None or task.prices is not None:  # they would have the last iteration's
             self.workers = Workers(self.engine.cores, task, self.teacher)
         shards = min(2 ** math.floor(math.log2(max(runs // _SHARD, 1))), _MOST_SHARDS)
@@ -174,6 +177,37 @@ class InterpretedRuns(Runs):
         walked = Walked(*(np.concatenate(x, axis=-2) for x in planes), np.concatenate(steps))  # type: ignore[call-arg]
         self.steps, self.played = walked.steps, walked.is_alive.sum()
         return walked
+
+    def batch(self, walked: Walked, weights: Array, gains: Array) -> Batch:
+        """With amounts, each entry has all the rows again, below those of any listed choices."""
+        basis: Any = self.program.basis
+        if not self.program.task.choices.amounts:
+            return super().batch(walked, weights, gains)
+        sides, (height, lanes) = 1 + basis.has_listed, weights.shape
+        blocks = basis.has_listed + len(walked.nudges)
+        variables = np.zeros((sides, basis.variable_count, blocks, height, lanes), np.float32)
+        signs, shared = np.zeros((sides, blocks, height, lanes), np.float32), walked.variables.shape[1]
+        of_entries, rest = variables[0, :, basis.has_listed :], walked.rows
+        of_entries[:shared], signs[0] = walked.variables[0][:, None], 1
+        for head in basis.heads:
+            own, rest = np.split(rest, [head.size * (head.basis.variable_count - shared)])
+            own = own.reshape(head.size, len(own) // head.size, height, lanes).swapaxes(0, 1)
+            of_entries[shared : shared + len(own), head.start : head.start + head.size] = own
+        pairs = [(x != 0, x if self.teacher else x * gains) for x in walked.nudges]
+        if basis.has_listed:
+            variables[:, :shared, 0], signs[:, 0] = walked.variables, walked.signs
+            pairs.insert(0, (weights, gains))
+        weights, gains = (np.vstack(x, dtype=np.float32) for x in zip(*pairs))
+        edges = np.cumsum([0, *(height * (len(x.entries) or 1) for x in basis.networks)]).tolist()
+        return of_pairs(
+            variables.reshape(sides, -1, *weights.shape),
+            signs.reshape(sides, *weights.shape),
+            weights,
+            gains,
+            np.tile(self.steps, blocks),
+            played=self.played,
+            rows_by_part=tuple(map(slice, edges, edges[1:])),
+        )
 
 
 def runs_for(engine: Engine, task: Task, basis: Basis, key: Key, rule: Start, **purpose: Any) -> Runs:

@@ -72,7 +72,9 @@ class Sampler:
         if self.has_horizon and not isinstance(self.program.reach, int) and self._is_due(iteration):
             self.state.horizon = measured_horizon(
                 cut_at,
-                partial(Gauge, self.basis, theta, iteration, self.recipe, self.engine),
+                self.basis,
+                theta,
+                partial(Gauge, iteration, self.recipe, self.engine),
                 partial(self.delay, theta),
                 self.state.horizon or 0,
                 self.longest,

@@ -273,6 +273,11 @@ def as_batch(results: Mapping[str, Array], steps: Array) -> Batch:
     )
 
 
+def imitation(others: Any, doubt: float) -> tuple[Any, Any]:
+    """The weight and the gain of a teacher's action, until the chance of the `others` is down to `doubt`."""
+    return (others > 0) * (others + doubt), (others - doubt) / (others + doubt)
+
+
 def sides(basis: Any, at: Values, actions: Values, counts: Lanes) -> tuple[list[Lanes], list[Lanes]]:
     """The signs and the variables that `of_pairs` takes, for two actions. They are 0 unless it `counts`."""
     signs = [sign * (counts & (action >= 0)) for sign, action in zip((1.0, -1.0), actions)]

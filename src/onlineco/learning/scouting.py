@@ -99,12 +99,14 @@ def fenced(engine: Engine, policy: SavedPolicy, key: Key, rule: Start) -> SavedP
     """
     task, features = policy.task, policy.features
     basis: Any = features.basis(task)
+    if task.choices.amounts:  # which should go on rising or falling
+        return policy
     if option_parameter(task.methods.observer) or len(basis.variable_names) > _MOST_TRACED:
         return policy
     runs = runs_for(
         engine, task, basis, key, rule._replace(run_length=max(rule.round // 4, 1)), is_scouting=True
     )
-    walked = runs(0, basis.widened(basis, policy.theta, _GREEDY))
+    walked = runs(0, basis.softened(policy.theta, _GREEDY))
     seen, known = walked.seen[:, walked.is_alive > 0], {x.variable: x for x in features.scales}
     scales = tuple(
         known.get(place, Scale(place, 0, 1))._replace(low=float(own.min()), high=float(own.max()))

@@ -5,6 +5,7 @@ That is the solver's, the user's `start`, or else the best of the baselines and 
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -23,13 +24,14 @@ from onlineco.evaluation.scores import exceeds, paired_gain
 from onlineco.evaluation.shards import Teacher
 from onlineco.evaluation.simulator import Simulator
 from onlineco.learning.npg import SOLVERS, averaged, update
+from onlineco.learning.nudges import NudgedRuns, Nudges
 from onlineco.learning.plan import Plan
 from onlineco.learning.progress import Progress, Standing
 from onlineco.learning.runs import runs_for
+from onlineco.learning.sampling import Sampling, imitation
 from onlineco.learning.scouting import Scouted, scouted
-from onlineco.policies.basis import Basis
+from onlineco.policies.basis import Basis, Batch
 from onlineco.policies.cells import Cells
-from onlineco.policies.learned import LearnedBasis
 
 log = logging.getLogger(__name__)
 
@@ -110,9 +112,7 @@ class Starter:
     def _softened(self, basis: Basis, theta: np.ndarray, enough: float) -> np.ndarray:
         """The same choices, made as doubtfully as still earns enough. A sure policy would learn little."""
         for factor in self.rule.softenings:
-            softer = (
-                basis.widened(basis, theta, factor) if isinstance(basis, LearnedBasis) else factor * theta
-            )
+            softer = basis.softened(theta, factor)
             if self._judged(basis, softer).value >= enough:
                 return softer
         return theta
@@ -120,6 +120,8 @@ class Starter:
     def _scouted(self) -> Scouted | None:
         samples, task = check_code(self.plan.final.task).samples, self.task
         if samples is None or not self.plan.settings.hands_on or task.priced or self.plan.final.is_optional:
+            return None
+        if task.choices.amounts:  # a map has room for a few actions
             return None
         if self.stage.features.kind != "learned" or (task.obstacle and not check_code(task).layout.is_shared):  # type: ignore[union-attr]
             return None
@@ -159,10 +161,7 @@ class Starter:
 
         Further lessons follow while they help, and the pupil is the `least` behind its teacher.
         """
-        task, rule, key = self.task, self.rule, Key(self.plan.settings.seed, Purpose.IMITATION)
-        runs = runs_for(
-            self.engine, task, basis, key, rule, teacher=Teacher(_held(task, teacher), rule.straying)
-        )
+        rule, (lesson, episodes) = self.rule, self._lessons(_held(self.task, teacher), basis)
         theta = mean = np.zeros(basis.size)
         deadline, reached = clock.now() + self.seconds, -math.inf
         for iteration in range(rule.iterations * (rule.lessons if judged else 1)):
@@ -171,16 +170,30 @@ class Starter:
                 if not self._is_better(judged, pupil, enough) or pupil.value < reached + enough:
                     break
                 reached = pupil.value
-            others = (walked := runs(iteration, theta)).others
-            batch = runs.batch(
-                walked, (others > 0) * (others + rule.doubt), (others - rule.doubt) / (others + rule.doubt)
-            )
+            batch = lesson(iteration, theta)
             theta, _ = update(theta, batch, iteration, basis, SOLVERS["kl"], rule.step, self.engine)
             mean = averaged(mean, theta, iteration)
-            self.progress.samples["warmup"] += runs.lanes
+            self.progress.samples["warmup"] += episodes
             if clock.now() > deadline:
                 break
         return mean
+
+    def _lessons(self, teacher: Rule, basis: Basis) -> tuple[Callable[[int, np.ndarray], Batch], int]:
+        """What draws an iteration's batch, and how many episodes that plays."""
+        task, rule, key = self.task, self.rule, Key(self.plan.settings.seed, Purpose.IMITATION)
+        if task.choices.amounts and not task.obstacle:
+            program = Sampling(task, basis, key)
+            sampler = Nudges(self.engine, program, self.plan.recipe)
+            return NudgedRuns(
+                self.engine, sampler.program, sampler.size.n, self.plan.recipe, teacher
+            ), sampler.size.lanes
+        runs = runs_for(self.engine, task, basis, key, rule, teacher=Teacher(teacher, rule.straying))
+
+        def lesson(iteration: int, theta: np.ndarray) -> Batch:
+            walked = runs(iteration, theta)
+            return runs.batch(walked, *imitation(walked.others, rule.doubt))
+
+        return lesson, runs.lanes
 
     def _judged(
         self, player: Rule | Basis, theta: np.ndarray | None = None, is_deployed: bool = False

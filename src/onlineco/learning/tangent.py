@@ -287,4 +287,4 @@ def _for_each(do: Callable[[Lanes], None], count: int) -> None:
     ops.fold(once, 0, count)
 
 
-unit_features = functools.lru_cache(4)(UnitFeatures)  # each keeps its kernels
+unit_features = functools.lru_cache(8)(UnitFeatures)  # each keeps its kernels

@@ -73,7 +73,9 @@ class InterpretedTwins(Twins):
 
     @cached_property
     def runs(self) -> Runs:
-        return InterpretedRuns(self.engine, self.program, self.size.n, self._length)
+        return InterpretedRuns(
+            self.engine, self.program, self.size.n, self._length, nudging=self.recipe.nudging
+        )
 
     def _values(self, played: Walked, goes_on: np.ndarray) -> np.ndarray:
         """[H, N]: of what was still to be earned."""

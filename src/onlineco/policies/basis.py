@@ -75,6 +75,14 @@ class Basis:
     def policy(self, theta: np.ndarray) -> Rule:
         return self.rule(self.fold(theta))
 
+    def softened(self, theta: np.ndarray, factor: float) -> np.ndarray:
+        """The θ that gives its logits, times that factor."""
+        return factor * theta
+
+    def parts(self, theta: Array, batch: Batch) -> Iterable[tuple[Basis, Array, Batch]]:
+        """Those that share no weights, and so each take a step of their own."""
+        return [(self, theta, batch)]
+
     def adopt(self, theta: np.ndarray) -> np.ndarray:
         """The θ that plays here as `theta` did on the same kind of problem with another n."""
         return theta
@@ -176,6 +184,7 @@ class Batch(NamedTuple):
     played: Array | None = None  # the environment steps that it took, if they were counted
     signs: tuple[float, ...] | None = None  # if each curvature is rrᵀ, with r_k = sign_k · √curvature_kk
     apart: Array | None = None  # in the long run: whether each sample's branches ended in different states
+    rows_by_part: tuple[slice, ...] = ()  # see `Basis.parts`
 
     @property
     def samples(self) -> tuple[Array, Array, Array]:

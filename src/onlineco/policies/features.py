@@ -16,6 +16,7 @@ from onlineco.core.errors import UserError
 from onlineco.core.options import Choices
 from onlineco.core.rules import Observer, Values
 from onlineco.ops import Lanes
+from onlineco.policies.amounts import AmountsBasis
 from onlineco.policies.basis import MAX_FEATURES, Basis
 from onlineco.policies.cells import Cells
 from onlineco.policies.exact_table import ExactTable, Hashing, Sight
@@ -120,7 +121,11 @@ class FeatureSet(NamedTuple):
             found = self.own(task.problem, self.degree)
         if not isinstance(found, Basis):
             raise UserError(f"features.kind must give an onlineco.kit.Basis, not {type(found).__name__}")
-        return found
+        if not task.choices.amounts:
+            return found
+        if not isinstance(found, LearnedBasis):
+            raise UserError("amounts need features.kind=learned")
+        return AmountsBasis(task, found)
 
     def _learned(self, plain: LearnedBasis, task: Task) -> LearnedBasis:
         count = len(plain.variable_names)

@@ -35,6 +35,7 @@ from onlineco.policies.logits import LogitBasis
 
 HIDDEN_UNITS = 16
 CLOCK_NAMES = ("share of the steps left", "1 / sqrt(steps left)")
+_SHARE_PER_SCORE = 0.03  # so a step of the usual length in the logits suits an amount too
 _LARGEST = 1e30
 _FAR = 2.0**12  # the square root of what float32 can tell apart
 _UNROLLED = 4  # variables; more go through a loop, so that the code does not grow with them
@@ -151,8 +152,8 @@ class LearnedBasis(LogitBasis):
             return super().rule(table)
         return self.softmax(lambda *at: self.logits(table, *at), is_costly=True)
 
-    def logits(self, table: Any, t: Lanes, state: Values, arrival: Values) -> OfOption:
-        """What does not depend on the option is added up just once."""
+    def logits(self, table: Any, t: Lanes, state: Values, arrival: Values, first: Lanes = 0) -> OfOption:
+        """Its table begins at the row `first`. What does not depend on the option is added up just once."""
         variables = self.variables_by_option(t, state, arrival)
         shared = variables(0) if self.options == 1 else tracer.get().unaffected(variables)
         if isinstance(table, np.ndarray):  # so that a stored policy plays as it did in training
@@ -166,11 +167,13 @@ class LearnedBasis(LogitBasis):
             return ops.single(ops.lookup(by_entry, variables(option)[-1]))
 
         def common(block: Lanes) -> Values:
-            return self._added(table, block * rows, _row(table, (block + 1) * rows - 2), shared)
+            return self._added(
+                table, first + block * rows, _row(table, first + (block + 1) * rows - 2), shared
+            )
 
         def score(block: Lanes, sums: Values, own: Sequence[Any]) -> Lanes:
-            *inputs, found = self._added(table, block * rows, sums, own)
-            for unit_input, weight in zip(inputs, _row(table, (block + 1) * rows - 1)):
+            *inputs, found = self._added(table, first + block * rows, sums, own)
+            for unit_input, weight in zip(inputs, _row(table, first + (block + 1) * rows - 1)):
                 found = found + weight * activation(unit_input)[0]
             return found
 
@@ -227,6 +230,9 @@ class LearnedBasis(LogitBasis):
         return np.concatenate(
             [weights.ravel(), factor * theta[-smaller.hidden :], np.zeros(added), factor * table]
         )
+
+    def softened(self, theta: np.ndarray, factor: float) -> np.ndarray:
+        return self.widened(self, theta, factor)
 
     @cached_property
     def _identity_names(self) -> list[str]:
@@ -330,6 +336,11 @@ def _spread_over(weights: np.ndarray, count: int) -> np.ndarray:
     running = np.vstack([0 * weights[:1], weights.cumsum(axis=0)])
     edges, places = np.linspace(0, len(weights), count + 1), np.arange(len(weights) + 1)
     return np.diff([np.interp(edges, places, column) for column in running.T]).T
+
+
+def share_for(score: Any) -> Any:
+    """Of an amount's range."""
+    return 0.5 + _SHARE_PER_SCORE * score
 
 
 def activation(z: Any) -> tuple[Any, Any]:

@@ -16,9 +16,11 @@ Names = Mapping[str, list[str]]
 def names_in(task: Task, basis: Basis, has_table: bool) -> Names:
     """A solved table is indexed by the state and the arrival themselves."""
     listing = task.choices.listing
-    choices = zip(listing.names or [""], listing.lists) if listing else ()
+    choices = zip(listing.names or [""], listing.lists) if listing and task.options > 1 else ()
+    amounts = task.choices.amounts.each.items() if task.choices.amounts else ()
     found = {
-        "options": [f"{name} {_in_words(x)}".strip() for name, own in choices for x in own.values],
+        "options": [f"{name} {_in_words(x)}".strip() for name, own in choices for x in own.values]
+        + [f"{name} {own}" for name, own in amounts],
         "variables": list(getattr(basis, "variable_names", ())),
     }
     if has_table:

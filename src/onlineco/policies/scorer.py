@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onlineco.contract.amounts import Amounts, row_of
 from onlineco.contract.dynamics import spread_out
 from onlineco.contract.interpreter import Episode
 from onlineco.contract.probe import Layout
@@ -16,7 +17,7 @@ from onlineco.core.options import Choices
 from onlineco.core.rules import DECLINE, Rule, Values
 from onlineco.ops import Lanes
 from onlineco.policies.cells import Cells
-from onlineco.policies.learned import HIDDEN_UNITS, LearnedBasis, Scale
+from onlineco.policies.learned import HIDDEN_UNITS, LearnedBasis, Scale, activation, share_for
 
 _AFFORDABLE_FEATURES = 2048  # with more variables, there are fewer units
 
@@ -72,6 +73,41 @@ class InterpretedBasis(LearnedBasis):
         return np.array([spread_out(self.identity(x).values()) for x in self.places], np.float32)
 
 
+class AmountScorer(NamedTuple):
+    """The networks of `policies.amounts`."""
+
+    amounts: Amounts
+    thetas: dict[str, np.ndarray]  # for each amount, [its entries or 1, weights]
+    hidden: int
+
+    def rows_of(self, episodes: Sequence[Episode], seen: np.ndarray) -> list[np.ndarray]:
+        """For each amount, [B, its entries or 1, their own variables]."""
+        widths = [
+            (x.shape[1] - self.hidden) // (self.hidden + 1) - 1 - seen.shape[1] for x in self.thetas.values()
+        ]
+        each = [x.methods.rows(x.t, x.state, x.own_arrival) for x in episodes] if any(widths) else []
+        found = []
+        for (name, amount), width in zip(self.amounts.each.items(), widths):
+            size = amount.size or 1
+            rows = (
+                [[row_of(x[name], size, k) for k in range(size)] for x in each]
+                if width
+                else np.zeros((len(seen), 1, 0))
+            )
+            found.append(np.array(rows, np.float32))
+        return found
+
+    def shares(self, seen: np.ndarray, rows: list[np.ndarray]) -> np.ndarray:
+        """[B, entries], from the variables [B, V] that all of them see."""
+        found = []
+        for theta, own in zip(self.thetas.values(), rows):
+            weights = theta[:, : -self.hidden].reshape(len(theta), -1, self.hidden + 1)
+            z = (seen @ weights[:, : seen.shape[1]]).swapaxes(0, 1) + weights[:, -1]
+            z = z + own @ weights[0, seen.shape[1] : -1]
+            found.append(z[..., -1] + (activation(z[..., :-1])[0] * theta[:, -self.hidden :]).sum(axis=-1))
+        return share_for(np.hstack(found).astype(float))
+
+
 @dataclass(frozen=True, eq=False)
 class Scorer(Rule):
     layout: Layout
@@ -83,9 +119,11 @@ class Scorer(Rule):
     cells: Cells | None
     table: np.ndarray
     is_greedy: bool = False
+    amounts: AmountScorer | None = None
+    noise: float = 0.0  # on those, as a share of their ranges
 
     def likeliest(self) -> "Scorer":
-        return replace(self, is_greedy=True)
+        return replace(self, is_greedy=True, noise=0.0)
 
     def chances(self, t: Lanes, state: Values, arrival: Values) -> Values:
         raise UserError("a policy that was trained in the interpreter needs the target that it had there")
@@ -122,6 +160,15 @@ class Scorer(Rule):
             found[:, 1:] += self.table[self.entries(sight.t, sight.rows, sight.actions[:, 1:])]
         found[~sight.is_allowed] = -np.inf
         return found
+
+    def variables(self, t: Any, rows: np.ndarray, actions: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """[B, V]: of the options in those columns of `Offers`."""
+        each = np.arange(len(columns))
+        own, options = rows[each, (columns - 1).clip(0, rows.shape[1] - 1)], actions[each, columns]
+        found = [own, self.identities[options], self.clock(np.broadcast_to(t, len(each)))]
+        return np.hstack(
+            [*found, self.entries(t, own, options.clip(min=0))[:, None]] if self.cells else found
+        )
 
     def entries(self, t: Any, rows: np.ndarray, options: np.ndarray) -> np.ndarray:
         """In the table, for the variables [..., V] of those options."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
+from onlineco.core.options import Mixed
 from onlineco.core.rules import DECLINE, Values
 
 _STRIDES = [2.0 ** (k / 4) for k in range(-40, 80)]  # in the search for a price, times the value offered
@@ -19,7 +20,9 @@ def spoken(task: Task, action: Any) -> Any:
     """As the problem knows it. Once an episode has ended, listed options have no answer."""
     if not task.choices.listing:
         return action
-    return None if action == DECLINE else task.choices.listing.value(action)
+    if action == DECLINE:
+        return None
+    return task.choices.listing.value(Mixed(*action) if task.choices.amounts else action)  # JSON has a list
 
 
 def actions_for(task: Task, memory: Any, arrival: Values, answer: Any, has_ended: bool) -> list[Any]:
@@ -33,7 +36,7 @@ def actions_for(task: Task, memory: Any, arrival: Values, answer: Any, has_ended
         return own == answer and isinstance(own, bool) == isinstance(answer, bool)
 
     if task.choices.listing and not task.inputs.has_own("answer") and not has_ended:
-        return [task.choices.listing.action(answer)]
+        return [task.choices.listing.action(answer, is_fact=True)]
     found = list(filter(gives_it, range(DECLINE, 0 if has_ended else task.choices.combinations)))
     if not found:
         raise not_allowed(answer, "the episode has ended" if has_ended else "`decide` gives no such answer")
@@ -65,7 +68,7 @@ def priced_input(task: Task) -> int:
     """The place of the input that a price is for."""
     names = task.inputs.names
     is_amount = len(names) == 1 and task.inputs.has_prices
-    if task.options > 1 or not ("value" in names or is_amount):
+    if task.options > 1 or task.choices.listing or not ("value" in names or is_amount):
         raise UserError(
             f"{task.name} has no prices: those are for accept/reject problems whose arrivals make an offer, "
             "as their only input or as one named value"

@@ -20,6 +20,7 @@ from onlineco.contract.draws import Draw
 from onlineco.contract.stepping import Stepper
 from onlineco.contract.task import Task
 from onlineco.core.errors import Checked, UserError, check_integer, validated
+from onlineco.core.options import Mixed
 from onlineco.core.rng import MASK, MAX_SEED, Key, Purpose, starting_words
 from onlineco.core.rules import DECLINE, Rule, Values
 from onlineco.language.flat import Flat, as_json, flat_from, in_python
@@ -38,7 +39,7 @@ class _StoredStep(Checked):
     step: int
     state: list[Any]
     arrival: list[Any]
-    option: int | list[int]
+    option: int | list[Any]
     random: list[int]
     reported: dict[str, Any]
 
@@ -134,6 +135,7 @@ class CompiledSteps:
         awaited = Step(**validated(_StoredStep, new["awaited"], "awaited").nested())
         awaited = awaited._replace(state=(_Json if self.dynamics.has_varying_lists else list)(awaited.state))
         try:
+            awaited = awaited._replace(option=self._option(_numbers_in(awaited.option)))
             return at, awaited if self.replayed(awaited).state == state else None
         except Outgrown:
             raise
@@ -166,13 +168,19 @@ class CompiledSteps:
     def _played(self, rule: Any, step: Step, uniform: float | None = None) -> tuple[Any, bool, Position]:
         """The option, whether the rule covers the step or the problem allows it, and where it leads."""
         function, given = self._traced(rule, step, uniform)
-        option, is_covered, *found = function(given)
-        return option, is_covered, Position(found[_WORDS + 1 :], found[:_WORDS], found[_WORDS])
+        numbers, is_covered, *found = function(given)
+        return self._option(numbers), is_covered, Position(found[_WORDS + 1 :], found[:_WORDS], found[_WORDS])
+
+    def _option(self, numbers: list[Any]) -> Any:
+        """As `Choices.action` gives it, but in plain lists."""
+        choices = self.dynamics.choices
+        places = list(map(int, numbers[: choices.count])) if choices.turns else int(numbers[0])
+        return Mixed(places, numbers[choices.count :]) if choices.amounts else places
 
     def _traced(self, rule: Any, step: Step, uniform: float | None) -> tuple[OnPython, list[Any]]:
         """The step as a function, and its arguments."""
         t, state, arrival, option, words, reported = step
-        choice = uniform or 0.0 if option is None else np.ravel(option).tolist()
+        choice: Any = uniform or 0.0 if option is None else _numbers_in(option)
         given = [*words, t, choice, *state, *arrival, *reported.values()]
         key = id(rule), *reported, *[type(x[0] if type(x) is list else x) for x in given]
         if key not in self.traced:
@@ -197,13 +205,7 @@ class CompiledSteps:
                 is_covered = rule == _AGAIN or choices.permits(*at, taken)
             with only_if(is_covered):
                 after, _, done, _ = dynamics.act(*at, taken, draw)
-            return (
-                ops.array(taken) if choices.turns else ops.floor(taken),
-                is_covered,
-                draw.words,
-                done,
-                after,
-            )
+            return choices.numbers(taken), is_covered, draw.words, done, after
 
         return step
 
@@ -229,6 +231,10 @@ def _moves_by_chance(step: OnPython) -> bool:
     results = set(trace.outputs[2 + _WORDS : len(trace.outputs) - bool(trace.faults)])
     read = (x for x in without_dead_code(trace.statements, results) if isinstance(x, Node))
     return any(x.operation == "argument" and x.detail[0] in range(_WORDS) for x in read)
+
+
+def _numbers_in(option: Any) -> list[Any]:
+    return np.hstack([stored(x) for x in option] if isinstance(option, tuple | list) else [option]).tolist()
 
 
 def _grouped(example: Any, entries: list[Any]) -> list[Any]:

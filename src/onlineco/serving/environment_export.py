@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from onlineco.policies.learned import share_for
 from onlineco.policies.saved import SavedPolicy
 from onlineco.serving.decompiler import assigned
 
@@ -38,27 +39,53 @@ def best(seen, places, first):
 
     return max(places, key=score_of)"""
 
+_DECIDE_AMOUNTS = """\
+def decide(observation):
+    \"\"\"The action, as a flat list. Each entry has a network, which says how far up its range to go.\"\"\"
+    seen, action = numbers_in(SPACE, observation), []
+    check_bounds(BOUNDS, seen)
+    for variable, origin, factor, low, high in SCALES:
+        seen[variable] = min(max((seen[variable] - origin) * factor, low), high)
+    for (*weights, biases), outer, (low, high) in zip(WEIGHTS, OUTER, RANGES):
+        share = SHARE_AT_0 + SHARE_PER_SCORE * score(weighed(biases, seen, weights), outer)
+        number = min(max(low + (high - low) * share, low), high)
+        action.append(floor(number + 0.5) if ARE_WHOLE else number)
+    return action"""
+
 
 def parts(saved: SavedPolicy) -> tuple[dict[str, Any], str, list[str]]:
     """The constants, the code and the data."""
     environment: Any = saved.problem
     basis, theta = saved.on(saved.task)
     scorer: Any = basis.policy(theta)
-    (of_rows, of_options, _, halved), cells, options = scorer.weights, scorer.cells, saved.task.options
     terms = {
         "PROBLEM": environment.title,
         "SPACE": environment.spaces[0],
         "BOUNDS": environment.bounds,
+        "SCALES": list(map(tuple, scorer.scales)),
+    }
+    if scorer.amounts:
+        (thetas,), hidden, amount = scorer.amounts.thetas.values(), scorer.hidden, environment.options
+        terms |= {
+            "RANGES": list(zip(amount.low, amount.high)),
+            "ARE_WHOLE": amount.whole,
+            "SHARE_AT_0": share_for(0),
+            "SHARE_PER_SCORE": round(share_for(1) - share_for(0), 12),
+        }
+        weights = thetas[:, :-hidden].reshape(len(thetas), -1, hidden + 1)
+        return terms, _DECIDE_AMOUNTS, [_matrix("WEIGHTS", weights), _matrix("OUTER", thetas[:, -hidden:])]
+    (of_rows, of_options, _, halved), cells, options = scorer.weights, scorer.cells, saved.task.options
+    terms |= {
         "HAS_MASK": bool(environment.has_mask),
         "SIZES": environment.actions.sizes,
         "STARTS": np.ravel(environment.actions.starts).tolist(),
         "IS_ONE_NUMBER": environment.actions.kind == "Discrete",
-        "SCALES": list(map(tuple, scorer.scales)),
         "AXES": [(place, *axis) for place, axis in zip(cells.places, cells.axes.tolist())] if cells else [],
     }
     table = scorer.table.reshape(-1, options) if cells else np.zeros((1, options))
-    data = [
-        "\n    ".join([f"{name} = [", *(f"{row}," for row in rows.tolist())]) + "\n]"
-        for name, rows in (("WEIGHTS", of_rows), ("BIASES", of_options), ("TABLE", table))
-    ]
+    data = [_matrix("WEIGHTS", of_rows), _matrix("BIASES", of_options), _matrix("TABLE", table)]
     return terms, _DECIDE, [*data, assigned("OUTER", (2 * halved).tolist())]
+
+
+def _matrix(name: str, rows: np.ndarray) -> str:
+    return "\n    ".join([f"{name} = [", *(f"{row}," for row in rows.tolist())]) + "\n]"

@@ -18,6 +18,7 @@ import numpy as np
 from onlineco import ops
 from onlineco.compiler.engines import make_engine
 from onlineco.compiler.interpreter import leaves
+from onlineco.contract.amounts import LONE
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
 from onlineco.core.files import write_atomically
@@ -74,6 +75,15 @@ number, found = best(*given), []
         number, place = divmod(number, len(values))
         found.insert(0, values[place])
     return Option(*found)"""
+
+_WITH_AMOUNTS = """\
+numbers = iter(likeliest(*given))
+    found = {name: values[int(next(numbers))] for name, values in OPTIONS.items()}
+    for name, (size, is_whole) in AMOUNTS.items():
+        entries = [(int if is_whole else float)(next(numbers)) for _ in range(size or 1)]
+        found[name] = entries if size else entries[0]
+    return """
+
 _BY_SCORE = """\
 def best(*given):
     \"\"\"The option with the highest score, or -1 if declining, which scores 0, is allowed and better.\"\"\"
@@ -141,7 +151,9 @@ def _source(saved: SavedPolicy, task: Task) -> bytes:
     basis, theta = saved.on(task)
     is_a_network = isinstance(basis, LearnedBasis) and not basis.cells
     functions = Functions(task, is_in_turn=is_a_network)
-    if is_a_network:
+    if task.choices.amounts:
+        sources, data = with_amounts(functions, basis.policy(theta)), list[str]()
+    elif is_a_network:
         sources, data = learned(functions, basis, theta)
     elif isinstance(basis, ExactTable):
         sources, data = solved(functions, basis, theta, saved.features.kind == HASHED)
@@ -166,7 +178,17 @@ def _joined(use: str, terms: dict[str, Any], code: str, data: list[str], more: S
 def _deciding(task: Task, functions: Functions) -> tuple[str, list[str]]:
     """`decide`, and the constants that it needs."""
     listing, constants = task.choices.listing, []
-    if listing and listing.turns:
+    if amounts := task.choices.amounts:
+        doc = "A named tuple, with a value for each choice." if listing.fields else "The amount."
+        body = _WITH_AMOUNTS + ("Option(**found)" if listing.fields else f"found[{LONE!a}]")
+        constants = [
+            _constant(
+                "OPTIONS", {name: _plain(own.values) for name, own in zip(listing.names, listing.lists)}
+            ),
+            _constant("AMOUNTS", {name: (own.size, own.whole) for name, own in amounts.each.items()}),
+            *[f'Option = namedtuple("Option", {listing.fields!a})'] * bool(listing.fields),
+        ]
+    elif listing and listing.turns:
         doc = "A named tuple, with a value for each choice."
         body = _IN_TURN if functions.turns else _ALL_AT_ONCE
         constants = [_constant("OPTIONS", [_plain(each.values) for each in listing.lists])]
@@ -281,6 +303,17 @@ def solved(
         for key, own in itertools.groupby(rows, lambda row: tuple(row[:-2]))
     )
     return [_BY_TABLE, source], ["\n    ".join(["TABLE = {", *entries]) + "\n}"]
+
+
+def with_amounts(functions: Functions, rule: Rule) -> list[str]:
+    played = functions.dynamics.obeying(functions.dynamics.deployed(rule))
+
+    def likeliest(t: Lanes, state: Values, arrival: Values, option: Any) -> Results:
+        listed, amounts = played.choose(t, state, arrival, 0.0)
+        places = listed if functions.task.choices.turns else ()
+        return [*((x, "the place of a listed value") for x in places), (amounts, "the amounts")]
+
+    return [functions.source("likeliest", "The policy's action.", likeliest, spreads=True)]
 
 
 def from_trace(functions: Functions, rule: Rule, wraps: bool) -> tuple[list[str], list[str]]:

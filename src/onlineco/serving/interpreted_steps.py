@@ -17,6 +17,7 @@ from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.probe import probed
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError, check_integer
+from onlineco.core.options import Mixed, listed_in
 from onlineco.core.rules import DECLINE, Rule, Values
 from onlineco.core.user_code import is_ours, is_users
 from onlineco.language.flat import fields_in, instance_of
@@ -99,11 +100,12 @@ class InterpretedSteps(Steps):
             return int(np.searchsorted(chances.cumsum(), point * chances.sum(), side="right")) - 1
 
         action = self.task.choices.chosen(arrival, choose)
-        return 0 if action == DECLINE and self.task.choices.listing else action
+        action = 0 if action == DECLINE and self.task.choices.listing else action
+        return with_amounts(self.task, self.learned, t, state, arrival, action)
 
     def _permits(self, t: int, state: Any, arrival: Any, action: Any) -> bool:
-        if self.task.choices.turns:
-            return bool(self.task.choices.allows_whole(t, state, arrival)(action))
+        if self.task.choices.turns or self.task.choices.amounts:
+            return bool(self.task.choices.permits(t, state, arrival, action))
         with blaming(self.task.name):
             episode = _met(self.task, t, state, arrival)
         return episode.may_decline if action == DECLINE else action in episode.options
@@ -144,8 +146,23 @@ def chances_at(task: Task, rule: Rule, t: int, state: Any, arrival: Any) -> np.n
             sight = rule.look_at([episode])
             np.add.at(found, sight.actions[0] + 1, softmax(rule.logits(sight)[0].astype(float)))
         else:
-            found[episode.chosen_by(rule, 0.0) + 1] = 1
+            found[listed_in(episode.chosen_by(rule, 0.0)) + 1] = 1
     return found
+
+
+def with_amounts(task: Task, rule: Any, t: int, state: Any, arrival: Any, listed: Any) -> Any:
+    """The whole action, once any listed choices are made."""
+    if not (amounts := task.choices.amounts):
+        return listed
+    with blaming(task.name):
+        if not isinstance(rule, Scorer):
+            return Mixed(listed, rule.choose(t, state, arrival, 0.0).amounts)
+        assert rule.amounts
+        partway, option = task.choices.last(arrival, listed)
+        sight = rule.look_at(episodes := [_met(task, t, state, partway)])
+        seen = rule.variables(t, sight.rows, sight.actions, (sight.actions == option).argmax(axis=1))
+        (shares,) = rule.amounts.shares(seen, rule.amounts.rows_of(episodes, seen))
+    return Mixed(listed, ops.Array(amounts.number(np.arange(amounts.count), shares)))
 
 
 def written(value: Any) -> tuple[Any, Any]:

@@ -128,6 +128,8 @@ class Decider:
             raise UserError(f"t must be from 0 to {self.problem.n - 1}")
         if self._task.choices.turns:
             raise UserError("with several choices, the chances of each depend on the earlier ones")
+        if self._task.choices.amounts:
+            raise UserError("a policy never draws an amount, so there are no chances")
         if self._task.obstacle:
             return chances_at(self._task, self._basis.policy(self.theta), t, state, arrival)
         dynamics = self._task.dynamics

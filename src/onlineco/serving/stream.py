@@ -41,7 +41,8 @@ class Stream:
             for name in others
             if name not in inputs.names
         ]
-        self.choices = desk.task.choices.listing.names if desk.task.choices.turns else (DECISION,)
+        listing = desk.task.choices.listing
+        self.choices = (listing and listing.fields) or (DECISION,)
         if records:
             earlier = [*self.choices, *([CANCELLED] if inputs.calendar else [])]
             columns += [Column(name, name, is_optional=True, is_label=True) for name in earlier]
@@ -56,7 +57,7 @@ class Stream:
         self.id, self.cancel = own.pop(ID, None), own.pop(CANCEL, None)
         self.cancelled = own.pop(CANCELLED, None) if records else None
         self.made = [own.pop(name) for name in self.choices if records and name in own]
-        if records and len(self.made) < len(self.choices) and desk.task.options > 1:
+        if records and len(self.made) < len(self.choices) and (desk.task.options > 1 or listing):
             raise UserError(f"--record needs the decisions, in a column {' and one '.join(self.choices)}")
         self.arrival, self.outcomes = list(found.values()), list(own.values())
         self.group_place = (
@@ -109,7 +110,7 @@ class Stream:
             return _in_words(answer, self.counts_from_1)
         if answer is None:
             return "ended"
-        return ",".join(map(as_cell, answer if listing.turns else [answer]))
+        return ",".join(map(as_cell, answer if listing.fields else [answer]))
 
     def _decide(self, row: int, cells: list[str], key: str | None) -> Answer:
         named = self.table.values(row, cells, self.arrival, self.compact)
@@ -139,15 +140,16 @@ class Stream:
             return _from_words(words[0], self.desk.task.options, self.counts_from_1)
         if words[0] == "ended" and "ended" not in listing.lists[0].values:
             return None
-        values = [self._listed(word, own.values) for word, own in zip(words, listing.lists)]
-        return tuple(values) if listing.turns else values[0]
+        lists = {name: own.values for name, own in zip(listing.names or [DECISION], listing.lists)}
+        values = [self._listed(word, lists.get(name, [])) for word, name in zip(words, self.choices)]
+        return tuple(values) if listing.fields else values[0]
 
     def _listed(self, word: str, values: list[Any]) -> Any:
         for value in values:
             if word in (str(value), *next(csv.reader([as_cell(value)]))):
                 return value
-        with contextlib.suppress(BadCell):
-            return self.table.numbers.number(DECISION, word)
+        with contextlib.suppress(BadCell, json.JSONDecodeError):
+            return json.loads(word) if word.startswith("[") else self.table.numbers.number(DECISION, word)
         return word
 
     def _cancels(self, cells: list[str]) -> bool:
