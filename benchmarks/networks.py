@@ -100,9 +100,13 @@ def replayed(policy: onlineco.Policy, stores: np.ndarray, periods: int = 5000) -
 def warehouses(path: Path, counts: list[int], seed: int) -> None:
     with path.open() as file:
         rows = [[float(row[x]) for x in ("mean", "sd", "lead", "h", "p")] for row in csv.DictReader(file)]
-    print_heading("Stores", "Cost", "HDPO", "Gap", "One replay", "CPU seconds", "Of those, training", "Peak MB")
+    print_heading(
+        "Stores", "Cost", "HDPO", "Gap", "One replay", "CPU seconds", "Of those, training", "Peak MB"
+    )
     for count in counts or HDPO:
-        policy, seconds, training = trained(from_gallery("warehouse").Warehouse(n=5000, stores=rows[:count]), seed)
+        policy, seconds, training = trained(
+            from_gallery("warehouse").Warehouse(n=5000, stores=rows[:count]), seed
+        )
         (cost, error), peak = cost_of(policy, 256), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
         gap, again = cost / HDPO[count] - 1, replayed(policy, np.array(rows[:count]))
         cells = f"{cost:.3f} ± {error:.3f}", HDPO[count], f"{gap:.2%}", f"{again:.2f}"
@@ -116,7 +120,9 @@ def lines(seed: int) -> None:
         policy, seconds, _ = trained(line := Line(n=5000, lead=lead, penalty=penalty), seed)
         (cost, error), best = cost_of(policy, 1024), least_cost(line)
         gaps.append(cost / best - 1)
-        print_row(lead, penalty, f"{cost:.3f} ± {error:.3f}", f"{best:.3f}", f"{gaps[-1]:.2%}", f"{seconds:.0f}")
+        print_row(
+            lead, penalty, f"{cost:.3f} ± {error:.3f}", f"{best:.3f}", f"{gaps[-1]:.2%}", f"{seconds:.0f}"
+        )
     print(f"\nThe mean gap is {np.mean(gaps):.2%}, and the worst {max(gaps):.2%}.")
 
 

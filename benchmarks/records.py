@@ -42,6 +42,7 @@ def gallery() -> dict[str, tuple[onlineco.Problem, dict[str, Any]]]:
         "optical": (optical.Optical(n=4000, links=optical.LINKS, load=250), {}),
         "dual_sourcing": (from_gallery("dual_sourcing").DualSourcing(n=5000), {}),
         "reentrant_line": (from_gallery("reentrant_line").Line(n=100_000), {}),
+        "warehouse": (from_gallery("warehouse").Warehouse(n=1000), {}),
         "catalogue": (catalogue.Catalogue(n=2000, rows=catalogue.made_up(1000, random.Random(0))), {}),
     }
 

@@ -75,7 +75,7 @@ def stream(tmp_path, monkeypatch, capsys):
         except SystemExit as error:
             if "could not be decided" not in str(error):
                 raise
-        return [line.partition(",")[2] for line in capsys.readouterr().out.split()[1:]]
+        return [line.partition(",")[2] for line in capsys.readouterr().out.splitlines()[1:]]
 
     return run
 

@@ -35,13 +35,11 @@ class Warehouse(onlineco.Problem):
         depot, stocks = state
         share = min(1, depot[0] / (option.ship.sum() + 1e-9))  # of each request that the depot can meet
         kept = max(depot[0] - option.ship.sum(), 0)
-        cost, common = 0.3 * kept, draw.normal()
-        for k, (mean, deviation, lead, holding, penalty) in enumerate(self.stores):
-            demand = max(mean + deviation * (common + draw.normal()) / 2**0.5, 0)
-            left = stocks[k, 0] - demand
+        cost, common, own = 0.3 * kept, draw.normal(), [draw.normal() for _ in self.stores]
+        for k, (mean, deviation, lead, holding, penalty) in enumerate(np.array(self.stores)):
+            left = stocks[k, 0] - max(mean + deviation * (common + own[k]) / 2**0.5, 0)
             cost += holding * max(left, 0) + penalty * max(-left, 0)
-            stocks[k, :-1] = stocks[k, 1:]
-            stocks[k, -1] = 0
+            stocks[k] = [*stocks[k, 1:], 0]
             stocks[k, int(lead) - 1] += share * option.ship[k]
             stocks[k, 0] += max(left, 0)
         return (np.array([kept + depot[1], depot[2], option.order]), stocks), -cost / len(stocks), False

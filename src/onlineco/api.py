@@ -275,6 +275,8 @@ def evaluate(
             )
         # Another problem object starts from its class's defaults, but the features must stay the policy's.
         task = lineup.aim.task(Task(problem).inputs.fitted_as(saved.problem))
+        if saved.has_doubts:
+            saved.task.share_arms_with(task.problem)
         stored = dict(saved.data or {})
         if not named and stored.get("file") == IN_MEMORY and saved.task.rows is not None:
             edges = saved.task.feed.edges if saved.task.feed else None

@@ -20,7 +20,7 @@ import gymnasium
 import numpy as np
 
 from onlineco.contract.interpreter import global_generators
-from onlineco.contract.spaces import Actions, described, mask_of
+from onlineco.contract.spaces import actions_in, described_actions, mask_of
 from onlineco.core.user_code import is_users
 
 MOST_COPIES = 64
@@ -167,7 +167,11 @@ def _own_globals() -> Iterator[None]:
 
 def _play(environment: Any, seed: int, steps: int, seeds_globals: bool = True) -> Iterator[str]:
     """Its owner's loop, with random actions. It gives a digest of each result."""
-    actions, luck, is_over = Actions(described(environment.action_space)), random.Random(seed), True
+    actions, luck, is_over = (
+        actions_in(described_actions(environment.action_space)),
+        random.Random(seed),
+        True,
+    )
     for _ in range(steps):
         key = luck.getrandbits(31)
         if seeds_globals:
@@ -175,8 +179,8 @@ def _play(environment: Any, seed: int, steps: int, seeds_globals: bool = True) -
         if is_over:
             (observation, info), reward, is_over = environment.reset(seed=key), 0, False
         else:
-            places = map(luck.choice, actions.allowed(mask_of(environment, observation, info)))
-            observation, reward, *ends, info = environment.step(actions.at(list(places)))
+            drawn = actions.drawn(mask_of(environment, observation, info), luck)
+            observation, reward, *ends, info = environment.step(actions.at(drawn))
             is_over = any(ends)
         yield _digest([observation, reward, is_over])
 

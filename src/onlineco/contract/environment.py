@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from onlineco.contract.amounts import LONE, Amounts
+from onlineco import ops
 from onlineco.contract.interpreter import TRUNCATED, Episode, as_shard, blaming
 from onlineco.contract.plain_draws import PlainDraw
 from onlineco.contract.problem import MAX_STEPS, Problem
@@ -112,10 +112,10 @@ class Environment(Problem, Outside):
 
     @cached_property
     def actions(self) -> Any:
-        from onlineco.contract.spaces import Actions, BoxActions
+        from onlineco.contract.spaces import actions_in
 
         assert self.spaces
-        return (BoxActions if self.spaces[1][0] == "Box" else Actions)(self.spaces[1])
+        return actions_in(self.spaces[1])
 
     def start(self, draw: PlainDraw) -> Moment:  # type: ignore[override]
         environment = self.copies.take()
@@ -249,8 +249,7 @@ class _AtRandom(Rule):
 
     def choose(self, t: int, now: Any, arrival: Any, uniform: float) -> Any:
         if self.environment.actions.kind == "Box":
-            amounts, luck = Amounts({LONE: self.environment.options}), random.Random(uniform)
-            return Mixed(0, amounts.at(lambda entry: luck.random()))
+            return Mixed(0, ops.Array(self.environment.actions.drawn(None, random.Random(uniform))))
         first, *others = self.environment.actions.allowed(now.mask)
         place = first[int(uniform * len(first))]
         return (place, *map(random.Random(uniform).choice, others)) if others else place

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -116,7 +117,9 @@ class Inputs(Part):
 
     def answer(self, memory: Any, arrival: Values, option: Any) -> tuple[Any, Any]:
         """What to remember, and what `decide` returns for the option that was taken (−1 for none)."""
-        if hasattr(options := member_of(self.problem, "options"), "__len__"):  # it is one of their values
+        if not isinstance(
+            options := member_of(self.problem, "options"), Integral
+        ):  # it is one of their values
             return memory, option
         return memory, option == 0 if options == 1 else None if option < 0 else option
 

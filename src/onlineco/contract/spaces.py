@@ -1,11 +1,12 @@
 """Gymnasium's spaces as JSON, with as much as it takes to flatten an observation and to read a mask."""
 
+import random
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from onlineco.contract.amounts import Amount
+from onlineco.contract.amounts import LONE, Amount, Amounts
 from onlineco.core.errors import UserError
 
 
@@ -61,6 +62,9 @@ class BoxActions:
     def allowed(self, mask: Any) -> list[Any]:
         return [None]
 
+    def drawn(self, mask: Any, luck: random.Random) -> Any:
+        return Amounts({LONE: self.options}).at(lambda entry: luck.random()).storage
+
 
 class Actions:
     """Of a described space. An action has one entry or several, each at a place from 0."""
@@ -86,6 +90,13 @@ class Actions:
             raise UserError("an action mask has 1 or True for what is allowed, and 0 or False for the rest")
         parts = np.split(flags, np.cumsum(self.sizes[:-1])) if len(self.sizes) > 1 else [flags]
         return [np.flatnonzero(own).tolist() or range(len(own)) for own in parts]
+
+    def drawn(self, mask: Any, luck: random.Random) -> Any:
+        return list(map(luck.choice, self.allowed(mask)))
+
+
+def actions_in(description: list[Any]) -> Actions | BoxActions:
+    return (BoxActions if description[0] == "Box" else Actions)(description)
 
 
 def mask_of(environment: Any, observation: Any, info: Any) -> Any:

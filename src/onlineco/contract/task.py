@@ -272,12 +272,15 @@ class Task:
 
     def resized(self, n: int, **changes: Any) -> "Task":
         limits = {name: x if self.long_run else x * n / self.n for name, x in self.limits.items()}
-        problem = member_of(self.problem, "resized")(n, **changes)
+        self.share_arms_with(problem := member_of(self.problem, "resized")(n, **changes))
+        return replace(self, problem=problem, limits=limits)
+
+    def share_arms_with(self, problem: Problem) -> None:
+        """For another with the same code, whose paths may take long to replay at its size."""
         pair: list[Any] = [problem, self.problem]
         while all(isinstance(x, Problem) for x in pair):  # a wrapper has an inner one
             share_arms(*pair)
             pair = [getattr(x, "inner", None) for x in pair]
-        return replace(self, problem=problem, limits=limits)
 
     def exact_model(self, basis: Any, reg: float = 0.0) -> ExactModel | None:
         """The problem's own, which holds for its own arrivals and its plain total alone."""

@@ -168,8 +168,9 @@ def _features(settings: Settings, task: Task, kind: Any, own: Any, saved: SavedP
             f"{task.name} needs +recipe=fast, with its own features and estimator, "
             f"since it does not compile: {task.obstacle}"
         )
+    own_estimator = "twins" if task.obstacle else "undecided"
     is_fast = kind == "learned" and settings.is_on_policy
-    if task.choices.amounts and not (is_fast and settings.npg.estimator == "auto"):
+    if task.choices.amounts and not (is_fast and settings.npg.estimator in ("auto", own_estimator)):
         raise UserError("amounts need the features, the mode and the estimator of +recipe=fast")
     if task.choices.turns and not (is_fast and settings.npg.estimator in ("auto", *_SAMPLERS)):
         raise UserError(

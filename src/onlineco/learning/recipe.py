@@ -279,8 +279,11 @@ FAMILIES = {
     # Reservations' terms are too alike for much damping, and an episode near the real capacity teaches most.
     "rising": _SPARSE.changed("step", damping=0.01).changed("batches", most_steps=9000),
     "learned": _LEARNED,
-    "amounts": _LEARNED.changed("step", half_life=20, damping=0.003, pull=(0.2, 170)).changed(
-        "schedule", final=240
+    # An untrained amount may leave its mark for ever, so the first branches do not look for its end.
+    "amounts": _LEARNED._replace(
+        step=_LEARNED.step._replace(half_life=20, damping=0.1, pull=(0.2, 170)),
+        horizon=Horizon(given="auto", first_look=12),
+        schedule=_LEARNED.schedule._replace(final=240),
     ),
     # A step takes a thousand times as long. A value then takes noise out of the rewards, and looks ahead.
     "interpreted": _LEARNED._replace(

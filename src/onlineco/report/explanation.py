@@ -115,13 +115,18 @@ class _Search:
                     tree = fitted(terms, variables, is_taken, size, self.leaves, lambda x: round(100 * x))
                     yield Priorities(observed, self.aim, actions, [tree], [None])
         plain: list[TopUp | None] = [None] * len(actions)
-        ways = [(plain, None), *[(plain, round)] * (self.task.options > 2)]
-        each_terms = _terms(observed.shared_names, visits.shared)
-        top_ups = [top_up_for(*own, each_terms[-1], visits.shared) for own in zip(actions, visits.actions)]
-        ways += [(top_ups, None)] * any(top_ups)
-        for terms, (own, rounded), size in itertools.product(each_terms, ways, sizes):
-            targets = [up.levels(x, visits.shared) if up else x for up, x in zip(own, visits.actions)]
-            trees = [fitted(terms, visits.shared, x, size, self.leaves, rounded) for x in targets]
+        ways: list[Any] = [(plain, None)] * (not observed.ladders)
+        ways += [(plain, round)] * (self.task.options > 2 or bool(observed.ladders))
+        seen = [observed.seen_by(choice, visits.shared) for choice in range(len(actions))]
+        terms = [_terms(observed.shared_names, x) for x in seen]
+        top_ups = list(map(top_up_for, actions, visits.actions, (x[-1] for x in terms), seen))
+        ways += [(top_ups, round if observed.ladders else None)] * any(top_ups)
+        for kind, (own, rounded), size in itertools.product(range(max(map(len, terms))), ways, sizes):
+            trees = []
+            for each, variables, top_up, targets in zip(terms, seen, own, visits.actions):
+                if top_up:
+                    targets = (top_up.smooth_levels if rounded else top_up.levels)(targets, variables)
+                trees.append(fitted(each[: kind + 1][-1], variables, targets, size, self.leaves, rounded))
             yield Trees(observed, self.aim, actions, trees, own)
 
 

@@ -40,8 +40,10 @@ def _taken(task: Task, rule: Rule) -> list[Panel]:
         return grid.panels(grid.mean(is_taken), label="how often it beats another option")
     return [
         panel
-        for actions, places in zip(choices[:_MOST_PANELS], visits.actions)
-        for panel in _of_choice(observed.shared_names, visits.shared, actions, places, len(choices) == 1)
+        for k, own in enumerate(zip(choices[:_MOST_PANELS], visits.actions))
+        for panel in _of_choice(
+            observed.shared_names, observed.seen_by(k, visits.shared), *own, len(choices) == 1
+        )
     ]
 
 

@@ -14,10 +14,10 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from onlineco import ops
 from onlineco.contract.aim import Aim
-from onlineco.core.options import entry
+from onlineco.core.options import Mixed, entry
 from onlineco.core.rules import Rule, Values, certainty
 from onlineco.ops import Lanes
-from onlineco.report.visits import STEPS_LEFT, Actions, Observed
+from onlineco.report.visits import STEPS_LEFT, Actions, Ladder, Observed
 
 _LEAST_SHARE = 0.002  # of the visits, in a leaf
 _MOVED = 0.004  # the share of a split's visits that rounding its threshold may move
@@ -197,6 +197,11 @@ class TopUp(NamedTuple):
         """In strides."""
         return np.where(places > 0, np.round(places + self.term.of(variables) / self.stride), _NO_ORDER)
 
+    def smooth_levels(self, places: np.ndarray, variables: np.ndarray) -> np.ndarray:
+        """For means: where nothing is ordered, the usual level serves if it would order nothing too."""
+        levels = places + self.term.of(variables) / self.stride
+        return np.where(places > 0, levels, np.minimum(levels, np.median(levels[places > 0])))
+
     def place(self, level: Lanes, variables: Sequence[Lanes]) -> Lanes:
         return ops.maximum(ops.floor(level - self.term.of(variables) / self.stride + 0.5), 0)
 
@@ -245,9 +250,37 @@ class Trees(Rule):
         return certainty(self.choose(t, state, arrival, 0.0), self.observed.task.options)
 
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Lanes:
-        choices, variables = self.observed.task.choices, self.observed.shared(t, state, arrival)
-        values = (tree.value(variables) for tree in self.trees)
-        wanted = [own.place(x, variables) if own else x for x, own in zip(values, self.top_ups)]
+        observed, variables = self.observed, self.observed.shared(t, state, arrival)
+        if not observed.ladders:
+            return self._listed(t, state, arrival, variables)
+        rows, found = (
+            observed.task.methods.rows(t, state, arrival),
+            observed.task.choices.amounts.at(lambda k: 0.0),
+        )
+        for choice, ladder in enumerate(observed.ladders, start=observed.listed):
+            found = ops.fold(
+                partial(self._enter, choice, ladder, variables, rows), found, len(ladder.entries)
+            )
+        padded = *variables, *observed.rows(rows, [0] * len(observed.ladders))
+        return Mixed(self._listed(t, state, arrival, padded) if observed.listed else 0, found)
+
+    def _enter(
+        self, choice: int, ladder: Ladder, shared: Values, rows: Any, k: Lanes, found: ops.Array
+    ) -> Any:
+        own = self.observed.rows(rows, [k if x is ladder else 0 for x in self.observed.ladders])
+        number, place = (
+            ladder.least + ladder.stride * self._wanted(choice, (*shared, *own)),
+            ladder.entries.start + k,
+        )
+        return found.set_inside(place, self.observed.task.choices.amounts.held(place, number))
+
+    def _wanted(self, choice: int, variables: Values) -> Lanes:
+        value, top_up = self.trees[choice].value(variables), self.top_ups[choice]
+        return top_up.place(value, variables) if top_up else value
+
+    def _listed(self, t: Lanes, state: Values, arrival: Values, variables: Values) -> Any:
+        choices = self.observed.task.choices
+        wanted = [self._wanted(choice, variables) for choice in range(choices.count)]
 
         def nearest(at: Any) -> Lanes:
             own = (
@@ -271,6 +304,8 @@ class Trees(Rule):
             yield "What is not eligible is declined."
         elif task.options > 1:
             yield "Where that action is not allowed, the nearest one is taken that is."
+        for ladder in self.observed.ladders:
+            yield f"{ladder.label} is rounded to a multiple of {ladder.stride:g}, and held to its range."
 
     def _action_in_words(self, choice: int, case: Case) -> str:
         actions, top_up = self.actions[choice], self.top_ups[choice]

@@ -1,6 +1,7 @@
 """A sample of the states that a rule meets, with what a policy does there, in the user's words."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,10 +11,12 @@ from onlineco import ops
 from onlineco.compiler.engine import Grid, NamedKernel, NamedProgram, Results
 from onlineco.compiler.engines import make_engine
 from onlineco.compiler.interpreter import leaves
+from onlineco.contract.amounts import row_names, row_of
 from onlineco.contract.dynamics import names_of, parts_of, spread_out
 from onlineco.contract.signatures import by_option, option_parameter, seeing_all
 from onlineco.contract.task import Task
 from onlineco.core.errors import UserError
+from onlineco.core.options import listed_in
 from onlineco.core.rng import Key, Purpose
 from onlineco.core.rules import Rule, Values
 from onlineco.evaluation.episodes import Episode, begin, play
@@ -24,31 +27,85 @@ from onlineco.policies.softmax import Softmax, spun_from
 
 STEPS_LEFT = "steps left"
 _LONGEST_RUN, _FEWEST_RUNS = 1000, 16
+_RUNGS = 200  # at least
+
+
+class Ladder(NamedTuple):
+    """Entries of an amount that are alike, as a list of round values. `names` are those of an entry's row."""
+
+    label: str
+    amount: str
+    entries: range
+    names: list[str]
+    least: float
+    stride: float
+    rungs: int
+
+    def place(self, number: Lanes) -> Lanes:
+        return ops.floor((number - self.least) / self.stride + 0.5)
+
+
+def _ladders(task: Task) -> Iterator[Ladder]:
+    amounts = task.choices.amounts
+    for name, amount in amounts.each.items() if amounts else ():
+        entries, rows = (
+            range(amounts.starts[name], amounts.starts[name] + (amount.size or 1)),
+            task.example_rows,
+        )
+        each = {name: entries}
+        if name not in rows and len(entries) > 1:
+            each = {f"{name}[{k}]": entries[k : k + 1] for k in range(len(entries))}
+        for label, own in each.items():
+            low, high = amounts.low[own].min(), amounts.high[own].max()
+            stride = max(10.0 ** math.floor(math.log10((high - low or 1) / _RUNGS)), amount.whole)
+            first, last = math.floor(low / stride), math.ceil(high / stride)
+            names = row_names(name, rows[name], len(entries)) if name in rows else []
+            yield Ladder(label, name, own, names, first * stride, stride, last - first + 1)
 
 
 class Observed:
-    """A problem's variables, in the user's names. They are `shared`, or else belong to an option."""
+    """A problem's variables, in the user's names. They are `shared`, or else belong to an option.
+
+    The last of the shared ones are the rows of some entries of the `ladders`.
+    """
 
     def __init__(self, task: Task) -> None:
         if task.lacks_arrivals:
             raise UserError("this needs the table's rows, which are not stored")
         self.task, methods = task, task.methods
         self.observer = methods.observer
-        if task.inputs.fitted_keys and task.options == 1:  # what such a problem observes is scaled
+        self.ladders = list(_ladders(task))
+        self.listed = task.choices.count if task.choices.turns or not self.ladders else 0  # choices
+        if self.ladders:
+            self.observer = lambda *at: task.choices.amounts.pooled(methods.overview(*at))
+        elif task.inputs.fitted_keys and task.options == 1:  # what such a problem observes is scaled
             self.observer = seeing_all(task.problem)
         elif task.choices.turns:
             self.observer = methods.overview
         self.has_options = task.options > 1 and not task.choices.turns
         names, self.is_shared = task.dynamics.probe(lambda *at: lambda option: self._survey(*at))
         self.shared_names = [x for x, is_so in zip(names, self.is_shared) if is_so]
-        self.shared_names += [STEPS_LEFT] * task.has_clock
+        self.shared_names += [STEPS_LEFT] * task.has_clock + [x for own in self.ladders for x in own.names]
         self.own_names = [x for x, is_so in zip(names, self.is_shared) if not is_so]
 
     def shared(self, t: Lanes, state: Values, arrival: Values) -> Values:
+        """Without any rows."""
         with only_if(not option_parameter(self.observer)):  # that option may not be eligible
             found = self._variables(t, state, arrival, 0)
         clock = [self.task.n - t] * self.task.has_clock
         return *(x for x, is_so in zip(found, self.is_shared) if is_so), *clock
+
+    def rows(self, rows: Mapping[str, Any], places: list[Lanes]) -> list[Lanes]:
+        """For a place among the entries of each ladder. `rows` are as `Methods.rows` gives them."""
+        each = zip(self.ladders, places)
+        return [x for own, k in each for x in row_of(rows.get(own.amount, {}), len(own.entries), k)]
+
+    def seen_by(self, choice: int, shared: np.ndarray) -> np.ndarray:
+        """With 0 for the rows of other choices."""
+        owners = [k for k, own in enumerate(self.ladders, start=self.listed) for _ in own.names]
+        return (
+            shared * np.array([True] * (len(shared) - len(owners)) + [k == choice for k in owners])[:, None]
+        )
 
     def own(self, t: Lanes, state: Values, arrival: Values, option: Lanes) -> Values:
         found = self._variables(t, state, arrival, option) if self.own_names else ()
@@ -90,7 +147,13 @@ def visits_of(observed: Observed, policy: Rule, count: int, leader: Rule | None 
     """Along the episodes of the `leader`, which by default is the policy."""
     task, dynamics = observed.task, observed.task.dynamics
     steps = min(task.scored_steps, _LONGEST_RUN) if task.long_run else task.n
-    sizes = 1, len(observed.shared_names), task.choices.count, 1, 2 * len(observed.own_names)
+    sizes = (
+        1,
+        len(observed.shared_names),
+        observed.listed + len(observed.ladders),
+        1,
+        2 * len(observed.own_names),
+    )
     anything = Softmax(task.choices, lambda *at: lambda option: 0.0)
 
     def program(grid: Grid) -> Results:
@@ -98,13 +161,19 @@ def visits_of(observed: Observed, policy: Rule, count: int, leader: Rule | None 
             at = t, episode.state, arrival
             action = dynamics.obeying(policy).choose(*at, 0.0) if leader else action
             other, counts, own = 0, episode.alive > 0, list[Lanes]()
-            if not task.choices.turns:
-                pair = anything.pair(*at, action, spun_from(spun_from(0.0 * t)(grid.lane))(t))
+            uniform, shared = spun_from(spun_from(0.0 * t)(grid.lane))(t), observed.shared(*at)
+            places = list(leaves((listed_in(action),)))[: observed.listed]
+            if ladders := observed.ladders:
+                some = [ops.floor(uniform * len(x.entries)) for x in ladders]
+                places += [x.place(action.amounts.inside(x.entries.start + k)) for x, k in zip(ladders, some)]
+                shared = *shared, *observed.rows(task.methods.rows(*at), some)
+            elif not task.choices.turns:
+                pair = anything.pair(*at, action, uniform)
                 other, counts = pair.actions[1], counts & (pair.weight > 0)
                 for option in pair.actions:
                     with only_if(counts & (option >= 0)):
                         own += observed.own(*at, ops.maximum(option, 0))
-            for plane, x in enumerate((counts, *observed.shared(*at), *leaves((action,)), other, *own)):
+            for plane, x in enumerate((counts, *shared, *places, other, *own)):
                 x = ops.real(ops.where(counts, x, 0))
                 grid.note("visits", plane * steps + t, x)
                 grid.note("rests", plane * steps + t, x - ops.single(x))  # that float32 loses
@@ -154,8 +223,10 @@ def actions_of(observed: Observed, visits: Visits) -> list[Actions]:
     """An option that only has a number is known by its first variable, such as the amount of an order."""
     task = observed.task
     if listing := task.choices.listing:
-        named = zip(listing.names or ["option"], listing.lists)
-        return [Actions(name, dict(enumerate(own.values))) for name, own in named]
+        named = zip(listing.names or ["option"], listing.lists[: observed.listed])
+        return [Actions(name, dict(enumerate(own.values))) for name, own in named] + [
+            Actions(x.label, {k: x.least + x.stride * k for k in range(x.rungs)}) for x in observed.ladders
+        ]
     places, variables = np.append(visits.actions[0], visits.others), np.hstack(list(visits.own))
     met = np.unique(np.vstack([places, variables])[:, places >= 0], axis=1)
     are_mere_names = met.shape[1] > len(np.unique(met[0]))
