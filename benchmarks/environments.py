@@ -1,12 +1,13 @@
 """`fit` on Gymnasium environments, beside Stable-Baselines3's PPO with ten times its CPU time.
 
-python benchmarks/environments.py [NAME ...]    # with the extra `peer` and `pip install --no-deps or-gym`
+python benchmarks/environments.py [NAME ...]    # with the extra `peer`, and or-gym and or-gymnasium
 python benchmarks/environments.py --optima      # plain `fit` on three tables, scored exactly
 python benchmarks/environments.py --processes   # two processes beside one
 python benchmarks/environments.py --ray         # and a local Ray cluster, which needs `pip install ray`
 
+Install those two with `pip install --no-deps`.
 Both learners have one core, and are scored by this file on the same seeds. PPO has the library's defaults,
-eight environments, normalised observations and rewards, and masks where there are any.
+eight environments, normalised observations and rewards, masks where there are any, and amounts from −1 to 1.
 """
 
 import argparse
@@ -66,15 +67,27 @@ class WithMasks(gymnasium.Wrapper):
         return *found, self.info
 
     def action_masks(self):
+        if isinstance(self.action_space, gymnasium.spaces.Box):
+            return None
         if self.env.has_wrapper_attr("action_masks"):
             return self.env.get_wrapper_attr("action_masks")()
         return self.info.get("action_mask", np.ones(self.action_space.n)) > 0
 
 
+def _from_or_gymnasium(name: str):
+    importlib.import_module("or_gymnasium")
+    return gymnasium.make(name)
+
+
+LISTED, WITH_AMOUNTS = (
+    ("CartPole-v1", "FrozenLake-v1", "Taxi-v4"),
+    ("Pendulum-v1", "MountainCarContinuous-v0"),
+)
 ENVIRONMENTS = {
     "online knapsack": functools.partial(FromOrGym, "knapsack", "OnlineKnapsackEnv"),
     "bin packing": functools.partial(FromOrGym, "binpacking", "BinPackingEnv"),
-    **{name: functools.partial(gymnasium.make, name) for name in ("CartPole-v1", "FrozenLake-v1", "Taxi-v4")},
+    "inventory": functools.partial(_from_or_gymnasium, "InvManagement-v1"),
+    **{name: functools.partial(gymnasium.make, name) for name in (*LISTED, *WITH_AMOUNTS)},
 }
 
 
@@ -92,20 +105,32 @@ def score(make, act) -> tuple[float, float]:
 def ppo(make, seconds: float) -> tuple[float, float]:
     import torch
     from sb3_contrib import MaskablePPO
+    from stable_baselines3 import PPO
     from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
     torch.set_num_threads(1)
     is_box = isinstance(make().observation_space, gymnasium.spaces.Box)
-    environments = VecNormalize(DummyVecEnv([lambda: WithMasks(make())] * 8), norm_obs=is_box)
-    model = MaskablePPO("MlpPolicy", environments, n_steps=256, seed=0, device="cpu")
+    has_amounts = isinstance(make().action_space, gymnasium.spaces.Box)
+
+    def wrapped():
+        """PPO's noise suits actions from −1 to 1."""
+        return gymnasium.wrappers.RescaleAction(make(), -1, 1) if has_amounts else WithMasks(make())
+
+    environments = VecNormalize(DummyVecEnv([wrapped] * 8), norm_obs=is_box)
+    model = (PPO if has_amounts else MaskablePPO)(
+        "MlpPolicy", environments, n_steps=256, seed=0, device="cpu"
+    )
     start = time.process_time()
     while time.process_time() - start < seconds:
         model.learn(1, reset_num_timesteps=False)
 
     def act(observation, mask):
-        return int(model.predict(environments.normalize_obs(observation), None, None, True, mask)[0])
+        action, _ = model.predict(
+            environments.normalize_obs(observation), None, None, True, *[mask][has_amounts:]
+        )
+        return action if has_amounts else int(action)
 
-    return score(make, act)
+    return score(wrapped, act)
 
 
 def beside_ppo(names: list[str]) -> None:

@@ -93,3 +93,25 @@ class SlowCourier(Courier):
 class SlowKiosks(Kiosks):
     def arrive(self, t, state, draw):
         return [float(Fraction(draw.uniform(4, 14))) for _ in range(self.count)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tanks(Problem):
+    """It is best to fill each up to 12, for then a demand from 0 to 16 is met three times in four."""
+
+    count: int = 2
+    long_run = True
+
+    @property
+    def options(self):
+        return {"fill": Amount(0, 20, size=self.count)}
+
+    def start(self, draw):
+        return np.zeros(self.count)
+
+    def observe(self, t, levels, arrival):
+        return {"fill": {"level": levels}}
+
+    def step(self, levels, arrival, option, draw):
+        left = levels + option.fill - (draw.uniform(0, 16) + 8 * np.arange(self.count)) % 16
+        return left, -sum(np.maximum(left, -3 * left)), False

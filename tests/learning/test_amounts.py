@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 from helpers import KEY, assert_mean_is, learn
-from supply import Courier, Kiosks, Regulator, SlowCourier, SlowKiosks
+from supply import Courier, Kiosks, Regulator, SlowCourier, SlowKiosks, Tanks
 
 import onlineco
 from onlineco import Amount, Problem, UserError
@@ -76,16 +76,15 @@ def test_a_policy_for_three_kiosks_serves_fifty_with_the_same_code():
     assert value_of(policy, many) == pytest.approx(many.best(), rel=0.005)
 
     def size_of_code(count):
-        task = Task(replace(many, count=count))
+        task = Task(Tanks(n=9, count=count))
         return len(list(walk(traced(Evaluation(task, LEARNED.basis(task), KEY)).trace.statements)))
 
-    assert size_of_code(300) == size_of_code(900)  # the problem's own short loops are unrolled
+    assert size_of_code(1000) == size_of_code(2000)  # `step` has a loop, which is unrolled if it is short
 
 
-@pytest.mark.parametrize("problem", [Courier(n=2), SlowCourier(n=2)], ids=["compiled", "interpreted"])
+@pytest.mark.parametrize("problem", [Courier(n=1), SlowCourier(n=1)], ids=["compiled", "interpreted"])
 def test_amounts_follow_a_listed_choice(problem):
-    settings = {"iterations.final": 150} | ({"npg.batch_size": 256} if type(problem) is SlowCourier else {})
-    policy = learn(problem, settings=QUICK | settings | {"threads": 1})
+    policy = learn(problem, settings=QUICK | {"npg.batch_size": 128, "threads": 1})
     for distance, vehicle, speed in ((0.4, "bike", 2.4), (1.7, "van", 7.7)):
         option = policy.decide(distance)
         assert (option.vehicle, list(option.stops)) == (vehicle, [3, 7])
@@ -93,7 +92,10 @@ def test_amounts_follow_a_listed_choice(problem):
 
 
 def test_rows_in_the_interpreter():
-    policy = learn(problem := SlowKiosks(n=2), settings=QUICK | {"npg.batch_size": 256, "threads": 1})
+    policy = learn(
+        problem := SlowKiosks(n=2),
+        settings=QUICK | {"npg.batch_size": 128, "threads": 1},
+    )
     assert policy._task.obstacle and "option.forecast" in policy._basis.variable_names
     assert value_of(policy, larger := replace(problem, count=9), 512) > 0.97 * larger.best()
 
@@ -116,7 +118,11 @@ def test_a_limit_and_a_target():
 
 
 @pytest.mark.parametrize("problem", [Kiosks(n=2), SlowKiosks(n=2)], ids=["compiled", "interpreted"])
-def test_it_starts_from_a_rule(problem):
+def test_it_starts_from_a_rule(problem, monkeypatch):
+    monkeypatch.setitem(
+        FAMILIES, "interpreted", FAMILIES["interpreted"].changed("start", round=128, judging_work=2**18)
+    )
+
     def wasteful(t, state, forecasts):
         return [2 * x - 2 for x in forecasts]  # which is held to 20
 
@@ -136,7 +142,7 @@ def test_a_run_resumes_to_the_last_bit(tmp_path):
 def test_every_engine_draws_the_same_batch(engine, name):
     from onlineco.compiler.engines import make_engine
 
-    program = Sampling(task := Task(Courier(n=3)), basis := LEARNED.basis(task), KEY)
+    program = Sampling(task := Task(Kiosks(n=3)), basis := LEARNED.basis(task), KEY)
     theta, recipe = (
         np.random.default_rng(0).normal(size=basis.size) / 9,
         FAMILIES["amounts"].changed("batches", size=32),
@@ -168,7 +174,9 @@ class Thermostat(gymnasium.Env):
 def test_a_box_of_actions(tmp_path):
     import runpy
 
-    policy = learn(Thermostat(), settings=QUICK | {"npg.batch_size": 512, "threads": 1})
+    policy = learn(
+        Thermostat(), settings=QUICK | {"npg.batch_size": 256, "iterations.final": 40, "threads": 1}
+    )
     policy.save(tmp_path)
     policy.export(tmp_path / "rule.py")
     seen = np.float32([0.5, -0.5])

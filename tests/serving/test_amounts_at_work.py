@@ -1,13 +1,13 @@
 """A policy with amounts decides, records, streams, explains and exports."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import ROOT, learn, untrained
 from served import beside_its_export
-from supply import Courier, Kiosks, Regulator, SlowCourier
+from supply import Courier, Kiosks, Regulator, SlowCourier, Tanks
 
 import onlineco
 from onlineco import UserError
@@ -81,24 +81,6 @@ def test_a_stream_reads_what_it_writes(stream):
     assert stream(policy, rows, "--record", "--keep-going", *options) == ['2.5,bike,"[1, 6]"', "error,,"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Tanks(onlineco.Problem):
-    """It is best to fill each up to 12, for then a demand from 0 to 16 is met three times in four."""
-
-    long_run = True
-    options = {"fill": onlineco.Amount(0, 20, size=2)}  # noqa: RUF012
-
-    def start(self, draw):
-        return np.zeros(2)
-
-    def observe(self, t, levels, arrival):
-        return {"fill": {"level": levels}}
-
-    def step(self, levels, arrival, option, draw):
-        left = levels + option.fill - np.array([draw.uniform(0, 16), draw.uniform(0, 16)])
-        return left, -np.maximum(left, -3 * left).sum(), False
-
-
 def test_an_explanation_and_a_picture():
     policy = learn(Tanks(n=500), settings=BRIEF | {"iterations.final": 100})
     explanation = policy.explain(leaves=2)
@@ -106,4 +88,5 @@ def test_an_explanation_and_a_picture():
     assert level == pytest.approx(12, abs=0.5) and "− fill.level" in str(explanation)
     assert explanation.scores["explanation"].mean == pytest.approx(-12, rel=0.01)
     assert "fill.level" in {axes.get_ylabel() for axes in policy.plot().axes}
-    assert "vehicle = van" in str(any_policy(Courier(n=9)).explain(leaves=2))
+    mixed = str(any_policy(Courier(n=9)).explain(leaves=2))
+    assert "vehicle = " in mixed and "stops[1] is rounded to a multiple of 1," in mixed

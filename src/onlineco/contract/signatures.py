@@ -84,15 +84,15 @@ def spoken_methods(problem: Any) -> Methods:
     if choices.amounts and defines(problem, "observe"):
         observer = _with_rows(observe, choices.amounts)
 
+    observed, takes_option = by_option(observer), bool(option_parameter(observer))
+
     def overview(t: Lanes, state: Values, arrival: Values) -> Any:
         first = choices.listing.value(0) if choices.listing else 0
-        with only_if(not option_parameter(observer)):  # that option may not be eligible
-            return by_option(observer)(t, state, arrival)(first)
+        with only_if(not takes_option):  # that option may not be eligible
+            return observed(t, state, arrival)(first)
 
     is_long_run = member_of(problem, "long_run") is True
-    return Methods(
-        start, arrive, observer, by_option(observer), _step(problem, choices), choices, is_long_run, overview
-    )
+    return Methods(start, arrive, observer, observed, _step(problem, choices), choices, is_long_run, overview)
 
 
 def _with_rows(observe: Observer, amounts: Amounts) -> Observer:

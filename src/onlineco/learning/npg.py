@@ -22,7 +22,7 @@ from onlineco.core.errors import UserError
 from onlineco.learning.recipe import Step
 from onlineco.learning.tabled import Tabled
 from onlineco.learning.tangent import Solve, Tangent, unit_features
-from onlineco.policies.amounts import AmountsBasis
+from onlineco.policies.amounts import AT_AN_END, AmountsBasis
 from onlineco.policies.basis import Basis, Batch
 from onlineco.policies.learned import LearnedBasis
 
@@ -64,17 +64,29 @@ def update(
 def _update_each(
     theta: Array, batch: Batch, age: int, basis: AmountsBasis, solver: Solver, step: Step, engine: Engine
 ) -> tuple[Array, Array]:
-    """Each network by itself. An amount is never decided too firmly, so its scores do not shrink."""
-    xp, (strength, end), found = library_of(theta), step.pull, []
+    """Each network by itself."""
+    xp, found = library_of(theta), []
     for own, weights, part in basis.parts(theta, batch):
-        is_an_amount = own is not basis.listed
-        rule = step._replace(shrink=0.0) if is_an_amount else step
-        weights, g = update(copy_of(weights), part, age, own, solver, rule, engine)
-        if is_an_amount:
-            weights[-basis.listed.hidden - 1] -= strength * step.length(age) * max(1 - age / end, 0)
-        found.append((weights, g))
+        if own is basis.listed:
+            found.append(update(weights, part, age, own, solver, step, engine))
+        else:
+            moved, g = update(weights, part, age, own, solver, step._replace(shrink=0.0), engine)
+            found.append((_kept_alert(copy_of(moved), basis.listed.hidden, part, age, step), g))
     thetas, directions = zip(*found)
     return xp.concat(thetas), xp.concat(directions)
+
+
+def _kept_alert(theta: Array, units: int, batch: Batch, age: int, step: Step) -> Array:
+    """Draws an amount out of regions in which noise changes nothing, and so teaches nothing.
+
+    It may ask for more than there is, or lie far beyond an end of its range in nearly all states.
+    """
+    linear, (strength, end) = theta[:-units].reshape(-1, units + 1)[:, -1], step.pull
+    linear[-1] -= strength * step.length(age) * max(1 - age / end, 0)
+    is_stuck = (batch.weights > 2 * AT_AN_END).sum() < step.alert * (batch.weights > 0).sum()
+    linear *= 1 - step.shrink * is_stuck
+    theta[-units:] *= 1 - step.shrink * is_stuck
+    return theta
 
 
 def averaged(average: Array, theta: Array, age: int) -> Array:

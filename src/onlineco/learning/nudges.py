@@ -23,7 +23,7 @@ from onlineco.learning.sampler import Sampler, Size
 from onlineco.learning.sampling import Sampling, Visit, imitation, sides
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
-from onlineco.policies.amounts import AmountsBasis
+from onlineco.policies.amounts import AT_AN_END, AmountsBasis
 from onlineco.policies.basis import Batch, of_pairs
 from onlineco.policies.softmax import spun_from
 
@@ -114,8 +114,8 @@ class NudgedRuns:
         pair = visit.learner.listed.pair(*at, own.listed, for_the_pair) if basis.has_listed else None
         shares = basis.shares(policy, *at, own.listed)
         if self.teacher:
-            is_same = amounts.number(entry, shares.inside(entry)) == own.amounts.inside(entry)
-            weight, gain = ~is_same, amounts.share(entry, own.amounts.inside(entry)) - shares.inside(entry)
+            moves = amounts.number(entry, shares.inside(entry)) != own.amounts.inside(entry)
+            gain = moves * (amounts.share(entry, own.amounts.inside(entry)) - shares.inside(entry))
         else:
             nudge = normal * ops.maximum(noise, ops.lookup(amounts.least_noise, entry))
             up, down = (amounts.number(entry, shares.inside(entry) + x) for x in (nudge, -nudge))
@@ -124,11 +124,11 @@ class NudgedRuns:
                 parted = (Mixed(x, amounts.at(basis.shares(policy, *at, x).inside)) for x in pair.actions)
                 actions = [where_all(count == 0, *both) for both in zip(parted, actions)]
             one, other = visit.returns(*actions)
-            weight, gain = up != down, (one - other) * ops.where(count == 0, 1.0, normal)
-        variables = basis.variables_of(*at, own.listed, entry)
+            moves, gain = up != down, (one - other) * ops.where(count == 0, 1.0, normal)
+        variables, weight = basis.variables_of(*at, own.listed, entry), ops.where(moves, 1.0, AT_AN_END)
         if not pair:
             return Sample((1.0,), variables, weight, gain)
-        nudged = Sample((1.0, 0.0), (*variables, *[0.0] * len(variables)), 1.0 * weight, gain)
+        nudged = Sample((1.0, 0.0), (*variables, *[0.0] * len(variables)), weight, gain)
         return where_all(count == 0, self._of_listed(visit, own.listed, pair, gain), nudged)
 
     def _of_listed(self, visit: "_Visit", taken: Any, pair: Any, gain: Lanes) -> Sample:

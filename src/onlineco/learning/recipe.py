@@ -29,6 +29,7 @@ class Step(NamedTuple):
     prior: float = 8.0  # samples without a gain, that each entry of a table counts besides its own
     # To ask for more than there is changes nothing, so early steps also lower the score of every amount.
     pull: tuple[float, int] = (0.0, 1)  # as a share of the first step, and the iteration at which that ends
+    alert: float = 0.02  # if noise moves an amount in a smaller share of the states, it shrinks to the middle
 
     def length(self, age: int) -> float:
         return self.lr / (1 + age / self.half_life) if self.half_life else self.lr

@@ -24,6 +24,7 @@ from onlineco.learning.recipe import Nudging, Start
 from onlineco.learning.sampling import Sampling, sides
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
+from onlineco.policies.amounts import AT_AN_END
 from onlineco.policies.basis import TWINS, Basis, Batch, of_pairs
 from onlineco.policies.softmax import spun_from
 
@@ -193,7 +194,10 @@ class InterpretedRuns(Runs):
             own, rest = np.split(rest, [head.size * (head.basis.variable_count - shared)])
             own = own.reshape(head.size, len(own) // head.size, height, lanes).swapaxes(0, 1)
             of_entries[shared : shared + len(own), head.start : head.start + head.size] = own
-        pairs = [(x != 0, x if self.teacher else x * gains) for x in walked.nudges]
+        pairs = [
+            (np.where(x != 0, 1, AT_AN_END * walked.is_alive), x if self.teacher else x * gains)
+            for x in walked.nudges
+        ]
         if basis.has_listed:
             variables[:, :shared, 0], signs[:, 0] = walked.variables, walked.signs
             pairs.insert(0, (weights, gains))

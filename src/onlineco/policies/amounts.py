@@ -27,6 +27,7 @@ from onlineco.policies.learned import LearnedBasis, share_for
 from onlineco.policies.scorer import AmountScorer, InterpretedBasis
 from onlineco.policies.softmax import spun_from
 
+AT_AN_END = 1e-3  # the weight in a batch of an amount that noise does not move from there; others have 1
 _MOST_NETWORKS = 64
 
 
