@@ -70,6 +70,12 @@ def test_the_workshop_keeps_its_limit(capsys):
     assert "for each unit less" in " ".join(printed.split()) and "Option(bolts=" in printed
 
 
+def test_the_bakery_serves_more_kiosks(capsys):
+    loaded(example("own-problem", "class Bakery"), "bakery")
+    value = float(re.search(r"^learned  +([\d.]+)", capsys.readouterr().out, re.M)[1])
+    assert value == pytest.approx(50 * (4 * (10 - 9 / 8) - 10), rel=0.003)  # a forecast of 9, and 1 more
+
+
 def test_the_guide_runs_and_its_policy_is_near_the_optimum(tmp_path):
     text = (ROOT / "docs" / "guide.md").read_text()
     for name, code in zip(("stall.py", "learn.py"), re.findall(r"```python\n(.*?)```", text, re.S)):

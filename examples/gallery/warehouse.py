@@ -44,6 +44,15 @@ class Warehouse(onlineco.Problem):
             stocks[k, 0] += max(left, 0)
         return (np.array([kept + depot[1], depot[2], option.order]), stocks), -cost / len(stocks), False
 
+    def baselines(self):
+        def top_up(t, state, arrival):
+            depot, stocks = state
+            mean, deviation, lead, _, _ = np.array(self.stores).T
+            levels = (lead + 1) * mean + 1.5 * deviation * np.sqrt(lead + 1)
+            return levels.sum() + 3 * mean.sum() - depot.sum() - stocks.sum(), levels - stocks.sum(axis=1)
+
+        return {"base stock": top_up}
+
 
 if __name__ == "__main__":
     print(onlineco.evaluate(onlineco.fit(Warehouse(n=1000))))

@@ -315,6 +315,7 @@ def test_every_estimator_and_mode_learns(estimator, mode):
         ("revenue_target", lambda file: file.Flight(n=30, seats=10)),
         ("placement", lambda file: file.Placement(n=20, nodes=file.NODES, tasks=file.TASKS, size=3)),
         ("dual_sourcing", lambda file: file.DualSourcing(n=20)),
+        ("warehouse", lambda file: file.Warehouse(n=20)),
         ("catalogue", lambda file: file.Catalogue(n=5, rows=[[2, 1.5, 4, 2], [2, 2, 4, 3], [2, 6, 4, 2]])),
     ],
 )
