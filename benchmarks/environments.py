@@ -102,6 +102,17 @@ def score(make, act) -> tuple[float, float]:
     return totals.mean(), totals.std() / EPISODES**0.5
 
 
+def from_minus_one_to_one(environment: gymnasium.Env) -> gymnasium.Env:
+    """The actions that PPO's noise suits. Gymnasium's own wrapper fails on whole numbers."""
+    space = environment.action_space
+
+    def action(share):
+        found = space.low + (share + 1) / 2 * (space.high - space.low)
+        return (found if space.dtype.kind == "f" else found.round()).astype(space.dtype)
+
+    return gymnasium.wrappers.TransformAction(environment, action, gymnasium.spaces.Box(-1, 1, space.shape))
+
+
 def ppo(make, seconds: float) -> tuple[float, float]:
     import torch
     from sb3_contrib import MaskablePPO
@@ -113,8 +124,7 @@ def ppo(make, seconds: float) -> tuple[float, float]:
     has_amounts = isinstance(make().action_space, gymnasium.spaces.Box)
 
     def wrapped():
-        """PPO's noise suits actions from −1 to 1."""
-        return gymnasium.wrappers.RescaleAction(make(), -1, 1) if has_amounts else WithMasks(make())
+        return from_minus_one_to_one(make()) if has_amounts else WithMasks(make())
 
     environments = VecNormalize(DummyVecEnv([wrapped] * 8), norm_obs=is_box)
     model = (PPO if has_amounts else MaskablePPO)(

@@ -59,7 +59,7 @@ def train(
         ):
             progress = starting.started(plan.sized(progress.sizes), progress, on_cpu(plan.settings))
         sized = plan.sized(progress.sizes, progress.lanes_to_fill)
-        if progress.teacher and plan.final.task.long_run:
+        if progress.teacher and plan.final.task.long_run and not plan.final.task.choices.amounts:
             sized = replace(sized, recipe=sized.recipe.after_a_rule().given(plan.settings.by_key))
         run = StageRun(sized, progress, engine, watchers)
         run.run(loop)

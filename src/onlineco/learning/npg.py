@@ -70,20 +70,21 @@ def _update_each(
         if own is basis.listed:
             found.append(update(weights, part, age, own, solver, step, engine))
         else:
-            moved, g = update(weights, part, age, own, solver, step._replace(shrink=0.0), engine)
-            found.append((_kept_alert(copy_of(moved), basis.listed.hidden, part, age, step), g))
+            moving = part._replace(curvature=part.curvature * (part.curvature > 2 * AT_AN_END))
+            is_stuck = moving.weights.sum() < step.alert * (part.weights > 0).sum()
+            moved, g = update(weights, moving, age, own, solver, step._replace(shrink=0.0), engine)
+            found.append((_kept_alert(copy_of(moved), basis.listed.hidden, is_stuck, age, step), g))
     thetas, directions = zip(*found)
     return xp.concat(thetas), xp.concat(directions)
 
 
-def _kept_alert(theta: Array, units: int, batch: Batch, age: int, step: Step) -> Array:
+def _kept_alert(theta: Array, units: int, is_stuck: Array, age: int, step: Step) -> Array:
     """Draws an amount out of regions in which noise changes nothing, and so teaches nothing.
 
-    It may ask for more than there is, or lie far beyond an end of its range in nearly all states.
+    It may ask for more than there is, or be stuck far beyond an end of its range in nearly all states.
     """
     linear, (strength, end) = theta[:-units].reshape(-1, units + 1)[:, -1], step.pull
     linear[-1] -= strength * step.length(age) * max(1 - age / end, 0)
-    is_stuck = (batch.weights > 2 * AT_AN_END).sum() < step.alert * (batch.weights > 0).sum()
     linear *= 1 - step.shrink * is_stuck
     theta[-units:] *= 1 - step.shrink * is_stuck
     return theta

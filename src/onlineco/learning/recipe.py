@@ -224,7 +224,7 @@ class Recipe(NamedTuple):
         """
         factor, step = self.start.caution, self.step
         step = step.shorter(factor, 1, step.shrink)._replace(
-            half_life=step.half_life and step.half_life / factor**2, pull=Step().pull
+            half_life=step.half_life and step.half_life / factor**2
         )
         return self._replace(step=step).changed("value", doubted_at=())
 
@@ -280,10 +280,10 @@ FAMILIES = {
     # Reservations' terms are too alike for much damping, and an episode near the real capacity teaches most.
     "rising": _SPARSE.changed("step", damping=0.01).changed("batches", most_steps=9000),
     "learned": _LEARNED,
-    # An untrained amount may leave its mark for ever, so the first branches do not look for its end.
+    # An untrained amount may leave its mark for ever, so the branches lengthen slowly.
     "amounts": _LEARNED._replace(
-        step=_LEARNED.step._replace(half_life=20, damping=0.1, pull=(0.2, 170)),
-        horizon=Horizon(given="auto", first_look=12),
+        step=_LEARNED.step._replace(half_life=20, damping=0.05, pull=(0.2, 170)),
+        horizon=Horizon(given="auto", first_look=12, most_growth=1),
         schedule=_LEARNED.schedule._replace(final=240),
     ),
     # A step takes a thousand times as long. A value then takes noise out of the rewards, and looks ahead.
