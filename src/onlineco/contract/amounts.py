@@ -76,14 +76,14 @@ class Amounts:
     def held(self, entry: Lanes, number: Lanes) -> Lanes:
         """The nearest that the entry may be."""
         if self.are_whole.any():
-            number = ops.where(ops.lookup(self.are_whole, entry) != 0, (number + 0.5) // 1, number)
-        return ops.minimum(ops.maximum(number, ops.lookup(self.low, entry)), ops.lookup(self.high, entry))
+            number = ops.where(_at(self.are_whole, entry) != 0, (number + 0.5) // 1, number)
+        return ops.minimum(ops.maximum(number, _at(self.low, entry)), _at(self.high, entry))
 
     def number(self, entry: Lanes, share: Lanes) -> Lanes:
-        return self.held(entry, ops.lookup(self.low, entry) + ops.lookup(self.span, entry) * ops.real(share))
+        return self.held(entry, _at(self.low, entry) + _at(self.span, entry) * ops.real(share))
 
     def share(self, entry: Lanes, number: Lanes) -> Lanes:
-        return (number - ops.lookup(self.low, entry)) / ops.lookup(self.span, entry)
+        return (number - _at(self.low, entry)) / _at(self.span, entry)
 
     def at(self, share_of: Callable[[Lanes], Lanes]) -> ops.Array:
         return ops.tabulate(self.count, lambda entry: self.number(entry, share_of(entry)))
@@ -145,6 +145,11 @@ class Amounts:
             for column, numbers in columns.items()
         }
         return {name: x for name, x in observed.items() if name not in rows} | means
+
+
+def _at(table: np.ndarray, entry: Lanes) -> Lanes:
+    """Outside a trace, `ops.lookup` would take longer than an environment's step."""
+    return ops.lookup(table, entry) if isinstance(entry, ops.Symbolic) else table[entry]
 
 
 def column_name(name: str, column: str) -> str:

@@ -55,6 +55,7 @@ class BoxActions:
     def __init__(self, description: list[Any]) -> None:
         self.kind, self.shape, self.dtype, low, high = description
         self.options = Amount(low, high, size=len(low), whole=np.dtype(self.dtype).kind != "f")
+        self.amounts = Amounts({LONE: self.options})
 
     def at(self, numbers: Any) -> Any:
         return np.reshape(numbers, self.shape).astype(self.dtype)
@@ -63,7 +64,8 @@ class BoxActions:
         return [None]
 
     def drawn(self, mask: Any, luck: random.Random) -> Any:
-        return Amounts({LONE: self.options}).at(lambda entry: luck.random()).storage
+        count = self.amounts.count
+        return self.amounts.number(np.arange(count), np.array([luck.random() for _ in range(count)]))
 
 
 class Actions:
