@@ -167,11 +167,8 @@ def _own_globals() -> Iterator[None]:
 
 def _play(environment: Any, seed: int, steps: int, seeds_globals: bool = True) -> Iterator[str]:
     """Its owner's loop, with random actions. It gives a digest of each result."""
-    actions, luck, is_over = (
-        actions_in(described_actions(environment.action_space)),
-        random.Random(seed),
-        True,
-    )
+    actions = actions_in(described_actions(environment.action_space))
+    luck, is_over = random.Random(seed), True
     for _ in range(steps):
         key = luck.getrandbits(31)
         if seeds_globals:

@@ -117,9 +117,8 @@ class Inputs(Part):
 
     def answer(self, memory: Any, arrival: Values, option: Any) -> tuple[Any, Any]:
         """What to remember, and what `decide` returns for the option that was taken (−1 for none)."""
-        if not isinstance(
-            options := member_of(self.problem, "options"), Integral
-        ):  # it is one of their values
+        options = member_of(self.problem, "options")
+        if not isinstance(options, Integral):  # it is one of their values, or an amount
             return memory, option
         return memory, option == 0 if options == 1 else None if option < 0 else option
 

@@ -76,9 +76,7 @@ class Walked(NamedTuple):
     taken: np.ndarray  # [H, N]
     is_alive: np.ndarray  # [H, N]
     is_cut: np.ndarray  # [H, N]: in the row after an episode was truncated, which has what it would have seen
-    nudges: (
-        np.ndarray
-    )  # [entries, H, N]: each amount's noise in deviations, or how far its teacher's share is
+    nudges: np.ndarray  # [entries, H, N]: each amount's noise in deviations, or the way to its teacher's
     rows: np.ndarray  # [numbers, H, N]: the variables that entries have of their own, end to end
     steps: np.ndarray  # [H]: the decisions since its round began
 
@@ -163,11 +161,9 @@ def _decided(
     if not (rule.amounts and episodes[0].is_at_its_last_choice):
         return turn, options
 
-    seen, amounts = rule.variables(sight.t, sight.rows, sight.actions, ranks[:, 0]), rule.amounts.amounts
-    shares, entries = (
-        rule.amounts.shares(seen, rows := rule.amounts.rows_of(episodes, seen)),
-        np.arange(amounts.count),
-    )
+    seen = rule.variables(sight.t, sight.rows, sight.actions, ranks[:, 0])
+    rows, amounts = rule.amounts.rows_of(episodes), rule.amounts.amounts
+    shares, entries = rule.amounts.shares(seen, rows), np.arange(amounts.count)
     nudges = own.normal(size=shares.shape)
     noise = nudges * np.maximum(rule.noise, amounts.least_noise * (rule.noise > 0))
     if teacher:

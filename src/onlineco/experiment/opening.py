@@ -34,16 +34,12 @@ def _on_copies(task: Task) -> list[str]:
 
 def _decision(task: Task) -> str:
     if listing := task.choices.listing:
-        each = {name: _among(own.values) for name, own in zip(listing.names or [LONE], listing.lists)}
-        each |= {name: f"on {own}" for name, own in listing.amounts.each.items()} if listing.amounts else {}
-        return _listed(
-            [
-                f"{name} {each[name].replace('on ', 'as ', name not in listing.names)}"
-                for name in listing.fields
-            ]
-            or [each[LONE]],
-            "; ",
-        )
+        amounts = listing.amounts.each if listing.amounts else {}
+        if not listing.fields:
+            return f"on {amounts[LONE]}" if amounts else _among(listing.lists[0].values)
+        each = {name: _among(own.values) for name, own in zip(listing.names, listing.lists)}
+        each |= {name: f"as {own}" for name, own in amounts.items()}
+        return _listed([f"{name} {each[name]}" for name in listing.fields], "; ")
     if task.is_environment:
         return f"on an action of {task.name}"
     if task.options == 1:

@@ -48,10 +48,10 @@ def update(
     theta: Array, batch: Batch, age: int, basis: Basis, solver: Solver, step: Step, engine: Engine
 ) -> tuple[Array, Array]:
     """θ_{t+1} and g_t, from θ_t and a batch that was drawn with it (lines 12 to 15). `age` is t."""
-    if is_known_false(batch.slope.any()):  # no reward
-        return theta, np.zeros_like(theta)
     if isinstance(basis, AmountsBasis):
         return _update_each(theta, batch, age, basis, solver, step, engine)
+    if is_known_false(batch.slope.any()):  # no reward
+        return theta, np.zeros_like(theta)
     local = linearised(basis, theta, batch, age, step, engine)
     fisher, gradient = solver.prepare(*local.statistics(batch), batch)
     length = step.length(age)

@@ -13,7 +13,7 @@ import numpy as np
 from onlineco import ops
 from onlineco.compiler.engine import Engine, Grid, NamedKernel, NamedProgram, Results
 from onlineco.contract.draws import Draw
-from onlineco.core.devices import Array, cast, library_of, on_device
+from onlineco.core.devices import Array, cast, on_device
 from onlineco.core.options import Choices, Mixed
 from onlineco.core.rng import Purpose, Stream, starting_words
 from onlineco.core.rules import Rule, Values
@@ -66,12 +66,13 @@ class NudgedRuns:
 
     def __call__(self, iteration: int, theta: Array, reach: int = 0) -> Batch:
         found = self.kernel(iteration, policy=self.basis.fold(theta), reach=np.array([reach]))
-        variables, signs, weight, gain = (
-            library_of(found[name])
-            .swapaxes(found[name].reshape(*shape, self.picks, -1, _LANES), -2, -3)
-            .reshape(*shape, len(self.steps), -1)
-            for name, shape in self.shapes.items()
-        )
+
+        def by_group(name: str) -> Array:
+            """A row for each, with all the picks of its lanes."""
+            planes = found[name].reshape(*self.shapes[name], self.picks, -1, _LANES)
+            return planes.swapaxes(-2, -3).reshape(*self.shapes[name], len(self.steps), -1)
+
+        variables, signs, weight, gain = map(by_group, self.shapes)
         played = cast(found["played"], "float64").sum()
         return of_pairs(variables, signs, weight, gain, self.steps, played=played, rows_by_part=self.rows)
 
@@ -106,10 +107,9 @@ class NudgedRuns:
         basis, amounts, at = self.basis, self.basis.amounts, visit.at
         for_the_rule, for_the_entry, for_the_pair, normal = visit.uniforms
         network = ops.floor(visit.grid.group) // self.groups
-        start, count = (
-            ops.lookup(x, network) for x in zip(*((x.entries.start, len(x.entries)) for x in basis.networks))
-        )
-        entry = ops.floor(start + for_the_entry * count)
+        start = ops.lookup([x.entries.start for x in basis.networks], network)
+        count = ops.lookup([len(x.entries) for x in basis.networks], network)  # 0 for the listed choices
+        entry = ops.floor(start + ops.double(for_the_entry) * count)
         own = (self.teacher or visit.learner).choose(*at, for_the_rule)
         pair = visit.learner.listed.pair(*at, own.listed, for_the_pair) if basis.has_listed else None
         shares = basis.shares(policy, *at, own.listed)
@@ -174,11 +174,8 @@ class _Noisy(Rule):
     is_constrained = True
 
     def choose(self, t: Lanes, state: Values, arrival: Values, uniform: Lanes) -> Mixed:
-        action, amounts, spun = (
-            self.rule.choose(t, state, arrival, uniform),
-            self.choices.amounts,
-            spun_from(uniform),
-        )
+        action = self.rule.choose(t, state, arrival, uniform)
+        amounts, spun = self.choices.amounts, spun_from(uniform)
 
         def share(entry: Lanes) -> Lanes:
             noise = self.noise * 12**0.5 * (spun(self.choices.options + entry) - 0.5)

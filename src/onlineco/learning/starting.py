@@ -182,11 +182,10 @@ class Starter:
         """What draws an iteration's batch, and how many episodes that plays."""
         task, rule, key = self.task, self.rule, Key(self.plan.settings.seed, Purpose.IMITATION)
         if task.choices.amounts and not task.obstacle:
-            program = Sampling(task, basis, key)
-            sampler = Nudges(self.engine, program, self.plan.recipe)
+            usual = Nudges(self.engine, Sampling(task, basis, key), self.plan.recipe)
             return NudgedRuns(
-                self.engine, sampler.program, sampler.size.n, self.plan.recipe, teacher
-            ), sampler.size.lanes
+                self.engine, usual.program, usual.size.n, usual.recipe, teacher
+            ), usual.size.lanes
         runs = runs_for(self.engine, task, basis, key, rule, teacher=Teacher(teacher, rule.straying))
 
         def lesson(iteration: int, theta: np.ndarray) -> Batch:

@@ -140,10 +140,8 @@ class AmountsBasis(Basis):
     def parts(self, theta: Array, batch: Batch) -> Iterator[tuple[Basis, Array, Batch]]:
         for network, own, rows in zip(self.networks, self.split(theta), batch.rows_by_part, strict=True):
             sides, count = 1 if network.entries else 2, network.basis.variable_count
-            variables, curvature = (
-                batch.variables[:sides, :count, rows],
-                batch.curvature[:sides, :sides, rows],
-            )
+            variables = batch.variables[:sides, :count, rows]
+            curvature = batch.curvature[:sides, :sides, rows]
             signs = (1.0, -1.0)[:sides]
             part = Batch(variables, curvature, batch.slope[:sides, rows], batch.steps[rows], signs=signs)
             yield network.basis, own, part
@@ -199,7 +197,8 @@ class AmountsBasis(Basis):
         scorer: Any = self.listed.rule(each.pop(0) if self.has_listed else np.zeros(self.listed.size))
         rest = iter(each)
         thetas = {x.name: np.array([next(rest) for _ in range(x.copies)]) for x in self.heads}
-        return replace(scorer, amounts=AmountScorer(self.amounts, thetas, self.listed.hidden))
+        with_rows = [x.name for x in self.heads if x.has_rows]
+        return replace(scorer, amounts=AmountScorer(self.amounts, thetas, self.listed.hidden, with_rows))
 
 
 def _observed(name: str, size: int, t: Lanes, state: Values, seen: Seen, option: Lanes) -> Values:

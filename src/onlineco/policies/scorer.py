@@ -79,23 +79,18 @@ class AmountScorer(NamedTuple):
     amounts: Amounts
     thetas: dict[str, np.ndarray]  # for each amount, [its entries or 1, weights]
     hidden: int
+    with_rows: list[str]
 
-    def rows_of(self, episodes: Sequence[Episode], seen: np.ndarray) -> list[np.ndarray]:
+    def rows_of(self, episodes: Sequence[Episode]) -> list[np.ndarray]:
         """For each amount, [B, its entries or 1, their own variables]."""
-        widths = [
-            (x.shape[1] - self.hidden) // (self.hidden + 1) - 1 - seen.shape[1] for x in self.thetas.values()
-        ]
-        each = [x.methods.rows(x.t, x.state, x.own_arrival) for x in episodes] if any(widths) else []
-        found = []
-        for (name, amount), width in zip(self.amounts.each.items(), widths):
-            size = amount.size or 1
-            rows = (
-                [[row_of(x[name], size, k) for k in range(size)] for x in each]
-                if width
-                else np.zeros((len(seen), 1, 0))
+        each = [x.methods.rows(x.t, x.state, x.own_arrival) for x in episodes] if self.with_rows else []
+        found = dict.fromkeys(self.thetas, np.zeros((len(episodes), 1, 0), np.float32))
+        for name in self.with_rows:
+            size = self.amounts.vectors[name]
+            found[name] = np.array(
+                [[row_of(x[name], size, k) for k in range(size)] for x in each], np.float32
             )
-            found.append(np.array(rows, np.float32))
-        return found
+        return list(found.values())
 
     def shares(self, seen: np.ndarray, rows: list[np.ndarray]) -> np.ndarray:
         """[B, entries], from the variables [B, V] that all of them see."""

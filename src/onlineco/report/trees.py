@@ -17,7 +17,7 @@ from onlineco.contract.aim import Aim
 from onlineco.core.options import Mixed, entry
 from onlineco.core.rules import Rule, Values, certainty
 from onlineco.ops import Lanes
-from onlineco.report.visits import STEPS_LEFT, Actions, Ladder, Observed
+from onlineco.report.visits import STEPS_LEFT, Actions, Observed
 
 _LEAST_SHARE = 0.002  # of the visits, in a leaf
 _MOVED = 0.004  # the share of a split's visits that rounding its threshold may move
@@ -253,26 +253,21 @@ class Trees(Rule):
         observed, variables = self.observed, self.observed.shared(t, state, arrival)
         if not observed.ladders:
             return self._listed(t, state, arrival, variables)
-        rows, found = (
-            observed.task.methods.rows(t, state, arrival),
-            observed.task.choices.amounts.at(lambda k: 0.0),
-        )
+        rows, found = observed.task.methods.rows(t, state, arrival), observed.amounts.at(lambda entry: 0.0)
         for choice, ladder in enumerate(observed.ladders, start=observed.listed):
-            found = ops.fold(
-                partial(self._enter, choice, ladder, variables, rows), found, len(ladder.entries)
-            )
+            found = ops.fold(partial(self._enter, choice, variables, rows), found, len(ladder.entries))
         padded = *variables, *observed.rows(rows, [0] * len(observed.ladders))
         return Mixed(self._listed(t, state, arrival, padded) if observed.listed else 0, found)
 
-    def _enter(
-        self, choice: int, ladder: Ladder, shared: Values, rows: Any, k: Lanes, found: ops.Array
-    ) -> Any:
-        own = self.observed.rows(rows, [k if x is ladder else 0 for x in self.observed.ladders])
-        number, place = (
-            ladder.least + ladder.stride * self._wanted(choice, (*shared, *own)),
-            ladder.entries.start + k,
+    def _enter(self, choice: int, shared: Values, rows: Any, k: Lanes, found: ops.Array) -> ops.Array:
+        """`found`, with entry k of that choice's ladder."""
+        observed = self.observed
+        ladder = observed.ladders[choice - observed.listed]
+        own = observed.rows(rows, [k if x is ladder else 0 for x in observed.ladders])
+        number = ladder.least + ladder.stride * self._wanted(choice, (*shared, *own))
+        return found.set_inside(
+            ladder.entries.start + k, observed.amounts.held(ladder.entries.start + k, number)
         )
-        return found.set_inside(place, self.observed.task.choices.amounts.held(place, number))
 
     def _wanted(self, choice: int, variables: Values) -> Lanes:
         value, top_up = self.trees[choice].value(variables), self.top_ups[choice]

@@ -48,10 +48,8 @@ class Ladder(NamedTuple):
 def _ladders(task: Task) -> Iterator[Ladder]:
     amounts = task.choices.amounts
     for name, amount in amounts.each.items() if amounts else ():
-        entries, rows = (
-            range(amounts.starts[name], amounts.starts[name] + (amount.size or 1)),
-            task.example_rows,
-        )
+        entries = range(amounts.starts[name], amounts.starts[name] + (amount.size or 1))
+        rows = task.example_rows
         each = {name: entries}
         if name not in rows and len(entries) > 1:
             each = {f"{name}[{k}]": entries[k : k + 1] for k in range(len(entries))}
@@ -74,10 +72,10 @@ class Observed:
             raise UserError("this needs the table's rows, which are not stored")
         self.task, methods = task, task.methods
         self.observer = methods.observer
-        self.ladders = list(_ladders(task))
+        self.amounts, self.ladders = task.choices.amounts, list(_ladders(task))
         self.listed = task.choices.count if task.choices.turns or not self.ladders else 0  # choices
         if self.ladders:
-            self.observer = lambda *at: task.choices.amounts.pooled(methods.overview(*at))
+            self.observer = lambda *at: self.amounts.pooled(methods.overview(*at))
         elif task.inputs.fitted_keys and task.options == 1:  # what such a problem observes is scaled
             self.observer = seeing_all(task.problem)
         elif task.choices.turns:
@@ -147,13 +145,8 @@ def visits_of(observed: Observed, policy: Rule, count: int, leader: Rule | None 
     """Along the episodes of the `leader`, which by default is the policy."""
     task, dynamics = observed.task, observed.task.dynamics
     steps = min(task.scored_steps, _LONGEST_RUN) if task.long_run else task.n
-    sizes = (
-        1,
-        len(observed.shared_names),
-        observed.listed + len(observed.ladders),
-        1,
-        2 * len(observed.own_names),
-    )
+    choices = observed.listed + len(observed.ladders)
+    sizes = 1, len(observed.shared_names), choices, 1, 2 * len(observed.own_names)
     anything = Softmax(task.choices, lambda *at: lambda option: 0.0)
 
     def program(grid: Grid) -> Results:

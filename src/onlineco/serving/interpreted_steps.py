@@ -161,7 +161,7 @@ def with_amounts(task: Task, rule: Any, t: int, state: Any, arrival: Any, listed
         partway, option = task.choices.last(arrival, listed)
         sight = rule.look_at(episodes := [_met(task, t, state, partway)])
         seen = rule.variables(t, sight.rows, sight.actions, (sight.actions == option).argmax(axis=1))
-        (shares,) = rule.amounts.shares(seen, rule.amounts.rows_of(episodes, seen))
+        (shares,) = rule.amounts.shares(seen, rule.amounts.rows_of(episodes))
     return Mixed(listed, ops.Array(amounts.number(np.arange(amounts.count), shares)))
 
 
