@@ -2,6 +2,7 @@
 
 python benchmarks/networks.py warehouses STORES.csv [COUNT ...]   # with columns mean, sd, lead, h and p
 python benchmarks/networks.py lines                               # 16 serial lines, beside their optima
+python benchmarks/networks.py ordering                            # a fixed cost, beside the best (s, S) rule
 
 A warehouse's policy is also replayed through `decide`, in a simulator that shares no code with the problem.
 """
@@ -62,6 +63,29 @@ def least_cost(line: Line, stride: float = 0.02) -> float:
         below += np.diff([0, *HOLDING])[site] * (levels - (leads[site] + 1) * mean)
         below[below.argmin() :] = below.min()
     return below.min() - mean * np.dot(HOLDING[:-1], leads[1:])  # goods on their way cost nothing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ordering(onlineco.Problem):
+    long_run = True
+    options = onlineco.Amount(0, 100)
+
+    def start(self, draw):
+        return 0.0
+
+    def step(self, stock, arrival, order, draw):
+        stock += order - draw.gamma(2, 5)
+        return stock, -(64 * (order > 0) + max(stock, -9 * stock)), False
+
+
+def cost_of_rules(low: np.ndarray, high: np.ndarray, runs: int, periods: int = 2000) -> np.ndarray:
+    """Of ordering up to `high` once the stock is below `low`, in `Ordering`."""
+    random, stock, total = np.random.default_rng(runs), np.zeros((len(low), runs)), 0.0
+    for t in range(-100, periods):
+        orders = stock < low[:, None]
+        stock = np.where(orders, high[:, None], stock) - random.gamma(2, 5, runs)
+        total += (t >= 0) * (64 * orders + np.maximum(stock, -9 * stock)).mean(axis=1)
+    return total / periods
 
 
 def trained(problem: onlineco.Problem, seed: int) -> tuple[onlineco.Policy, float, float]:
@@ -126,14 +150,25 @@ def lines(seed: int) -> None:
     print(f"\nThe mean gap is {np.mean(gaps):.2%}, and the worst {max(gaps):.2%}.")
 
 
+def ordering(seed: int) -> None:
+    low, high = np.mgrid[2:14:0.5, 34:50].reshape(2, -1)
+    best = [cost_of_rules(low, high, 200).argmin()]
+    (least,), (policy, seconds, _) = (
+        cost_of_rules(low[best], high[best], 4000),
+        trained(Ordering(n=2000), seed),
+    )
+    cost, error = cost_of(policy, 4000)
+    print(f"{cost:.3f} ± {error:.3f} in {seconds:.0f} s; {least:.3f} for s = {low[best]}, S = {high[best]}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=("warehouses", "lines"))
+    parser.add_argument("what", choices=("warehouses", "lines", "ordering"))
     parser.add_argument("stores", type=Path, nargs="?")
     parser.add_argument("counts", type=int, nargs="*")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    if options.what == "lines":
-        lines(options.seed)
-    else:
+    if options.what == "warehouses":
         warehouses(options.stores, options.counts, options.seed)
+    else:
+        (lines if options.what == "lines" else ordering)(options.seed)

@@ -259,8 +259,10 @@ def test_a_broken_environment_gets_a_clear_error(how, message):
 
 
 def test_other_action_spaces_are_refused():
-    with pytest.raises(UserError, match="must be Discrete or MultiDiscrete, not Box"):
-        learn(gymnasium.make("Pendulum-v1"))
+    environment = gymnasium.make("Pendulum-v1")
+    environment.action_space = gymnasium.spaces.MultiBinary(2)
+    with pytest.raises(UserError, match="must be Discrete, MultiDiscrete or Box, not MultiBinary"):
+        learn(environment)
 
 
 def test_neither_processes_nor_a_workers_death_change_theta(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.recorder import stored
-from onlineco.core.errors import UserError, check_integer
+from onlineco.core.errors import UserError, check_integer, counted
 from onlineco.language import forms
 from onlineco.language.flat import flat_class
 from onlineco.language.values import OneOf, alternatives, is_number, one_of
@@ -57,7 +57,7 @@ class Amount:
     def __str__(self) -> str:
         low, high = self.ends
         kind = "whole number" if self.whole else "amount"
-        count = f"{self.size} {kind}s" if self.size else f"any {kind}"
+        count = counted(self.size, kind) if self.size else f"any {kind}"
         return f"{count} from {low.min():.9g} to {high.max():.9g}"
 
 
