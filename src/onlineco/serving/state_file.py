@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import lock_descriptor, unlock_descriptor
 
 from onlineco.core.errors import UserError
 from onlineco.core.files import copy_access, remove_partial_copies, write_atomically
@@ -33,7 +33,7 @@ class StateFile:
         if self.path.exists() and not self.path.is_file():
             raise UserError(f"the state {self.path} is not a file")
         self.journal = self.path.with_name(f"{self.path.name}.journal")
-        self.locks: dict[int, FileLock] = {}  # by process, since a lock does not survive a fork
+        self.lock, self.process = self.path.with_name(f".{self.path.name}.lock"), os.getpid()
         self.version: Any = None  # of the file that the desk is in step with, if it is
         self.is_outdated = False  # whether the file was edited, or last written under other settings
         self.changes = 0  # that have ever been stored
@@ -82,14 +82,15 @@ class StateFile:
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
         """The system releases the lock however the process ends."""
-        if (process := os.getpid()) not in self.locks:
-            self.locks[process] = FileLock(self.path.with_name(f".{self.path.name}.lock"))
-            self.version = None  # another thread may have been deciding at the fork
-        try:
-            lock = self.locks[process].acquire(poll_interval=_POLL)
-        except OSError as error:
-            raise UserError(f"cannot lock {self.path}: {error.strerror}") from None
-        with lock:
+        if self.process != os.getpid():  # another thread may have been deciding at the fork
+            self.process, self.version = os.getpid(), None
+        with contextlib.ExitStack() as stack:
+            try:
+                lock = stack.enter_context(self.lock.open("ab", buffering=0)).fileno()
+                lock_descriptor(lock, poll_interval=_POLL)  # a `FileLock` takes longer than a decision
+            except OSError as error:
+                raise UserError(f"cannot lock {self.path}: {error.strerror}") from None
+            stack.callback(unlock_descriptor, lock)
             yield
 
     def _version(self) -> tuple[Any, ...]:
