@@ -187,3 +187,25 @@ def test_the_smallest_install_decides(tmp_path):
     command = [sys.executable, "-c", SMALLEST, tmp_path, *line.split()[2:]]
     printed = subprocess.check_output(command, input="start,length,value\n2025-07-04,1,9\n", text=True)
     assert printed.split() == ["True", "row,decision", "2,accept"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeverFilled(onlineco.Problem):
+    inputs = ("offer",)
+
+    def start(self, draw):
+        return {"spare": np.zeros(0), "total": 0.0}
+
+    def observe(self, t, state, arrival):
+        return arrival
+
+    def step(self, state, arrival, accept):
+        return state | {"total": state["total"] + accept}, accept * arrival[0], False
+
+
+def test_an_array_that_stays_empty(tmp_path):
+    untrained(NeverFilled(n=3)).export(tmp_path / "rule.py")
+    decide = runpy.run_path(str(tmp_path / "rule.py"))["decide"]
+    assert decide(0, {"spare": [], "total": 0}, [0.5]) == untrained(NeverFilled(n=3)).decide(0.5)
+    with pytest.raises(ValueError, match="expected an empty list"):
+        decide(0, {"spare": [1], "total": 0}, [0.5])

@@ -299,6 +299,8 @@ def _literal(form: Any) -> Any:
             return ("row", each) if names is None else ("fields", dict(zip(map(str, names), each)))
         case Column(_, entry, capacity, None):
             return "list up to", _literal(entry), capacity, _blank(entry)
+        case Column(_, _, _, 0):
+            return "empty", _blank(form)
         case Column(_, entry, _, length):
             return "list", _literal(entry), length
         case Choice(each):

@@ -29,6 +29,10 @@ def flatten(form: Any, value: Any) -> list[Any]:
             return flatten(entries, list(value.items()))
         case ("row", parts):
             return [x for part, entry in zip(parts, value, strict=True) for x in flatten(part, entry)]
+        case ("empty", blank):
+            if len(value):
+                raise ValueError(f"expected an empty list, not one of {len(value)} entries")
+            return blank
         case ("list", entry, length):
             if len(value) != length:
                 raise ValueError(f"expected a list of {length} entries, not of {len(value)}")
