@@ -2,21 +2,17 @@
 
 python benchmarks/queues.py criss-cross       # plain `fit`, five seeds on each of three cases
 python benchmarks/queues.py line 2 3 4 5 6 7  # re-entrant lines with that many stations
-python benchmarks/queues.py start 3           # what the first short runs add, at equal time
 """
 
 import argparse
 import collections
-import itertools
 from dataclasses import dataclass
-from unittest import mock
 
 import numpy as np
 from numba import njit
 from records import fit, from_gallery
 
 import onlineco
-from onlineco.learning import along
 
 OPTIMA = {(0.6, 1.0): 2.829, (0.9, 1.5): 9.972, (0.9, 1.0): 15.095}  # by value iteration
 PPO = {2: 14.13, 3: 23.27, 4: 32.17, 5: 39.30, 6: 51.47, 7: 55.12}  # as they publish it
@@ -167,29 +163,9 @@ def line(options):
         )
 
 
-def start(options):
-    for stations, seed in itertools.product(options.numbers, range(2)):
-        usual = line_costs(stations, trained(stations, seed))
-        with mock.patch.object(along, "_RESTARTS_FALL", 1e-9):
-            direct = line_costs(stations, trained(stations, seed))
-        print(f"{3 * stations} classes, seed {seed}: {shown(usual)}; without, {shown(direct)}", flush=True)
-    for seed in range(2):
-        usual = dual_sourcing_cost(seed)
-        with mock.patch.object(along, "_RESTARTS_FALL", 1e-9):
-            print(
-                f"dual sourcing, seed {seed}: {usual:.4g}; without, {dual_sourcing_cost(seed):.4g}",
-                flush=True,
-            )
-
-
-def dual_sourcing_cost(seed):
-    policy, _ = fit(from_gallery("dual_sourcing").DualSourcing(n=2000), seed, threads=1, seconds=10)
-    return -onlineco.evaluate(policy, episodes=256)["learned"].mean
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("case", choices=("criss-cross", "line", "start"))
+    parser.add_argument("case", choices=("criss-cross", "line"))
     parser.add_argument("numbers", type=int, nargs="*")
     chosen = parser.parse_args()
     globals()[chosen.case.replace("-", "_")](chosen)
