@@ -11,27 +11,29 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import binding
 
-from onlineco.compiler import simd, vector_math
+from onlineco.compiler import llvm_text, simd, vector_math
 from onlineco.compiler.engine import Engine, Kernel
-from onlineco.compiler.simd import INT, counting
-from onlineco.compiler.trace import POOLS, Kind, Trace
+from onlineco.compiler.trace import Loop, Node, Trace, walk
 from onlineco.core.files import kernel
 
-_NUMBERS = ("iteration", "groups", "lanes", "share")
-_ARRAYS: dict[str, Kind] = POOLS | {"out": "float32", "claimed": "int32"}
-_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_int32] * len(_NUMBERS), *[ctypes.c_void_p] * len(_ARRAYS))
+# Of the iteration, the groups, the lanes and a share; and of the pools, the results and what is claimed.
+_SIGNATURE = ctypes.CFUNCTYPE(None, *[ctypes.c_int32] * 4, *[ctypes.c_void_p] * 6)
+_FEW_READS = 16  # of a table, in one step
+_LONG_TRACE = 3000  # statements: from here on, two registers gain little and compile for long
 _SHARES = 64  # of the blocks of lanes: enough to even out the threads, few enough that they write far apart
 _KEPT_BYTES = 31 * 2**20
-_LOWERING = hashlib.sha256(
-    b"".join(Path(str(file)).read_bytes() for file in (__file__, *(x.__file__ for x in (simd, vector_math))))
-).hexdigest()
-FUNCTION = "kernel"
+_SOURCES = (__file__, *(x.__file__ for x in (llvm_text, simd, vector_math)))
+_LOWERING = hashlib.sha256(b"".join(Path(str(file)).read_bytes() for file in _SOURCES)).hexdigest()
 
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()
-_PROCESSOR = binding.get_host_cpu_name(), simd.processor_features().flatten()
+try:
+    _FEATURES = binding.get_host_cpu_features()
+except RuntimeError:  # LLVM cannot read them on every system, and then builds for the plainest
+    _FEATURES = binding.FeatureMap()
+_PROCESSOR = binding.get_host_cpu_name(), _FEATURES.flatten()
 _loaded: dict[str, Any] = {}  # they own the code's memory
 _compiling = threading.Lock()
 Item = TypeVar("Item")
@@ -55,9 +57,9 @@ class NumbaEngine(Engine):
         return self.threads.map(function, items)
 
     def compile(self, trace: Trace, groups: int, lanes: int) -> Kernel:
-        widths = simd.block_widths(trace, lanes)
+        widths = _block_widths(trace, lanes)
         name = f"{trace.fingerprint()} {widths} {_LOWERING}"
-        play = _SIGNATURE(address_of(name, lambda: _text(trace, *widths)))
+        play = _SIGNATURE(address_of(name, lambda: simd.kernel_text(trace, *widths)))
         blocks = groups * -(-lanes // widths[0])
         numbers, turns = (groups, lanes, max(1, blocks // _SHARES)), range(min(self.threads.count, blocks))
         pools = [pool.ctypes.data for pool in trace.pools.values()]
@@ -73,42 +75,26 @@ class NumbaEngine(Engine):
         return kernel
 
 
-def _text(trace: Trace, width: int, last_width: int) -> str:
-    """A function that claims a share of the blocks of lanes and plays them, until none is left."""
-    kinds = [*[INT] * len(_NUMBERS), *(simd.TYPES[kind].as_pointer() for kind in _ARRAYS.values())]
-    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), kinds), FUNCTION)
-    given = dict(zip((*_NUMBERS, *_ARRAYS), function.args))
-    for name in (*POOLS, "out"):
-        given[name].add_attribute("noalias")
-    entry, claim, share, done = (function.append_basic_block(x) for x in ("entry", "claim", "share", "done"))
-    b = ir.IRBuilder(entry)
-    b.branch(claim)
-    b.position_at_end(claim)
-    across = b.sdiv(b.add(given["lanes"], INT(width - 1)), INT(width))
-    blocks = b.mul(given["groups"], across)
-    first = b.atomic_rmw("add", given["claimed"], given["share"], "monotonic")
-    b.cbranch(b.icmp_signed("<", first, blocks), share, done)
-    b.position_at_end(share)
-    stop = b.add(first, given["share"])
-    with counting(b, first, b.select(b.icmp_signed("<", stop, blocks), stop, blocks)) as block:
-        group, first_lane = b.sdiv(block, across), b.mul(b.srem(block, across), INT(width))
-        arguments = given | {"group": group, "first_lane": first_lane}
-        if last_width == width:
-            simd.Lowering(b, arguments, width).emit(trace)
-        else:
-            is_last = b.icmp_signed("<=", b.sub(given["lanes"], first_lane), INT(last_width))
-            with b.if_else(is_last) as cases:
-                for case, own_width in zip(cases, (last_width, width)):
-                    with case:
-                        simd.Lowering(b, arguments, own_width).emit(trace)
-    b.branch(claim)
-    b.position_at_end(done)
-    b.ret_void()
-    return str(function.module)
+def _block_widths(trace: Trace, lanes: int) -> tuple[int, int]:
+    """How many lanes to play at a time, and how many in the last block. No result depends on this.
+
+    Two registers' worth share each coefficient that is loaded, and hide each other's latencies. With
+    AVX2's few registers, a step with few coefficients gains more from fitting into them.
+    float64 fills two registers as it is.
+    """
+    has_arrays = any(isinstance(x, Node) and x.size for x in walk(trace.statements))
+    if len(trace.statements) > _LONG_TRACE or has_arrays:
+        return 16, 16
+    register = 16 if _FEATURES.get("avx512f") else 8
+    steps = [statement.body for statement in trace.statements if isinstance(statement, Loop)]
+    reads = (sum(isinstance(x, Node) and x.operation == "load" for x in step) for step in steps)
+    if not trace.fast_math or lanes <= register or (register == 8 and max(reads, default=0) <= _FEW_READS):
+        return register, register
+    return 2 * register, register if 0 < lanes % (2 * register) <= register else 2 * register
 
 
 def address_of(name: str, text: Callable[[], str]) -> int:
-    """Of the `FUNCTION` in that module. `name` must say what the text is, since it is seldom asked for."""
+    """Of the kernel in that module. `name` must say what the text is, since it is seldom asked for."""
     with _compiling:
         if name not in _loaded:
             loader = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
@@ -116,7 +102,7 @@ def address_of(name: str, text: Callable[[], str]) -> int:
             loader.add_object_file(binding.ObjectFileRef.from_data(code))
             loader.finalize_object()
             _loaded[name] = loader
-        return _loaded[name].get_function_address(FUNCTION)
+        return _loaded[name].get_function_address(simd.FUNCTION)
 
 
 def _compiled(text: str) -> bytes:

@@ -4,96 +4,112 @@ Left to find the vectors in a loop over arrays, LLVM would send every lane's sta
 every step, and give up on some loops without a word.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from llvmlite import binding, ir
+from collections.abc import Callable
 
 from onlineco.compiler import vector_math
 from onlineco.compiler.engine import GRID_ARGUMENTS
-from onlineco.compiler.trace import Loop, Node, Statement, Trace, is_float, walk
-from onlineco.compiler.vector_math import FUSE, full, retyped
+from onlineco.compiler.llvm_text import ELEMENTS, Value, Writer, constant
+from onlineco.compiler.trace import COMPARISONS, POOLS, Loop, Node, Statement, Trace, is_float
 
-INT, LONG, FLOAT = ir.IntType(32), ir.IntType(64), ir.FloatType()
-TYPES = {"bool": ir.IntType(1), "int32": INT, "int64": LONG, "float32": FLOAT, "float64": ir.DoubleType()}
-_INT_OPERATIONS = {
-    "+": "add", "-": "sub", "*": "mul", "&": "and_", "|": "or_", "^": "xor", "<<": "shl", ">>": "lshr",
-    "//": "udiv",
+FUNCTION = "kernel"
+_TYPES = {"bool": "i1", "int32": "i32", "int64": "i64", "float32": "float", "float64": "double"}
+_ON_WHOLES = {
+    "+": "add", "-": "sub", "*": "mul", "&": "and", "|": "or", "^": "xor", "<<": "shl", ">>": "lshr",
+    "//": "udiv", "<": "icmp slt", "<=": "icmp sle", ">": "icmp sgt", ">=": "icmp sge", "==": "icmp eq",
+    "!=": "icmp ne",
 }  # fmt: skip
-_FLOAT_OPERATIONS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv", "fmod": "frem"}
-_FEW_READS = 16  # of a table, in one step
-_LONG_TRACE = 3000  # statements: from here on, two registers gain little and compile for long
-_INT, _LONG, _FLAG = ir.IntType(32), ir.IntType(64), ir.IntType(1)
-_BYTES = ir.IntType(8).as_pointer()
+_ON_REALS = {
+    "+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv", "fmod": "frem", "<": "fcmp olt", "<=": "fcmp ole",
+    ">": "fcmp ogt", ">=": "fcmp oge", "==": "fcmp oeq", "!=": "fcmp une",
+}  # fmt: skip
 _STACK_BYTES = 2**18  # for all of a kernel's arrays; a thread may have little more
+_ALIGNED = constant(4, "i32")
+
+# It claims a share of the blocks of lanes and plays them, until none is left. After a fault no thread claims
+# more, since each might play a loop that never ends.
+_KERNEL = """\
+define void @{function}(
+    i32 %iteration, i32 %groups, i32 %lanes, i32 %share, ptr noalias %ints, ptr noalias %singles,
+    ptr noalias %doubles, ptr noalias %table, ptr noalias %out, ptr %claimed) {{
+{stack}
+    %last_lane = sub i32 %lanes, 1
+    %last_block = sdiv i32 %last_lane, {width}
+    %across = add i32 %last_block, 1
+    %blocks = mul i32 %groups, %across
+    br label %claim
+claim:
+    %first = atomicrmw add ptr %claimed, i32 %share monotonic
+    %end = add i32 %first, %share
+    br label %next
+next:
+    %block = phi i32 [%first, %claim], [%following, %played]
+    %following = add i32 %block, 1
+    %is_own = icmp slt i32 %block, %end
+    br i1 %is_own, label %own, label %claim
+own:
+    %is_there = icmp slt i32 %block, %blocks
+    br i1 %is_there, label %play, label %done
+play:
+    %group = sdiv i32 %block, %across
+    %place = srem i32 %block, %across
+    %first_lane = mul i32 %place, {width}
+    %left = sub i32 %lanes, %first_lane
+    %is_narrow = icmp sle i32 %left, {narrowest}
+    br i1 %is_narrow, label %lanes{narrowest}, label %lanes{width}
+{blocks}
+faulty:
+    atomicrmw max ptr %claimed, i32 1073741824 monotonic
+    br label %played
+played:
+    br label %next
+done:
+    ret void
+}}
+{declarations}
+"""
 
 
-def processor_features() -> binding.FeatureMap:
-    try:
-        return binding.get_host_cpu_features()
-    except RuntimeError:  # LLVM cannot read them on every system, and then builds for the plainest
-        return binding.FeatureMap()
-
-
-def block_widths(trace: Trace, lanes: int) -> tuple[int, int]:
-    """How many lanes to play at a time, and how many in the last block. No result depends on this.
-
-    Two registers' worth share each coefficient that is loaded, and hide each other's latencies. With
-    AVX2's few registers, a step with few coefficients gains more from fitting into them.
-    float64 fills two registers as it is.
-    """
-    if len(trace.statements) > _LONG_TRACE or any(
-        isinstance(x, Node) and x.size for x in walk(trace.statements)
-    ):
-        return 16, 16
-    register = 16 if processor_features().get("avx512f") else 8
-    steps = [statement.body for statement in trace.statements if isinstance(statement, Loop)]
-    reads = (sum(isinstance(x, Node) and x.operation == "load" for x in step) for step in steps)
-    if not trace.fast_math or lanes <= register or (register == 8 and max(reads, default=0) <= _FEW_READS):
-        return register, register
-    return 2 * register, register if 0 < lanes % (2 * register) <= register else 2 * register
+def kernel_text(trace: Trace, width: int, last_width: int) -> str:
+    """It plays that many lanes at a time, and the last block of a group in `last_width` if it fits."""
+    writer = Writer()
+    lowerings = [Lowering(writer, trace, each) for each in dict.fromkeys((width, last_width))]
+    return _KERNEL.format(
+        function=FUNCTION,
+        width=width,
+        narrowest=last_width,
+        stack="\n".join(line for each in lowerings for line in each.arrays.stack),
+        blocks="\n".join(writer.lines),
+        declarations="\n".join(writer.declarations.values()),
+    )
 
 
 class Lowering:
-    """Emits the code for `width` lanes. `arguments` holds the kernel's pointers and int32 scalars."""
+    """Writes the code that plays one block of `width` lanes."""
 
-    def __init__(self, builder: ir.IRBuilder, arguments: dict[str, ir.Value], width: int) -> None:
-        self.builder, self.arguments, self.width = builder, arguments, width
-        self.values: dict[Node, ir.Value] = {}
-        self.arrays = LaneArrays(builder, width)
-
-    def emit(self, trace: Trace) -> None:
-        b, arguments = self.builder, self.arguments
-        lane = b.add(
-            self.splat(arguments["first_lane"]), ir.Constant(self.lanes_of(INT), list(range(self.width)))
-        )
-        arguments["lane"] = lane
-        self.inside = b.icmp_signed("<", lane, self.splat(arguments["lanes"]))
-        self.outputs = len(trace.outputs)
+    def __init__(self, w: Writer, trace: Trace, width: int) -> None:
+        self.writer, self.width, self.outputs = w, width, len(trace.outputs)
+        self.values: dict[Node, Value] = {}
+        w.begin(f"%lanes{width}")
+        self.arrays = LaneArrays(w, width)
+        self.lane = w.apply("add", w.splat(_given("first_lane"), width), self.arrays.lanes)
+        self.inside = w.apply("icmp slt", self.lane, w.splat(_given("lanes"), width))
         self.block(trace.statements)
-        for k, output in enumerate(trace.outputs):
-            self.write(INT(k), self.vector(output))
+        for plane, output in enumerate(trace.outputs):
+            self.write(constant(plane, "i32"), self.vector(output))
         self.arrays.release()
+        has_faults = constant(False, "i1")
         if trace.faults:
-            self.give_up_if_any(self.vector(trace.outputs[-1]))
+            has_faults = w.any(
+                w.apply("and", self.inside, w.apply("fcmp ogt", self.vector(trace.outputs[-1]), 0))
+            )
+        w.lines.append(f"br {has_faults}, label %faulty, label %played")
 
-    def give_up_if_any(self, codes: ir.Value) -> None:
-        """After a fault no thread claims more blocks, since each might play a loop that never ends."""
-        b, arguments = self.builder, self.arguments
-        are_faulty = b.and_(self.inside, b.fcmp_ordered(">", codes, full(codes.type, 0)))
-        flags = b.bitcast(are_faulty, ir.IntType(self.width))
-        with b.if_then(b.icmp_unsigned("!=", flags, flags.type(0))):
-            b.atomic_rmw("max", arguments["claimed"], INT(2**30), "monotonic")
-
-    def write(self, plane: ir.Value, values: ir.Value) -> None:
-        b, arguments = self.builder, self.arguments
-        plane = b.add(b.mul(plane, arguments["groups"]), arguments["group"])
-        row = b.mul(b.sext(plane, LONG), b.sext(arguments["lanes"], LONG))
-        address = b.gep(arguments["out"], [b.add(row, b.sext(arguments["first_lane"], LONG))])
-        address = b.bitcast(address, self.lanes_of(FLOAT).as_pointer())
-        vector_math.call(
-            b, f"masked.store.v{self.width}f32.p0", ir.VoidType(), values, address, INT(4), self.inside
-        )
+    def write(self, plane: Value, values: Value) -> None:
+        w = self.writer
+        row = w.apply("add", w.apply("mul", plane, _given("groups")), _given("group"))
+        row, lanes, first = (w.cast("sext", x, "i64") for x in (row, _given("lanes"), _given("first_lane")))
+        address = w.address("float", _given("out", "ptr"), w.apply("add", w.apply("mul", row, lanes), first))
+        w.call(f"llvm.masked.store.{values.suffix}.p0", None, values, address, _ALIGNED, self.inside)
 
     def block(self, statements: list[Statement]) -> None:
         for statement in statements:
@@ -101,220 +117,166 @@ class Lowering:
                 self.loop(statement)
             elif statement.operation == "note":
                 plane, _, value = statement.operands
-                self.write(self.builder.add(self.values[plane], INT(self.outputs)), self.vector(value))
+                self.write(self.writer.apply("add", self.values[plane], self.outputs), self.vector(value))
             elif statement.operation in ("fill", "copy", "get", "put"):
                 self.values[statement] = self.on_array(statement)
             else:
                 self.values[statement] = self.node(statement)
 
     def loop(self, loop: Loop) -> None:
-        b, triples = self.builder, list(zip(loop.carried, loop.initial, loop.updated))
+        triples = list(zip(loop.carried, loop.initial, loop.updated))
         numbers, arrays = [x for x in triples if not x[0].size], [x for x in triples if x[0].size]
         self.values.update((carried, self.values[first]) for carried, first, _ in arrays)
-        initial = [self.values[loop.start], *(self.vector(first) for _, first, _ in numbers)]
-        entry = b.block
-        head, body, done = (b.append_basic_block(name) for name in ("head", "body", "done"))
-        b.branch(head)
-        b.position_at_end(head)
-        counter, *carried = phis = [b.phi(value.type) for value in initial]
-        self.values.update(zip((loop.counter, *(x[0] for x in numbers)), phis))
-        goes_on = b.icmp_signed("<", counter, self.values[loop.stop])
-        if loop.may_stop:
-            flags = b.bitcast(
-                b.fcmp_ordered(">", carried[0], full(carried[0].type, 0)), ir.IntType(self.width)
-            )
-            goes_on = b.and_(goes_on, b.icmp_unsigned("!=", flags, flags.type(0)))
-        b.cbranch(goes_on, body, done)
-        b.position_at_end(body)
-        self.block(loop.body)
-        for array, _, new in arrays:
-            if self.values[new] is not self.values[array]:
-                self.arrays.copy(self.values[array], self.values[new], array.size)
-        later = [b.add(counter, INT(1)), *(self.vector(new) for _, _, new in numbers)]
-        for phi, first, following in zip(phis, initial, later):
-            phi.add_incoming(first, entry)
-            phi.add_incoming(following, b.block)
-        b.branch(head)
-        b.position_at_end(done)
 
-    def on_array(self, node: Node) -> ir.Value:
+        def body(*carried: Value) -> list[Value]:
+            self.values.update(zip((loop.counter, *(x[0] for x in numbers)), carried))
+            self.block(loop.body)
+            for array, _, new in arrays:
+                if self.values[new] != self.values[array]:
+                    self.arrays.copy(self.values[array], self.values[new], array)
+            return [self.vector(new) for _, _, new in numbers]
+
+        initial = [self.vector(first) for _, first, _ in numbers]
+        self.writer.repeat(self.values[loop.start], self.values[loop.stop], body, initial, loop.may_stop)
+
+    def on_array(self, node: Node) -> Value:
         first, *rest = node.operands
         if node.operation == "get":
-            return self.arrays.get(self.values[first], self.values[rest[0]], TYPES[node.kind])
+            return self.arrays.get(self.values[first], self.values[rest[0]], node)
         if node.operation == "put":
             self.arrays.put(self.values[first], self.values[rest[0]], self.vector(rest[1]))
             return self.values[first]
-        memory = self.arrays.new(TYPES[node.kind], node.size)
+        memory = self.arrays.new(node)
         if node.operation == "copy":
-            self.arrays.copy(memory, self.values[first], node.size)
+            self.arrays.copy(memory, self.values[first], node)
         else:
-            self.arrays.fill(memory, self.vector(first), node.size)
+            entries = self.vector(first)
+            self.arrays.fill(memory, lambda index: entries, node.size)
         return memory
 
-    def node(self, node: Node) -> ir.Value:
-        b, operation = self.builder, node.operation
+    def node(self, node: Node) -> Value:
+        w, operation = self.writer, node.operation
         x = [self.vector(each) if node.varying else self.values[each] for each in node.operands]
         match operation:
             case "argument":
-                return self.arguments[GRID_ARGUMENTS[int(node.detail[0])]]
+                name = GRID_ARGUMENTS[int(node.detail[0])]
+                return self.lane if name == "lane" else _given(name)
             case "literal":
-                return TYPES[node.kind](node.detail[0])
+                return constant(int(node.detail[0]), _TYPES[node.kind])
             case "load":
-                return self.load(self.arguments[str(node.detail[0])], int(node.detail[1]), *x)
+                element, offset = _TYPES[POOLS[str(node.detail[0])]], constant(int(node.detail[1]), "i32")
+                address = w.address(element, _given(str(node.detail[0]), "ptr"), offset)
+                return _loaded(w, element, w.address(element, address, *x) if x else address)
             case "where":
-                return b.select(*x)
+                return w.select(*x)
             case "convert":
                 return self.convert(x[0], node.operands[0].kind, node.kind)
             case "exp" | "log" if node.varying:
-                return getattr(vector_math, operation)(b, x[0])
+                return getattr(vector_math, operation)(w, x[0])
             case "sqrt" if node.detail and node.kind == "float32":
-                return vector_math.rough_sqrt(b, x[0])
+                return vector_math.rough_sqrt(w, x[0])
             case "exp" | "log" | "sqrt" | "floor":
-                return vector_math.standard(b, operation, x[0])
+                return w.call(f"llvm.{operation}.{x[0].suffix}", x[0], x[0])
             case "multiply_high":
-                wide = retyped(x[0].type, LONG)
-                product = b.mul(b.zext(x[0], wide), b.zext(x[1], wide))
-                return b.trunc(b.lshr(product, full(wide, 32)), x[0].type)
-            case "<" | "<=" | ">" | ">=" | "==" | "!=" if is_float(node.operands[0].kind):
-                return (b.fcmp_unordered if operation == "!=" else b.fcmp_ordered)(operation, *x)
-            case "<" | "<=" | ">" | ">=" | "==" | "!=":
-                return b.icmp_signed(operation, *x)
+                product = w.apply("mul", w.cast("zext", x[0], "i64"), w.cast("zext", x[1], "i64"))
+                return w.cast("trunc", w.apply("lshr", product, 32), "i32")
             case ">>" if node.kind == "int64":
-                return b.ashr(*x)
-            case _ if is_float(node.kind):
-                return getattr(b, _FLOAT_OPERATIONS[operation])(
-                    *x, flags=FUSE if node.kind == "float32" else ()
-                )
-            case _:
-                return getattr(b, _INT_OPERATIONS[operation])(*x)
+                return w.apply("ashr", *x)
+            case _ if x[0].element == "float" and operation not in COMPARISONS:
+                return w.apply(f"{_ON_REALS[operation]} {vector_math.FUSE}", *x)
+        return w.apply((_ON_REALS if is_float(node.operands[0].kind) else _ON_WHOLES)[operation], *x)
 
-    def convert(self, x: ir.Value, source: str, target: str) -> ir.Value:
-        b, result = self.builder, retyped(x.type, TYPES[target])
+    def convert(self, x: Value, source: str, target: str) -> Value:
+        w, element = self.writer, _TYPES[target]
         if source == "bool":
-            return b.select(x, full(result, 1), full(result, 0))
+            return w.select(x, constant(1, element, x.width), 0)
         if is_float(source) != is_float(target):
-            return (b.sitofp if is_float(target) else b.fptosi)(x, result)
-        widen, narrow = (b.fpext, b.fptrunc) if is_float(target) else (b.sext, b.trunc)
-        return (widen if target.endswith("64") else narrow)(x, result)
+            return w.cast("sitofp" if is_float(target) else "fptosi", x, element)
+        widen, narrow = ("fpext", "fptrunc") if is_float(target) else ("sext", "trunc")
+        return w.cast(widen if target.endswith("64") else narrow, x, element)
 
-    def load(self, pool: ir.Value, offset: int, position: ir.Value | None = None) -> ir.Value:
-        b = self.builder
-        if position is None or position.type == INT:
-            return b.load(b.gep(b.gep(pool, [position or INT(0)]), [INT(offset)]))
-        return gather(b, b.gep(pool, [INT(offset)]), position)
-
-    def vector(self, node: Node) -> ir.Value:
-        return self.values[node] if node.varying else self.splat(self.values[node])
-
-    def splat(self, scalar: ir.Value) -> ir.Value:
-        empty = self.lanes_of(scalar.type)(ir.Undefined)
-        return self.builder.shuffle_vector(
-            self.builder.insert_element(empty, scalar, INT(0)), empty, full(self.lanes_of(INT), 0)
-        )
-
-    def lanes_of(self, element: ir.Type) -> ir.VectorType:
-        return ir.VectorType(element, self.width)
+    def vector(self, node: Node) -> Value:
+        return self.values[node] if node.varying else self.writer.splat(self.values[node], self.width)
 
 
-@contextmanager
-def counting(b: ir.IRBuilder, start: ir.Value, stop: ir.Value) -> Iterator[ir.Value]:
-    """What is emitted within runs for each number in that range."""
-    entry, (head, body, done) = b.block, (b.append_basic_block(name) for name in ("head", "body", "done"))
-    b.branch(head)
-    b.position_at_end(head)
-    counter = b.phi(_INT)
-    counter.add_incoming(start, entry)
-    b.cbranch(b.icmp_signed("<", counter, stop), body, done)
-    b.position_at_end(body)
-    yield counter
-    counter.add_incoming(b.add(counter, _INT(1)), b.block)
-    b.branch(head)
-    b.position_at_end(done)
+def _given(name: str, element: str = "i32") -> Value:
+    """By the kernel's own text."""
+    return Value(f"%{name}", element)
 
 
-def gather(b: ir.IRBuilder, base: ir.Value, positions: ir.Value) -> ir.Value:
-    """A load for each lane. LLVM chooses between one instruction and many, as suits the processor."""
-    result = ir.VectorType(base.type.pointee, positions.type.count)
-    return _for_every_lane(b, "gather", result, base, positions, [], [result(ir.Undefined)])
-
-
-def scatter(b: ir.IRBuilder, base: ir.Value, positions: ir.Value, values: ir.Value) -> None:
-    _for_every_lane(b, "scatter", ir.VoidType(), base, positions, [values], [])
-
-
-def _for_every_lane(
-    b: ir.IRBuilder,
-    name: str,
-    result: ir.Type,
-    base: ir.Value,
-    positions: ir.Value,
-    before: list[ir.Value],
-    after: list[ir.Value],
-) -> ir.Value:
-    count, addresses = positions.type.count, b.gep(base, [_INT(0)])
-    # llvmlite has no vector form.
-    addresses.indices, addresses.type = [positions], ir.VectorType(base.type, count)
-    name = f"masked.{name}.v{count}{base.type.pointee.intrinsic_name}.v{count}p0"
-    every = full(ir.VectorType(_FLAG, count), 1)
-    return vector_math.call(b, name, result, *before, addresses, _INT(4), every, *after)
+def _loaded(w: Writer, element: str, address: Value) -> Value:
+    """For an address in each lane, LLVM takes one instruction or many, as suits the processor."""
+    if not (width := address.width):
+        return w.let(element, 0, f"load {element}, {address}")
+    unused, every = Value("undef", element, width), constant(True, "i1", width)
+    return w.call(f"llvm.masked.gather.{unused.suffix}.v{width}p0", unused, address, _ALIGNED, every, unused)
 
 
 class LaneArrays:
-    """An index is a scalar if all the lanes share it. Flags are kept as whole numbers."""
+    """An entry is a row, with a number for each lane. An index is a scalar if all the lanes share it."""
 
-    def __init__(self, builder: ir.IRBuilder, width: int) -> None:
-        self.builder, self.width, self.first_block = builder, width, builder.block
-        self.on_stack = 0
-        self.on_heap: list[ir.Value] = []
+    def __init__(self, writer: Writer, width: int) -> None:
+        self.writer, self.width, self.top = writer, width, len(writer.lines)
+        self.lanes = Value(f"<{', '.join(f'i32 {k}' for k in range(width))}>", "i32", width)
+        self.stack: list[str] = []  # lines for the start of the kernel
+        self.on_stack, self.on_heap = 0, dict[Value, int]()  # bytes
 
-    def new(self, element: ir.Type, size: int) -> ir.Value:
+    def new(self, array: Node) -> Value:
         """Its memory is taken once, even if the array is made within a loop."""
-        b, row = self.builder, ir.VectorType(_INT if element == _FLAG else element, self.width)
-        row_bytes = self.width * (8 if element in (_LONG, ir.DoubleType()) else 4)
-        if self.on_stack + size * row_bytes <= _STACK_BYTES:
-            self.on_stack += size * row_bytes
-            with b.goto_entry_block():
-                b.position_at_start(b.block)
-                return b.alloca(row, _INT(size))
-        with b.goto_block(self.first_block):
-            memory = self._from_c("malloc", _BYTES, _LONG((size + 1) * row_bytes))
-            self.on_heap.append(memory)
-            to_whole_row = b.and_(b.neg(b.ptrtoint(memory, _LONG)), _LONG(row_bytes - 1))
-            return b.bitcast(b.gep(memory, [to_whole_row]), row.as_pointer())
+        memory, element = Value(self.writer.new_name(), "ptr"), _stored_as(array)
+        size = array.size * self.width * ELEMENTS[element][1]
+        if self.on_stack + size <= _STACK_BYTES:
+            self.on_stack += size
+            self.stack.append(f"{memory.name} = alloca <{self.width} x {element}>, i32 {array.size}")
+        else:
+            self.on_heap[memory] = size
+        return memory
 
     def release(self) -> None:
-        for memory in self.on_heap:
-            self._from_c("free", ir.VoidType(), memory)
+        """Only now is it known what the block must take from the heap at its top."""
+        w = self.writer
+        for memory, size in self.on_heap.items():
+            w.declarations["malloc"] = "declare ptr @malloc(i64)"
+            w.lines.insert(self.top, f"{memory.name} = call ptr @malloc(i64 {size})")
+            w.call("free", None, memory)
 
-    def _from_c(self, name: str, result: ir.Type, argument: ir.Value) -> ir.Value:
-        module, kind = self.builder.module, ir.FunctionType(result, [argument.type])
-        return self.builder.call(module.globals.get(name) or ir.Function(module, kind, name), [argument])
+    def fill(self, memory: Value, entries: Callable[[Value], Value], size: int) -> None:
+        def enter(index: Value) -> list[Value]:
+            self.put(memory, index, entries(index))
+            return []
 
-    def fill(self, memory: ir.Value, values: ir.Value, size: int) -> None:
-        with counting(self.builder, _INT(0), _INT(size)) as index:
-            self.put(memory, index, values)
+        self.writer.repeat(constant(0, "i32"), constant(size, "i32"), enter)
 
-    def copy(self, memory: ir.Value, source: ir.Value, size: int) -> None:
-        b = self.builder
-        with counting(b, _INT(0), _INT(size)) as index:
-            b.store(b.load(b.gep(source, [index])), b.gep(memory, [index]))
+    def copy(self, memory: Value, source: Value, array: Node) -> None:
+        self.fill(memory, lambda index: self._row(source, index, _stored_as(array)), array.size)
 
-    def get(self, memory: ir.Value, index: ir.Value, element: ir.Type) -> ir.Value:
-        b = self.builder
-        found = (
-            b.load(b.gep(memory, [index])) if index.type == _INT else gather(b, *self._places(memory, index))
-        )
-        return b.icmp_signed("!=", found, full(found.type, 0)) if element == _FLAG else found
+    def get(self, memory: Value, index: Value, entry: Node) -> Value:
+        found = self._row(memory, index, _stored_as(entry))
+        return self.writer.apply("icmp ne", found, 0) if entry.kind == "bool" else found
 
-    def put(self, memory: ir.Value, index: ir.Value, values: ir.Value) -> None:
-        b = self.builder
-        values = b.zext(values, memory.type.pointee) if values.type.element == _FLAG else values
-        if index.type == _INT:
-            b.store(values, b.gep(memory, [index]))
+    def put(self, memory: Value, index: Value, values: Value) -> None:
+        w = self.writer
+        values = w.cast("zext", values, "i32") if values.element == "i1" else values
+        address, every = self._address(memory, index, values.element), constant(True, "i1", self.width)
+        if index.width:
+            w.call(
+                f"llvm.masked.scatter.{values.suffix}.v{self.width}p0", None, values, address, _ALIGNED, every
+            )
         else:
-            scatter(b, *self._places(memory, index), values)
+            w.lines.append(f"store {values}, {address}, align 16")
 
-    def _places(self, memory: ir.Value, index: ir.Value) -> tuple[ir.Value, ir.Value]:
-        b, lanes = self.builder, index.type(list(range(self.width)))
-        base = b.bitcast(memory, memory.type.pointee.element.as_pointer())
-        return base, b.add(b.mul(index, full(index.type, self.width)), lanes)
+    def _row(self, memory: Value, index: Value, element: str) -> Value:
+        w, address = self.writer, self._address(memory, index, element)
+        if index.width:
+            return _loaded(w, element, address)
+        return w.let(element, self.width, f"load <{self.width} x {element}>, {address}, align 16")
+
+    def _address(self, memory: Value, index: Value, element: str) -> Value:
+        w = self.writer
+        if not index.width:
+            return w.address(f"<{self.width} x {element}>", memory, index)
+        return w.address(element, memory, w.apply("add", w.apply("mul", index, self.width), self.lanes))
+
+
+def _stored_as(node: Node) -> str:
+    return "i32" if node.kind == "bool" else _TYPES[node.kind]
