@@ -5,10 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from helpers import KEY, learn
+from samples import TwoQueues
 
 import onlineco
 from onlineco.contract.task import Task
-from onlineco.evaluation import exact_model
+from onlineco.evaluation.exact_limits import Limits
+from onlineco.evaluation.playable import playable
+from onlineco.evaluation.solver import solve
 from onlineco.learning.along import Along
 from onlineco.learning.progress import Memory
 from onlineco.learning.recipe import Recipe
@@ -134,12 +137,15 @@ def test_the_value_at_a_branchs_end_gives_the_exact_differences(engine):
         assert slopes[is_among].sum() == pytest.approx(exact, rel=0.1)
 
 
-def test_a_queue_without_a_cap_is_soon_refused_and_one_with_a_cap_is_not(monkeypatch):
+def test_a_queue_without_a_cap_is_soon_refused_and_one_with_a_cap_is_not():
     class Capped(Queue):
         def step(self, jobs, arrival, accept, draw):
             return (jobs + (jobs < 100) if draw.chance(0.25) else max(jobs - 1, 0)), -jobs, False
 
-    monkeypatch.setattr(exact_model, "_PATIENCE", 32)
     with pytest.raises(onlineco.UserError, match="has reached 33, and nothing caps it"):
-        onlineco.solve(Queue(n=10, load=0.5))
-    assert onlineco.solve(Capped(n=10, load=0)).summary["value"] == pytest.approx(-0.5, rel=1e-4)
+        solve(playable(Task(Queue(n=10, load=0.5))), Limits(patience=32))
+    with pytest.raises(onlineco.UserError, match="has reached 129, and nothing caps it"):
+        solve(playable(Task(TwoQueues(n=10))), Limits(outcomes=10**6, patience=128))
+    assert solve(playable(Task(Capped(n=10, load=0))), Limits(patience=32)).value == pytest.approx(
+        -0.5, rel=1e-4
+    )

@@ -15,7 +15,7 @@ from onlineco.evaluation.exact_limits import Limits, TooLarge
 
 _STANDARD_ERRORS = 4  # chance alone then doubts one sound optimum in 30,000
 _ROUNDING = 1e-6  # totals leave the engines in float32
-_CHEAP = Limits(outcomes=5 * 10**6, numbers=10**6, sweeps=3 * 10**8)  # about half a second
+_CHEAP = Limits(outcomes=5 * 10**6, numbers=10**6, sweeps=3 * 10**8, patience=256)  # about a second
 
 
 class Ceiling(NamedTuple):

@@ -52,6 +52,7 @@ class Limits:
     outcomes: int = 4 * 10**7  # of draws, that are played to find the transitions
     numbers: int = 2 * 10**7  # that the states hold, and likewise the states with their arrivals
     sweeps: int = 10**10  # transitions, times the sweeps over them
+    patience: int = 2048  # rounds of the search for states, after which it must have an end in sight
     played: int = 0
     swept: int = 0
     counts: int = 4  # the values that are tried of a count whose parameters vary

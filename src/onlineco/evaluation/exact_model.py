@@ -4,6 +4,7 @@ A *situation* is a state with its arrival. A *move* is a situation with an actio
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -21,7 +22,6 @@ from onlineco.ops import Lanes
 from onlineco.policies.exact_table import Sight
 
 _MOST_FLAGS = 2**22  # of situations times options, at a time
-_PATIENCE, _FURTHEST = 2048, 64  # rounds of the search for states; it could never take that many times more
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -75,19 +75,24 @@ class Model:
                 break
             arrivals.rows.extend(t, self.states)
             moves.extend(t, self.situations)
-            if self.task.long_run and t == _PATIENCE:
+            if self.task.long_run and t == self.limits.patience:
                 self._check_capped()
         return [Layer(*both) for both in zip(arrivals.chances(steps), moves.joined(self._joined, steps))]
 
     def _check_capped(self) -> None:
-        """A queue without a cap yields a state or two in each round, and would take long to meet a limit."""
+        """A queue yields few states in each round, and would take long to meet a limit.
+
+        Any number in the code or the state may be its cap. The work doubles while it grows as it last did.
+        """
         sizes = abs(self.states.states)
         earlier, largest = sizes[:, : self.states.count // 2].max(axis=1), sizes.max(axis=1)
+        grows = (largest > 1.25 * earlier) & (earlier > 0)
         traces = (each.run.trace for each in (self._arrive, self._allow, self._step))
-        caps = abs(np.concatenate([largest, *(pool for trace in traces for pool in trace.pools.values())]))
-        for size in largest[largest > 1.5 * earlier]:
-            if not ((size < caps) & (caps < _FURTHEST * size)).any() and size not in caps[len(largest) :]:
-                raise TooLarge(f"an entry of its state has reached {size:,g}, and nothing caps it")
+        caps = abs(np.concatenate([largest[~grows], *(x for trace in traces for x in trace.pools.values())]))
+        for size, before in zip(largest[grows], earlier[grows]):
+            doublings = math.log(min(caps[caps >= size], default=math.inf) / size, size / before)
+            if doublings > math.log2(self.limits.outcomes / self.limits.played):
+                raise TooLarge(f"an entry of its state has reached {size:,g}, and nothing caps it in time")
 
     def of_situations(self, function: Callable[[Lanes, Values, Values], Values]) -> np.ndarray:
         """[numbers, situations], for a function of (t, state, arrival) at the first step."""
