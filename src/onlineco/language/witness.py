@@ -150,7 +150,8 @@ def _is_a_count_and_a_function(found: Any) -> bool:
 
 
 def are_alike(own: Any, compiled: Any, slack: float) -> bool:
-    if own is compiled:
+    are_arrays = isinstance(own, np.ndarray | ops.Array) and isinstance(compiled, np.ndarray | ops.Array)
+    if own is compiled or (are_arrays and np.array_equal(stored(own), stored(compiled))):
         return True
     own, compiled = _opened(own), _opened(compiled)
     if isinstance(own, int | float) and isinstance(compiled, int | float):
