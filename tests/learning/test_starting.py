@@ -72,6 +72,23 @@ def test_the_scout_serves_real_valued_states():
     assert learn(Climb(n=40), settings=SHORT).summary["value"] == pytest.approx(20, abs=0.2)
 
 
+def test_a_crude_plan_gives_way_to_what_the_learner_finds_by_itself(capsys):
+    class Darts(onlineco.Problem):
+        """Branches share the noise, which hides from the scout all but the worst misses."""
+
+        options = np.linspace(-1, 1, 21)
+
+        def arrive(self, t, state, draw):
+            return draw.uniform(-1, 1)
+
+        def step(self, state, mark, throw, draw):
+            return state, draw.normal(0, 5) - abs(throw - mark), False
+
+    policy = learn(Darts(n=4), settings=SHORT | {"log.final_episodes": 2**18})
+    assert "It starts from" not in capsys.readouterr().out
+    assert policy.summary["value"] > -4 * 0.06  # the best throw misses by 0.025, and a random one by 0.68
+
+
 LATER = np.random.default_rng(1).integers(30, size=(30, 3))
 PAYS = np.random.default_rng(2).random((30, 3))
 

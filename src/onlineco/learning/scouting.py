@@ -39,6 +39,7 @@ class Scouted(NamedTuple):
     plan: Rule
     names: Cells | None  # if there are any
     episodes: int
+    is_crude: bool  # whether its cells lump different states together
 
 
 class Moves(NamedTuple):
@@ -88,6 +89,7 @@ def scouted(
         basis.policy(np.append(np.zeros(basis.coupled_size), table)).likeliest(),
         names,
         len(found) * runs.lanes,
+        not names or len(names.places) < len(places),
     )
 
 

@@ -81,6 +81,13 @@ class Starter:
         name, untaught = max(judged, key=lambda name: judged[name][:2]), self._untaught()
         if plan.start is None and not self._is_better(judged[name], untaught):
             return self.progress
+        if (
+            name == SCOUTED
+            and scout
+            and scout.is_crude
+            and self._is_better(self._self_taught(), judged[name])
+        ):
+            return self.progress
         log.info(f"It starts from {name}.")
         gain, names = abs(judged[name].value - untaught.value), scout.names if scout else None
         basis, theta = self._pupil(rules[name], judged[name], names, self.rule.worth_a_table * gain)
@@ -153,6 +160,18 @@ class Starter:
         return (
             self._judged(basis) if theta is None else self._judged(basis, basis.adopt(to_host(theta)), True)
         )
+
+    def _self_taught(self) -> Judged:
+        """After a few iterations from θ = 0. A worse plan would only leave its faults in the units."""
+        basis, plan, deadline = self.stage.basis, self.plan, clock.now() + self.seconds
+        sampler, theta = plan.sampler(self.stage, self.engine), np.zeros(basis.size)
+        for iteration in range(self.rule.trial):
+            batch = sampler(iteration, theta)
+            theta, _ = update(theta, batch, iteration, basis, plan.solver, plan.recipe.step, self.engine)
+            self.progress.samples["warmup"] += sampler.size.samples
+            if clock.now() > deadline:
+                break
+        return self._judged(basis, theta, True)
 
     def _imitating(
         self, teacher: Rule, basis: Basis, judged: Judged | None = None, least: float = 0.0
