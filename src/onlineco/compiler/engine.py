@@ -46,9 +46,7 @@ def record(
     program: Program, table_shape: tuple[int, ...] = (1,), fast_math: bool = False, **watching: Any
 ) -> Trace:
     with Recorder(fast_math, **watching) as recorder:
-        iteration, group, lane = (
-            recorder.argument(k, "int32", name == "lane") for k, name in enumerate(GRID_ARGUMENTS)
-        )
+        iteration, group, lane = (recorder.argument("int32", varying=x == "lane") for x in GRID_ARGUMENTS)
         outputs = program(
             Grid(iteration, group, lane, recorder.repeat, recorder.note), ChangingTable(table_shape)
         )

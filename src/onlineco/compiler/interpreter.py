@@ -167,9 +167,7 @@ class OnNumPy:
         forms = tuple((_KINDS[x.dtype.kind], size) for x, size in zip(values, sizes))
         if (key := (forms, self.version())) not in self.traced:
             with Recorder(fast_math=False) as recorder:
-                symbols = (
-                    recorder.argument(index, kind, size=size) for index, (kind, size) in enumerate(forms)
-                )
+                symbols = (recorder.argument(*form) for form in forms)
                 results = self.function(*shaped_like(arguments, symbols))
                 self.traced[key] = (
                     Interpreter(
@@ -192,6 +190,11 @@ class OnNumPy:
 
 
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
+
+
+def arguments_like(recorder: Recorder, examples: Any) -> Any:
+    """In the form of those nested symbols."""
+    return shaped_like(examples, (recorder.argument(x.kind, x.size) for x in map(stored, leaves(examples))))
 
 
 def leaves(nested: Any) -> Iterator[Any]:

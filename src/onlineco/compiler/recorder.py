@@ -75,6 +75,7 @@ class Recorder:
         self.tables: dict[Any, tuple[Any, str, Kind, Any, list[Symbol]]] = {}
         self.memos: dict[Any, Any] = {}  # for whoever works something out once for a trace
         self.ids, self.scopes, self.notes = itertools.count(1), [0], 0
+        self.argument_count = 0
         self._tokens: list[Any] = []
         self.loops: list[OpenLoop] = []
         self.dials: list[tuple[np.ndarray, ChangingTable]] = []
@@ -89,7 +90,10 @@ class Recorder:
     def __exit__(self, *exception: object) -> None:
         tracer.reset(self._tokens.pop())
 
-    def argument(self, index: int, kind: Kind, varying: bool = True, size: int = 0) -> Any:
+    def argument(self, kind: Kind, size: int = 0, varying: bool = True, index: int | None = None) -> Any:
+        """The trace's next one, unless it is an earlier one's `index`."""
+        if index is None:
+            index, self.argument_count = self.argument_count, self.argument_count + 1
         symbol = self._node("argument", (), kind, varying, index, size=size)
         self.constants.append(symbol.node)
         symbol.scope = 0
@@ -146,7 +150,7 @@ class Recorder:
         if self.replay:
             return
         self.notes = max(self.notes, planes)
-        group = self.argument(1, "int32", varying=False)
+        group = self.argument("int32", varying=False, index=1)
         self._emit("note", (self.cast(plane, "int32"), group, self.cast(value, "float32")), "float32")
 
     def tell(self, listener: Callable[..., None], *values: Any) -> None:

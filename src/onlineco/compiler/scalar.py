@@ -29,7 +29,7 @@ class OnPython:
 
     def __init__(self, function: Callable[..., Any], *examples: Any, replay: Replay | None = None) -> None:
         with Recorder(fast_math=False, replay=replay) as recorder:
-            symbols = (_argument(recorder, index, x) for index, x in enumerate(flattened(examples)))
+            symbols = (_argument(recorder, x) for x in flattened(examples))
             self.results = function(*shaped_like(examples, symbols))
             self.trace = recorder.finish([recorder.cast(x) for x in leaves(self.results)], with_faults=True)
         self._run = _as_function(self.trace)
@@ -71,10 +71,10 @@ def _as_function(trace: Trace) -> Any:
     return scope["run"]
 
 
-def _argument(recorder: Recorder, index: int, example: Any) -> Any:
+def _argument(recorder: Recorder, example: Any) -> Any:
     if isinstance(example, list):
-        return recorder.argument(index, _KINDS[type(example[0])], size=len(example))
-    return recorder.argument(index, _KINDS[type(example)])
+        return recorder.argument(_KINDS[type(example[0])], len(example))
+    return recorder.argument(_KINDS[type(example)])
 
 
 def flattened(nested: Any) -> list[Any]:

@@ -1,14 +1,13 @@
 """The ranges of a problem's states, outcomes and observed variables, as far as its code shows them."""
 
-import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from onlineco.compiler.interpreter import leaves, shaped_like
+from onlineco.compiler.interpreter import arguments_like, leaves
 from onlineco.compiler.ranges import ANY, Range, ranges
-from onlineco.compiler.recorder import Recorder, stored
+from onlineco.compiler.recorder import Recorder
 from onlineco.compiler.trace import Trace
 from onlineco.contract.draws import Draw
 from onlineco.contract.dynamics import Dynamics, variables_of
@@ -63,7 +62,7 @@ def _opened(old: Range, new: Range) -> Range:
 
 def _traced_start(dynamics: Dynamics) -> Trace:
     with Recorder(fast_math=False) as recorder:
-        draw = Draw((recorder.argument(0, "int32"),) * 4)
+        draw = Draw((recorder.argument("int32"),) * 4)
         return recorder.finish(leaves(dynamics.start(draw)))
 
 
@@ -73,19 +72,14 @@ def _traced_step(dynamics: Dynamics, is_at_work: bool) -> Trace:
     At work it also takes the arrival and the reports, and gives the drawn outcomes in place of the variables.
     """
     with Recorder(fast_math=False) as recorder:
-        places = itertools.count()
-        word, t, option = (recorder.argument(next(places), kind) for kind in ("int32", "int64", "int64"))
-
-        def arguments(example: Any) -> Any:
-            forms = map(stored, leaves(example))
-            return shaped_like(example, (recorder.argument(next(places), x.kind, size=x.size) for x in forms))
-
-        draw, state, methods = Draw((word,) * 4), arguments(dynamics.state), dynamics.methods
-        at = t, state, arguments(dynamics.arrival) if is_at_work else dynamics.arrive(t, state, draw)
+        word, t, option = (recorder.argument(kind) for kind in ("int32", "int64", "int64"))
+        draw, state, methods = Draw((word,) * 4), arguments_like(recorder, dynamics.state), dynamics.methods
+        arrival = (
+            arguments_like(recorder, dynamics.arrival) if is_at_work else dynamics.arrive(t, state, draw)
+        )
+        at = t, state, arrival
         if is_at_work:
-            draw.reported = {
-                name: recorder.argument(next(places), x) for name, x in dynamics.outcomes.items()
-            }
+            draw.reported = {name: recorder.argument(kind) for name, kind in dynamics.outcomes.items()}
         else:
             seen = variables_of(
                 methods.overview(*at) if methods.choices.listing else methods.observe(*at)(option)

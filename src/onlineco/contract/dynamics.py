@@ -57,8 +57,8 @@ class Dynamics:
         """A state that starts at a plain 0 may become a real later. Step until its form no longer changes."""
         methods, states, arrivals = self.methods, self._states, self._arrivals
         with Recorder(fast_math=False) as self._recorder:
-            self._t = self.action = t = self._recorder.argument(0, "int64")
-            words = (self._recorder.argument(1, "int32"),) * 4
+            self._t = self.action = t = self._recorder.argument("int64")
+            words = (self._recorder.argument("int32"),) * 4
             states.admit(first := _symbols("start", methods.start(Draw(words)), t))
             while True:
                 form, self.state = states.form, self.as_state(first)
@@ -92,8 +92,8 @@ class Dynamics:
     def tests_the_option(self) -> bool:
         """Whether `step` compares it with anything."""
         with self._recorder as recorder:
-            option, first = recorder.argument(2, "int64"), len(recorder.block)
-            draw = Draw((recorder.argument(1, "int32"),) * 4)
+            option, first = recorder.argument("int64"), len(recorder.block)
+            draw = Draw((recorder.argument("int32"),) * 4)
             outcome = self._stepped(self._t, self.state, self.arrival, option, draw)
             results = {stored(recorder.cast(x)).node for x in leaves(outcome)}
         used = walk(without_dead_code(recorder.block[first:], results))

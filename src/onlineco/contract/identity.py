@@ -4,14 +4,13 @@ For one that compiles, that is its trace: however its code is arranged, and wher
 """
 
 import copy
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from onlineco.compiler.interpreter import leaves, shaped_like
-from onlineco.compiler.recorder import Recorder, stored
+from onlineco.compiler.interpreter import arguments_like, leaves
+from onlineco.compiler.recorder import Recorder
 from onlineco.compiler.trace import Loop, Trace, reads, walk
 from onlineco.contract.draws import Draw
 from onlineco.contract.dynamics import parts_of
@@ -49,12 +48,9 @@ def _what_it_does(problem: Problem) -> list[Any]:
 
 def _traced(task: Task) -> Iterator[Any]:
     dynamics, choices, baselines = task.dynamics, task.choices, task.baselines()
-    examples = dynamics.state, dynamics.arrival
     with Recorder(fast_math=False) as recorder:
-        places = itertools.count()
-        t, option, word = (recorder.argument(next(places), kind) for kind in ("int64", "int64", "int32"))
-        given = (recorder.argument(next(places), x.kind, size=x.size) for x in map(stored, leaves(examples)))
-        state, arrival = shaped_like(examples, given)
+        t, option, word = (recorder.argument(kind) for kind in ("int64", "int64", "int32"))
+        state, arrival = arguments_like(recorder, (dynamics.state, dynamics.arrival))
         at, draw = (t, state, arrival), Draw((word,) * 4)
         menu = choices.menu(*at)
         results = (

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import numpy as np
 
 from onlineco import ops
 from onlineco.compiler.faults import Replay, Replayed, raise_first
-from onlineco.compiler.interpreter import Interpreter, Known, leaves, shaped_like
+from onlineco.compiler.interpreter import Interpreter, Known, arguments_like, leaves
 from onlineco.compiler.recorder import Recorder, stored
 from onlineco.compiler.scalar import Replaying
 from onlineco.compiler.trace import COMPARISONS, Kind, Loop, Node, Trace, is_float, walk
@@ -40,9 +39,9 @@ class Continuous(NamedTuple):
 
 
 class OpenDraw(Draw):
-    def __init__(self, recorder: Recorder, places: Iterator[int], limits: Limits) -> None:
+    def __init__(self, recorder: Recorder, limits: Limits) -> None:
         super().__init__((recorder.cast(0, "int32"),) * 4)
-        self.recorder, self.places, self.limits = recorder, places, limits
+        self.recorder, self.limits = recorder, limits
         self.discrete: list[Discrete] = []
         self.continuous: list[Continuous] = []
         self.weight: Lanes = 1.0  # of the values that the discrete draws have
@@ -111,7 +110,7 @@ class OpenDraw(Draw):
     def _argument(self, kind: Kind) -> Any:
         if self.recorder.loops:
             raise Unsolvable("it draws in a loop whose length varies, or in ops.fold")
-        return self.recorder.argument(next(self.places), kind)
+        return self.recorder.argument(kind)
 
     def _discrete(self, values: np.ndarray, chance: Callable[[Lanes], Lanes]) -> Lanes:
         value = self._argument("int64")
@@ -249,20 +248,18 @@ class Outcomes:
         self.limits, self.forms = limits, [stored(x).node for x in leaves(examples)]
         self._again = functools.cache(lambda: Outcomes(function, examples, limits, replay=Replay()))
         with Recorder(False, is_watched=with_faults, replay=replay) as recorder:
-            places = itertools.count()
-            t = recorder.argument(next(places), "int64")
-            given = [recorder.argument(next(places), x.kind, size=x.size) for x in self.forms]
-            self.draw = draw = OpenDraw(recorder, places, limits)
-            named = function(t, draw, *shaped_like(examples, iter(given)))
+            t, given = recorder.argument("int64"), arguments_like(recorder, examples)
+            self.draw = draw = OpenDraw(recorder, limits)
+            named = function(t, draw, *given)
             self.results = {name: [stored(recorder.cast(x)) for x in leaves(y)] for name, y in named.items()}
             self.results["chance of a draw"] = [recorder.cast(draw.weight)]
             trace = recorder.finish((x for results in self.results.values() for x in results), with_faults)
-        self.argument_count, self.dials = next(places), [numbers for numbers, _ in recorder.dials]
+        self.argument_count, self.dials = recorder.argument_count, [numbers for numbers, _ in recorder.dials]
         if replay:
             self.replaying = Replaying(trace, replay)
             return
         kept = set(trace.statements)
-        self.reads_time, self.reads_given = t.node in kept, any(stored(x).node in kept for x in given)
+        self.reads_time, self.reads_given = t.node in kept, any(stored(x).node in kept for x in leaves(given))
 
         continuous = following(trace, [x.node for x in draw.continuous])
         for name, results in self.results.items():

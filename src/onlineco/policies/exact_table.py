@@ -5,7 +5,6 @@ are sorted by their first number, then by their second, and so on. θ is the row
 """
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -13,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from onlineco import ops
-from onlineco.compiler.interpreter import leaves, shaped_like
+from onlineco.compiler.interpreter import arguments_like, leaves, shaped_like
 from onlineco.compiler.recorder import Recorder, stored
 from onlineco.contract.draws import Draw
 from onlineco.contract.dynamics import parts_of
@@ -156,13 +155,10 @@ class Sight:
 
     def _read_by(self, function: Callable[..., Values]) -> tuple[list[bool], list[bool]]:
         """A trace keeps only the arguments that its results need."""
-        examples, places = (self.dynamics.state, self.dynamics.arrival), itertools.count()
         with Recorder(fast_math=False) as recorder:
             recorder.faults.has_doubts = False  # or a mere counter would matter, since it might overflow
-            t, option, word = (recorder.argument(next(places), x) for x in ("int64", "int64", "int32"))
-            forms = map(stored, leaves(examples))
-            entries = [recorder.argument(next(places), x.kind, size=x.size) for x in forms]
-            state, arrival = shaped_like(examples, iter(entries))
+            t, option, word = (recorder.argument(kind) for kind in ("int64", "int64", "int32"))
+            state, arrival = arguments_like(recorder, (self.dynamics.state, self.dynamics.arrival))
             results = leaves(function(t, Draw((word,) * 4), state, arrival, option))
             kept = set(recorder.finish([recorder.cast(x) for x in results]).statements)
         return [stored(x).node in kept for x in leaves(state)], [

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from onlineco.compiler.interpreter import leaves, shaped_like
+from onlineco.compiler.interpreter import arguments_like
 from onlineco.compiler.recorder import Recorder, stored
 from onlineco.compiler.scalar import in_python_syntax
 from onlineco.compiler.trace import (
@@ -212,12 +212,10 @@ class Functions:
         wraps: bool = False,
     ) -> str:
         """`function` takes (t, state, arrival, option). If it `spreads`, an array gives its entries."""
-        examples = self.dynamics.state, self.dynamics.arrival
         with Recorder(fast_math=False) as recorder:
-            t, option, choice, chosen, *entries = (
-                recorder.argument(place, kind, size=size) for place, (kind, size) in enumerate(self._kinds())
-            )
-            state, arrival = shaped_like(examples, iter(entries))
+            t, option, choice = (recorder.argument("int64") for _ in range(3))
+            chosen = recorder.argument("int64", self.task.choices.count)
+            state, arrival = arguments_like(recorder, (self.dynamics.state, self.dynamics.arrival))
             if self.turns:
                 arrival = Partway(arrival, choice, tuple(chosen))
             found = function(t, state, arrival, option)
@@ -237,11 +235,6 @@ class Functions:
         parameters = ["t", *self.names, *["choice", "chosen"] * bool(self.turns), *["option"] * with_option]
         head = textwrap.fill(f"def {name}({', '.join(parameters)}):", WIDTH, subsequent_indent=" " * 8)
         return "\n    ".join([head, *lines, "]"])
-
-    def _kinds(self) -> list[tuple[Any, int]]:
-        entries = map(stored, leaves((self.dynamics.state, self.dynamics.arrival)))
-        first = [("int64", 0)] * 3 + [("int64", self.task.choices.count)]
-        return [*first, *((x.kind, x.size) for x in entries)]
 
 
 def assigned(name: str, entries: Sequence[Any]) -> str:
