@@ -73,7 +73,8 @@ class Starter:
         judging = _JUDGEMENTS * plan.budget.fewest_episodes(task) * plan.budget.per_episode(task)
         if plan.start is None and judging > self.seconds and not task.is_environment:
             return self.progress
-        scout, rules = self._scouted(), self._candidates()
+        deadline = clock.now() + self.seconds
+        scout, rules = self._scouted(deadline), self._candidates()
         rules |= {SCOUTED: scout.plan} if scout and plan.start is None else {}
         if not rules:
             return self.progress
@@ -81,12 +82,8 @@ class Starter:
         name, untaught = max(judged, key=lambda name: judged[name][:2]), self._untaught()
         if plan.start is None and not self._is_better(judged[name], untaught):
             return self.progress
-        if (
-            name == SCOUTED
-            and scout
-            and scout.is_crude
-            and self._is_better(self._self_taught(), judged[name])
-        ):
+        is_crude = name == SCOUTED and scout and scout.is_crude
+        if is_crude and self._is_better(self._self_taught(deadline), judged[name]):
             return self.progress
         log.info(f"It starts from {name}.")
         gain, names = abs(judged[name].value - untaught.value), scout.names if scout else None
@@ -124,7 +121,7 @@ class Starter:
                 return softer
         return theta
 
-    def _scouted(self) -> Scouted | None:
+    def _scouted(self, deadline: float) -> Scouted | None:
         samples, task = check_code(self.plan.final.task).samples, self.task
         if samples is None or not self.plan.settings.hands_on or task.priced or self.plan.final.is_optional:
             return None
@@ -138,7 +135,7 @@ class Starter:
         samples = samples.copy()
         for scale in self.stage.features.scales:
             samples[..., scale.variable] = scale.of(samples[..., scale.variable])
-        key, deadline = Key(self.plan.settings.seed, Purpose.SCOUTING), clock.now() + self.seconds
+        key = Key(self.plan.settings.seed, Purpose.SCOUTING)
         scout = scouted(self.engine, task, self.stage.features, samples, key, self.rule, deadline)
         self.progress.samples["warmup"] += scout.episodes if scout else 0
         return scout
@@ -161,9 +158,9 @@ class Starter:
             self._judged(basis) if theta is None else self._judged(basis, basis.adopt(to_host(theta)), True)
         )
 
-    def _self_taught(self) -> Judged:
+    def _self_taught(self, deadline: float) -> Judged:
         """After a few iterations from θ = 0. A worse plan would only leave its faults in the units."""
-        basis, plan, deadline = self.stage.basis, self.plan, clock.now() + self.seconds
+        basis, plan = self.stage.basis, self.plan
         sampler, theta = plan.sampler(self.stage, self.engine), np.zeros(basis.size)
         for iteration in range(self.rule.trial):
             batch = sampler(iteration, theta)
