@@ -152,7 +152,7 @@ class Start(NamedTuple):
     run_length: int = 512  # in the long run, and at most of an environment
     most_pairs: tuple[int, int] = (2**12, 2**15)  # of a cell and an action: with amounts, and of names alone
     most_bins: int = 64  # of an amount or the time
-    trial: int = 8  # iterations without a teacher, which a crude plan must not lose to
+    trial: int = 8  # iterations without a teacher, which a crude plan's pupil must not lose to
     iterations: int = 20  # of a lesson in imitation
     lessons: int = 6  # at most
     near: float = 0.01  # of the teacher's value

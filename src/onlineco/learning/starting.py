@@ -82,12 +82,12 @@ class Starter:
         name, untaught = max(judged, key=lambda name: judged[name][:2]), self._untaught()
         if plan.start is None and not self._is_better(judged[name], untaught):
             return self.progress
-        is_crude = name == SCOUTED and scout and scout.is_crude
-        if is_crude and self._is_better(self._self_taught(deadline), judged[name]):
-            return self.progress
-        log.info(f"It starts from {name}.")
+        rival = self._self_taught(deadline) if name == SCOUTED and scout and scout.is_crude else None
         gain, names = abs(judged[name].value - untaught.value), scout.names if scout else None
         basis, theta = self._pupil(rules[name], judged[name], names, self.rule.worth_a_table * gain)
+        if rival and self._is_better(rival, self._judged(basis, theta, True)):
+            return self.progress
+        log.info(f"It starts from {name}.")
         if names and basis is not self.stage.basis:
             log.info(f"It sees {names.total:,} states as names, with a table of weights.")
             progress = progress.with_features(cells=names.as_json())
@@ -105,10 +105,10 @@ class Starter:
             return plain, self._imitating(rule, plain, teacher, least)
         tabled = self.stage.features._replace(cells=names).basis(self.task)
         if len(names.flags) > plain.most_flagged:
-            return tabled, self._imitating(rule, tabled)
+            return tabled, self._imitating(rule, tabled, teacher, least)
         theta = self._imitating(rule, plain, teacher, least)
         if self._is_better(teacher, pupil := self._judged(plain, theta, True), least):
-            with_table = self._imitating(rule, tabled)
+            with_table = self._imitating(rule, tabled, teacher, least)
             if self._is_better(self._judged(tabled, with_table, True), pupil, least):
                 return tabled, with_table
         return plain, theta
@@ -159,7 +159,7 @@ class Starter:
         )
 
     def _self_taught(self, deadline: float) -> Judged:
-        """After a few iterations from θ = 0. A worse plan would only leave its faults in the units."""
+        """After a few iterations from θ = 0. A worse pupil would keep the plan's faults in its units."""
         basis, plan = self.stage.basis, self.plan
         sampler, theta = plan.sampler(self.stage, self.engine), np.zeros(basis.size)
         for iteration in range(self.rule.trial):
