@@ -180,8 +180,9 @@ def test_a_fault_that_stayed_on_the_device_stops_the_run_before_it_is_stored(pre
     [(Collector(n=8), {}), (TwoQueues(n=64), {}), (Server(n=64), {"npg.estimator": "twins"})],
     ids=["branches", "a value", "twins"],
 )
-def test_the_fast_recipe_and_scoring_fill_the_chip(pretend, problem, settings):
-    pretend.lanes_to_fill = 512 if problem.long_run else 2**15
+def test_the_fast_recipe_and_scoring_fill_the_chip(pretend, monkeypatch, problem, settings):
+    monkeypatch.setattr(scoring, "usual_episodes", lambda task: 1)
+    pretend.lanes_to_fill = 2048 if problem.long_run else 2**15
     nulls = {"log.episodes": None, "log.final_episodes": None, "iterations.final": 2}
     onlineco.evaluate(fit(problem, **settings | nulls))
     # φ is taken of some states for the scales, and a search for late effects plays a few.
