@@ -12,6 +12,7 @@ from helpers import learn
 import onlineco
 from onlineco import UserError
 from onlineco.learning.scouting import levels_of
+from onlineco.learning.starting import Starter
 
 QUICK = {"device": "cpu", "threads": 1, "log.episodes": 16, "log.final_episodes": 512, "npg.batch_size": 16}
 SHORT, UNTRAINED = QUICK | {"iterations.final": 25}, QUICK | {"iterations.final": 0}
@@ -129,6 +130,31 @@ def test_states_that_are_names_get_a_table_which_is_stored_resumed_and_exported(
     assert policy.feature_names[-1] == "cell 29, option 2"
     opened, rule = onlineco.load_policy(tmp_path / "cut", problem=Pages), exported(policy, tmp_path)
     assert all(opened.chances(0, x, ()).argmax() - 1 == rule.decide(0, x) for x in range(30))
+
+
+def test_the_scouts_own_plan_takes_the_place_of_a_pupil_that_fails(monkeypatch, tmp_path):
+    class Ladder(onlineco.Problem):
+        """Letting go pays a little, which is best once too few steps are left to reach the top."""
+
+        options = range(3)
+
+        def start(self, draw):
+            return 0
+
+        def step(self, rung, arrival, hold):
+            return ((rung + 1) % 12, 15 * (rung == 11), False) if hold == CODE[rung] else (0, 0.25, False)
+
+    monkeypatch.setattr(Starter, "_imitating", lambda self, teacher, basis, *_: np.zeros(basis.size))
+    policy = learn(Ladder(n=30), folder=tmp_path, settings=SHORT)
+    assert policy.summary["value"] == pytest.approx(2 * 15 + 6 * 0.25)
+    opened, rule = onlineco.load_policy(tmp_path, problem=Ladder), exported(policy, tmp_path)
+    rung, total = 0, 0
+    for t in range(30):
+        hold = opened.decide()
+        assert hold == rule.decide(t, rung)
+        rung, reward, _ = Ladder(n=30).step(rung, (), hold)
+        total += reward
+    assert total == 2 * 15 + 6 * 0.25
 
 
 def test_a_discrete_observation_is_a_name():

@@ -158,6 +158,7 @@ class Start(NamedTuple):
     near: float = 0.01  # of the teacher's value
     step: Step = Step(lr=2.0, half_life=8, radius=1000, damping=0.01, bend=1.0)
     doubt: float = 0.02  # the chance that is left for the actions that were not taught
+    firmness: float = 8.0  # the logits between two ranks of a plan that is taken as it is
     straying: tuple[float, ...] = (0.0, 0.05, 0.2, 0.6)
     softenings: tuple[float, ...] = (0.125, 0.25, 0.5)  # factors on the scores that imitation has left
     slack: float = 0.3  # of the teacher's gain over random play, that drawing its actions may then lose

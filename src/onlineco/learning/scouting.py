@@ -37,6 +37,8 @@ _MOST_PLANNED = 2**19  # entries of a plan that depends on the time
 
 class Scouted(NamedTuple):
     plan: Rule
+    cells: Cells  # of the plan
+    table: np.ndarray  # its logits [cells, options]
     names: Cells | None  # if there are any
     episodes: int
     is_crude: bool  # whether its cells lump different states together
@@ -87,6 +89,8 @@ def scouted(
     basis = features._replace(degree=1, cells=cells).basis(task)
     return Scouted(
         basis.policy(np.append(np.zeros(basis.coupled_size), table)).likeliest(),
+        cells,
+        table,
         names,
         len(found) * runs.lanes,
         not names or len(names.places) < len(places),
