@@ -120,7 +120,9 @@ def test_a_limit_and_a_target():
 @pytest.mark.parametrize("problem", [Kiosks(n=2), SlowKiosks(n=2)], ids=["compiled", "interpreted"])
 def test_it_starts_from_a_rule(problem, monkeypatch):
     monkeypatch.setitem(
-        FAMILIES, "interpreted", FAMILIES["interpreted"].changed("start", round=128, judging_work=2**18)
+        FAMILIES,
+        "interpreted amounts",
+        FAMILIES["interpreted amounts"].changed("start", round=128, judging_work=2**18),
     )
 
     def wasteful(t, state, forecasts):

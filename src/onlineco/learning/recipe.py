@@ -276,6 +276,14 @@ _LEARNED = Recipe(
     ),
     curriculum=Curriculum(work=3000),
 )
+# A step takes a thousand times as long. A value then takes noise out of the rewards, and looks ahead.
+_INTERPRETED = _LEARNED._replace(
+    step=Step(lr=2.4, half_life=20, radius=1000, damping=0.1),
+    batches=Batches(twin_steps=2**14, run_length=512),
+    schedule=_LEARNED.schedule._replace(warmup=20, final=60, check_every=10, patience=4, row_every=20),
+    curriculum=Curriculum(work=200_000),
+    start=Start(round=2**12, rounds=(*[1] * 10, 16), judging_work=2**23),
+)
 FAMILIES = {
     "dense": Recipe(batches=Batches(branch_steps=8000)),
     "sparse": _SPARSE,
@@ -288,14 +296,9 @@ FAMILIES = {
         horizon=Horizon(given="auto", first_look=12, most_growth=1),
         schedule=_LEARNED.schedule._replace(final=240),
     ),
-    # A step takes a thousand times as long. A value then takes noise out of the rewards, and looks ahead.
-    "interpreted": _LEARNED._replace(
-        step=Step(lr=2.4, half_life=20, radius=1000, damping=0.1),
-        batches=Batches(twin_steps=2**14, run_length=512),
-        schedule=_LEARNED.schedule._replace(warmup=20, final=60, check_every=10, patience=4, row_every=20),
-        curriculum=Curriculum(work=200_000),
-        start=Start(round=2**12, rounds=(*[1] * 10, 16), judging_work=2**23),
-    ),
+    # A step of a few episodes takes nearly as long as one of many, so `seconds` seldom makes a batch smaller.
+    "interpreted": _INTERPRETED.changed("growth", fewest_iterations=6),
+    "interpreted amounts": _INTERPRETED,  # whose noise takes many iterations to fall
 }
 
 
@@ -310,7 +313,7 @@ def tuned(
     recipe = recipe._replace(step_with_a_value=step.shorter(0.5, damped=3, shrink=0.24))
     if has_twins:  # one batch of theirs is noisier, and seldom shows an effect that is weak and long
         step = step.shorter(0.25, damped=0.3, shrink=0.03)
-        recipe = recipe.changed("horizon", shortest=10 if family == "interpreted" else 128)
+        recipe = recipe.changed("horizon", shortest=10 if "interpreted" in family else 128)
     elif has_limits:  # what was right at one price may be wrong at the next, so nothing must set firm
         step = step.shorter(0.5, damped=1, shrink=0.6)
     if has_seconds:  # time is then the limit

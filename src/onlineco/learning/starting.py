@@ -82,12 +82,14 @@ class Starter:
         name, untaught = max(judged, key=lambda name: judged[name][:2]), self._untaught()
         if plan.start is None and not self._is_better(judged[name], untaught):
             return self.progress
-        scouted_best = scout if name == SCOUTED else None
-        rival = self._self_taught(deadline) if scouted_best and scouted_best.is_crude else None
         gain, names = abs(judged[name].value - untaught.value), scout.names if scout else None
-        basis, theta = self._pupil(rules[name], judged[name], names, self.rule.worth_a_table * gain)
-        if scouted_best:
-            basis, theta = self._pupil_or_plan(basis, theta, scouted_best, judged[name], gain)
+        scout, least = scout if name == SCOUTED else None, self.rule.worth_a_table * gain
+        rival = self._self_taught(deadline) if scout and scout.is_crude else None
+        basis, theta = self._pupil(rules[name], judged[name], names, least)
+        if scout and not rival and self._is_better(judged[name], self._judged(basis, theta, True), least):
+            # On a long way to a reward, one slip loses all. So the plan's own table takes over.
+            basis = self.stage.features._replace(cells=scout.cells).basis(task)
+            theta = np.append(np.zeros(basis.coupled_size), self.rule.firmness * scout.table)
         if rival and self._is_better(rival, self._judged(basis, theta, True)):
             return self.progress
         log.info(f"It starts from {name}.")
@@ -116,16 +118,6 @@ class Starter:
             if self._is_better(self._judged(tabled, with_table, True), pupil, least):
                 return tabled, with_table
         return plain, theta
-
-    def _pupil_or_plan(
-        self, basis: Basis, theta: np.ndarray, scout: Scouted, teacher: Judged, gain: float
-    ) -> tuple[Basis, np.ndarray]:
-        """On a long way to a reward, a pupil's one slip loses all. The plan's own table then takes over."""
-        least = gain * (self.rule.slack if scout.is_crude else self.rule.worth_a_table)
-        if not self._is_better(teacher, self._judged(basis, theta, True), least):
-            return basis, theta
-        basis = self.stage.features._replace(cells=scout.cells).basis(self.task)
-        return basis, np.append(np.zeros(basis.coupled_size), self.rule.firmness * scout.table)
 
     def _softened(self, basis: Basis, theta: np.ndarray, enough: float) -> np.ndarray:
         """The same choices, made as doubtfully as still earns enough. A sure policy would learn little."""

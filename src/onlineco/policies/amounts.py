@@ -73,7 +73,7 @@ class AmountsBasis(Basis):
 
     @property
     def family(self) -> str:
-        return "interpreted" if self.task.obstacle else "amounts"
+        return "interpreted amounts" if self.task.obstacle else "amounts"
 
     @property
     def amounts(self) -> Amounts:
