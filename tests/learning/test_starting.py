@@ -73,7 +73,7 @@ def test_the_scout_serves_real_valued_states():
     assert learn(Climb(n=40), settings=SHORT).summary["value"] == pytest.approx(20, abs=0.2)
 
 
-def test_a_crude_plan_gives_way_to_what_the_learner_finds_by_itself(capsys):
+def test_a_crude_plan_gives_way_to_what_the_learner_finds_by_itself(capsys, monkeypatch):
     class Darts(onlineco.Problem):
         """Branches share the noise, which hides from the scout all but the worst misses."""
 
@@ -85,6 +85,8 @@ def test_a_crude_plan_gives_way_to_what_the_learner_finds_by_itself(capsys):
         def step(self, state, mark, throw, draw):
             return state, draw.normal(0, 5) - abs(throw - mark), False
 
+    # By luck a crude plan may be good, so its pupil is made to learn nothing from it.
+    monkeypatch.setattr(Starter, "_imitating", lambda self, teacher, basis, *_: np.zeros(basis.size))
     policy = learn(Darts(n=4), settings=SHORT | {"log.final_episodes": 2**18})
     assert "It starts from" not in capsys.readouterr().out
     assert policy.summary["value"] > -4 * 0.06  # the best throw misses by 0.025, and a random one by 0.68
