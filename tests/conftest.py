@@ -13,7 +13,7 @@ from hypothesis import settings
 CACHE = Path(__file__).parents[1] / ".pytest_cache" / "onlineco"
 if "PYTEST_XDIST_WORKER" not in os.environ:
     for remembered in CACHE.glob("*.json"):
-        remembered.unlink()
+        remembered.unlink(missing_ok=True)
 os.environ["ONLINECO_CACHE"] = str(CACHE)  # the commands that tests start inherit these
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
