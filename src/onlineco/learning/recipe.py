@@ -298,7 +298,8 @@ FAMILIES = {
     ),
     # A step of a few episodes takes nearly as long as one of many, so `seconds` seldom makes a batch smaller.
     "interpreted": _INTERPRETED.changed("growth", fewest_iterations=6),
-    "interpreted amounts": _INTERPRETED,  # whose noise takes many iterations to fall
+    # A score moves an amount by little, and there are few iterations to cross its range in.
+    "interpreted amounts": _INTERPRETED.changed("step", lr=9.0).changed("growth", fewest_iterations=20),
 }
 
 

@@ -69,7 +69,7 @@ class InterpretedTwins(Twins):
         goes_on = (discount * (np.diff(played.steps, append=0) > 0)).astype(np.float32)[:, None]
         values = self._values(played, goes_on)
         surprises = played.is_alive * (played.rewards + goes_on * np.roll(values, -1, axis=0) - values)
-        return self._credited(played, surprises, goes_on, task.long_run)
+        return self._credited(played, surprises, goes_on, task.long_run or bool(task.choices.amounts))
 
     @cached_property
     def runs(self) -> Runs:
