@@ -81,13 +81,18 @@ def is_users(module: str | None, package: str) -> bool:
     )
 
 
-@functools.lru_cache(1024)
+@functools.cache
 def _is_installed(file: str | None) -> bool:
-    """Wherever pip puts a library, it puts a record of that beside it."""
     if file is None or file.startswith(_STANDARD):
         return True
     folders = (x for x in Path(file).parents if not (x / "__init__.py").exists())
-    return any(next(folder.glob("*.dist-info"), None) for folder in itertools.islice(folders, 2))
+    return any(map(_holds_libraries, itertools.islice(folders, 2)))
+
+
+@functools.cache
+def _holds_libraries(folder: Path) -> bool:
+    """Wherever pip puts a library, it puts a record of that beside it."""
+    return any(folder.glob("*.dist-info"))
 
 
 def _import_file(path: Path) -> Any:

@@ -178,7 +178,8 @@ class Array(_Reductions, Elementwise):
 
     def set_inside(self, index: Lanes, value: Lanes) -> "Array":
         if not isinstance(self.storage, Symbolic):
-            return array([value if i == index else x for i, x in enumerate(self)])
+            is_it, by_lane = np.arange(len(self)) == index, np.moveaxis(self.storage, 0, -1)
+            return Array(np.moveaxis(np.where(is_it, np.expand_dims(value, -1), by_lane), -1, 0))
         recorder = tracer.get()
         kind = recorder.common_kind((self.storage, value))
         return Array(recorder.apply("put", recorder.cast(self, kind).storage, index, value))

@@ -123,7 +123,8 @@ def _let_lists_grow(saved: SavedPolicy, task: Task) -> None:
     if not task.lacks_arrivals:
         basis, theta = saved.on(task)
         program = Evaluation(task, Featureless(False), Key(0, Purpose.SCORING), basis.policy(theta))
-        Simulator(make_engine("numba", "cpu"), program, max(_PLAYED // task.work, 1)).totals()
+        work = task.work * sum(program.lengths) // task.scored_steps  # with a long run's uncounted steps
+        Simulator(make_engine("numba", "cpu"), program, max(_PLAYED // work, 1)).totals()
         for remedy in dict.fromkeys(fault.remedy for fault in traced(program).trace.faults if fault.remedy):
             with contextlib.suppress(UserError):  # it is at its limit
                 remedy()
