@@ -62,6 +62,24 @@ def untaught(monkeypatch):
 
 
 @pytest.fixture
+def change_recipes(monkeypatch):
+    """`Recipe.changed`, for every family."""
+    from onlineco.learning.recipe import FAMILIES
+
+    def change(part, **numbers):
+        for name, recipe in FAMILIES.items():
+            monkeypatch.setitem(FAMILIES, name, recipe.changed(part, **numbers))
+
+    return change
+
+
+@pytest.fixture
+def short_search(change_recipes):
+    """At the end of a run with limits."""
+    change_recipes("limits", rounds=((4, 8, 1),), flips=(4, 1.5))
+
+
+@pytest.fixture
 def stream(tmp_path, monkeypatch, capsys):
     """`onlineco decide` with that policy, on a header and rows. Gives the answers without row numbers."""
     from onlineco.cli import main

@@ -62,8 +62,10 @@ def test_the_page_on_exact_answers_runs(capsys):
     assert float(value) == pytest.approx(14 / 3) and "learned is better" in scores[2]
 
 
-def test_the_workshop_keeps_its_limit(capsys):
+def test_the_workshop_keeps_its_limit(capsys, change_recipes):
+    change_recipes("limits", rounds=((8, 32, 1), (2, 32, 1), (2, 32, 1), (0.5, 8, 8)))
     code = example("own-problem", "class Workshop")
+    code = code.replace("evaluate(policy)", "evaluate(policy, episodes=1024)")
     loaded(code.replace("0.2})", '0.2}, settings={"iterations.final": 30})'), "workshop")
     printed = capsys.readouterr().out
     assert 0.15 < float(re.search(r"^  missing +([\d.]+)  \(", printed, re.M)[1]) < 0.202

@@ -23,7 +23,7 @@ from onlineco.learning import learner, planner
 from onlineco.learning.learner import StageRun
 from onlineco.ops import lanes
 
-pytestmark = pytest.mark.usefixtures("untaught")
+pytestmark = pytest.mark.usefixtures("untaught", "short_search")
 
 ADWORDS = ("+recipe=fast", "env=adwords", "env.n=6", "env.advertisers=3", "env.target=2")
 NETWORK = ("+recipe=fast", "env=network", "env.n=20", "env.legs=2", "env.products=6")

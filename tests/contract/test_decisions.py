@@ -25,7 +25,6 @@ from onlineco.evaluation.episodes import Evaluation
 from onlineco.evaluation.simulator import Simulator
 from onlineco.gym import ProblemEnv, ProblemVectorEnv
 from onlineco.learning.branches import Branches
-from onlineco.learning.recipe import FAMILIES
 from onlineco.learning.sampling import ESTIMATORS, Sampling
 from onlineco.learning.twins import Twins
 from onlineco.policies.features import learned_basis
@@ -346,12 +345,6 @@ def test_a_limit_is_kept_and_its_cost_is_known(tmp_path):
     table = tmp_path / "offers.csv"
     table.write_text("value,risk\n" + "0.9,0.05\n0.1,0.9\n" * 10)
     assert onlineco.evaluate(policy, data=table).measures["learned"]["risk"].mean == pytest.approx(0.25)
-
-
-@pytest.fixture
-def short_search(monkeypatch):
-    for name, recipe in FAMILIES.items():
-        monkeypatch.setitem(FAMILIES, name, recipe.changed("limits", rounds=((4, 8, 1),)))
 
 
 def test_a_limit_that_cannot_be_met_is_called_so(short_search):

@@ -1,6 +1,7 @@
 """Runs that are stopped, extended, or meet a folder that is not theirs."""
 
 import errno
+import json
 import os
 import signal
 import subprocess
@@ -19,19 +20,32 @@ RUN = (*BRIEF, *SMALL_KNAPSACK, "features.degree=2", "mode=fix_samp_curl_reg", "
 LENGTH = ("iterations.warmup=40", "iterations.final=45")
 
 # The real command, which signals itself from inside a chosen update, so that no test depends on timing.
+# Each line of input asks for a run. They are forked, which spares them the imports.
 SIGNALLED = """
-import os, sys
+import json, os, sys
 from onlineco import cli
 from onlineco.experiment.module import NaturalPolicyGradient as Module
-number, at, step, calls = int(sys.argv[1]), int(sys.argv[2]), Module.training_step, []
+step, calls = Module.training_step, []
 def training_step(self, batch):
     calls.append(None)
     if len(calls) == at:
         os.kill(os.getpid(), number)
     return step(self, batch)
 Module.training_step = training_step
-cli.main(sys.argv[3:])
+for number, at, printed, arguments in map(json.loads, sys.stdin):
+    if not (child := os.fork()):
+        for stream in (1, 2):
+            os.dup2(os.open(printed, os.O_WRONLY | os.O_CREAT | os.O_APPEND), stream)
+        sys.exit(cli.main(arguments))
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 """
+
+
+@pytest.fixture(scope="module")
+def signalling():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", SIGNALLED], **pipes) as process:
+        yield process
 
 
 @pytest.fixture(scope="module")
@@ -58,15 +72,16 @@ def assert_same_run(folder, expected):
         (signal.SIGKILL, 70, (0, 40)),  # its later rows are on disk, but not in the checkpoint
     ],
 )
-def test_a_killed_run_resumes_to_the_same_result(tmp_path, uninterrupted, number, update, saved):
-    arguments = [str(number.value), str(update), "train", *RUN, *LENGTH, f"hydra.run.dir={tmp_path}"]
-    done = subprocess.run([sys.executable, "-c", SIGNALLED, *arguments], capture_output=True, text=True)
-    assert done.returncode == (-9 if number == signal.SIGKILL else 128 + number)
-    assert "Traceback" not in done.stderr
-    progress = torch.load(tmp_path / "checkpoint.pt", weights_only=True)["progress"]
+def test_a_killed_run_resumes_to_the_same_result(tmp_path, signalling, uninterrupted, number, update, saved):
+    folder, printed = tmp_path / "run", tmp_path / "printed.txt"
+    arguments = ["train", *RUN, *LENGTH, f"hydra.run.dir={folder}"]
+    print(json.dumps([number, update, str(printed), arguments]), file=signalling.stdin, flush=True)
+    assert int(signalling.stdout.readline()) == (-9 if number == signal.SIGKILL else 128 + number)
+    assert "Traceback" not in printed.read_text()
+    progress = torch.load(folder / "checkpoint.pt", weights_only=True)["progress"]
     assert (progress["stage"], progress["iteration"]) == saved
-    onlineco.train(*RUN, *LENGTH, folder=tmp_path)
-    assert_same_run(tmp_path, uninterrupted)
+    onlineco.train(*RUN, *LENGTH, folder=folder)
+    assert_same_run(folder, uninterrupted)
 
 
 def test_slurms_pre_emption_leads_to_a_resume(tmp_path):

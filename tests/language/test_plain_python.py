@@ -313,6 +313,9 @@ class Hoarding(Offers):
     def start(self, draw):
         return []
 
+    def observe(self, t, seen, value):
+        return {"value": value}
+
     def step(self, seen, value, accept):
         seen.append(value)  # hoarding
         return seen, 0, False

@@ -277,7 +277,7 @@ def test_a_target_counts_the_final_total_alone(engine):
 def test_a_policy_with_a_target_gambles_until_it_has_enough():
     best = 0.4 + 0.6 * 0.4**2  # win at once, or lose and then win twice
     for seed in range(10):
-        policy = learn(Wagers(n=3), target=1, seed=seed, settings=QUICK)
+        policy = learn(Wagers(n=3), target=1, seed=seed, settings=QUICK | {"iterations.final": 25})
         assert onlineco.evaluate(policy, episodes=10**5)["learned"].mean == pytest.approx(best, abs=0.006)
         assert policy.decide(0) is True
         policy.state = {"state": {"inner": [], "earned": 1.0}}

@@ -118,12 +118,8 @@ def test_a_limit_and_a_target():
 
 
 @pytest.mark.parametrize("problem", [Kiosks(n=2), SlowKiosks(n=2)], ids=["compiled", "interpreted"])
-def test_it_starts_from_a_rule(problem, monkeypatch):
-    monkeypatch.setitem(
-        FAMILIES,
-        "interpreted amounts",
-        FAMILIES["interpreted amounts"].changed("start", round=128, judging_work=2**18),
-    )
+def test_it_starts_from_a_rule(problem, change_recipes):
+    change_recipes("start", round=128, judging_work=2**18)
 
     def wasteful(t, state, forecasts):
         return [2 * x - 2 for x in forecasts]  # which is held to 20

@@ -159,7 +159,8 @@ def test_the_scouts_own_plan_takes_the_place_of_a_pupil_that_fails(monkeypatch, 
     assert total == 2 * 15 + 6 * 0.25
 
 
-def test_a_discrete_observation_is_a_name():
+def test_a_discrete_observation_is_a_name(change_recipes):
+    change_recipes("start", round=2**11, rounds=(1, 1, 1), judging_work=2**20)
     right = random.Random(0).choices(range(3), k=40)
 
     class Doors(gymnasium.Env):
@@ -258,7 +259,7 @@ def test_a_better_baseline_is_played_and_stored(kind, tmp_path, capsys):
     assert own["source"] == "learned" and "loses to the baseline 'the code'" in own["verdict"][0]
 
 
-def test_a_baseline_that_alone_keeps_the_limit_is_played():
+def test_a_baseline_that_alone_keeps_the_limit_is_played(short_search):
     class Audited(Blind):
         def step(self, place, arrival, digit):
             later, reward, done = super().step(place, arrival, digit)
@@ -278,7 +279,7 @@ def test_a_large_gap_to_a_known_optimum_is_spoken_of():
     assert "below the optimum" in line
 
 
-def test_a_limit_that_only_drawing_could_use_is_spoken_of():
+def test_a_limit_that_only_drawing_could_use_is_spoken_of(short_search):
     class Hurry(onlineco.Problem):
         long_run = True
 

@@ -60,7 +60,8 @@ def test_a_stored_policy_decides_alike_from_a_stored_state(stored, monkeypatch, 
 
 
 @among([folder for folder in STORED if (folder / "unfinished").exists()])
-def test_a_stored_run_goes_on_from_its_theta(stored, capsys, first_thetas):
+def test_a_stored_run_goes_on_from_its_theta(stored, capsys, first_thetas, change_recipes):
+    change_recipes("limits", rounds=((8, 32, 1), (2, 32, 1)))
     command = (stored / "overrides.txt").read_text().split()
     (run,), _ = find_runs(stored / "finished")
     if (stored / "shelf.py").exists():  # the changelog's step for a member that belongs on a part
