@@ -182,7 +182,10 @@ class Tables:
             bounds=optimize.Bounds(0, 1),
             options={"time_limit": 10},
         )
-        return -(found.fun if may_draw else found.mip_dual_bound)  # if time runs out, that errs against us
+        if may_draw:
+            return -found.fun
+        # If time runs out, either bound errs against us.
+        return self.best(may_draw=True) if found.mip_dual_bound is None else -found.mip_dual_bound
 
     def means(self, policy: onlineco.Policy) -> np.ndarray:
         """Of the reward, and of each limited measure."""

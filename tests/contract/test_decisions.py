@@ -25,6 +25,10 @@ from onlineco.evaluation.episodes import Evaluation
 from onlineco.evaluation.simulator import Simulator
 from onlineco.gym import ProblemEnv, ProblemVectorEnv
 from onlineco.learning.branches import Branches
+from onlineco.learning.budget import Budget
+from onlineco.learning.limits import Keeper, Price
+from onlineco.learning.progress import Progress
+from onlineco.learning.recipe import Limits
 from onlineco.learning.sampling import ESTIMATORS, Sampling
 from onlineco.learning.twins import Twins
 from onlineco.policies.features import learned_basis
@@ -345,6 +349,36 @@ def test_a_limit_is_kept_and_its_cost_is_known(tmp_path):
     table = tmp_path / "offers.csv"
     table.write_text("value,risk\n" + "0.9,0.05\n0.1,0.9\n" * 10)
     assert onlineco.evaluate(policy, data=table).measures["learned"]["risk"].mean == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_first_price_is_near_the_true_one_though_random_play_piles_up_stock(engine, seed):
+    class Shop(onlineco.Problem):
+        long_run, options = True, range(7)
+
+        def start(self, draw):
+            return 0
+
+        def step(self, stock, arrival, ordered, draw):
+            left = stock + ordered - draw.poisson(2.5)
+            return max(left, 0), {"reward": -max(left, 0), "missing": max(-left, 0)}, False
+
+    task, prices = Aim(at_most={"missing": 0.2}).task(Shop(n=2000)), np.zeros(1)
+    program = Sampling(
+        replace(task, prices=prices), learned_basis(task, 2), KEY._replace(seed=seed), run_length=4
+    )
+    Keeper(task, sampler_of(Twins, engine, program, 32), Progress(), Budget())
+    # A newsvendor meets that limit between stocks of 3 and 4, where the price is P(D ≤ 3) / P(D > 3) = 3.1.
+    assert 3.1 / 20 < prices[0] < 3.1 * 20
+
+
+def test_a_price_that_is_far_off_gets_there_after_many_early_crossings():
+    rule, price = Limits(), Price(0.0, 0.0, 0.0)
+    for iteration in range(30):
+        price = price.after((-1) ** iteration, iteration, rule)
+    for iteration in range(30, 130):
+        price = price.after(-6 - price.level, iteration, rule)
+    assert price.level == pytest.approx(-6, abs=0.3)
 
 
 def test_a_limit_that_cannot_be_met_is_called_so(short_search):

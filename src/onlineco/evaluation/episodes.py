@@ -166,10 +166,13 @@ class Evaluation:
     is_deployed: bool = False  # whether the learner plays as in `decide`
     is_plain_total: bool = False  # whether even a long run is just added up from its start
     lengthened: int = 1  # the factor on a long run's uncounted steps
+    given_lengths: tuple[int, int] | None = None  # in the place of its own
 
     @property
     def lengths(self) -> tuple[int, int]:
         """The steps that do not count, and those that do. A slow system needs more of both."""
+        if self.given_lengths:
+            return self.given_lengths
         uncounted = self.task.uncounted_steps * self.lengthened
         return uncounted, max(self.task.scored_steps, uncounted * (self.lengthened > 1) * _COUNTED)
 

@@ -40,6 +40,7 @@ class Price(NamedTuple):
     spread: float = 0.0  # the recent distance of the measure from its limit
     excess: float = 0.0  # the last distance, in those
     crossings: float = 0.0
+    streak: float = 0.0  # iterations since the last one
 
     def stride(self, rule: Limits) -> float:
         return max(rule.strides[0] / (1 + self.crossings / 2), rule.strides[1])
@@ -48,7 +49,11 @@ class Price(NamedTuple):
         return math.exp(self.level + rule.at_once * self.stride(rule) * self.excess)
 
     def after(self, distance: float, iteration: int, rule: Limits) -> "Price":
-        """Neither the measure's units nor the reward's matter, and each crossing makes the steps finer."""
+        """Neither the measure's units nor the reward's matter.
+
+        Each crossing of the limit makes the steps finer. They grow again if the limit stays out of reach,
+        since an untrained policy crosses it by chance, however wrong the price.
+        """
         spread = 0.8 * self.spread + 0.2 * abs(distance)
         excess = max(-1.0, min(distance / spread, 1.0)) if distance else -1.0
         level = min(
@@ -56,7 +61,10 @@ class Price(NamedTuple):
             self.first + rule.bounds[1],
         )
         mean = self.mean + 4 / (iteration + 4) * (level - self.mean)
-        return Price(level, self.first, mean, spread, excess, self.crossings + (excess * self.excess < 0))
+        if excess * self.excess < 0:
+            return Price(level, self.first, mean, spread, excess, self.crossings + 1)
+        crossings = self.crossings * (rule.forgetting[1] if self.streak >= rule.forgetting[0] else 1)
+        return Price(level, self.first, mean, spread, excess, crossings, self.streak + 1)
 
 
 class Trial(NamedTuple):
@@ -79,9 +87,7 @@ class Keeper:
             1
         )  # a discounted long run's reward is a total, but no measure is
         if not state.prices:
-            state.prices = self._first_prices(
-                Simulator(engine, replace(program, rule=sampler.basis.naive()), 1).results()
-            )
+            state.prices = self._first_prices(replace(program, rule=sampler.basis.naive()))
         self.prices = [Price(*(x * 3 if len(x) == 1 else x)) for x in state.prices.values()]
         self._charge([price.amount(self.rule) for price in self.prices])
         if progress.teacher and state.best is None:
@@ -133,15 +139,23 @@ class Keeper:
         """The reward that one unit less of this measure would lose, given its closing mean."""
         place = self.names.index(name)
         price = self.prices[place]
-        is_free = price.mean < price.first + self.rule.bounds[0] + 1 and mean < self.limits[place]
+        is_free = price.level < price.first + self.rule.bounds[0] + 1 and mean < self.limits[place]
         return 0.0 if is_free else math.exp(price.mean) * self._per_step
 
-    def _first_prices(self, results: dict[str, np.ndarray]) -> dict[str, list[float]]:
-        """At which the reward and the measure vary alike."""
+    def _first_prices(self, program: Evaluation) -> dict[str, list[float]]:
+        """At which the reward and the measure vary alike under random play.
+
+        In the long run that may pile up stock without end, so only its first steps count.
+        """
 
         def size(totals: np.ndarray) -> float:
             return float(totals.std() or abs(totals.mean()) or 1.0)
 
+        runs = 1
+        if program.task.is_per_step:
+            lengths, runs = self.rule.first_lengths, self.rule.first_runs
+            program = replace(program, task=replace(program.task, per=None), given_lengths=lengths)
+        results = Simulator(self.sampler.engine, program, runs).results()
         measures = measures_in(results)
         return {
             name: [math.log(size(results["total"]) / size(measures[name]) / self._per_step)]

@@ -170,9 +170,15 @@ class Start(NamedTuple):
 class Limits(NamedTuple):
     """The prices of limited measures, and the search that ends such a run: see `limits`."""
 
+    first_runs: int = 256  # from which a long run's first prices come
+    first_lengths: tuple[int, int] = (2, 16)  # their uncounted steps, and their counted ones
     strides: tuple[float, float] = (0.3, 0.02)  # of a price's logarithm in an iteration: the first, the least
     at_once: float = 2.0  # strides by which a price runs ahead, since the policy follows it late
-    bounds: tuple[float, float] = (-6.0, 12.0)  # of that logarithm, against the first price
+    forgetting: tuple[int, float] = (
+        12,
+        0.8,
+    )  # iterations without a crossing, and then a factor on their count
+    bounds: tuple[float, float] = (-9.0, 12.0)  # of that logarithm, against the first price
     time_share: float = 0.3  # of what is left of `seconds`, for the search
     dearer: float = 4.0  # the factor on one price, for the direction that lowers its measure
     flips: tuple[int, float] = (32, 1.5)  # decisions that the search may turn, and how many at a time
