@@ -13,7 +13,7 @@ from helpers import ROOT, SMALL_KNAPSACK, learn, theta_of
 from lightning.pytorch.strategies import SingleDeviceStrategy
 from pretend_device import CUDA, PretendDevice, PretendEngine
 from samples import Server, Truck, TwoQueues
-from supply import Regulator
+from supply import Kiosks, Regulator
 
 import onlineco
 from onlineco.compiler import engines, gpu
@@ -147,6 +147,7 @@ def fit(problem, device="cuda", **settings):
         pytest.param(TwoQueues(n=64), {}, 0, id="branches that end in a value"),
         pytest.param(Server(n=64), {"npg.estimator": "twins"}, 0, id="twins"),
         pytest.param(Regulator(n=64), {}, 0, id="an amount"),
+        pytest.param(Kiosks(n=2), {}, 0, id="a vector of amounts from 0"),
         pytest.param(Truck(n=4), {"at_most": {"lost": 0.5}}, 1, id="several choices and a limit"),
     ],
 )

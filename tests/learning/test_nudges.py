@@ -108,6 +108,35 @@ class Gamble(Problem):
         return state, stake if draw.chance(0.4) else -stake, False
 
 
+@dataclass(frozen=True, kw_only=True)
+class Papers(Problem):
+    """The best order is the forecast and 2 more, which meets the demand with the chance 3 / (3 + 2)."""
+
+    inputs, options = ("forecast",), Amount(0, 3000)
+
+    def arrive(self, t, state, draw):
+        return draw.uniform(50, 150)
+
+    def step(self, state, forecast, order, draw):
+        left = order - forecast - draw.uniform(-10, 10)
+        return state, -max(2 * left, -3 * left), False
+
+
+class SlowPapers(Papers):
+    def step(self, state, forecast, order, draw):
+        try:
+            return super().step(state, forecast, order, draw)
+        finally:
+            pass
+
+
+@pytest.mark.parametrize("problem", [Papers(n=1), SlowPapers(n=1)], ids=["compiled", "interpreted"])
+def test_a_range_that_is_twenty_times_too_wide_is_narrowed(problem):
+    """Noise that stayed a share of the whole range would leave errors of 60 and more."""
+    policy = learn(problem, settings=QUICK | {"npg.batch_size": 256, "threads": 1})
+    assert [policy.decide(x) for x in (60, 100, 140)] == pytest.approx([62, 102, 142], abs=12)
+
+
 def test_a_limit_and_a_target():
     problem = Kiosks(n=1)
     scores = onlineco.evaluate(learn(problem, at_most={"sent": 24}, settings=QUICK), episodes=2**16)

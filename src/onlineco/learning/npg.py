@@ -66,14 +66,15 @@ def _update_each(
 ) -> tuple[Array, Array]:
     """Each network by itself."""
     xp, found = library_of(theta), []
-    for own, weights, part in basis.parts(theta, batch):
+    for number, (own, weights, part) in enumerate(basis.parts(theta, batch)):
         if own is basis.listed:
             found.append(update(weights, part, age, own, solver, step, engine))
         else:
             moving = part._replace(curvature=part.curvature * (part.curvature > 2 * AT_AN_END))
             is_stuck = moving.weights.sum() < step.alert * (part.weights > 0).sum()
-            moved, g = update(weights, moving, age, own, solver, step._replace(shrink=0.0), engine)
-            found.append((_kept_alert(copy_of(moved), basis.listed.hidden, is_stuck, age, step), g))
+            fine = step if batch.focus is None else step.focused(batch.focus[number])
+            moved, g = update(weights, moving, age, own, solver, fine._replace(shrink=0.0), engine)
+            found.append((_kept_alert(copy_of(moved), basis.listed.hidden, is_stuck, age, fine), g))
     thetas, directions = zip(*found)
     return xp.concat(thetas), xp.concat(directions)
 

@@ -5,6 +5,7 @@ the solver takes out. So no derivative of the simulator is needed. Each lane pla
 at several of its steps, and each group of lanes serves one network. Listed choices part as in `branches`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -59,13 +60,14 @@ class NudgedRuns:
             "gain": (),
         }
         notes = {name: self.picks * int(np.prod(shape)) for name, shape in self.shapes.items()}
-        traced = NamedProgram(self._run, program.inputs, notes, self.task.fast_math)
+        traced = NamedProgram(self._run, program.inputs | {"focus": (networks,)}, notes, self.task.fast_math)
         self.kernel = NamedKernel(engine, traced, networks * self.groups, _LANES)
         self.steps = on_device(np.zeros(networks * self.groups, np.int64), engine.device)
         self.rows = tuple(slice(k * self.groups, (k + 1) * self.groups) for k in range(networks))
 
-    def __call__(self, iteration: int, theta: Array, reach: int = 0) -> Batch:
-        found = self.kernel(iteration, policy=self.basis.fold(theta), reach=np.array([reach]))
+    def __call__(self, iteration: int, theta: Array, reach: int = 0, focus: Array = None) -> Batch:
+        focus = np.ones(len(self.rows)) if focus is None else focus
+        found = self.kernel(iteration, policy=self.basis.fold(theta), reach=np.array([reach]), focus=focus)
 
         def by_group(name: str) -> Array:
             """A row for each, with all the picks of its lanes."""
@@ -76,9 +78,13 @@ class NudgedRuns:
         played = cast(found["played"], "float64").sum()
         return of_pairs(variables, signs, weight, gain, self.steps, played=played, rows_by_part=self.rows)
 
-    def _run(self, grid: Grid, policy: Any, reach: Any = None) -> Results:
+    def _run(self, grid: Grid, policy: Any, focus: Any, reach: Any = None) -> Results:
         program, task, iteration = self.program, self.task, ops.floor(grid.iteration)
-        noise, length = self.rule.noise_at(iteration), program.steps
+        unfocused, length = self.rule.noise_at(iteration), program.steps
+
+        def noise(entry: Lanes) -> Lanes:
+            return unfocused * ops.lookup(focus, ops.lookup(self.basis.network_of_entry, entry))
+
         if task.long_run:  # an early policy may pile up stock without end, and such states teach nothing
             length = ops.minimum(self.picks + iteration, length // 2)
         walker = _Noisy(self.teacher or program.learner(policy), task.choices, noise)
@@ -103,7 +109,7 @@ class NudgedRuns:
         (_, (ended,)), branched = repeat_while(grid, lambda so_far: 1.0, pick, first, 0, self.picks)
         return {"played": [ended.steps + branched]}
 
-    def _sample(self, visit: "_Visit", policy: Any, noise: Lanes) -> Sample:
+    def _sample(self, visit: "_Visit", policy: Any, noise: Callable[[Lanes], Lanes]) -> Sample:
         basis, amounts, at = self.basis, self.basis.amounts, visit.at
         for_the_rule, for_the_entry, for_the_pair, normal = visit.uniforms
         network = ops.floor(visit.grid.group) // self.groups
@@ -117,7 +123,7 @@ class NudgedRuns:
             moves = amounts.number(entry, shares.inside(entry)) != own.amounts.inside(entry)
             gain = moves * (amounts.share(entry, own.amounts.inside(entry)) - shares.inside(entry))
         else:
-            nudge = normal * ops.maximum(noise, ops.lookup(amounts.least_noise, entry))
+            nudge = normal * ops.maximum(noise(entry), ops.lookup(amounts.least_noise, entry))
             up, down = (amounts.number(entry, shares.inside(entry) + x) for x in (nudge, -nudge))
             actions = [own._replace(amounts=own.amounts.set_inside(entry, x)) for x in (up, down)]
             if pair:
@@ -169,7 +175,7 @@ class _Visit(Visit):
 class _Noisy(Rule):
     rule: Rule
     choices: Choices
-    noise: Lanes
+    noise: Callable[[Lanes], Lanes]  # of an entry
 
     is_constrained = True
 
@@ -178,7 +184,7 @@ class _Noisy(Rule):
         amounts, spun = self.choices.amounts, spun_from(uniform)
 
         def share(entry: Lanes) -> Lanes:
-            noise = self.noise * 12**0.5 * (spun(self.choices.options + entry) - 0.5)
+            noise = self.noise(entry) * 12**0.5 * (spun(self.choices.options + entry) - 0.5)
             return amounts.share(entry, action.amounts.inside(entry)) + noise
 
         return Mixed(action.listed, amounts.at(share))
@@ -188,6 +194,9 @@ class Nudges(Sampler):
     """N is the number of runs for each network."""
 
     multiple = _LANES
+
+    def batches(self, iteration: int, theta: Array) -> Callable[[int], Batch]:
+        return lambda horizon: self._kernel()(iteration, theta, horizon, self.state.focus)
 
     def _built(self, program: Sampling, n: int) -> NudgedRuns:
         return NudgedRuns(self.engine, program, n, self.recipe)

@@ -18,6 +18,7 @@ class Memory:
 
     horizon: int | None = None
     value: Array | None = None
+    focus: Array | None = None
 
 
 @dataclass

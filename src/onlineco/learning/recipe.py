@@ -34,6 +34,9 @@ class Step(NamedTuple):
     def length(self, age: int) -> float:
         return self.lr / (1 + age / self.half_life) if self.half_life else self.lr
 
+    def focused(self, focus: Any) -> "Step":
+        return self._replace(**{x: focus * getattr(self, x) for x in ("lr", "bend", "longest", "shrink")})
+
     def shorter(self, factor: float, damped: float, shrink: float) -> "Step":
         lr, bend, damping = factor * self.lr, factor * self.bend, damped * self.damping
         return self._replace(lr=lr, bend=bend, damping=damping, shrink=shrink)
@@ -64,6 +67,9 @@ class Nudging(NamedTuple):
     least_noise: float = 0.02
     states: int = 2048  # in a batch, for each network
     picks: int = 16  # from a run
+    usual_size: float = 0.3  # of the amounts, below which noise and steps shrink with them: see `focus`
+    finest: float = 1e-5  # the least focus
+    refocusing: float = 0.85  # the most that it changes in an iteration, as a factor
 
     def noise_at(self, iteration: Any) -> Any:
         return ops.maximum(self.noise / (1 + iteration / self.half_life), self.least_noise)

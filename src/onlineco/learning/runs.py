@@ -24,7 +24,7 @@ from onlineco.learning.recipe import Nudging, Start
 from onlineco.learning.sampling import Sampling, sides
 from onlineco.ops import Lanes
 from onlineco.ops.arrays import only_if
-from onlineco.policies.amounts import AT_AN_END
+from onlineco.policies.amounts import AT_AN_END, AmountsBasis
 from onlineco.policies.basis import TWINS, Basis, Batch, of_pairs
 from onlineco.policies.softmax import spun_from
 
@@ -163,10 +163,12 @@ class InterpretedRuns(Runs):
     def __post_init__(self) -> None:
         self.rows, self.workers = self.length * self.program.task.choices.count, None
 
-    def __call__(self, iteration: int, theta: Array) -> Walked:
-        task, runs, rule = self.program.task, self.lanes, self.program.basis.policy(theta)
-        if task.choices.amounts:
-            rule = replace(rule, noise=self.nudging.noise_at(iteration))  # type: ignore[type-var]
+    def __call__(self, iteration: int, theta: Array, focus: Array = None) -> Walked:
+        task, runs, basis = self.program.task, self.lanes, self.program.basis
+        rule: Any = basis.policy(theta)
+        if isinstance(basis, AmountsBasis):
+            factors = 1 if focus is None else focus[basis.network_of_entry]
+            rule = replace(rule, noise=self.nudging.noise_at(iteration) * factors)
         if self.workers is None or task.prices is not None:  # they would have the last iteration's
             self.workers = Workers(self.engine.cores, task, self.teacher)
         shards = min(2 ** math.floor(math.log2(max(runs // _SHARD, 1))), _MOST_SHARDS)

@@ -12,10 +12,12 @@ from onlineco.compiler.engine import Engine
 from onlineco.core.devices import Array, on_device
 from onlineco.core.errors import UserError
 from onlineco.evaluation.simulator import Compiled
+from onlineco.learning.focus import refocused
 from onlineco.learning.horizon import Gauge, is_reviewed, measured_horizon
 from onlineco.learning.progress import Memory
 from onlineco.learning.recipe import Recipe
 from onlineco.learning.sampling import Sampling, as_batch
+from onlineco.policies.amounts import AmountsBasis
 from onlineco.policies.basis import TWINS, Batch
 
 MAX_LANES = 10**7
@@ -65,6 +67,8 @@ class Sampler:
         )
         if isinstance(program.reach, int):
             self.state.horizon = program.reach
+        if isinstance(self.basis, AmountsBasis) and self.state.focus is None:
+            self.state.focus = on_device(np.ones(len(self.basis.networks)), engine.device)
         self._kernels: dict[int | None, Any] = {}
 
     def __call__(self, iteration: int, theta: Array) -> Batch:
@@ -81,7 +85,10 @@ class Sampler:
                 self.may_end_in_a_value,
                 self.recipe.horizon,
             )
-        return cut_at(self.state.horizon or 0)
+        batch, focus = cut_at(self.state.horizon or 0), self.state.focus
+        if isinstance(self.basis, AmountsBasis):
+            self.state.focus = refocused(focus, self.basis, theta, batch, self.recipe.nudging)
+        return batch._replace(focus=focus)
 
     def batches(self, iteration: int, theta: Array) -> Callable[[int], Batch]:
         """That iteration's, as a function of the horizon."""

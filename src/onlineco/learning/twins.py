@@ -63,7 +63,7 @@ class InterpretedTwins(Twins):
     """
 
     def batches(self, iteration: int, theta: Array) -> Callable[[int], Batch]:
-        played, task = self.runs(iteration, theta), self.task
+        played, task = self.runs(iteration, theta, self.state.focus), self.task
         discount = 1 - 1 / played.steps.max() if task.long_run else 1.0
         discount = task.discount ** (1 / task.choices.count) if task.discount else discount
         goes_on = (discount * (np.diff(played.steps, append=0) > 0)).astype(np.float32)[:, None]
@@ -72,7 +72,7 @@ class InterpretedTwins(Twins):
         return self._credited(played, surprises, goes_on, task.long_run or bool(task.choices.amounts))
 
     @cached_property
-    def runs(self) -> Runs:
+    def runs(self) -> InterpretedRuns:
         return InterpretedRuns(
             self.engine, self.program, self.size.n, self._length, nudging=self.recipe.nudging
         )

@@ -108,6 +108,10 @@ class AmountsBasis(Basis):
                 ]
         return found
 
+    @cached_property
+    def network_of_entry(self) -> np.ndarray:
+        return np.array([number for number, x in enumerate(self.networks) for _ in x.entries])
+
     @property
     def has_listed(self) -> bool:
         return self.task.choices.turns is not None

@@ -185,6 +185,7 @@ class Batch(NamedTuple):
     signs: tuple[float, ...] | None = None  # if each curvature is rrᵀ, with r_k = sign_k · √curvature_kk
     apart: Array | None = None  # in the long run: whether each sample's branches ended in different states
     rows_by_part: tuple[slice, ...] = ()  # see `Basis.parts`
+    focus: Array | None = None  # of each part, if those are amounts: see `learning.focus`
 
     @property
     def samples(self) -> tuple[Array, Array, Array]:
