@@ -8,7 +8,7 @@ from onlineco.core.devices import Array, cast, library_of
 from onlineco.learning.recipe import Nudging
 from onlineco.policies.amounts import AmountsBasis
 from onlineco.policies.basis import Batch
-from onlineco.policies.learned import activation, share_for
+from onlineco.policies.learned import scores_of, share_for
 
 
 def refocused(focus: Array, basis: AmountsBasis, theta: Array, batch: Batch, rule: Nudging) -> Array:
@@ -17,7 +17,8 @@ def refocused(focus: Array, basis: AmountsBasis, theta: Array, batch: Batch, rul
     for own, network, (_, weights, part) in zip(focus, basis.networks, basis.parts(theta, batch)):
         if entries := network.entries:
             origin = float((-amounts.low / amounts.span)[entries].clip(0, 1).mean())
-            sizes = abs(_shares(weights, part, basis.listed.hidden) - origin)
+            scores = scores_of(weights, basis.listed.hidden, cast(part.variables[0], "float64"))
+            sizes = abs(share_for(scores.ravel()) - origin)
             counts = cast(part.weights.ravel() > 0, "float64")
             larger = ((sizes > own * rule.usual_size) * counts).sum() / counts.sum().clip(min=1)
             # While no larger amount does any harm, wide noise may yet find a reward.
@@ -28,9 +29,3 @@ def refocused(focus: Array, basis: AmountsBasis, theta: Array, batch: Batch, rul
             own = own.clip(min(max(centrality, unit / rule.usual_size, rule.finest), 1), 1)
         found.append(own)
     return library_of(theta).stack(found)
-
-
-def _shares(theta: Array, batch: Batch, units: int) -> Array:
-    weights, variables = theta[:-units].reshape(-1, units + 1), cast(batch.variables[0], "float64")
-    z = weights[:-1].T @ variables.reshape(len(variables), -1) + weights[-1][:, None]
-    return share_for(z[-1] + theta[-units:] @ activation(z[:-1])[0])

@@ -63,7 +63,7 @@ class Price(NamedTuple):
         mean = self.mean + 4 / (iteration + 4) * (level - self.mean)
         if excess * self.excess < 0:
             return Price(level, self.first, mean, spread, excess, self.crossings + 1)
-        crossings = self.crossings * (rule.forgetting[1] if self.streak >= rule.forgetting[0] else 1)
+        crossings = self.crossings * (rule.forgetting if self.streak >= rule.long_streak else 1)
         return Price(level, self.first, mean, spread, excess, crossings, self.streak + 1)
 
 

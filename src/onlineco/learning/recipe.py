@@ -180,10 +180,8 @@ class Limits(NamedTuple):
     first_lengths: tuple[int, int] = (2, 16)  # their uncounted steps, and their counted ones
     strides: tuple[float, float] = (0.3, 0.02)  # of a price's logarithm in an iteration: the first, the least
     at_once: float = 2.0  # strides by which a price runs ahead, since the policy follows it late
-    forgetting: tuple[int, float] = (
-        12,
-        0.8,
-    )  # iterations without a crossing, and then a factor on their count
+    long_streak: int = 12  # iterations without a crossing of the limit
+    forgetting: float = 0.8  # the factor on the count of crossings, in each iteration after those
     bounds: tuple[float, float] = (-9.0, 12.0)  # of that logarithm, against the first price
     time_share: float = 0.3  # of what is left of `seconds`, for the search
     dearer: float = 4.0  # the factor on one price, for the direction that lowers its measure

@@ -8,7 +8,7 @@ from onlineco.learning.npg import solve_damped
 from onlineco.learning.recipe import Value
 from onlineco.learning.tangent import Tangent, unit_features
 from onlineco.policies.basis import of_pairs
-from onlineco.policies.learned import activation
+from onlineco.policies.learned import scores_of
 
 
 class StateValue:
@@ -24,10 +24,7 @@ class StateValue:
 
     def __call__(self, states: Array) -> Array:
         """[variables, ...] → [...]."""
-        theta = cast(self.memory[:-1], "float32")
-        weights = theta[: -self.units].reshape(-1, self.units + 1)
-        z = weights[:-1].T @ states.reshape(len(states), -1) + weights[-1][:, None]
-        return (z[-1] + theta[-self.units :] @ activation(z[:-1])[0]).reshape(states.shape[1:])
+        return scores_of(cast(self.memory[:-1], "float32"), self.units, states)
 
     def fit(self, states: Array, targets: Array, predicted: Array, counts: Array) -> None:
         """A step towards `targets` [H, N], with the weights `counts`.

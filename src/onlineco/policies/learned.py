@@ -343,6 +343,13 @@ def share_for(score: Any) -> Any:
     return 0.5 + _SHARE_PER_SCORE * score
 
 
+def scores_of(theta: Any, units: int, variables: Any) -> Any:
+    """[variables, ...] → [...], outside a kernel."""
+    weights = theta[:-units].reshape(-1, units + 1)
+    z = weights[:-1].T @ variables.reshape(len(variables), -1) + weights[-1][:, None]
+    return (z[-1] + theta[-units:] @ activation(z[:-1])[0]).reshape(variables.shape[1:])
+
+
 def activation(z: Any) -> tuple[Any, Any]:
     """A smooth max(z, 0), and its slope."""
     root = rough_sqrt(z * z + 1)
